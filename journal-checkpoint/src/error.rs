@@ -1,0 +1,168 @@
+//! Everything that can go wrong with a checkpoint.
+
+use std::path::PathBuf;
+
+use journal_core::{FoldId, Offset};
+
+/// A result whose error is this crate's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with a stable name from [`code`](Self::code). It never quotes a record's or a
+/// snapshot's content.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The journal itself failed.
+    #[error(transparent)]
+    Journal(#[from] journal_fs::Error),
+    /// The branch has no conversational record.
+    #[error(
+        "the branch has no conversational record for a checkpoint to reach; append a turn first \
+         (events with \"family\":\"loop\")"
+    )]
+    NoTip,
+    /// The tip is not a conversational record of the branch, before the checkpoint.
+    #[error("{}", match (checkpoint, tip) {
+        (Some(at), _) => format!(
+            "the tip of the checkpoint at offset {at} is not an earlier conversational record of its \
+             branch, within what was asked for; `resume` goes on without it"),
+        (None, tip) => format!(
+            "offset {} is not a conversational record of the branch; give the offset of the last \
+             one that the state has taken in", tip.unwrap_or_default()),
+    })]
+    InvalidTip {
+        /// The stored checkpoint, if one was being restored.
+        checkpoint: Option<Offset>,
+        /// The tip, if it is an offset at all.
+        tip: Option<Offset>,
+    },
+    /// A turn is open.
+    #[error(
+        "the turn that started at offset {0} is still open; end it first or, after a crash, run \
+         `journal resume --close`"
+    )]
+    MidTurn(Offset),
+    /// A reserve is open.
+    #[error(
+        "the reserve at offset {0} is still open; settle or release it first or, after a crash, \
+         run `journal resume --close`"
+    )]
+    MidReserve(Offset),
+    /// The state makes a snapshot that could not be restored.
+    #[error("the state can't be checkpointed, because its snapshot {0}")]
+    UnrestorableSnapshot(String),
+    /// There is no checkpoint to restore from.
+    #[error("{}; `resume` folds the journal from its start instead", match at {
+        Some(at) => format!("offset {at} is not a checkpoint on the branch"),
+        None => format!("the fold {fold} has no checkpoint on the branch"),
+    })]
+    NoCheckpoint {
+        /// The fold's name.
+        fold: String,
+        /// The offset that was asked for, if one was.
+        at: Option<Offset>,
+    },
+    /// The checkpoint was made by another fold, or another version of this one.
+    #[error(
+        "the checkpoint at offset {checkpoint} was made by the fold {}, not {wanted}; `resume` \
+         goes on without it", found.to_string().escape_debug()
+    )]
+    FoldMismatch {
+        /// The checkpoint.
+        checkpoint: Offset,
+        /// The fold that made it.
+        found: FoldId,
+        /// The fold that was to load it.
+        wanted: String,
+    },
+    /// The checkpoint record has the wrong shape.
+    #[error(
+        "the checkpoint at offset {checkpoint} is malformed: {why}; `resume` goes on without it"
+    )]
+    MalformedCheckpoint {
+        /// The checkpoint.
+        checkpoint: Offset,
+        /// What is wrong.
+        why: &'static str,
+    },
+    /// The checkpoint's `snapshot_ref` is not `snapshots/<64 hex digits>.json`.
+    #[error(
+        "the checkpoint at offset {0} points somewhere other than snapshots/<sha256>.json; \
+         `resume` goes on without it"
+    )]
+    MalformedPointer(Offset),
+    /// The snapshot's file is gone.
+    #[error(
+        "{}, the snapshot of the checkpoint at offset {checkpoint}, is missing; `resume` goes on \
+         without it", path.display()
+    )]
+    SnapshotMissing {
+        /// The checkpoint.
+        checkpoint: Offset,
+        /// The file.
+        path: PathBuf,
+    },
+    /// The snapshot's file can't be believed, or the fold can't load it.
+    #[error(
+        "{}, the snapshot of the checkpoint at offset {checkpoint}, {why}; `resume` goes on \
+         without it", path.display()
+    )]
+    SnapshotCorrupt {
+        /// The checkpoint.
+        checkpoint: Offset,
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        why: String,
+    },
+    /// The fold needs records from before the start of a pruned journal.
+    #[error(
+        "the fold needs the records from offset {needed} on, but the journal starts at {first}; \
+         put the older segments back"
+    )]
+    HistoryMissing {
+        /// The first record that is needed.
+        needed: Offset,
+        /// The first record that is there.
+        first: Offset,
+    },
+}
+
+impl Error {
+    /// The error's stable name, such as `mid_turn`.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Journal(error) => error.code(),
+            Self::NoTip => "no_tip",
+            Self::InvalidTip { .. } => "invalid_tip",
+            Self::MidTurn(_) => "mid_turn",
+            Self::MidReserve(_) => "mid_reserve",
+            Self::UnrestorableSnapshot(_) => "unrestorable_snapshot",
+            Self::NoCheckpoint { .. } => "no_checkpoint",
+            Self::FoldMismatch { .. } => "fold_mismatch",
+            Self::MalformedCheckpoint { .. } => "malformed_checkpoint",
+            Self::MalformedPointer(_) => "malformed_pointer",
+            Self::SnapshotMissing { .. } => "snapshot_missing",
+            Self::SnapshotCorrupt { .. } => "snapshot_corrupt",
+            Self::HistoryMissing { .. } => "history_missing",
+        }
+    }
+
+    /// The record that the error is about, if it is about one.
+    pub fn offset(&self) -> Option<Offset> {
+        match self {
+            Self::Journal(error) => error.damage().map(|damage| damage.offset),
+            Self::NoTip | Self::UnrestorableSnapshot(_) => None,
+            Self::InvalidTip { checkpoint, tip } => checkpoint.or(*tip),
+            Self::NoCheckpoint { at, .. } => *at,
+            Self::MidTurn(offset)
+            | Self::MidReserve(offset)
+            | Self::MalformedPointer(offset)
+            | Self::HistoryMissing { needed: offset, .. }
+            | Self::FoldMismatch { checkpoint: offset, .. }
+            | Self::MalformedCheckpoint { checkpoint: offset, .. }
+            | Self::SnapshotMissing { checkpoint: offset, .. }
+            | Self::SnapshotCorrupt { checkpoint: offset, .. } => Some(*offset),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A session in a few numbers.
+
+use std::collections::BTreeMap;
+
+use journal_core::{Body, Fold, Json, LoadError, Record};
+use serde::{Deserialize, Serialize};
+
+const MAX_PROMPT_CHARS: usize = 200;
+const MAX_USAGE_KEYS: usize = 32;
+const MAX_USAGE_KEY_BYTES: usize = 64;
+
+/// Counts, token usage, the first prompt and the last activity. Its size is bounded, however long
+/// the session.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Summary;
+
+/// The state of [`Summary`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SummaryState {
+    /// Conversational records.
+    pub records: u64,
+    /// Turns that were started.
+    pub turns: u64,
+    /// Turns that ran to their end.
+    pub turns_completed: u64,
+    /// Turns that were canceled.
+    pub turns_canceled: u64,
+    /// Errors.
+    pub errors: u64,
+    /// Assistant messages.
+    pub messages: u64,
+    /// Tool calls.
+    pub tool_calls: u64,
+    /// Tool results.
+    pub tool_results: u64,
+    /// The sum of each whole number in the turns' `usage`, for the first 32 keys.
+    pub usage: BTreeMap<String, u64>,
+    /// The first 200 characters of the first prompt.
+    pub first_prompt: Option<String>,
+    /// The last `ts`, in microseconds since the Unix epoch.
+    pub last_activity: Option<i64>,
+}
+
+impl SummaryState {
+    fn add_usage(&mut self, usage: Json<'_>) {
+        for (key, amount) in usage.members() {
+            let has_room = self.usage.len() < MAX_USAGE_KEYS && key.len() <= MAX_USAGE_KEY_BYTES;
+            if let Some(amount) =
+                amount.as_u64().filter(|_| has_room || self.usage.contains_key(&*key))
+            {
+                let total = self.usage.entry(key.into_owned()).or_default();
+                *total = total.saturating_add(amount);
+            }
+        }
+    }
+}
+
+impl Fold for Summary {
+    type State = SummaryState;
+    type Snapshot = SummaryState;
+
+    fn name(&self) -> &str {
+        "summary"
+    }
+
+    fn version(&self) -> u32 {
+        1
+    }
+
+    fn init(&self) -> SummaryState {
+        SummaryState::default()
+    }
+
+    fn apply(&self, state: &mut SummaryState, record: &Record) {
+        state.records = state.records.saturating_add(1);
+        state.last_activity = record.ts().or(state.last_activity);
+        let body = record.body();
+        // A turn that failed or was stopped may have used tokens too.
+        if let Body::TurnCompleted { .. } | Body::TurnCanceled { .. } | Body::Error { .. } = body
+            && let Some(usage) = record.payload().and_then(|payload| payload.get("usage"))
+        {
+            state.add_usage(usage);
+        }
+        let counter = match body {
+            Body::TurnStarted { prompt } => {
+                if state.first_prompt.is_none() {
+                    state.first_prompt =
+                        prompt.map(|it| it.to_text().chars().take(MAX_PROMPT_CHARS).collect());
+                }
+                &mut state.turns
+            }
+            Body::TurnCompleted { .. } => &mut state.turns_completed,
+            Body::TurnCanceled { .. } => &mut state.turns_canceled,
+            Body::Error { .. } => &mut state.errors,
+            Body::Message { .. } => &mut state.messages,
+            Body::ToolUse { .. } => &mut state.tool_calls,
+            Body::ToolResult { .. } => &mut state.tool_results,
+            _ => return,
+        };
+        *counter = counter.saturating_add(1);
+    }
+
+    fn save(&self, state: &SummaryState) -> SummaryState {
+        state.clone()
+    }
+
+    fn load(&self, snapshot: SummaryState) -> Result<SummaryState, LoadError> {
+        Ok(snapshot)
+    }
+}

@@ -1,0 +1,40 @@
+//! `journal read`.
+
+use journal_core::Offset;
+use journal_fs::Depth;
+
+use crate::Context;
+use crate::failure::{Failure, Result};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The session's id
+    session: String,
+    /// The first offset to print
+    #[arg(long, value_name = "N")]
+    from: Option<Offset>,
+    /// The last offset to print
+    #[arg(long, value_name = "N")]
+    to: Option<Offset>,
+    /// Leave checkpoints out, so that the output can be appended elsewhere
+    #[arg(long)]
+    events: bool,
+}
+
+pub fn run(args: Args, context: &mut Context) -> Result<()> {
+    let reader = context.store.reader(&args.session)?;
+    let (from, to) = (args.from.unwrap_or(Offset::FIRST), args.to.unwrap_or(Offset::MAX));
+    // All that was asked for is checked before any of it is printed, so that the part before some
+    // damage can't pass for the whole. Reading twice is the price of not holding it in memory.
+    let view = context.reading("checking", || {
+        if from <= Offset::FIRST && args.to.is_none() {
+            return reader.survey(Depth::Whole)?.intact();
+        }
+        let view = reader.survey(Depth::Tail)?;
+        view.records(from..=to).visit(|_| Ok(())).map(|()| view)
+    })?;
+    view.records(from..=to).visit::<Failure>(|record| match args.events && record.is_checkpoint() {
+        true => Ok(()),
+        false => context.out.json_line(record.line()),
+    })
+}

@@ -1,0 +1,124 @@
+//! `journal status`.
+
+use anstyle::{AnsiColor, Style};
+use journal_core::{Digest, Json, Offset};
+use journal_fs::{Meta, Reader, State, Status};
+use serde::Serialize;
+
+use crate::Context;
+use crate::failure::Result;
+use crate::output::{Output, visible};
+
+/// How many of the newest checkpoints a person is shown.
+const CHECKPOINTS_SHOWN: usize = 8;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The session's id
+    session: String,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    state: &'static str,
+    records: u64,
+    last_offset: Offset,
+    tip_offset: Option<Offset>,
+    chained: bool,
+    tip_hash: Option<Digest>,
+    checkpoints: &'a [Offset],
+    meta: Option<journal_core::JsonBuf>,
+    damage: Option<DamageReport>,
+}
+
+#[derive(Serialize)]
+struct DamageReport {
+    offset: Offset,
+    file: String,
+    reason: String,
+}
+
+pub fn run(args: Args, context: &mut Context) -> Result<()> {
+    let reader = context.store.reader(&args.session)?;
+    let status = context.reading("checking", || reader.status())?;
+    let report = Report::new(&reader, &status);
+    let printed = if context.json {
+        context.out.json(&report)
+    } else {
+        describe(&report, &status, &mut context.out)
+    };
+    status.view.intact()?;
+    printed
+}
+
+impl<'a> Report<'a> {
+    fn new(reader: &Reader, status: &'a Status) -> Self {
+        let Status { view, tip, checkpoints, meta, .. } = status;
+        Self {
+            state: view.state().as_str(),
+            records: view.len(),
+            last_offset: view.last_offset(),
+            tip_offset: *tip,
+            chained: meta.as_ref().is_some_and(Meta::chained),
+            tip_hash: view.head().map(|head| head.hash),
+            checkpoints,
+            meta: meta.as_ref().map(|meta| one_line(meta.json())),
+            damage: view.damage().map(|damage| DamageReport {
+                offset: damage.offset,
+                file: damage
+                    .file
+                    .strip_prefix(reader.dir())
+                    .unwrap_or(&damage.file)
+                    .display()
+                    .to_string(),
+                reason: damage.flaw.to_string(),
+            }),
+        }
+    }
+}
+
+fn one_line(json: Json<'_>) -> journal_core::JsonBuf {
+    journal_core::JsonBuf::parse(json.text()).unwrap_or_else(|_| json.into())
+}
+
+fn describe(report: &Report<'_>, status: &Status, out: &mut Output) -> Result<()> {
+    let (color, remark) = match (status.view.state(), &report.damage) {
+        (_, Some(damage)) => (
+            AnsiColor::Red,
+            format!(" at offset {} in {}: {}", damage.offset, damage.file, damage.reason),
+        ),
+        (State::Torn, _) => (
+            AnsiColor::Yellow,
+            ": it ends in an unfinished write, which the next writer sets aside".to_owned(),
+        ),
+        _ => (AnsiColor::Green, String::new()),
+    };
+    let state = out.paint(Style::new().bold().fg_color(Some(color.into())), report.state);
+    let hidden = report.checkpoints.len().saturating_sub(CHECKPOINTS_SHOWN);
+    let mut checkpoints: Vec<_> =
+        report.checkpoints[hidden..].iter().map(Offset::to_string).collect();
+    if hidden > 0 {
+        checkpoints.insert(0, format!("({hidden} earlier)"));
+    }
+    let from_meta =
+        |key| Some(visible(&status.meta.as_ref()?.json().get(key)?.to_text()).into_owned());
+    let or_none = |value: Option<String>| value.or(Some("none".to_owned()));
+    let rows = [
+        ("session", Some(status.view.id().to_string())),
+        ("state", Some(state + &remark)),
+        ("title", from_meta("title")),
+        ("created", from_meta("created_at")),
+        ("directory", from_meta("cwd")),
+        ("git branch", from_meta("git_branch")),
+        ("records", Some(report.records.to_string())),
+        ("last offset", Some(report.last_offset.to_string())),
+        ("tip", or_none(report.tip_offset.map(|tip| tip.to_string()))),
+        ("checkpoints", or_none((!checkpoints.is_empty()).then(|| checkpoints.join(" ")))),
+        ("chain head", or_none(status.view.head().map(|head| head.to_string()))),
+    ];
+    for (label, value) in rows.into_iter().filter_map(|(label, value)| Some((label, value?))) {
+        let label = out.paint(Style::new().dimmed(), format_args!("{label:<12}"));
+        out.line(format_args!("{label} {value}"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! The `journal` command: arguments in, results out. The storage logic is in the libraries.
+
+mod commands;
+mod failure;
+mod folds;
+mod input;
+mod output;
+mod progress;
+mod report;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Parser;
+use journal_fs::Store;
+
+use crate::commands::Command;
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+
+/// A memory that an AI agent can't lose: crash-safe, hash-chained sessions with checkpoints.
+#[derive(Debug, Parser)]
+#[command(name = "journal", version, max_term_width = 100)]
+struct Cli {
+    /// Where the sessions are [default: $RAXOL_SESSIONS_DIR, else ~/.raxol/sessions]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    dir: Option<PathBuf>,
+    /// Print results and errors as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// What every command works with.
+#[derive(Debug)]
+struct Context {
+    store: Store,
+    json: bool,
+    out: Output,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") => {
+            report::start(true);
+            return report::failure(&Failure::usage(
+                error.render().to_string().trim().trim_start_matches("error: "),
+            ));
+        }
+        Err(error) => error.exit(),
+    };
+    report::start(cli.json);
+    match run(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => report::failure(&failure),
+    }
+}
+
+fn run(cli: Cli) -> Result<()> {
+    // With a handler, a write past `ulimit -f` fails and is rolled back. Without, it kills us.
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())
+        .map_err(|error| Failure::io("could not handle signals", &error))?;
+    let base = cli.dir.map_or_else(journal_fs::default_base, Ok)?;
+    let mut context =
+        Context { store: journal_chain::store(base), json: cli.json, out: Output::new() };
+    let result = cli.command.run(&mut context);
+    let flushed = context.out.flush();
+    result.and(flushed)
+}

@@ -1,0 +1,100 @@
+//! Standard output.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::Style;
+use serde::Serialize;
+
+use crate::failure::{Failure, Result};
+
+#[derive(Debug)]
+pub struct Output {
+    writer: BufWriter<StdoutLock<'static>>,
+    terminal: bool,
+    colored: bool,
+}
+
+impl Output {
+    pub fn new() -> Self {
+        let stdout = io::stdout();
+        Self {
+            terminal: stdout.is_terminal(),
+            colored: AutoStream::choice(&stdout) != ColorChoice::Never,
+            writer: BufWriter::with_capacity(64 << 10, stdout.lock()),
+        }
+    }
+
+    /// `text` in `style`, if colour is wanted.
+    pub fn paint(&self, style: Style, text: impl Display) -> String {
+        if self.colored { format!("{style}{text}{style:#}") } else { text.to_string() }
+    }
+
+    /// Writes a line for a person. Stored text in it must have been made [`visible`].
+    pub fn line(&mut self, text: impl Display) -> Result<()> {
+        writeln!(self.writer, "{text}").map_err(Failure::output)
+    }
+
+    /// Writes JSON text as it is. Only on a terminal are the control characters that JSON leaves
+    /// raw escaped, which changes no value.
+    pub fn json_text(&mut self, text: &str) -> Result<()> {
+        let is_raw_control = |character| ('\u{7f}'..='\u{9f}').contains(&character);
+        let mut rest = text;
+        while self.terminal
+            && let Some(at) = rest.find(is_raw_control)
+        {
+            let mut after = rest[at..].chars();
+            let control = after.next().map_or(0, u32::from);
+            write!(self.writer, "{}\\u{control:04X}", &rest[..at]).map_err(Failure::output)?;
+            rest = after.as_str();
+        }
+        self.writer.write_all(rest.as_bytes()).map_err(Failure::output)
+    }
+
+    /// Writes a stored line, or other JSON text, and a newline.
+    pub fn json_line(&mut self, text: &str) -> Result<()> {
+        self.json_text(text)?;
+        self.writer.write_all(b"\n").map_err(Failure::output)
+    }
+
+    /// Writes a value as one line of JSON.
+    pub fn json(&mut self, value: &impl Serialize) -> Result<()> {
+        self.json_line(&to_json(value)?)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.writer.flush().map_err(Failure::output)
+    }
+}
+
+pub fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| Failure::output(error.into()))
+}
+
+/// `text` on one line, with every character that could drive a terminal or reorder the line
+/// spelled out.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    let is_hidden = |character: char| {
+        character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_hidden) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        if is_hidden(character) {
+            shown.extend(character.escape_default())
+        } else {
+            shown.push(character)
+        }
+    }
+    Cow::Owned(shown)
+}
+
+/// `1 record`, `2 records`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

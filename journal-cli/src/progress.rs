@@ -1,0 +1,48 @@
+//! Showing a terminal that long work is getting somewhere.
+
+use std::io::IsTerminal;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::Context;
+
+/// Work that is over by then shows nothing.
+const QUIET: Duration = Duration::from_millis(400);
+const REDRAW: Duration = Duration::from_millis(100);
+
+/// Runs `work`, showing the bytes that `done` reports. `work` must not print results.
+pub fn during<T>(label: &str, done: impl Fn() -> u64 + Send, work: impl FnOnce() -> T) -> T {
+    if !std::io::stderr().is_terminal() {
+        return work();
+    }
+    let (working, finished) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            if finished.recv_timeout(QUIET) != Err(RecvTimeoutError::Timeout) {
+                return;
+            }
+            let style = ProgressStyle::with_template(
+                "{spinner} {msg} {binary_bytes} ({binary_bytes_per_sec})",
+            );
+            let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let bar = ProgressBar::new_spinner().with_style(style).with_message(label.to_owned());
+            while finished.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
+                bar.set_position(done());
+                bar.tick();
+            }
+            bar.finish_and_clear();
+        });
+        let _working = working;
+        work()
+    })
+}
+
+impl Context {
+    /// Runs `work`, showing how much of the store has been read.
+    pub fn reading<T>(&self, label: &str, work: impl FnOnce() -> T) -> T {
+        let store = &self.store;
+        during(label, || store.bytes_read(), work)
+    }
+}

@@ -1,0 +1,179 @@
+//! Building typed agent events.
+
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::{Event, EventError, IntoEvent, JsonBuf, Offset};
+
+/// The time now, as a record's `ts` has it: microseconds since the Unix epoch.
+pub fn now_micros() -> i64 {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(elapsed.as_micros()).unwrap_or(i64::MAX)
+}
+
+/// An event of the agent loop, stamped with the time at which it was built.
+///
+/// ```
+/// use journal_core::{AgentEvent, IntoEvent, serde_json::json};
+///
+/// let call = AgentEvent::tool_use("t1", "c1", "read_file", json!({"path": "a.rs"}))
+///     .item_id("i1")
+///     .session("run-42");
+/// let event = call.into_event()?;
+/// assert_eq!(event.json().get("type").map(|it| it.text()), Some("\"item_completed\""));
+/// # Ok::<(), journal_core::EventError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct AgentEvent {
+    envelope: BTreeMap<String, JsonBuf>,
+    payload: BTreeMap<String, JsonBuf>,
+}
+
+impl AgentEvent {
+    /// An event of any family and type, with an empty payload and no turn.
+    pub fn new(family: &str, event_type: &str) -> Self {
+        Self { envelope: BTreeMap::new(), payload: BTreeMap::new() }
+            .key("v", 0)
+            .key("family", family)
+            .key("type", event_type)
+            .at(now_micros())
+    }
+
+    /// A bookkeeping event, which folds don't see.
+    pub fn meta(event_type: &str) -> Self {
+        Self::new("meta", event_type)
+    }
+
+    fn in_turn(event_type: &str, turn_id: &str) -> Self {
+        Self::new("loop", event_type).key("turn_id", turn_id)
+    }
+
+    /// Opens a turn.
+    pub fn turn_started(turn_id: &str, prompt: impl Into<JsonBuf>) -> Self {
+        Self::in_turn("turn_started", turn_id).with("prompt", prompt)
+    }
+
+    /// Announces an item that is still being produced.
+    pub fn item_started(turn_id: &str, item_id: &str, item_type: &str) -> Self {
+        Self::in_turn("item_started", turn_id).item_id(item_id).with("item_type", item_type)
+    }
+
+    /// A finished item of any type.
+    pub fn item_completed(turn_id: &str, item_type: &str) -> Self {
+        Self::in_turn("item_completed", turn_id).with("item_type", item_type)
+    }
+
+    /// Something that the assistant said.
+    pub fn message(turn_id: &str, content: impl Into<JsonBuf>) -> Self {
+        Self::item_completed(turn_id, "message").with("content", content)
+    }
+
+    /// Something that the assistant thought.
+    pub fn reasoning(turn_id: &str, content: impl Into<JsonBuf>) -> Self {
+        Self::item_completed(turn_id, "reasoning").with("content", content)
+    }
+
+    /// A tool call. Append it before the tool runs, so that a crash can't hide the call.
+    pub fn tool_use(
+        turn_id: &str,
+        call_id: &str,
+        name: &str,
+        arguments: impl Into<JsonBuf>,
+    ) -> Self {
+        Self::item_completed(turn_id, "tool_use").call(call_id, name).with("arguments", arguments)
+    }
+
+    /// The result of a tool call.
+    pub fn tool_result(
+        turn_id: &str,
+        call_id: &str,
+        name: &str,
+        result: impl Into<JsonBuf>,
+    ) -> Self {
+        Self::item_completed(turn_id, "tool_result").call(call_id, name).with("result", result)
+    }
+
+    fn call(self, call_id: &str, name: &str) -> Self {
+        self.with("call_id", call_id).with("name", name)
+    }
+
+    /// Closes a turn that ran to its end.
+    pub fn turn_completed(turn_id: &str, usage: impl Into<JsonBuf>) -> Self {
+        Self::in_turn("turn_completed", turn_id).with("usage", usage).with("final", true)
+    }
+
+    /// Closes a turn that was stopped.
+    pub fn turn_canceled(turn_id: &str, reason: impl Into<JsonBuf>) -> Self {
+        Self::in_turn("turn_canceled", turn_id).with("reason", reason)
+    }
+
+    /// Closes a turn that failed.
+    pub fn error(turn_id: &str, reason: impl Into<JsonBuf>) -> Self {
+        Self::in_turn("error", turn_id).with("reason", reason)
+    }
+
+    /// Asks for permission to make a call.
+    pub fn approval_requested(turn_id: &str, call_id: &str, name: &str) -> Self {
+        Self::in_turn("approval_requested", turn_id).call(call_id, name)
+    }
+
+    /// Answers the request that is stored at `request`.
+    pub fn approval_decided(request: Offset, decision: &str) -> Self {
+        Self::meta("approval_decided").with("request_ref", request).with("decision", decision)
+    }
+
+    /// Holds budget until it is settled or released.
+    pub fn reserve(cost_ref: &str) -> Self {
+        Self::meta("reserve").with("cost_ref", cost_ref)
+    }
+
+    /// Spends held budget.
+    pub fn settle(cost_ref: &str) -> Self {
+        Self::meta("settle").with("cost_ref", cost_ref)
+    }
+
+    /// Gives held budget back.
+    pub fn release(cost_ref: &str) -> Self {
+        Self::meta("release").with("cost_ref", cost_ref)
+    }
+
+    /// Sets a payload field.
+    pub fn with(mut self, field: &str, value: impl Into<JsonBuf>) -> Self {
+        self.payload.insert(field.to_owned(), value.into());
+        self
+    }
+
+    /// Sets a key beside the payload, such as `turn_id`, `tier` or `actor`.
+    pub fn key(mut self, key: &str, value: impl Into<JsonBuf>) -> Self {
+        self.envelope.insert(key.to_owned(), value.into());
+        self
+    }
+
+    /// Sets the payload's `item_id`.
+    pub fn item_id(self, item_id: &str) -> Self {
+        self.with("item_id", item_id)
+    }
+
+    /// Sets `session_id`.
+    pub fn session(self, session_id: impl AsRef<str>) -> Self {
+        self.key("session_id", session_id.as_ref())
+    }
+
+    /// Puts the event on a branch other than `main`.
+    pub fn branch(self, branch_id: &str) -> Self {
+        self.key("branch_id", branch_id)
+    }
+
+    /// Sets `ts`, in microseconds since the Unix epoch.
+    pub fn at(self, micros: i64) -> Self {
+        self.key("ts", micros)
+    }
+}
+
+impl IntoEvent for AgentEvent {
+    fn into_event(self) -> Result<Event, EventError> {
+        let payload = ("payload".to_owned(), JsonBuf::object(self.payload));
+        JsonBuf::object(self.envelope.into_iter().chain([payload])).into_event()
+    }
+}

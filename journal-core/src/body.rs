@@ -1,0 +1,160 @@
+//! Reading a record as a typed agent event.
+
+use crate::{Json, Offset};
+
+/// What an agent event says. Any payload field may be missing, and a caller may have put any JSON
+/// in it, so the fields are optional [`Json`]; [`Json::as_str`] gives the usual case.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Body<'a> {
+    /// `turn_started`.
+    TurnStarted {
+        /// The `prompt`, which schema 1.0.0 calls `message`.
+        prompt: Option<Json<'a>>,
+    },
+    /// `item_started`.
+    ItemStarted {
+        /// The item's name, unique only within its turn.
+        item_id: Option<Json<'a>>,
+        /// What the item will be.
+        item_type: Option<Json<'a>>,
+    },
+    /// A completed `message` item.
+    Message {
+        /// What the assistant said.
+        content: Option<Json<'a>>,
+    },
+    /// A completed `reasoning` item.
+    Reasoning {
+        /// What the assistant thought.
+        content: Option<Json<'a>>,
+    },
+    /// A completed `tool_use` item: a call has been made.
+    ToolUse {
+        /// The tool.
+        name: Option<Json<'a>>,
+        /// What its result will name it by.
+        call_id: Option<Json<'a>>,
+        /// What the tool was given.
+        arguments: Option<Json<'a>>,
+    },
+    /// A completed `tool_result` item.
+    ToolResult {
+        /// The tool.
+        name: Option<Json<'a>>,
+        /// The call that it answers. Without one, results pair with calls by name, in order.
+        call_id: Option<Json<'a>>,
+        /// The offset of the call that it answers, which goes before `call_id`.
+        call_ref: Option<Offset>,
+        /// What the tool returned.
+        result: Option<Json<'a>>,
+        /// The result stands in for one that was never recorded. The tool may have run.
+        outcome_unknown: bool,
+    },
+    /// A completed item of any other type.
+    OtherItem {
+        /// Its `item_type`.
+        item_type: Option<Json<'a>>,
+    },
+    /// `turn_completed`.
+    TurnCompleted {
+        /// What the turn cost, such as `{"input_tokens":3,"output_tokens":5}`.
+        usage: Option<Json<'a>>,
+    },
+    /// `turn_canceled`.
+    TurnCanceled {
+        /// Why.
+        reason: Option<Json<'a>>,
+    },
+    /// `error`, which ends its turn.
+    Error {
+        /// Why.
+        reason: Option<Json<'a>>,
+    },
+    /// `approval_requested`.
+    ApprovalRequested {
+        /// The call that waits for the decision.
+        call_id: Option<Json<'a>>,
+    },
+    /// `approval_decided` or `approval`.
+    ApprovalDecided {
+        /// What was decided.
+        decision: Option<Json<'a>>,
+        /// The offset of the request.
+        request_ref: Option<Offset>,
+        /// The `call_id` of the request.
+        call_id: Option<Json<'a>>,
+    },
+    /// `reserve`: budget is held.
+    Reserve {
+        /// What its closer will name it by.
+        cost_ref: Option<Json<'a>>,
+    },
+    /// `settle`: held budget was spent.
+    Settle {
+        /// The reserve that it closes; without one, the oldest.
+        cost_ref: Option<Json<'a>>,
+    },
+    /// `release`: held budget was given back.
+    Release {
+        /// The reserve that it closes; without one, the oldest.
+        cost_ref: Option<Json<'a>>,
+    },
+    /// Any other record.
+    Other,
+}
+
+impl<'a> Body<'a> {
+    pub(crate) fn read(event_type: &str, in_loop: bool, payload: Option<Json<'a>>) -> Self {
+        let payload = payload.unwrap_or(Json::new("{}"));
+        match event_type {
+            "approval_decided" | "approval" => {
+                let [decision, request, call_id] =
+                    payload.pick(["decision", "request_ref", "call_id"]);
+                Self::ApprovalDecided { decision, request_ref: offset(request), call_id }
+            }
+            "reserve" => Self::Reserve { cost_ref: payload.get("cost_ref") },
+            "settle" => Self::Settle { cost_ref: payload.get("cost_ref") },
+            "release" => Self::Release { cost_ref: payload.get("cost_ref") },
+            _ if !in_loop => Self::Other,
+            "turn_started" => Self::TurnStarted {
+                prompt: payload.get("prompt").or_else(|| payload.get("message")),
+            },
+            "item_started" => {
+                let [item_id, item_type] = payload.pick(["item_id", "item_type"]);
+                Self::ItemStarted { item_id, item_type }
+            }
+            "item_completed" => Self::item(payload),
+            "turn_completed" => Self::TurnCompleted { usage: payload.get("usage") },
+            "turn_canceled" => Self::TurnCanceled { reason: payload.get("reason") },
+            "error" => Self::Error { reason: payload.get("reason") },
+            "approval_requested" => Self::ApprovalRequested { call_id: payload.get("call_id") },
+            _ => Self::Other,
+        }
+    }
+
+    fn item(payload: Json<'a>) -> Self {
+        #[rustfmt::skip]
+        let [item_type, content, message, name, call_id, call_ref, arguments, result, outcome] = payload.pick([
+            "item_type", "content", "message", "name", "call_id", "call_ref", "arguments", "result", "outcome",
+        ]);
+        match item_type.and_then(Json::as_str).as_deref() {
+            Some("message") => Self::Message { content: content.or(message) },
+            None if item_type.is_none() && message.is_some() => Self::Message { content: message },
+            Some("reasoning") => Self::Reasoning { content },
+            Some("tool_use") => Self::ToolUse { name, call_id, arguments },
+            Some("tool_result") => Self::ToolResult {
+                name,
+                call_id,
+                call_ref: offset(call_ref),
+                result,
+                outcome_unknown: outcome.and_then(Json::as_str).is_some_and(|is| is == "unknown"),
+            },
+            _ => Self::OtherItem { item_type },
+        }
+    }
+}
+
+fn offset(value: Option<Json<'_>>) -> Option<Offset> {
+    value?.as_u64().map(Offset::new)
+}

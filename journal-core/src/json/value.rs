@@ -1,0 +1,288 @@
+//! JSON values that stay text until they are asked for something.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+use serde_json::value::RawValue;
+
+use super::number::skip_space;
+use super::{JsonError, Normalizer, string};
+
+/// A borrowed JSON value, known to be well formed. It serializes as its own text, so integers of
+/// any length survive.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Json<'a>(&'a str);
+
+impl<'a> Json<'a> {
+    #[inline]
+    pub(crate) fn new(text: &'a str) -> Self {
+        Self(text)
+    }
+
+    /// The value's JSON text.
+    #[inline]
+    pub fn text(self) -> &'a str {
+        self.0
+    }
+
+    /// Whether it is `null`.
+    #[inline]
+    pub fn is_null(self) -> bool {
+        self.0 == "null"
+    }
+
+    /// Whether it is an object.
+    pub fn is_object(self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    /// Whether it is an array.
+    pub fn is_array(self) -> bool {
+        self.0.starts_with('[')
+    }
+
+    /// Whether it is an integer, of any size.
+    pub fn is_integer(self) -> bool {
+        self.0.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
+    }
+
+    /// The decoded text, if it is a string.
+    #[inline]
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        Some(string::decode(self.0.strip_prefix('"')?.strip_suffix('"')?))
+    }
+
+    /// The decoded text of a string, or the JSON text of anything else.
+    pub fn to_text(self) -> Cow<'a, str> {
+        self.as_str().unwrap_or(Cow::Borrowed(self.0))
+    }
+
+    /// The number, if it is an integer that fits.
+    #[inline]
+    pub fn as_u64(self) -> Option<u64> {
+        self.0.parse().ok()
+    }
+
+    /// The number, if it is an integer that fits.
+    pub fn as_i64(self) -> Option<i64> {
+        self.0.parse().ok()
+    }
+
+    /// The value, if it is `true` or `false`.
+    pub fn as_bool(self) -> Option<bool> {
+        self.0.parse().ok()
+    }
+
+    /// An object's member, unless it is absent or `null`.
+    pub fn get(self, key: &str) -> Option<Self> {
+        let [value] = self.pick([key]);
+        value
+    }
+
+    /// Like [`get`](Self::get) for several keys, in one pass.
+    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Option<Self>; N] {
+        let mut found = [None; N];
+        for (key, value) in self.members() {
+            if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
+                found[index].get_or_insert(value);
+                if found.iter().all(Option::is_some) {
+                    break;
+                }
+            }
+        }
+        found.map(|value| value.filter(|value| !value.is_null()))
+    }
+
+    /// An object's keys and values, in stored order. Other values have none.
+    pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+        let mut parts = self.parts(self.is_object());
+        std::iter::from_fn(move || Some((parts.next()?.as_str()?, parts.next()?)))
+    }
+
+    /// An array's elements. Other values have none.
+    pub fn elements(self) -> impl Iterator<Item = Self> {
+        self.parts(self.is_array())
+    }
+
+    /// Deserializes the value.
+    pub fn parse<T: Deserialize<'a>>(self) -> serde_json::Result<T> {
+        serde_json::from_str(self.0)
+    }
+
+    /// The values directly inside a container, keys included.
+    fn parts(self, is_container: bool) -> impl Iterator<Item = Self> {
+        let bytes = self.0.as_bytes();
+        let mut at = if is_container { 1 } else { bytes.len() };
+        std::iter::from_fn(move || {
+            let start = skip_space(bytes, at);
+            let end = value_end(bytes, start).filter(|&end| end > start)?;
+            at = skip_space(bytes, end) + 1;
+            self.0.get(start..end).map(Self)
+        })
+    }
+}
+
+/// The end of the well-formed value that begins at `at`.
+fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+    let mut depth = 0_usize;
+    loop {
+        match bytes.get(at)? {
+            b'"' => at = string::token(bytes, at).ok()?.end,
+            b':' | b',' | b'}' | b']' | b' ' | b'\t' | b'\r' | b'\n' if depth == 0 => {
+                return Some(at);
+            }
+            byte => {
+                depth += usize::from(matches!(byte, b'{' | b'['));
+                depth -= usize::from(matches!(byte, b'}' | b']'));
+                at += 1;
+            }
+        }
+    }
+}
+
+impl fmt::Display for Json<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl fmt::Debug for Json<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.parse::<&RawValue>().map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// An owned [`Json`]. Two are equal when their texts are.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JsonBuf(String);
+
+impl JsonBuf {
+    pub(crate) fn new(text: String) -> Self {
+        Self(text)
+    }
+
+    /// Checks `text` and brings it into [normal form](super).
+    pub fn parse(text: &str) -> Result<Self, JsonError> {
+        Ok(Normalizer::new(crate::MAX_RECORD_DEPTH).run(text)?.json)
+    }
+
+    /// An object with these members, in this order.
+    pub fn object<K: AsRef<str>, V: Into<Self>>(members: impl IntoIterator<Item = (K, V)>) -> Self {
+        let mut text = String::from('{');
+        for (key, value) in members {
+            if text.len() > 1 {
+                text.push(',');
+            }
+            string::quote(key.as_ref(), &mut text);
+            text.push(':');
+            text.push_str(&value.into().0);
+        }
+        Self(text + "}")
+    }
+
+    /// Borrows the value.
+    #[inline]
+    pub fn as_json(&self) -> Json<'_> {
+        Json(&self.0)
+    }
+
+    /// The value's JSON text.
+    #[inline]
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    /// Gives up the value's JSON text.
+    pub fn into_text(self) -> String {
+        self.0
+    }
+}
+
+impl From<Json<'_>> for JsonBuf {
+    fn from(json: Json<'_>) -> Self {
+        Self(json.0.to_owned())
+    }
+}
+
+/// A JSON string with this text. To read JSON text, use [`JsonBuf::parse`].
+impl From<&str> for JsonBuf {
+    fn from(text: &str) -> Self {
+        let mut quoted = String::with_capacity(text.len() + 2);
+        string::quote(text, &mut quoted);
+        Self(quoted)
+    }
+}
+
+impl From<String> for JsonBuf {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for JsonBuf {
+    fn from(value: Option<T>) -> Self {
+        value.map_or_else(|| Self("null".to_owned()), Into::into)
+    }
+}
+
+impl<T: Into<Self>> FromIterator<T> for JsonBuf {
+    fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
+        let elements: Vec<String> = elements.into_iter().map(|element| element.into().0).collect();
+        Self(format!("[{}]", elements.join(",")))
+    }
+}
+
+macro_rules! from_display {
+    ($($source:ty),*) => {$(
+        impl From<$source> for JsonBuf {
+            fn from(value: $source) -> Self {
+                Self(value.to_string())
+            }
+        }
+    )*};
+}
+from_display!(
+    bool,
+    i32,
+    i64,
+    u32,
+    u64,
+    usize,
+    crate::Offset,
+    serde_json::Value,
+    &serde_json::Value
+);
+
+impl fmt::Display for JsonBuf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Debug for JsonBuf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Serialize for JsonBuf {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.as_json().serialize(serializer)
+    }
+}
+
+/// Like serde_json's `RawValue`, this doesn't work under `#[serde(flatten)]` or in an internally
+/// tagged or untagged enum.
+impl<'de> Deserialize<'de> for JsonBuf {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
+        Ok(Self(raw.into()))
+    }
+}

@@ -1,0 +1,54 @@
+//! The vocabulary of a session journal. This crate does no I/O.
+//!
+//! - An [`Event`] is a JSON object that has passed every check an append makes. Build one from
+//!   JSON text, from any serde value, or with the typed constructors of [`AgentEvent`].
+//! - A [`Record`] is a stored event. It keeps its line and parses its payload on demand.
+//! - A [`Fold`] turns the conversational records of one branch into your state.
+//!
+//! No input makes anything here panic, and no error quotes a value from the input.
+//!
+//! ```
+//! use journal_core::{Body, Record};
+//!
+//! let line = r#"{"id":1,"family":"loop","type":"turn_started","payload":{"prompt":"Hi"}}"#;
+//! let record = Record::parse(line)?;
+//! assert!(record.is_conversational("main"));
+//! let Body::TurnStarted { prompt: Some(prompt) } = record.body() else { unreachable!() };
+//! assert_eq!(prompt.as_str().as_deref(), Some("Hi"));
+//! # Ok::<(), journal_core::RecordError>(())
+//! ```
+
+mod agent;
+mod body;
+mod checkpoint;
+mod digest;
+mod event;
+mod fold;
+pub mod json;
+mod offset;
+mod record;
+mod session;
+
+pub use agent::{AgentEvent, now_micros};
+pub use body::Body;
+pub use checkpoint::{Checkpoint, CheckpointFault, FoldId, Reason, Snapshot, SnapshotRef};
+pub use digest::{Digest, Head, InvalidHead};
+pub use event::{Event, EventError, IntoEvent, Stamp};
+pub use fold::{Fold, LoadError, OnBranch};
+pub use json::{Json, JsonBuf};
+pub use offset::Offset;
+pub use record::{Line, Record, RecordError, tip};
+pub use serde_json;
+pub use session::{InvalidSessionId, SessionId};
+
+/// The schema version that records get unless the journal or the event has its own.
+pub const SCHEMA_VERSION: &str = "1.2.0";
+
+/// The branch of a record that names none.
+pub const MAIN_BRANCH: &str = "main";
+
+/// The most bytes in a stored line, not counting its newline.
+pub const MAX_RECORD_BYTES: usize = 64 << 20;
+
+/// The deepest nesting in a record, where the record itself is level 1.
+pub const MAX_RECORD_DEPTH: usize = 127;

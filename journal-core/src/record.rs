@@ -1,0 +1,281 @@
+//! Records: stored lines, with an index of the keys that a journal interprets.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use crate::json::{Json, JsonError, scan_object};
+use crate::{Body, Digest, MAIN_BRANCH, MAX_RECORD_BYTES, MAX_RECORD_DEPTH, Offset};
+
+/// Why a line is not a record.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RecordError {
+    /// The line is not a JSON object within the format's limits.
+    #[error(transparent)]
+    Json(#[from] JsonError),
+    /// The line has no usable `id`.
+    #[error("its `id` is missing or is not a positive integer")]
+    NoId,
+    /// The line is longer than [`MAX_RECORD_BYTES`].
+    #[error("longer than the 64 MiB that a record may have")]
+    TooLarge,
+}
+
+#[derive(Clone, Copy)]
+enum Key {
+    Id,
+    Kind,
+    Family,
+    Type,
+    Branch,
+    Turn,
+    Ts,
+    Payload,
+    Hash,
+    PrevHash,
+    BatchSize,
+}
+
+/// The index of one line: its offset, and where the values of the interpreted keys lie.
+#[derive(Clone, Copy, Debug)]
+struct Envelope {
+    offset: Offset,
+    /// By [`Key`]. An absent key has an empty range.
+    spans: [(u32, u32); Key::BatchSize as usize + 1],
+}
+
+/// A checked and indexed line. `T` is what holds the text: code that only passes over
+/// records borrows it, and everything else uses [`Record`].
+#[derive(Clone)]
+pub struct Line<T> {
+    text: T,
+    envelope: Envelope,
+}
+
+/// A stored event or checkpoint that owns its line. The payload is parsed only on demand.
+pub type Record = Line<String>;
+
+impl Record {
+    /// Checks one line, given without its newline.
+    pub fn parse(line: &str) -> Result<Self, RecordError> {
+        Line::scan(line).map(|line| line.to_record())
+    }
+}
+
+impl<'a> Line<&'a str> {
+    /// Checks one line, without copying it.
+    pub fn scan(text: &'a str) -> Result<Self, RecordError> {
+        Self::index::<false>(text, |_| true)
+    }
+
+    /// Like [`scan`](Self::scan), but the line must be in [normal form](crate::json), with floats
+    /// that `float_ok` accepts.
+    pub fn scan_normal(text: &'a str, float_ok: fn(&str) -> bool) -> Result<Self, RecordError> {
+        Self::index::<true>(text, float_ok)
+    }
+
+    #[inline]
+    fn index<const NORMAL: bool>(
+        text: &'a str,
+        float_ok: fn(&str) -> bool,
+    ) -> Result<Self, RecordError> {
+        if text.len() > MAX_RECORD_BYTES {
+            return Err(RecordError::TooLarge);
+        }
+        let mut envelope = Envelope { offset: Offset::ZERO, spans: Default::default() };
+        scan_object::<NORMAL>(text, MAX_RECORD_DEPTH, float_ok, |key, value| {
+            let key = match key {
+                b"id" => Key::Id,
+                b"kind" => Key::Kind,
+                b"family" => Key::Family,
+                b"type" => Key::Type,
+                b"branch_id" => Key::Branch,
+                b"turn_id" => Key::Turn,
+                b"ts" => Key::Ts,
+                b"payload" => Key::Payload,
+                b"hash" => Key::Hash,
+                b"prev_hash" => Key::PrevHash,
+                b"batch_size" => Key::BatchSize,
+                _ => return,
+            };
+            // Of a repeated key, Raxol Journal reads the first.
+            let span = &mut envelope.spans[key as usize];
+            if span.1 == 0 {
+                *span = (value.start as u32, value.end as u32);
+            }
+        })
+        .map_err(JsonError::from)?;
+        let mut line = Self { text, envelope };
+        let id = line.value(Key::Id).and_then(Json::as_u64).map(Offset::new);
+        let id = id.filter(|id| (Offset::FIRST..=Offset::MAX).contains(id));
+        line.envelope.offset = id.ok_or(RecordError::NoId)?;
+        Ok(line)
+    }
+
+    /// Copies the line.
+    #[inline]
+    pub fn to_record(&self) -> Record {
+        Line { text: self.text.to_owned(), envelope: self.envelope }
+    }
+}
+
+impl<T: AsRef<str>> Line<T> {
+    #[inline]
+    fn span(&self, key: Key) -> Range<usize> {
+        let (start, end) = self.envelope.spans[key as usize];
+        start as usize..end as usize
+    }
+
+    #[inline]
+    fn value(&self, key: Key) -> Option<Json<'_>> {
+        let text = self.line().get(self.span(key))?;
+        (!text.is_empty() && text != "null").then_some(Json::new(text))
+    }
+
+    /// The line as it is stored, without its newline.
+    #[inline]
+    pub fn line(&self) -> &str {
+        self.text.as_ref()
+    }
+
+    /// The whole record, for keys that have no method of their own.
+    pub fn json(&self) -> Json<'_> {
+        Json::new(self.line().trim_ascii())
+    }
+
+    /// The record's `id`.
+    #[inline]
+    pub fn offset(&self) -> Offset {
+        self.envelope.offset
+    }
+
+    /// `kind`, which is `event` when absent.
+    #[inline]
+    pub fn kind(&self) -> Cow<'_, str> {
+        self.value(Key::Kind).map_or(Cow::Borrowed("event"), Json::to_text)
+    }
+
+    /// `family`: `loop` for the conversation, `meta` for bookkeeping.
+    #[inline]
+    pub fn family(&self) -> Option<Cow<'_, str>> {
+        self.value(Key::Family)?.as_str()
+    }
+
+    /// `type`.
+    #[inline]
+    pub fn event_type(&self) -> Option<Cow<'_, str>> {
+        self.value(Key::Type)?.as_str()
+    }
+
+    /// `branch_id`, which is `main` when absent.
+    #[inline]
+    pub fn branch(&self) -> Cow<'_, str> {
+        self.value(Key::Branch).map_or(Cow::Borrowed(MAIN_BRANCH), Json::to_text)
+    }
+
+    /// `turn_id`, which is usually a string.
+    pub fn turn_id(&self) -> Option<Json<'_>> {
+        self.value(Key::Turn)
+    }
+
+    /// `ts`, in microseconds since the Unix epoch.
+    pub fn ts(&self) -> Option<i64> {
+        self.value(Key::Ts)?.as_i64()
+    }
+
+    /// `payload`.
+    pub fn payload(&self) -> Option<Json<'_>> {
+        self.value(Key::Payload)
+    }
+
+    /// The record as a typed agent event.
+    pub fn body(&self) -> Body<'_> {
+        match self.event_type() {
+            Some(event_type) if self.kind() == "event" => {
+                let in_loop = self.family().is_some_and(|family| family == "loop");
+                Body::read(&event_type, in_loop, self.payload())
+            }
+            _ => Body::Other,
+        }
+    }
+
+    /// `hash`, if it is spelled as one.
+    #[inline]
+    pub fn hash(&self) -> Option<Digest> {
+        self.digest(Key::Hash)
+    }
+
+    /// `prev_hash`, if it is spelled as one.
+    #[inline]
+    pub fn prev_hash(&self) -> Option<Digest> {
+        self.digest(Key::PrevHash)
+    }
+
+    #[inline]
+    fn digest(&self, key: Key) -> Option<Digest> {
+        Digest::from_hex(self.value(key)?.text().strip_prefix('"')?.strip_suffix('"')?)
+    }
+
+    /// Where the value of `hash` lies in the line, quotes included. Empty if there is none.
+    #[inline]
+    pub fn hash_span(&self) -> Range<usize> {
+        self.span(Key::Hash)
+    }
+
+    /// Whether it has a `hash` or a `prev_hash` key, whatever the value.
+    pub fn has_chain_keys(&self) -> bool {
+        !self.span(Key::Hash).is_empty() || !self.span(Key::PrevHash).is_empty()
+    }
+
+    /// On the first record of an atomic batch, the number of records in the batch.
+    #[inline]
+    pub fn batch_size(&self) -> Option<u64> {
+        self.value(Key::BatchSize)?.as_u64()
+    }
+
+    /// Whether it is a checkpoint record, well formed or not.
+    #[inline]
+    pub fn is_checkpoint(&self) -> bool {
+        self.kind() == "checkpoint"
+    }
+
+    /// Whether it is part of the conversation on `branch`. Folds see these records and no others.
+    #[inline]
+    pub fn is_conversational(&self, branch: &str) -> bool {
+        self.family().is_some_and(|family| family == "loop")
+            && self.kind() == "event"
+            && self.branch() == branch
+            && matches!(
+                self.event_type().as_deref(),
+                Some(
+                    "turn_started"
+                        | "item_started"
+                        | "item_completed"
+                        | "turn_completed"
+                        | "turn_canceled"
+                        | "error"
+                        | "approval_requested"
+                )
+            )
+    }
+}
+
+impl<T: AsRef<str>> PartialEq for Line<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.line() == other.line()
+    }
+}
+
+impl<T: AsRef<str>> Eq for Line<T> {}
+
+impl<T: AsRef<str>> fmt::Debug for Line<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.line())
+    }
+}
+
+/// The tip of `branch` among `records`: its newest conversational record.
+pub fn tip<'a>(records: impl IntoIterator<Item = &'a Record>, branch: &str) -> Option<Offset> {
+    records.into_iter().filter(|record| record.is_conversational(branch)).map(Line::offset).max()
+}

@@ -1,0 +1,149 @@
+//! The real disk.
+
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{CWD, FlockOperation, Mode, OFlags, RenameFlags};
+use rustix::io::{Errno, retry_on_intr};
+
+use super::{Disk, DiskFile, Job, Kind, Open, Stat, not_regular, pool};
+
+/// The operating system's file system.
+#[derive(Clone, Copy, Debug)]
+pub struct OsDisk;
+
+impl Disk for OsDisk {
+    fn open(&self, path: &Path, how: Open) -> io::Result<Box<dyn DiskFile>> {
+        let (flags, mode) = match how {
+            Open::Read => (OFlags::RDONLY, 0),
+            Open::Write => (OFlags::RDWR, 0),
+            Open::Create(mode) => (OFlags::RDWR | OFlags::CREATE, mode),
+            Open::CreateNew(mode) => (OFlags::RDWR | OFlags::CREATE | OFlags::EXCL, mode),
+        };
+        // Without NONBLOCK, opening a FIFO waits for its other end.
+        let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        match retry_on_intr(|| rustix::fs::open(path, flags, Mode::from_raw_mode(mode as _))) {
+            Ok(fd) => {
+                let file = File::from(fd);
+                if file.metadata()?.is_file() { Ok(Box::new(file)) } else { Err(not_regular()) }
+            }
+            Err(Errno::LOOP | Errno::ISDIR | Errno::NXIO) => Err(not_regular()),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    fn stat(&self, path: &Path) -> io::Result<Stat> {
+        fs::symlink_metadata(path).map(describe)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        let names = fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name().into_string().ok()));
+        names.filter_map(Result::transpose).collect()
+    }
+
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        fs::canonicalize(path)
+    }
+
+    fn create_dir(&self, path: &Path, mode: u32) -> io::Result<()> {
+        DirBuilder::new().mode(mode).create(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        match rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+            // NFS lacks the flag. A plain rename still replaces no directory that holds anything.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
+                match rustix::fs::rename(from, to) {
+                    Err(Errno::NOTEMPTY) => Err(io::ErrorKind::AlreadyExists.into()),
+                    other => Ok(other?),
+                }
+            }
+            other => Ok(other?),
+        }
+    }
+
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn remove_tree(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir_all(path)
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        File::from(retry_on_intr(|| rustix::fs::open(dir, flags, Mode::empty()))?).sync_all()
+    }
+
+    fn defer(&self, delay: Duration, job: Job) {
+        pool::defer(delay, job);
+    }
+}
+
+impl DiskFile for File {
+    fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        uninterrupted(|| FileExt::read_at(self, buffer, at))
+    }
+
+    fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<usize> {
+        uninterrupted(|| FileExt::write_at(self, bytes, at))
+    }
+
+    fn set_len(&self, len: u64) -> io::Result<()> {
+        File::set_len(self, len)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        // On macOS, `std` makes this `F_FULLFSYNC`.
+        self.sync_data()
+    }
+
+    fn stat(&self) -> io::Result<Stat> {
+        self.metadata().map(describe)
+    }
+
+    fn try_lock(&self) -> io::Result<bool> {
+        match retry_on_intr(|| rustix::fs::flock(self, FlockOperation::NonBlockingLockExclusive)) {
+            Ok(()) => Ok(true),
+            Err(Errno::WOULDBLOCK) => Ok(false),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    fn unlock(&self) {
+        // Closing is not enough: a child that is between fork and exec shares the descriptor.
+        let _ = rustix::fs::flock(self, FlockOperation::Unlock);
+    }
+}
+
+fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            other => return other,
+        }
+    }
+}
+
+fn describe(metadata: Metadata) -> Stat {
+    let kind = match metadata.file_type() {
+        kind if kind.is_file() => Kind::File,
+        kind if kind.is_dir() => Kind::Dir,
+        kind if kind.is_symlink() => Kind::Symlink,
+        _ => Kind::Other,
+    };
+    Stat {
+        kind,
+        len: metadata.len(),
+        identity: (metadata.dev(), metadata.ino()),
+        mode: metadata.mode() & 0o7777,
+        ours: metadata.uid() == rustix::process::geteuid().as_raw(),
+    }
+}

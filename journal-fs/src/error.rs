@@ -1,0 +1,188 @@
+//! Everything that can go wrong in this crate.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use journal_core::{EventError, InvalidSessionId, Offset, SessionId};
+
+use crate::{Damage, Distrust};
+
+/// A result whose error is this crate's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with a stable name from [`code`](Self::code). It never quotes a record's content.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The operating system refused.
+    #[error("could not {action} {}: {cause}", path.display())]
+    Io {
+        /// What was being done.
+        action: &'static str,
+        /// To what.
+        path: PathBuf,
+        /// The system's error.
+        cause: Arc<io::Error>,
+    },
+    /// No base directory was given, and none can be worked out.
+    #[error("there is no home directory to keep sessions in; set RAXOL_SESSIONS_DIR")]
+    NoBase,
+    /// The session id is not allowed.
+    #[error(transparent)]
+    InvalidSessionId(#[from] InvalidSessionId),
+    /// An option has a value that can't be stored.
+    #[error("{0}")]
+    InvalidOption(&'static str),
+    /// An event was refused.
+    #[error("{cause}")]
+    Refused {
+        /// Which of the call's events, counting from 0.
+        index: usize,
+        /// Why.
+        cause: EventError,
+    },
+    /// The session does not exist.
+    #[error("there is no session at {}", path.display())]
+    SessionNotFound {
+        /// Where it would be.
+        path: PathBuf,
+    },
+    /// The session exists, and must not.
+    #[error("{} already exists; choose another name", path.display())]
+    SessionExists {
+        /// Where it is.
+        path: PathBuf,
+    },
+    /// The stored journal is bad.
+    #[error("{0}. `journal salvage {session} NEW` copies what can still be read", session = .0.session)]
+    Damaged(Box<Damage>),
+    /// `meta.json` is missing or is not a JSON object.
+    #[error("{} is missing or is not a JSON object of at most 1 MiB", path.display())]
+    BadMeta {
+        /// The file.
+        path: PathBuf,
+    },
+    /// Another process is writing the session.
+    #[error(
+        "session {session} is being written by {}; wait for it to finish, or stop it",
+        pid.map_or("another process".to_owned(), |pid| format!("process {pid}"))
+    )]
+    Locked {
+        /// The session.
+        session: SessionId,
+        /// The writer, if it could be learnt.
+        pid: Option<u32>,
+    },
+    /// The file system can't lock, so a second writer could not be kept out.
+    #[error(
+        "could not lock {}: {cause}; keep the session on a file system that has locks, or waive \
+         the lock if you make sure that there is one writer",
+        path.display()
+    )]
+    LockUnavailable {
+        /// The lock file.
+        path: PathBuf,
+        /// The system's error.
+        cause: Arc<io::Error>,
+    },
+    /// A private journal was asked for in a directory that others could tamper with.
+    #[error("{} can't hold a private journal: {reason}", path.display())]
+    UntrustedDir {
+        /// The directory.
+        path: PathBuf,
+        /// What is wrong with it.
+        reason: Distrust,
+    },
+    /// The journal is chained, or a chain was asked for, and this store has no seal.
+    #[error("session {0} needs the hash chain; open it through `journal_chain::store`")]
+    ChainRequired(SessionId),
+    /// A chain was asked of a plain journal.
+    #[error(
+        "session {0} has no hash chain, and that is fixed when a session is created; for a chained \
+         copy, run `journal read {0} --events | journal append NEW`"
+    )]
+    Unchained(SessionId),
+    /// The journal does not end where the caller expected.
+    #[error(
+        "the journal ends at offset {actual}, not {expected}; read what is new, then try again"
+    )]
+    Conflict {
+        /// Where the caller thought that it ended.
+        expected: Offset,
+        /// Where it ends.
+        actual: Offset,
+    },
+    /// Something else changed or removed the segment that is being written.
+    #[error("{} was changed or removed under its writer", path.display())]
+    SegmentChanged {
+        /// The segment.
+        path: PathBuf,
+    },
+    /// The writer stopped for good after this failure, and let go of its lock. Appends that it had
+    /// not acknowledged may or may not be stored.
+    #[error("{0}; the writer has stopped, so open the session again to go on")]
+    Poisoned(Box<Error>),
+    /// The check of an `append_checked` tried to write to its own journal.
+    #[error("a check can't write to the journal that it is checking; return the events instead")]
+    Reentrant,
+}
+
+impl Error {
+    /// The error's stable name, such as `journal_locked`.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Io { .. } | Self::NoBase | Self::SegmentChanged { .. } => "io",
+            Self::InvalidSessionId(_) => "invalid_session_id",
+            Self::InvalidOption(_) => "invalid_option",
+            Self::Refused { cause, .. } => cause.code(),
+            Self::SessionNotFound { .. } => "session_not_found",
+            Self::SessionExists { .. } => "session_exists",
+            Self::Damaged(_) | Self::BadMeta { .. } => "damaged",
+            Self::Locked { .. } => "journal_locked",
+            Self::LockUnavailable { .. } => "lock_unavailable",
+            Self::UntrustedDir { .. } => "untrusted_dir",
+            Self::ChainRequired(_) => "chain_required",
+            Self::Unchained(_) => "unchained_journal",
+            Self::Conflict { .. } => "conflict",
+            Self::Poisoned(cause) => cause.code(),
+            Self::Reentrant => "reentrant_append",
+        }
+    }
+
+    /// The damage behind this error, if any.
+    pub fn damage(&self) -> Option<&Damage> {
+        match self {
+            Self::Damaged(damage) => Some(damage),
+            Self::Poisoned(cause) => cause.damage(),
+            _ => None,
+        }
+    }
+}
+
+impl From<Damage> for Error {
+    fn from(damage: Damage) -> Self {
+        Self::Damaged(Box::new(damage))
+    }
+}
+
+impl From<EventError> for Error {
+    fn from(cause: EventError) -> Self {
+        Self::Refused { index: 0, cause }
+    }
+}
+
+/// Says what an I/O call was doing when it failed.
+pub(crate) trait Doing<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T> Doing<T> for io::Result<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|cause| io_error(action, path, cause))
+    }
+}
+
+pub(crate) fn io_error(action: &'static str, path: &Path, cause: io::Error) -> Error {
+    Error::Io { action, path: path.to_owned(), cause: Arc::new(cause) }
+}

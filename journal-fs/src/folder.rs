@@ -1,0 +1,231 @@
+//! One session's directory: its paths, and the ways to create things in it durably.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use journal_core::json::validate;
+use journal_core::{JsonBuf, MAX_RECORD_DEPTH, Offset, SessionId};
+
+use crate::disk::{Disk, DiskFile, Kind, Open, Stat, if_present, is_not_regular};
+use crate::error::{Doing, io_error};
+use crate::{Damage, Flaw, Result, Seal};
+
+pub(crate) const META: &str = "meta.json";
+pub(crate) const HEAD: &str = "HEAD";
+pub(crate) const HOLDER: &str = "writer.lock";
+pub(crate) const FLOCK: &str = "writer.flock";
+pub(crate) const SEGMENTS: &str = "journal";
+pub(crate) const SNAPSHOTS: &str = "snapshots";
+pub(crate) const TORN: &str = "torn";
+pub(crate) const TEMPORARY_SUFFIX: &str = ".tmp";
+
+/// The most bytes in `meta.json` or `HEAD`.
+pub(crate) const MAX_SIDECAR_BYTES: usize = 1 << 20;
+
+/// The highest number that a segment's six digits can hold.
+pub(crate) const LAST_SEGMENT: u32 = 999_999;
+
+/// The modes that new things get, before the umask.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Modes {
+    pub dir: u32,
+    pub file: u32,
+}
+
+impl Modes {
+    pub const OWNER: Self = Self { dir: 0o700, file: 0o600 };
+    pub const SHARED: Self = Self { dir: 0o777, file: 0o666 };
+}
+
+/// What reading a whole file found.
+pub(crate) enum Contents {
+    Bytes(Vec<u8>),
+    Missing,
+    NotRegular,
+    TooLarge,
+}
+
+#[derive(Debug)]
+pub(crate) struct Folder {
+    pub disk: Arc<dyn Disk>,
+    pub seal: Option<Arc<dyn Seal>>,
+    pub id: SessionId,
+    pub path: PathBuf,
+    pub bytes_read: Arc<AtomicU64>,
+}
+
+impl Folder {
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    pub fn segment(&self, number: u32) -> PathBuf {
+        self.path.join(format!("{SEGMENTS}/{number:06}.jsonl"))
+    }
+
+    pub fn damage(&self, offset: Offset, file: PathBuf, flaw: Flaw) -> Damage {
+        Damage { session: self.id.clone(), offset: offset.max(Offset::FIRST), file, flaw }
+    }
+
+    pub fn stat(&self, path: &Path) -> Result<Option<Stat>> {
+        if_present(self.disk.stat(path)).doing("examine", path)
+    }
+
+    /// Whether creation got far enough for this to count as a session.
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.stat(&self.join(META))?.is_some()
+            || self.stat(&self.join(HEAD))?.is_some()
+            || !self.segment_numbers()?.is_empty())
+    }
+
+    /// Whether one of the session's folders is there. A link in its place could lead out of the
+    /// session, so that is damage.
+    pub fn has_dir(&self, name: &str) -> Result<bool> {
+        let path = self.join(name);
+        match self.stat(&path)? {
+            Some(stat) if stat.kind != Kind::Dir => {
+                Err(self.damage(Offset::FIRST, path, Flaw::NotRegular).into())
+            }
+            stat => Ok(stat.is_some()),
+        }
+    }
+
+    /// The names in one of the session's folders.
+    pub fn list(&self, name: &str) -> Result<Vec<String>> {
+        let path = self.join(name);
+        let names = if self.has_dir(name)? { if_present(self.disk.list(&path)) } else { Ok(None) };
+        Ok(names.doing("list", &path)?.unwrap_or_default())
+    }
+
+    /// The numbers of the segments, in order.
+    pub fn segment_numbers(&self) -> Result<Vec<u32>> {
+        let number = |name: &String| {
+            let digits = name.strip_suffix(".jsonl")?;
+            let is_number = digits.len() == 6 && digits.bytes().all(|byte| byte.is_ascii_digit());
+            is_number.then(|| digits.parse().ok())?
+        };
+        let mut numbers: Vec<u32> = self.list(SEGMENTS)?.iter().filter_map(number).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// Reads until `buffer` is full or the file ends, and counts the bytes.
+    pub fn fill(
+        &self,
+        file: &(dyn DiskFile + 'static),
+        buffer: &mut [u8],
+        at: u64,
+    ) -> io::Result<usize> {
+        let count = file.fill(buffer, at)?;
+        self.bytes_read.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
+    }
+
+    /// Reads a whole file, having checked its kind and size.
+    pub fn read(&self, path: &Path, max_bytes: usize) -> Result<Contents> {
+        let file = match if_present(self.disk.open(path, Open::Read)) {
+            Ok(Some(file)) => file,
+            Ok(None) => return Ok(Contents::Missing),
+            Err(error) if is_not_regular(&error) => return Ok(Contents::NotRegular),
+            Err(error) => return Err(io_error("open", path, error)),
+        };
+        let len = file.stat().doing("examine", path)?.len;
+        if len > max_bytes as u64 {
+            return Ok(Contents::TooLarge);
+        }
+        let mut bytes = vec![0; len as usize];
+        let count = self.fill(&*file, &mut bytes, 0).doing("read", path)?;
+        bytes.truncate(count);
+        Ok(Contents::Bytes(bytes))
+    }
+
+    /// The JSON object in `meta.json` or `HEAD`, if it holds one.
+    pub fn sidecar(&self, name: &str) -> Result<Option<JsonBuf>> {
+        let path = self.join(name);
+        Ok(match self.read(&path, MAX_SIDECAR_BYTES)? {
+            Contents::Bytes(bytes) => str::from_utf8(&bytes)
+                .ok()
+                .and_then(|text| validate(text, MAX_RECORD_DEPTH).ok())
+                .map(JsonBuf::from),
+            Contents::Missing | Contents::TooLarge => None,
+            Contents::NotRegular => {
+                return Err(self.damage(Offset::FIRST, path, Flaw::NotRegular).into());
+            }
+        })
+    }
+
+    /// Creates one of the session's folders if need be, and makes its entry durable.
+    pub fn ensure_subdir(&self, name: &str, modes: Modes) -> Result<PathBuf> {
+        self.has_dir(name)?;
+        let path = self.join(name);
+        ensure_dir(&*self.disk, &path, modes)?;
+        Ok(path)
+    }
+
+    /// Creates a file beside `path`, has `fill` write it, and renames it over `path`.
+    pub fn swap_in(
+        &self,
+        path: &Path,
+        modes: Modes,
+        fill: impl FnOnce(&(dyn DiskFile + 'static)) -> io::Result<()>,
+    ) -> Result<()> {
+        let mut attempt = 0_u32;
+        let (temporary, file) = loop {
+            let mut name = path.as_os_str().to_owned();
+            name.push(format!(".{attempt}{TEMPORARY_SUFFIX}"));
+            match self.disk.open(name.as_ref(), Open::CreateNew(modes.file)) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+                opened => break (PathBuf::from(name), opened.doing("write", path)?),
+            }
+        };
+        let swapped = fill(&*file).and_then(|()| self.disk.rename(&temporary, path));
+        swapped.inspect_err(|_| drop(self.disk.remove_file(&temporary))).doing("write", path)
+    }
+
+    /// Replaces `path` with what `fill` writes, whole and durably.
+    pub fn replace_with(
+        &self,
+        path: &Path,
+        modes: Modes,
+        fill: impl FnOnce(&(dyn DiskFile + 'static)) -> io::Result<()>,
+    ) -> Result<()> {
+        // The bytes must be durable before the name is, or a crash could leave the name on nothing.
+        self.swap_in(path, modes, |file| fill(file).and_then(|()| file.sync()))?;
+        let parent = path.parent().unwrap_or(&self.path);
+        self.disk.sync_dir(parent).doing("sync", parent)
+    }
+
+    /// Replaces `path` with `bytes`, whole and durably.
+    pub fn replace(&self, path: &Path, bytes: &[u8], modes: Modes) -> Result<()> {
+        self.replace_with(path, modes, |file| file.put(bytes, 0).map_err(|(error, _)| error))
+    }
+}
+
+/// Creates `path` and its parents if need be, and makes its entry durable.
+///
+/// The parent is synced even if `path` was there, since whoever made it may have died first. By the
+/// same rule, nothing is created in a directory before that directory's own entry is durable.
+pub(crate) fn ensure_dir(disk: &dyn Disk, path: &Path, modes: Modes) -> Result<()> {
+    let Some(parent) = path.parent() else { return Ok(()) };
+    let existed = if_present(disk.stat(path)).doing("examine", path)?.is_some();
+    if !existed {
+        ensure_dir(disk, parent, modes)?;
+        match disk.create_dir(path, modes.dir) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            created => created.doing("create", path)?,
+        }
+    }
+    match disk.sync_dir(parent) {
+        // A parent that we may not read, or that lies on a file system with nothing to sync, is
+        // not one in which a writer of ours made this entry.
+        Err(error) if existed && is_out_of_reach(&error) => Ok(()),
+        synced => synced.doing("sync", parent),
+    }
+}
+
+fn is_out_of_reach(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+    matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput)
+}

@@ -1,0 +1,56 @@
+//! The session directory: append-only JSONL that survives crashes.
+//!
+//! - An append is durable when it returns, and concurrent appends share one sync.
+//! - A session has one writer, by a kernel lock, and any number of readers, which take no lock and
+//!   write nothing.
+//! - A torn tail is set aside when a writer opens. Anything worse is reported, never repaired.
+//! - Only [`Reader::status`] and reading everything cost more than the journal's tail.
+//!
+//! This crate hashes nothing. For chained journals, start from `journal_chain::store`.
+//!
+//! ```
+//! use journal_fs::{AgentEvent, Options, Store};
+//!
+//! # let base = tempfile::tempdir()?;
+//! let store = Store::new(&base);
+//! let journal = store.open("run-42", Options::default())?;
+//! journal.append(AgentEvent::turn_started("t1", "Fix the failing test"))?;
+//! journal.append(r#"{"note": "any JSON object is an event"}"#)?;
+//!
+//! let records = store.reader("run-42")?.read_all(..)?;
+//! assert_eq!(records.len(), 2);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A process that may meet a file size limit (`ulimit -f`) should handle or ignore `SIGXFSZ`. The
+//! append then fails with an error; otherwise the kernel ends the process.
+
+mod damage;
+#[doc(hidden)]
+pub mod disk;
+mod error;
+mod folder;
+mod head;
+mod lock;
+mod meta;
+mod options;
+mod process;
+mod read;
+mod seal;
+mod store;
+mod sync;
+mod trust;
+mod write;
+
+pub use damage::{Damage, Flaw};
+pub use error::{Error, Result};
+pub use journal_core::{self, AgentEvent, Event, IntoEvent, Offset, Record, SessionId};
+pub use meta::Meta;
+pub use options::{Access, Chain, Durability, Options};
+pub use read::{
+    Backward, Depth, Follower, Reader, Records, Remains, Remnant, SnapshotFile, State, Status, View,
+};
+pub use seal::Seal;
+pub use store::{Store, default_base};
+pub use trust::Distrust;
+pub use write::{Appended, Draft, Journal, Partial, Pending, Removed, Sweeper};

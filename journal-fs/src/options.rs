@@ -1,0 +1,180 @@
+//! How to open a journal.
+
+use journal_core::{Event, Json, JsonBuf, SCHEMA_VERSION};
+
+use crate::Meta;
+
+/// When an append returns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// After the sync: what was appended survives a power cut.
+    #[default]
+    Synced,
+    /// After the write: what was appended survives the process. It is synced within 200 ms, at
+    /// close, and before returning for the [immediate types](Options::immediate_types).
+    Batched,
+}
+
+/// Whether a journal is hash-chained. That is fixed when the journal is created.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Chain {
+    /// A new journal is chained if the store has a seal. An existing one stays what it is.
+    #[default]
+    Auto,
+    /// A new journal is chained, and an existing plain one is refused.
+    Required,
+    /// A new journal is plain. An existing one stays what it is.
+    Plain,
+}
+
+/// Who may read what the journal creates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// Directories are 0700 and files 0600, unless the session was created as `Shared`.
+    #[default]
+    Owner,
+    /// Modes are left to the umask. A session created so stays so, for its readers' sake.
+    Shared,
+    /// Directories are 0700 and files 0600, and nothing is created unless the base and session
+    /// directories are real, yours, and writable by nobody else.
+    Private,
+}
+
+/// The settings for [`Store::open`](crate::Store::open).
+///
+/// Durability and the immediate types belong to the handle that is returned. A handle that joins
+/// an open writer shares its segment cap and schema version. The title, directory and branch
+/// matter only to a new session.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(crate) meta: Vec<(String, JsonBuf)>,
+    pub(crate) schema_version: JsonBuf,
+    pub(crate) segment_cap: Option<u64>,
+    pub(crate) policy: SyncPolicy,
+    pub(crate) chain: Chain,
+    pub(crate) access: Access,
+    pub(crate) create: bool,
+    pub(crate) waive_lock: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let immediate =
+            ["tool_use", "tool_result", "approval", "approval_requested", "approval_decided"];
+        Self {
+            meta: Vec::new(),
+            schema_version: SCHEMA_VERSION.into(),
+            segment_cap: None,
+            policy: SyncPolicy {
+                durability: Durability::default(),
+                immediate: immediate.map(str::to_owned).into(),
+            },
+            chain: Chain::default(),
+            access: Access::default(),
+            create: true,
+            waive_lock: false,
+        }
+    }
+}
+
+impl Options {
+    /// The size at which a segment is sealed, unless another is given or `HEAD` has one.
+    pub const DEFAULT_SEGMENT_CAP: u64 = 8 << 20;
+
+    /// Sets the session's title.
+    pub fn title(self, title: &str) -> Self {
+        self.meta("title", title)
+    }
+
+    /// Sets the directory in which the agent works.
+    pub fn cwd(self, cwd: &str) -> Self {
+        self.meta("cwd", cwd)
+    }
+
+    /// Sets the git branch on which the agent works.
+    pub fn git_branch(self, branch: &str) -> Self {
+        self.meta("git_branch", branch)
+    }
+
+    /// Sets any key of `meta.json`, except `chain` and `shared`, which follow the other options.
+    pub fn meta(mut self, key: &str, value: impl Into<JsonBuf>) -> Self {
+        self.meta.push((key.to_owned(), value.into()));
+        self
+    }
+
+    /// Takes over another session's `meta.json`, and whether it is chained.
+    pub fn like(self, meta: &Meta) -> Self {
+        let options = self.chain(if meta.chained() { Chain::Required } else { Chain::Plain });
+        meta.json().members().fold(options, |options, (key, value)| options.meta(&key, value))
+    }
+
+    /// Sets the `schema_version` of records that have none of their own.
+    pub fn schema_version(self, version: &str) -> Self {
+        Self { schema_version: version.into(), ..self }
+    }
+
+    /// Seals a segment after the write that takes it to `bytes`.
+    pub fn segment_cap(self, bytes: u64) -> Self {
+        Self { segment_cap: Some(bytes), ..self }
+    }
+
+    /// Sets when appends return.
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.policy.durability = durability;
+        self
+    }
+
+    /// Sets the events that [`Durability::Batched`] syncs at once, by `type` or
+    /// `payload.item_type`. The default is `tool_use`, `tool_result`, `approval`,
+    /// `approval_requested` and `approval_decided`: those that stand for effects on the world.
+    pub fn immediate_types(mut self, types: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.policy.immediate = types.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets whether the journal is chained.
+    pub fn chain(self, chain: Chain) -> Self {
+        Self { chain, ..self }
+    }
+
+    /// Sets who may read the journal.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+
+    /// With `false`, a session that doesn't exist is `session_not_found`.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// Goes on without the kernel lock where the file system has none. A lock that another
+    /// process holds is still honoured.
+    pub fn waive_lock(self, waive_lock: bool) -> Self {
+        Self { waive_lock, ..self }
+    }
+}
+
+/// Which appends wait for a sync.
+#[derive(Clone, Debug)]
+pub(crate) struct SyncPolicy {
+    durability: Durability,
+    immediate: Vec<String>,
+}
+
+impl SyncPolicy {
+    pub fn syncs(&self, events: &[Event]) -> bool {
+        self.durability == Durability::Synced || events.iter().any(|event| self.is_immediate(event))
+    }
+
+    fn is_immediate(&self, event: &Event) -> bool {
+        let [event_type, payload] = event.json().pick(["type", "payload"]);
+        [event_type, payload.and_then(|payload| payload.get("item_type"))]
+            .into_iter()
+            .filter_map(|name| name.and_then(Json::as_str))
+            .any(|name| self.immediate.iter().any(|immediate| *immediate == name))
+    }
+}

@@ -1,0 +1,92 @@
+//! Following a journal as it grows.
+
+use std::time::Duration;
+
+use journal_core::{Offset, Record};
+
+use super::Records;
+use super::survey::Survey;
+use super::view::View;
+use crate::{Flaw, Result};
+
+/// A torn tail can be replaced by a write of the very same length, so one that seems unchanged is
+/// still read again after this many polls.
+const POLLS_PER_RECHECK: u32 = 40;
+
+/// Each record of a journal once, in order, across segments and writer restarts.
+///
+/// As an iterator it waits for the next record, and ends only after an error. A look that finds
+/// nothing new costs two `stat` calls.
+#[derive(Debug)]
+pub struct Follower {
+    view: View,
+    records: Records,
+    from: Offset,
+    /// The lengths of the view's last segment and of the one after it, when last surveyed.
+    seen: Option<[Option<u64>; 2]>,
+    idle_polls: u32,
+    failed: bool,
+}
+
+impl Follower {
+    /// How long the iterator sleeps when there is nothing new.
+    pub const INTERVAL: Duration = Duration::from_millis(25);
+
+    pub(crate) fn new(view: View, from: Offset) -> Self {
+        Self { records: view.records(from..), view, from, seen: None, idle_polls: 0, failed: false }
+    }
+
+    /// The next record if there is one already. It never waits.
+    pub fn poll(&mut self) -> Result<Option<Record>> {
+        if let Some(record) = self.next_known()? {
+            return Ok(Some(record));
+        }
+        let (folder, known) = (self.view.folder.clone(), self.view.end);
+        let len = |segment| {
+            Ok::<_, crate::Error>(folder.stat(&folder.segment(segment))?.map(|it| it.len))
+        };
+        let now = [len(known.segment)?, len(known.segment + 1)?];
+        let is_plain_to_see = now[0].unwrap_or(0) == known.byte && now[1].is_none();
+        if self.seen == Some(now) && (is_plain_to_see || self.idle_polls < POLLS_PER_RECHECK) {
+            self.idle_polls = self.idle_polls.saturating_add(1);
+            return Ok(None);
+        }
+        let view = Survey::after(&folder, known)?.view();
+        if view.end.offset < known.offset && view.damage().is_none() {
+            let file = folder.segment(view.end.segment);
+            return Err(folder
+                .damage(view.end.offset.next(), file, Flaw::Shortened(known.offset))
+                .into());
+        }
+        self.seen = (view.end.segment == known.segment).then_some(now);
+        self.idle_polls = 0;
+        self.records = match known.offset {
+            Offset::ZERO => view.records(..),
+            _ => Records::after(view.clone(), known),
+        };
+        self.view = view;
+        self.next_known()
+    }
+
+    fn next_known(&mut self) -> Result<Option<Record>> {
+        let from = self.from;
+        self.records
+            .find(|record| !matches!(record, Ok(record) if record.offset() < from))
+            .transpose()
+    }
+}
+
+impl Iterator for Follower {
+    type Item = Result<Record>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while !self.failed {
+            if let Some(item) = self.poll().transpose() {
+                self.failed = item.is_err();
+                return Some(item);
+            }
+            std::thread::sleep(Self::INTERVAL);
+        }
+        None
+    }
+}

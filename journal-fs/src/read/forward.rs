@@ -1,0 +1,143 @@
+//! Streaming records in order, from any offset.
+
+use std::ops::{ControlFlow, Range};
+
+use journal_core::{Line, Offset, Record};
+
+use super::lines::{FIRST_READ, Stop};
+use super::view::View;
+use super::walk::{Position, Walk};
+use crate::{Error, Flaw, Result};
+
+/// A stream of records, oldest first. Each is checked as it is read, and an error is the last item.
+#[derive(Debug)]
+pub struct Records {
+    view: View,
+    from: Offset,
+    to: Offset,
+    walk: Option<Walk>,
+    done: bool,
+}
+
+impl Records {
+    pub(crate) fn new(view: View, from: Offset, to: Offset) -> Self {
+        Self { view, from, to, walk: None, done: from > to }
+    }
+
+    /// The records of `view` after a place in it.
+    pub(crate) fn after(view: View, at: Position) -> Self {
+        let walk = Some(walk(&view, at));
+        Self { walk, ..Self::new(view, at.offset.next(), Offset::MAX) }
+    }
+
+    /// Shows each record to `visit` without copying it, which is quicker than iterating.
+    pub fn visit<E: From<Error>>(
+        mut self,
+        mut visit: impl FnMut(&Line<&str>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let step =
+            |line: &Line<&str>| visit(line).map_or_else(ControlFlow::Break, ControlFlow::Continue);
+        self.run(step)?.map_or(Ok(()), Err)
+    }
+
+    /// Goes on until `visit` breaks with a value, or the stream ends.
+    #[inline]
+    fn run<T>(
+        &mut self,
+        mut visit: impl FnMut(&Line<&str>) -> ControlFlow<T>,
+    ) -> Result<Option<T>> {
+        let Self { view, from, to, walk: current, done } = self;
+        if std::mem::replace(done, true) {
+            return Ok(None);
+        }
+        let last = view.end.offset.min(*to);
+        if (*from).max(view.first_offset) <= last {
+            let current = match current {
+                Some(current) => current,
+                None => current.insert(walk(view, seek(view, *from)?)),
+            };
+            while current.at.offset < last {
+                let segment = current.at.segment;
+                let flaw = match current.next() {
+                    Ok(Some((_, after)))
+                        if after.offset == view.end.offset && after.hash != view.end.hash =>
+                    {
+                        current.at.offset = view.end.offset.previous();
+                        Flaw::WrongAnchor
+                    }
+                    Ok(Some((line, _))) => {
+                        if (*from..=last).contains(&line.offset())
+                            && let ControlFlow::Break(value) = visit(&line)
+                        {
+                            *done = false;
+                            return Ok(Some(value));
+                        }
+                        continue;
+                    }
+                    Ok(None) if segment < view.end.segment => {
+                        *current = walk(view, current.at.enter(segment + 1));
+                        continue;
+                    }
+                    Ok(None) => Flaw::Shortened(view.end.offset),
+                    Err(Stop::Bad(flaw)) => flaw,
+                    Err(Stop::Failed(error)) => return Err(error),
+                };
+                let file = view.folder.segment(segment);
+                return Err(view.folder.damage(current.at.offset.next(), file, flaw).into());
+            }
+        }
+        match view.damage() {
+            Some(damage) if *to > view.end.offset => Err(damage.clone().into()),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Iterator for Records {
+    type Item = Result<Record>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.run(|line| ControlFlow::Break(line.to_record())).transpose()
+    }
+}
+
+fn walk(view: &View, at: Position) -> Walk {
+    Walk::new(&view.folder, &view.mode, at, view.limit(at.segment))
+}
+
+/// A place shortly before the record at `target`, by binary search: first over the segments, then
+/// over the bytes of one. A probe that meets a bad line counts as too far, so that the stream
+/// itself reaches the line and names it.
+fn seek(view: &View, target: Offset) -> Result<Position> {
+    let mut best = Position::origin(view.first_segment, &view.mode);
+    if target <= view.first_offset {
+        return Ok(best);
+    }
+    // The place after the first record that starts within `bytes`, if that is before the target.
+    let probe = |segment, bytes: Range<u64>| {
+        let found = Walk::within(&view.folder, &view.mode, segment, bytes, view.limit(segment))
+            .and_then(|mut walk| Ok(walk.next()?.map(|(_, after)| *after)));
+        match found {
+            Ok(after) => Ok(after.filter(|after| after.offset < target)),
+            Err(Stop::Bad(_)) => Ok(None),
+            Err(Stop::Failed(error)) => Err(error),
+        }
+    };
+    let mut beyond = view.end.segment + 1;
+    while beyond > best.segment + 1 {
+        let middle = best.segment.midpoint(beyond);
+        match probe(middle, 0..u64::MAX)? {
+            Some(after) => best = after,
+            None => beyond = middle,
+        }
+    }
+    let mut beyond = view.segment_len(best.segment)?;
+    while beyond > best.byte + FIRST_READ as u64 && best.offset.next() < target {
+        let middle = best.byte.midpoint(beyond);
+        match probe(best.segment, middle..beyond)? {
+            Some(after) => best = after,
+            None => beyond = middle,
+        }
+    }
+    Ok(best)
+}

@@ -1,0 +1,136 @@
+//! A session's files as they stood at one moment, before any record is read.
+
+use std::sync::Arc;
+
+use journal_core::{Digest, Offset};
+
+use super::lines::Stop;
+use super::walk::{Position, Walk};
+use crate::disk::Kind;
+use crate::folder::{Folder, META};
+use crate::head::HeadFile;
+use crate::seal::Mode;
+use crate::{Error, Flaw, Meta, Result};
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub folder: Arc<Folder>,
+    pub head: Option<HeadFile>,
+    pub mode: Mode,
+    /// `HEAD`'s offset, or zero. Nothing at or below it can be torn.
+    pub anchor: Offset,
+    /// Whether there is a `tip_hash` to check, and if it is spelled as a hash, which.
+    pub anchor_hash: Option<Option<Digest>>,
+    /// The lowest and highest segment numbers, or 1 and 0 if there are none.
+    pub first: u32,
+    pub last: u32,
+    /// Whether every number between those two is there.
+    pub contiguous: bool,
+    /// The newest segment that has bytes, and its length. Only it can change.
+    pub live: Option<(u32, u64)>,
+    /// The offset of the first record, as far as its own line tells.
+    pub first_offset: Offset,
+}
+
+impl Layout {
+    /// Damage that is known without a scan comes back as an error.
+    pub fn read(folder: &Arc<Folder>) -> Result<Self> {
+        // A writer creates meta.json, then HEAD, then segments, and HEAD never leads the segments.
+        // In this order, what is read later is at least as new as what it must agree with.
+        let head = HeadFile::read(folder)?;
+        let meta = Meta::read(folder)?;
+        let mut numbers = folder.segment_numbers()?;
+        if !is_contiguous(&numbers) {
+            // A listing can miss an entry that is created while it runs, yet show a later one.
+            let newest = numbers.last().copied();
+            numbers = folder.segment_numbers()?;
+            numbers.retain(|&number| Some(number) <= newest);
+        }
+        let mut live = None;
+        for &number in numbers.iter().rev() {
+            let stat = folder.stat(&folder.segment(number))?;
+            if let Some(stat) = stat.filter(|stat| stat.len > 0 || stat.kind != Kind::File) {
+                live = Some((number, stat.len));
+                break;
+            }
+        }
+        if head.is_none() && live.is_some() && HeadFile::read(folder)?.is_some() {
+            // The session was created meanwhile.
+            return Self::read(folder);
+        }
+        if meta.is_none() && head.is_none() && !folder.exists()? {
+            return Err(Error::SessionNotFound { path: folder.path.clone() });
+        }
+        let mode = match (meta.as_ref().is_some_and(Meta::chained), &folder.seal) {
+            (false, _) => Mode::Plain,
+            (true, Some(seal)) => Mode::Chained(seal.clone()),
+            (true, None) => return Err(Error::ChainRequired(folder.id.clone())),
+        };
+        let anchors = head.as_ref().filter(|head| mode.is_chained() && head.anchors());
+        let mut layout = Self {
+            folder: folder.clone(),
+            anchor: head.as_ref().and_then(HeadFile::offset).unwrap_or_default(),
+            anchor_hash: anchors.map(HeadFile::tip_hash),
+            first: numbers.first().copied().unwrap_or(1),
+            last: numbers.last().copied().unwrap_or(0),
+            contiguous: is_contiguous(&numbers),
+            first_offset: Offset::FIRST,
+            head,
+            mode,
+            live,
+        };
+        if !layout.mode.is_chained() {
+            layout.check_plain()?;
+        }
+        Ok(layout)
+    }
+
+    /// Makes sure that a journal without the chain flag never had it, and finds where it starts.
+    fn check_plain(&mut self) -> Result<()> {
+        let mut marked = self.head.as_ref().is_some_and(HeadFile::marks_chain);
+        for segment in self.with_bytes() {
+            match self.walk(Position::jump(segment, 0)).next() {
+                Ok(None) => continue,
+                Ok(Some((line, _))) => {
+                    marked |= line.has_chain_keys();
+                    self.first_offset = line.offset();
+                }
+                Err(Stop::Bad(_)) => {}
+                Err(Stop::Failed(error)) => return Err(error),
+            }
+            break;
+        }
+        if marked {
+            let meta = self.folder.join(META);
+            return Err(self.folder.damage(Offset::FIRST, meta, Flaw::FlagRemoved).into());
+        }
+        Ok(())
+    }
+
+    /// The segment numbers from the first to the live one.
+    pub fn with_bytes(&self) -> std::ops::Range<u32> {
+        self.first..self.live.map_or(0, |(live, _)| live + 1)
+    }
+
+    /// How far to read in `segment`. A busy writer can't keep a reader chasing it.
+    pub fn limit(&self, segment: u32) -> u64 {
+        self.live.filter(|&(live, _)| live == segment).map_or(u64::MAX, |(_, len)| len)
+    }
+
+    pub fn len(&self, segment: u32) -> Result<u64> {
+        let stat = self.folder.stat(&self.folder.segment(segment))?;
+        Ok(stat.map_or(0, |stat| stat.len).min(self.limit(segment)))
+    }
+
+    pub fn walk(&self, from: Position) -> Walk {
+        Walk::new(&self.folder, &self.mode, from, self.limit(from.segment))
+    }
+
+    pub fn origin(&self) -> Position {
+        Position::origin(self.first, &self.mode)
+    }
+}
+
+fn is_contiguous(numbers: &[u32]) -> bool {
+    numbers.windows(2).all(|pair| pair[1] == pair[0] + 1)
+}

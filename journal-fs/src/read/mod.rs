@@ -1,0 +1,29 @@
+//! Reading, which takes no lock and writes nothing.
+//!
+//! A [`survey`] decides where the journal ends and whether it is ok, torn or damaged. The bytes up
+//! to that end are never taken back, so the [`View`] that results can be read in any order while a
+//! writer goes on.
+
+mod backward;
+mod follow;
+mod forward;
+mod layout;
+mod lines;
+mod parallel;
+mod reader;
+mod remains;
+mod scan;
+mod survey;
+mod view;
+mod walk;
+
+pub use backward::Backward;
+pub use follow::Follower;
+pub use forward::Records;
+pub use reader::{Reader, SnapshotFile, Status};
+pub use remains::{Remains, Remnant};
+pub use survey::Depth;
+pub use view::{State, View};
+
+pub(crate) use survey::{Survey, survey};
+pub(crate) use walk::Position;

@@ -1,0 +1,122 @@
+//! Checking the bulk of a journal on every core.
+//!
+//! Each line carries its predecessor's hash, so stretches of lines can be checked apart and only
+//! the links between stretches need an order. This never gives a verdict: it moves a [`Scan`] over
+//! what is plainly good and below `HEAD`, and leaves the rest to the classifier.
+
+use std::num::NonZero;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use journal_core::{Digest, Offset};
+
+use super::layout::Layout;
+use super::scan::{Notes, Scan};
+use super::walk::{Position, Walk};
+use crate::Result;
+
+const STRETCH_BYTES: u64 = 1 << 20;
+/// A sparse file can claim any length, so the plan is made a part at a time.
+const STRETCHES_A_ROUND: usize = 1024;
+/// Each thread holds a record in memory, and beyond a few the disk is the limit.
+const MAX_THREADS: usize = 8;
+
+/// The lines that start within some bytes of one segment.
+struct Stretch {
+    segment: u32,
+    bytes: Range<u64>,
+}
+
+struct Checked {
+    /// The id and `prev_hash` of the first record, and the place after the last.
+    ends: Option<(Offset, Option<Digest>, Position)>,
+    notes: Notes,
+    /// Whether every line of the stretch was passed.
+    whole: bool,
+}
+
+/// Advances `scan`, which stands at the start of a segment.
+pub(crate) fn advance(scan: &mut Scan, layout: &Layout) -> Result<()> {
+    if !layout.contiguous || layout.anchor == Offset::ZERO {
+        return Ok(());
+    }
+    let mut plan = Vec::new();
+    for segment in scan.end.segment..layout.with_bytes().end {
+        // An empty segment gets a stretch too, so that whatever is in its place is opened.
+        for start in (0..layout.len(segment)?.max(1)).step_by(STRETCH_BYTES as usize) {
+            plan.push(Stretch { segment, bytes: start..start + STRETCH_BYTES });
+            if plan.len() == STRETCHES_A_ROUND && !round(scan, layout, &std::mem::take(&mut plan)) {
+                return Ok(());
+            }
+        }
+    }
+    if plan.iter().any(|stretch| stretch.bytes.start > 0) || plan.len() > 64 {
+        round(scan, layout, &plan);
+    }
+    Ok(())
+}
+
+/// Returns whether `scan` got through all of `plan`.
+fn round(scan: &mut Scan, layout: &Layout, plan: &[Stretch]) -> bool {
+    let (next, stop) = (AtomicUsize::new(0), AtomicUsize::new(plan.len()));
+    let work = || {
+        let mut done = Vec::new();
+        loop {
+            let index = next.fetch_add(1, Relaxed);
+            if index >= stop.load(Relaxed) {
+                return done;
+            }
+            let checked = check(layout, &plan[index]);
+            if !checked.whole {
+                stop.fetch_min(index, Relaxed);
+            }
+            done.push((index, checked));
+        }
+    };
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
+    let mut done = thread::scope(|scope| {
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+        let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
+        let mut done = work();
+        done.extend(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default()));
+        done
+    });
+    done.sort_unstable_by_key(|(index, _)| *index);
+
+    let mut done = done.into_iter();
+    (0..plan.len()).all(|wanted| {
+        let Some((_, mut checked)) = done.next().filter(|(index, _)| *index == wanted) else {
+            return false;
+        };
+        if let Some((first, prev_hash, end)) = checked.ends {
+            if scan.end.admits(first, || prev_hash).is_err() {
+                return false;
+            }
+            scan.end = end;
+            scan.notes.absorb(&mut checked.notes);
+        }
+        checked.whole
+    })
+}
+
+fn check(layout: &Layout, stretch: &Stretch) -> Checked {
+    let Layout { folder, mode, anchor, .. } = layout;
+    let mut checked = Checked { ends: None, notes: Notes::default(), whole: false };
+    let limit = layout.limit(stretch.segment);
+    let Ok(mut walk) = Walk::within(folder, mode, stretch.segment, stretch.bytes.clone(), limit)
+    else {
+        return checked;
+    };
+    loop {
+        match walk.next() {
+            Ok(Some((line, after))) if after.offset < *anchor => {
+                checked.ends.get_or_insert_with(|| (line.offset(), line.prev_hash(), *after)).2 =
+                    *after;
+                checked.notes.take_in(&line);
+            }
+            Ok(None) => return Checked { whole: true, ..checked },
+            _ => return checked,
+        }
+    }
+}

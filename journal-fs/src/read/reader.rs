@@ -1,0 +1,205 @@
+//! The reading side of a session.
+
+use std::ops::RangeBounds;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+
+use journal_core::{Offset, Record, SessionId, SnapshotRef};
+
+use super::scan::{Notes, Verdict};
+use super::survey::{Depth, survey};
+use super::{Follower, Records, Remains, View};
+use crate::disk::Kind;
+use crate::folder::{Contents, Folder, META, SEGMENTS, SNAPSHOTS};
+use crate::head::HeadFile;
+use crate::write::Writer;
+use crate::{Error, Flaw, Meta, Result, lock};
+
+/// Reads one session. It takes no lock, writes nothing, works on read-only media, and is safe
+/// beside a writer. A [`Journal`](crate::Journal) is a `Reader` too.
+#[derive(Clone, Debug)]
+pub struct Reader {
+    pub(crate) folder: Arc<Folder>,
+    /// The writer whose handle this came from. It knows better than `HEAD` what must be there.
+    pub(crate) writer: Weak<Writer>,
+}
+
+/// The result of checking every byte of a session.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// The journal's state, its extent and its head, up to any damage.
+    pub view: View,
+    /// The newest conversational record of the main branch.
+    pub tip: Option<Offset>,
+    /// The offsets of the checkpoint records.
+    pub checkpoints: Vec<Offset>,
+    /// `meta.json`, if it can be read.
+    pub meta: Option<Meta>,
+}
+
+/// What is at a snapshot's path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SnapshotFile {
+    /// These bytes, not yet checked against the hash.
+    Bytes(Vec<u8>),
+    /// Nothing.
+    Missing,
+    /// A symlink, a FIFO or the like, which was not read.
+    NotRegular,
+    /// A file past the size limit, which was not read.
+    TooLarge,
+}
+
+impl Reader {
+    pub(crate) fn new(folder: Arc<Folder>) -> Self {
+        Self { folder, writer: Weak::new() }
+    }
+
+    /// The session.
+    pub fn id(&self) -> &SessionId {
+        &self.folder.id
+    }
+
+    /// The session's directory.
+    pub fn dir(&self) -> &Path {
+        &self.folder.path
+    }
+
+    /// Whether the session exists.
+    pub fn exists(&self) -> Result<bool> {
+        self.folder.exists()
+    }
+
+    /// `meta.json`. It is an error if that is missing or not an object.
+    pub fn meta(&self) -> Result<Meta> {
+        match Meta::read(&self.folder)? {
+            Some(meta) => Ok(meta),
+            None if self.exists()? => Err(Error::BadMeta { path: self.folder.join(META) }),
+            None => Err(Error::SessionNotFound { path: self.dir().to_owned() }),
+        }
+    }
+
+    /// The offset in `HEAD`, or zero: how far the journal is known to be durable. Read it before
+    /// taking a view, and the view will reach it.
+    pub fn durable_offset(&self) -> Result<Offset> {
+        Ok(HeadFile::read(&self.folder)?.and_then(|head| head.offset()).unwrap_or_default())
+    }
+
+    /// The segment cap in `HEAD`.
+    pub fn segment_cap(&self) -> Result<Option<u64>> {
+        Ok(HeadFile::read(&self.folder)?.and_then(|head| head.segment_cap()))
+    }
+
+    /// The pid of the process that is writing the session, as far as `writer.lock` tells.
+    pub fn writer_pid(&self) -> Result<Option<u32>> {
+        Ok(lock::holder(&self.folder)?.map(|holder| holder.pid))
+    }
+
+    /// The bytes in the session's segments and snapshots.
+    pub fn size(&self) -> Result<u64> {
+        let mut total = 0_u64;
+        for dir in [SEGMENTS, SNAPSHOTS] {
+            for name in self.folder.list(dir)? {
+                let stat = self.folder.stat(&self.folder.join(dir).join(name))?;
+                total = total.saturating_add(stat.map_or(0, |stat| stat.len));
+            }
+        }
+        Ok(total)
+    }
+
+    fn check(&self, depth: Depth) -> Result<(View, Notes)> {
+        let writer = self.writer.upgrade();
+        let written = writer.as_ref().and_then(|writer| writer.written());
+        let (mut view, notes) = match survey(&self.folder, depth) {
+            Ok(survey) => (survey.view(), survey.scan.notes),
+            Err(Error::Damaged(damage)) => {
+                (View::of_damage(&self.folder, damage), Notes::default())
+            }
+            Err(error) => return Err(error),
+        };
+        if let Some(written) = written.filter(|_| view.damage().is_none()) {
+            let end = view.end;
+            let fault = match end.offset.cmp(&written.offset) {
+                std::cmp::Ordering::Less => {
+                    Some((end.offset.next(), Flaw::Shortened(written.offset)))
+                }
+                std::cmp::Ordering::Equal if end.hash != written.hash => {
+                    Some((end.offset, Flaw::WrongAnchor))
+                }
+                _ => None,
+            };
+            if let Some((offset, flaw)) = fault {
+                let damage = self.folder.damage(offset, self.folder.segment(end.segment), flaw);
+                view.end.offset = damage.offset.previous();
+                view.verdict = Verdict::Damaged(Box::new(damage));
+            }
+        }
+        if let (Some(writer), Some(damage)) = (writer, view.damage()) {
+            writer.poison(damage.clone().into());
+        }
+        Ok((view, notes))
+    }
+
+    /// The journal as it stands, checked to `depth`. Damage is in the view, not an error.
+    pub fn survey(&self, depth: Depth) -> Result<View> {
+        Ok(self.check(depth)?.0)
+    }
+
+    /// The journal as it stands, with its [tail](Depth::Tail) checked. Damage there is an error.
+    pub fn view(&self) -> Result<View> {
+        self.survey(Depth::Tail)?.intact()
+    }
+
+    /// Checks every byte. Damage is in the status, not an error.
+    pub fn status(&self) -> Result<Status> {
+        let (view, Notes { tip, checkpoints, .. }) = self.check(Depth::Whole)?;
+        let meta = match Meta::read(&self.folder) {
+            Err(Error::Damaged(_)) => None,
+            meta => meta?,
+        };
+        Ok(Status { view, tip, checkpoints, meta })
+    }
+
+    /// The last offset: zero for an empty or absent journal, and an error for a damaged one.
+    pub fn high_watermark(&self) -> Result<Offset> {
+        match self.view() {
+            Err(Error::SessionNotFound { .. }) => Ok(Offset::ZERO),
+            view => Ok(view?.last_offset()),
+        }
+    }
+
+    /// Streams the records in `range`. See [`View::records`].
+    pub fn records(&self, range: impl RangeBounds<Offset>) -> Result<Records> {
+        Ok(self.survey(Depth::Tail)?.records(range))
+    }
+
+    /// All the records in `range`, or an error and none of them.
+    pub fn read_all(&self, range: impl RangeBounds<Offset>) -> Result<Vec<Record>> {
+        self.records(range)?.collect()
+    }
+
+    /// Follows the journal from the record at `from`, which need not exist yet.
+    pub fn follow(&self, from: Offset) -> Result<Follower> {
+        Ok(Follower::new(self.survey(Depth::Glance)?, from))
+    }
+
+    /// Whatever can still be read in the segments, past any damage.
+    pub fn remains(&self) -> Result<Remains> {
+        Remains::new(&self.folder)
+    }
+
+    /// Reads a snapshot's file, if it is a regular file of this session within the size limit.
+    pub fn snapshot(&self, file: &SnapshotRef) -> Result<SnapshotFile> {
+        let folder = &self.folder;
+        if folder.stat(&folder.join(SNAPSHOTS))?.is_some_and(|stat| stat.kind != Kind::Dir) {
+            return Ok(SnapshotFile::NotRegular);
+        }
+        Ok(match folder.read(&folder.join(&file.to_string()), SnapshotRef::MAX_BYTES)? {
+            Contents::Bytes(bytes) => SnapshotFile::Bytes(bytes),
+            Contents::Missing => SnapshotFile::Missing,
+            Contents::NotRegular => SnapshotFile::NotRegular,
+            Contents::TooLarge => SnapshotFile::TooLarge,
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! Reading past damage, for salvage.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use journal_core::Record;
+
+use super::lines::{Lines, Stop};
+use crate::folder::Folder;
+use crate::seal::Mode;
+use crate::{Flaw, Result};
+
+/// How many places in one bad line are tried as the start of a record.
+const MAX_RESTARTS: usize = 64;
+
+/// One thing that is left in a journal's segments.
+#[derive(Clone, Debug)]
+pub enum Remnant {
+    /// A line that reads as a record. Nothing is known of its place among the others.
+    Record {
+        /// The record.
+        record: Record,
+        /// Whether it is in canonical form and matches its own `hash`.
+        sealed: bool,
+    },
+    /// Bytes that don't.
+    Unreadable {
+        /// The segment.
+        file: PathBuf,
+        /// Where they start.
+        byte: u64,
+        /// How many they are.
+        len: u64,
+        /// What is wrong with them.
+        flaw: Flaw,
+    },
+}
+
+/// Everything in a journal's segments, in stored order, whatever `HEAD` and `meta.json` say. None
+/// of it is to be believed without further checks.
+#[derive(Debug)]
+pub struct Remains {
+    folder: Arc<Folder>,
+    segments: VecDeque<u32>,
+    current: Option<(u32, Lines)>,
+    ready: VecDeque<Remnant>,
+}
+
+impl Remains {
+    pub(crate) fn new(folder: &Arc<Folder>) -> Result<Self> {
+        let segments = folder.segment_numbers()?.into();
+        Ok(Self { folder: folder.clone(), segments, current: None, ready: VecDeque::new() })
+    }
+
+    /// Reads one more line into `ready`. Returns whether the segment has more.
+    fn read_line(&mut self, segment: u32, lines: &mut Lines) -> Result<bool, Stop> {
+        let start = lines.position();
+        let file = self.folder.segment(segment);
+        let mut lost = |len: u64, flaw| {
+            self.ready.push_back(Remnant::Unreadable {
+                file: file.clone(),
+                byte: start,
+                len,
+                flaw,
+            });
+        };
+        let (bytes, end) = match lines.next(u64::MAX) {
+            Ok(Some(line)) => line,
+            Ok(None) => return Ok(false),
+            Err(Stop::Bad(flaw @ (Flaw::NotRegular | Flaw::MissingSegment))) => {
+                lost(0, flaw);
+                return Ok(false);
+            }
+            Err(Stop::Bad(Flaw::Nul)) => {
+                lines.skip_zeros()?;
+                lost(lines.position() - start, Flaw::Nul);
+                return Ok(true);
+            }
+            Err(Stop::Bad(Flaw::Unterminated)) => lines.take_rest(),
+            Err(Stop::Bad(flaw)) => {
+                lines.skip_line(u64::MAX)?;
+                lost(lines.position() - start, flaw);
+                return Ok(true);
+            }
+            Err(failed) => return Err(failed),
+        };
+        let (found, flaw) = match Mode::Plain.examine(bytes) {
+            Ok(line) => (Some((0, line)), None),
+            Err(flaw) => {
+                // A line that lost its end runs into the next one, which may be whole.
+                let is_opening = |&at: &usize| at > 0 && !b":,[".contains(&bytes[at - 1]);
+                let zeros_end = memchr::memrchr(0, bytes).map(|at| at + 1);
+                let openings = memchr::memmem::find_iter(bytes, b"{\"").filter(is_opening);
+                let first_key = memchr::memchr(b':', bytes).map_or(bytes, |colon| &bytes[..colon]);
+                let alike = memchr::memmem::find_iter(bytes, first_key).skip(1).take(MAX_RESTARTS);
+                let mut starts =
+                    zeros_end.into_iter().chain(openings.take(MAX_RESTARTS)).chain(alike);
+                (
+                    starts.find_map(|at| Some((at, Mode::Plain.examine(&bytes[at..]).ok()?))),
+                    Some(flaw),
+                )
+            }
+        };
+        if let Some(flaw) = flaw {
+            lost(found.as_ref().map_or(end - start, |(at, _)| *at as u64), flaw);
+        }
+        if let Some((_, line)) = found {
+            let sealed =
+                self.folder.seal.as_ref().is_some_and(|seal| seal.check(line.line()).is_ok());
+            self.ready.push_back(Remnant::Record { record: line.to_record(), sealed });
+        }
+        Ok(true)
+    }
+}
+
+impl Iterator for Remains {
+    type Item = Result<Remnant>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() {
+            let (segment, mut lines) = match self.current.take() {
+                Some(current) => current,
+                None => {
+                    let segment = self.segments.pop_front()?;
+                    (segment, Lines::new(&self.folder, segment, 0, u64::MAX))
+                }
+            };
+            match self.read_line(segment, &mut lines) {
+                Ok(true) => self.current = Some((segment, lines)),
+                Ok(false) | Err(Stop::Bad(_)) => {}
+                Err(Stop::Failed(error)) => return Some(Err(error)),
+            }
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}

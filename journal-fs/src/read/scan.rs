@@ -1,0 +1,164 @@
+//! The one classifier: ok, torn or damaged. Readers, the writer and `status` all use it.
+//!
+//! H is `HEAD`'s offset. The live segment is the newest that has bytes.
+//!
+//! | Found | Verdict |
+//! |---|---|
+//! | Above H in the live segment: no newline, NUL bytes, or an unfinished batch | torn from there |
+//! | Any other bad line, or a missing segment | damaged at that offset |
+//! | Record H's hash is not `tip_hash` | damaged at H |
+//! | The last offset is below H | damaged at the first missing offset |
+//! | Chained, with records, and no `tip_hash` to check | damaged after the last record |
+//! | None of these | ok |
+
+use journal_core::{Line, MAIN_BRANCH, Offset};
+
+use super::layout::Layout;
+use super::lines::Stop;
+use super::walk::Position;
+use crate::folder::HEAD;
+use crate::{Damage, Flaw, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Ok,
+    Torn,
+    Damaged(Box<Damage>),
+}
+
+/// What a scan notes about the records that it passes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Notes {
+    pub first: Option<Offset>,
+    pub tip: Option<Offset>,
+    pub checkpoints: Vec<Offset>,
+}
+
+impl Notes {
+    #[inline]
+    pub fn take_in(&mut self, line: &Line<&str>) {
+        self.first.get_or_insert(line.offset());
+        if line.is_conversational(MAIN_BRANCH) {
+            self.tip = Some(line.offset());
+        } else if line.is_checkpoint() {
+            self.checkpoints.push(line.offset());
+        }
+    }
+
+    /// Moves the notes on later records into these.
+    #[inline]
+    pub fn absorb(&mut self, later: &mut Self) {
+        self.first = self.first.or(later.first.take());
+        self.tip = later.tip.take().or(self.tip);
+        self.checkpoints.append(&mut later.checkpoints);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Scan {
+    /// The place after the last record that belongs to the journal.
+    pub end: Position,
+    pub notes: Notes,
+}
+
+impl Scan {
+    pub fn from(end: Position) -> Self {
+        Self { end, notes: Notes::default() }
+    }
+
+    /// Goes on to the first line that a writer could still cut: one above H in the live segment.
+    /// Returns a verdict only if there is damage on the way.
+    pub fn run_settled(&mut self, layout: &Layout) -> Result<Option<Verdict>> {
+        let live = layout.live.map_or(0, |(live, _)| live);
+        while self.end.segment < live {
+            if let damaged @ Verdict::Damaged(_) = self.segment(layout, Offset::MAX.next())? {
+                return Ok(Some(damaged));
+            }
+            self.end = self.end.enter(self.end.segment + 1);
+        }
+        if layout.live.is_some()
+            && self.end.offset < layout.anchor
+            && let damaged @ Verdict::Damaged(_) = self.segment(layout, layout.anchor)?
+        {
+            return Ok(Some(damaged));
+        }
+        Ok(None)
+    }
+
+    /// Goes on from where [`run_settled`](Self::run_settled) stopped, to the end.
+    pub fn run_live(&mut self, layout: &Layout) -> Result<Verdict> {
+        let verdict = match layout.live {
+            Some(_) => self.segment(layout, Offset::MAX.next())?,
+            None => Verdict::Ok,
+        };
+        if let Verdict::Damaged(_) = verdict {
+            return Ok(verdict);
+        }
+        let (folder, end) = (&layout.folder, self.end);
+        let damaged =
+            |offset, file, flaw| Verdict::Damaged(Box::new(folder.damage(offset, file, flaw)));
+        for empty in end.segment + 1..layout.last {
+            if !layout.contiguous && folder.stat(&folder.segment(empty))?.is_none() {
+                return Ok(damaged(end.offset.next(), folder.segment(empty), Flaw::MissingSegment));
+            }
+        }
+        Ok(if end.offset < layout.anchor {
+            damaged(end.offset.next(), folder.segment(end.segment), Flaw::Shortened(layout.anchor))
+        } else if layout.mode.is_chained()
+            && layout.anchor_hash.is_none()
+            && end.offset > Offset::ZERO
+        {
+            damaged(end.offset.next(), folder.join(HEAD), Flaw::NoAnchor)
+        } else {
+            verdict
+        })
+    }
+
+    /// Reads on in the current segment, to its end or to the record at `last`.
+    fn segment(&mut self, layout: &Layout, last: Offset) -> Result<Verdict> {
+        let number = self.end.segment;
+        let is_live = layout.live.is_some_and(|(live, _)| live == number);
+        let mut walk = layout.walk(self.end);
+        // The records of an unfinished batch are noted here, and count only once it is whole.
+        let (mut held, mut batch_end) = (Notes::default(), Offset::ZERO);
+        let (offset, flaw) = loop {
+            let reached = walk.at.offset;
+            match walk.next() {
+                Ok(Some((line, after))) => {
+                    let offset = after.offset;
+                    if offset == layout.anchor
+                        && layout.anchor_hash.is_some_and(|hash| hash != after.hash)
+                    {
+                        break (offset, Flaw::WrongAnchor);
+                    }
+                    if is_live && offset > layout.anchor {
+                        batch_end =
+                            batch_end.max(offset.plus(line.batch_size().unwrap_or(1)).previous());
+                    }
+                    held.take_in(&line);
+                    if offset >= batch_end {
+                        self.notes.absorb(&mut held);
+                        self.end = *after;
+                        if offset >= last {
+                            return Ok(Verdict::Ok);
+                        }
+                    }
+                }
+                Ok(None) if reached < batch_end => return Ok(Verdict::Torn),
+                Ok(None) => {
+                    self.end = walk.reached();
+                    return Ok(Verdict::Ok);
+                }
+                Err(Stop::Bad(Flaw::Unterminated | Flaw::Nul))
+                    if is_live && reached >= layout.anchor =>
+                {
+                    return Ok(Verdict::Torn);
+                }
+                Err(Stop::Bad(flaw)) => break (reached.next(), flaw),
+                Err(Stop::Failed(error)) => return Err(error),
+            }
+        };
+        let damage = layout.folder.damage(offset, layout.folder.segment(number), flaw);
+        Ok(Verdict::Damaged(Box::new(damage)))
+    }
+}

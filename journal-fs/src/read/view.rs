@@ -1,0 +1,178 @@
+//! A journal as it stood at one moment.
+
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use journal_core::{Head, Offset, Record, SessionId};
+
+use super::scan::Verdict;
+use super::walk::Position;
+use super::{Backward, Records};
+use crate::folder::Folder;
+use crate::seal::Mode;
+use crate::{Damage, Error, Result};
+
+/// The condition of a journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Nothing is wrong.
+    Ok,
+    /// It ends in an unfinished write, which is no part of it. The next writer sets that aside.
+    Torn,
+    /// Something that was stored is bad or gone.
+    Damaged,
+}
+
+impl State {
+    /// `ok`, `torn` or `damaged`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Torn => "torn",
+            Self::Damaged => "damaged",
+        }
+    }
+}
+
+/// The records that a journal had at one moment. Later appends don't change it, and it holds no
+/// lock, no file and no records.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub(crate) folder: Arc<Folder>,
+    pub(crate) mode: Mode,
+    pub(crate) first_segment: u32,
+    pub(crate) first_offset: Offset,
+    pub(crate) end: Position,
+    pub(crate) verdict: Verdict,
+}
+
+impl View {
+    /// The view of a journal of which nothing can be believed.
+    pub(crate) fn of_damage(folder: &Arc<Folder>, damage: Box<Damage>) -> Self {
+        Self {
+            folder: folder.clone(),
+            mode: Mode::Plain,
+            first_segment: 1,
+            first_offset: Offset::FIRST,
+            end: Position::jump(1, 0),
+            verdict: Verdict::Damaged(damage),
+        }
+    }
+
+    /// The view once its torn tail has been cut.
+    pub(crate) fn mended(self) -> Self {
+        Self { verdict: Verdict::Ok, ..self }
+    }
+
+    /// The session.
+    pub fn id(&self) -> &SessionId {
+        &self.folder.id
+    }
+
+    /// The journal's condition, as far as it was checked.
+    pub fn state(&self) -> State {
+        match self.verdict {
+            Verdict::Ok => State::Ok,
+            Verdict::Torn => State::Torn,
+            Verdict::Damaged(_) => State::Damaged,
+        }
+    }
+
+    /// The damage that was found. The view ends before it.
+    pub fn damage(&self) -> Option<&Damage> {
+        match &self.verdict {
+            Verdict::Damaged(damage) => Some(damage),
+            _ => None,
+        }
+    }
+
+    /// The view, unless damage was found.
+    pub fn intact(self) -> Result<Self> {
+        match self.verdict {
+            Verdict::Damaged(damage) => Err(Error::Damaged(damage)),
+            _ => Ok(self),
+        }
+    }
+
+    /// The offset of the first record. It is above 1 only in a plain journal that was pruned.
+    pub fn first_offset(&self) -> Offset {
+        self.first_offset
+    }
+
+    /// The offset of the last record, or zero if there is none.
+    pub fn last_offset(&self) -> Offset {
+        self.end.offset
+    }
+
+    /// The number of records.
+    pub fn len(&self) -> u64 {
+        self.end.offset.next().get().saturating_sub(self.first_offset.get())
+    }
+
+    /// Whether there are no records.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The last record's offset and hash, if the journal is chained.
+    pub fn head(&self) -> Option<Head> {
+        self.end.hash.map(|hash| Head { offset: self.end.offset, hash })
+    }
+
+    /// `conflict` unless the journal ends at `expected`. For use in
+    /// [`append_checked`](crate::Journal::append_checked).
+    pub fn expect_end(&self, expected: Offset) -> Result<()> {
+        let actual = self.last_offset();
+        if actual == expected { Ok(()) } else { Err(Error::Conflict { expected, actual }) }
+    }
+
+    /// Streams the records whose offsets are in `range`. If the range reaches damage, the stream
+    /// gives what lies before it and ends with the error.
+    pub fn records(&self, range: impl RangeBounds<Offset>) -> Records {
+        let from = match range.start_bound() {
+            Bound::Included(&from) => from,
+            Bound::Excluded(&before) => before.next(),
+            Bound::Unbounded => Offset::ZERO,
+        };
+        let to = match range.end_bound() {
+            Bound::Included(&to) => to,
+            Bound::Excluded(&after) => after.previous(),
+            Bound::Unbounded => Offset::MAX,
+        };
+        Records::new(self.clone(), from, to)
+    }
+
+    /// Streams the records from the newest to the oldest, reading only as far as it is asked to.
+    pub fn backward(&self) -> Backward {
+        Backward::new(self.clone())
+    }
+
+    /// The record at `offset`, if there is one.
+    pub fn get(&self, offset: Offset) -> Result<Option<Record>> {
+        self.records(offset..=offset).next().transpose()
+    }
+
+    /// The newest conversational record of `branch`.
+    pub fn tip(&self, branch: &str) -> Result<Option<Offset>> {
+        for record in self.backward() {
+            let record = record?;
+            if record.is_conversational(branch) {
+                return Ok(Some(record.offset()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// How far to read in `segment`.
+    pub(crate) fn limit(&self, segment: u32) -> u64 {
+        if segment == self.end.segment { self.end.byte } else { u64::MAX }
+    }
+
+    /// How many bytes of `segment` are in the view.
+    pub(crate) fn segment_len(&self, segment: u32) -> Result<u64> {
+        if segment == self.end.segment {
+            return Ok(self.end.byte);
+        }
+        Ok(self.folder.stat(&self.folder.segment(segment))?.map_or(0, |stat| stat.len))
+    }
+}

@@ -1,0 +1,165 @@
+//! Making a session appear, or disappear, in one step: by renaming its directory.
+//!
+//! In between it has a name with a `~`, which no session id has.
+
+use std::io;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use journal_core::SessionId;
+
+use super::{Journal, Removed, recovery};
+use crate::disk::{Disk, Kind, Open, if_present};
+use crate::error::Doing;
+use crate::folder::{Folder, Modes, ensure_dir};
+use crate::lock::Lock;
+use crate::{Access, Error, Options, Result, Store, trust};
+
+const ASIDE: &str = ".aside~";
+
+/// A directory in the base that holds one session which is on its way in or out. It is locked for
+/// as long as it is in use, so one that can be locked is a crash's leftover.
+#[derive(Debug)]
+struct Aside {
+    folder: Arc<Folder>,
+    _lock: Lock,
+}
+
+impl Aside {
+    fn create(store: &Store, id: &SessionId) -> Result<Self> {
+        for number in 0_u64.. {
+            let folder = store.folder_at(store.base().join(format!("{ASIDE}{number}")), id.clone());
+            match store.disk.create_dir(&folder.path, Modes::OWNER.dir) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
+                created => created.doing("create", &folder.path)?,
+            }
+            match Lock::acquire(&folder, Modes::OWNER, true) {
+                Ok(lock) => return Ok(Self { folder, _lock: lock }),
+                // A sweep took it for a leftover.
+                Err(Error::Locked { .. }) => {}
+                Err(_) if folder.stat(&folder.path)?.is_none() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Err(Error::SessionExists { path: store.base().join(ASIDE) })
+    }
+
+    fn inner(&self) -> PathBuf {
+        self.folder.join("session")
+    }
+}
+
+impl Drop for Aside {
+    fn drop(&mut self) {
+        let Folder { disk, path, .. } = &*self.folder;
+        // The session goes first, while the lock file is still there to keep sweeps out.
+        let _ = disk.remove_tree(&self.inner());
+        let _ = disk.remove_tree(path);
+    }
+}
+
+/// A new session that nobody else can see yet. It dereferences to its [`Journal`]. If it is
+/// dropped, or the process dies, the session never existed.
+#[derive(Debug)]
+pub struct Draft {
+    journal: Journal,
+    aside: Aside,
+    target: PathBuf,
+}
+
+impl Draft {
+    pub(crate) fn start(store: &Store, target: &Folder, options: Options) -> Result<Self> {
+        if options.access == Access::Private {
+            trust::vet(&*store.disk, store.base())?;
+        }
+        if target.stat(&target.path)?.is_some() {
+            return Err(Error::SessionExists { path: target.path.clone() });
+        }
+        ensure_dir(&*store.disk, store.base(), recovery::modes(&options, None))?;
+        let aside = Aside::create(store, &target.id)?;
+        let folder = store.folder_at(aside.inner(), target.id.clone());
+        let journal = super::open(store, folder, &options.create(true))?;
+        Ok(Self { journal, aside, target: target.path.clone() })
+    }
+
+    /// Closes the journal and gives the session its name, unless that has been taken meanwhile.
+    /// No clone of the journal may be left.
+    pub fn publish(self) -> Result<()> {
+        let Self { journal, aside, target } = self;
+        journal.close()?;
+        let disk = &*aside.folder.disk;
+        match disk.rename_new(&aside.inner(), &target) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                return Err(Error::SessionExists { path: target });
+            }
+            renamed => renamed.doing("create", &target)?,
+        }
+        let base = target.parent().unwrap_or(&target);
+        disk.sync_dir(base).doing("sync", base)
+    }
+}
+
+impl Deref for Draft {
+    type Target = Journal;
+
+    fn deref(&self) -> &Journal {
+        &self.journal
+    }
+}
+
+pub(crate) fn remove(store: &Store, folder: &Arc<Folder>) -> Result<()> {
+    let Folder { disk, path, .. } = &**folder;
+    if matches!(folder.exists(), Ok(false)) {
+        return Err(Error::SessionNotFound { path: path.clone() });
+    }
+    let _lock = Lock::acquire(folder, Modes::OWNER, false)?;
+    // A rename within the base needs no free space, and the session's own lock goes along with it.
+    let mut number = 0_u64;
+    let aside = loop {
+        let aside = store.base().join(format!("{ASIDE}{number}"));
+        match disk.rename_new(path, &aside) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+            renamed => break renamed.map(|()| aside).doing("remove", path)?,
+        }
+    };
+    // Otherwise a crash could bring the name back on a directory with half its files.
+    disk.sync_dir(store.base()).doing("sync", store.base())?;
+    if_present(disk.remove_tree(&aside)).doing("remove", &aside).map(drop)
+}
+
+pub(crate) fn sweep_base(store: &Store, dry_run: bool) -> Result<Vec<Removed>> {
+    let mut removed = Vec::new();
+    for name in store.names()?.into_iter().filter(|name| name.starts_with(ASIDE)) {
+        let (disk, path) = (&*store.disk, store.base().join(name));
+        if !disk.stat(&path).is_ok_and(|stat| stat.kind == Kind::Dir) {
+            continue;
+        }
+        let lock = disk.open(&path.join(crate::folder::FLOCK), Open::Create(Modes::OWNER.file));
+        let Some(_held) = lock.ok().filter(|file| file.try_lock().unwrap_or(false)) else {
+            continue;
+        };
+        let bytes = size(disk, &path, 3);
+        if !dry_run {
+            // As in `remove`: a rename that a dead process left unsynced must not be undone later.
+            ensure_dir(disk, &path, Modes::OWNER)?;
+            if_present(disk.remove_tree(&path)).doing("remove", &path)?;
+        }
+        removed.push(Removed { path, bytes });
+    }
+    Ok(removed)
+}
+
+fn size(disk: &dyn Disk, path: &Path, depth: u32) -> u64 {
+    match disk.stat(path) {
+        Ok(stat) if stat.kind != Kind::Dir => stat.len,
+        Ok(_) if depth > 0 => {
+            let names = disk.list(path).unwrap_or_default();
+            names
+                .iter()
+                .map(|name| size(disk, &path.join(name), depth - 1))
+                .fold(0, u64::saturating_add)
+        }
+        _ => 0,
+    }
+}

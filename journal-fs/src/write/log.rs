@@ -1,0 +1,294 @@
+//! Putting lines into segments: stamping, writing, rolling back and rotating.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use journal_core::{Event, EventError, JsonBuf, Offset, Stamp};
+
+use super::commit::{Commit, OpenSegment, Request};
+use super::journal::{Appended, Partial};
+use crate::disk::{DiskFile, Open};
+use crate::error::{Doing, io_error};
+use crate::folder::{Folder, LAST_SEGMENT, Modes, SEGMENTS};
+use crate::read::Position;
+use crate::seal::Mode;
+use crate::{Error, Flaw, Result};
+
+/// Staged lines are written once they reach this size, which keeps them in the processor's cache.
+const WRITE_BYTES: usize = 256 << 10;
+
+/// What is fixed for the life of a writer.
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub folder: Arc<Folder>,
+    pub mode: Mode,
+    pub modes: Modes,
+    pub segment_cap: u64,
+    pub schema_version: JsonBuf,
+}
+
+/// One turn at writing. Only the holder of the writer's log lock makes one.
+///
+/// A **unit** is a single record or an atomic batch. Readers return a unit only once all of it is
+/// in the file, so a rollback cuts the unfinished unit and keeps every whole one.
+pub(crate) struct Log<'a> {
+    settings: &'a Settings,
+    commit: &'a Commit,
+    segment: Arc<OpenSegment>,
+    /// The end of the last whole unit in the file.
+    written: Position,
+    /// The length of the file. It is past `written` only inside a batch.
+    len: u64,
+    /// Lines that belong at `len`, and the place after them.
+    buffer: Vec<u8>,
+    staged: Position,
+    /// The ends of the whole units in `buffer`.
+    units: Vec<Position>,
+}
+
+impl<'a> Log<'a> {
+    pub fn begin(settings: &'a Settings, commit: &'a Commit) -> Result<Self> {
+        let state = commit.state();
+        state.healthy()?;
+        let closed =
+            || io_error("write", &settings.folder.path, io::ErrorKind::NotConnected.into());
+        let (segment, written) = (state.segment.clone().ok_or_else(closed)?, state.written);
+        let (buffer, units) = (Vec::new(), Vec::new());
+        Ok(Self {
+            settings,
+            commit,
+            segment,
+            written,
+            len: written.byte,
+            buffer,
+            staged: written,
+            units,
+        })
+    }
+
+    /// Writes the requests in order, and tells each ticket how it went.
+    pub fn write(mut self, requests: &[Request]) {
+        let events = requests.iter().flat_map(|request| &request.events);
+        let size: usize = events.map(|event| event.json().text().len() + 224).sum();
+        self.buffer.reserve(size.min(WRITE_BYTES * 2));
+
+        let mut failure = None;
+        let mut staged = Vec::with_capacity(requests.len());
+        for request in requests {
+            let before = self.staged.offset;
+            let error = match &failure {
+                None => self.stage(request).err(),
+                failure => failure.clone(),
+            };
+            if !matches!(error, None | Some(Error::Refused { .. })) {
+                failure.clone_from(&error);
+            }
+            staged.push((before, error));
+        }
+        let failure = failure.or_else(|| self.finish().err());
+
+        let mut state = self.commit.state();
+        for (request, (before, error)) in requests.iter().zip(staged) {
+            let taken = match &error {
+                None => request.events.len(),
+                Some(_) if request.atomic => 0,
+                Some(Error::Refused { index, .. }) => *index,
+                Some(_) => request.events.len(),
+            };
+            let planned = Appended::after(before, taken as u64);
+            let appended = planned.up_to(self.written.offset);
+            let error = if appended == planned { error } else { failure.clone() };
+            if request.ticket.synced && !appended.is_empty() {
+                state.wanted = appended.last();
+            }
+            let outcome = error.map_or(Ok(appended), |error| Err(Partial { appended, error }));
+            let _ = request.ticket.written.set(outcome);
+        }
+    }
+
+    fn stage(&mut self, request: &Request) -> Result<()> {
+        let unit_len = if request.atomic { request.events.len().max(1) } else { 1 };
+        for (number, unit) in request.events.chunks(unit_len).enumerate() {
+            self.make_room()?;
+            let (start, before) = (self.buffer.len(), self.staged);
+            for (index, event) in unit.iter().enumerate() {
+                let batch_size = (index == 0 && unit.len() > 1).then_some(unit.len() as u64);
+                if let Err(cause) = self.stamp(event, batch_size) {
+                    self.buffer.truncate(start);
+                    self.staged = before;
+                    return Err(Error::Refused { index: number * unit_len + index, cause });
+                }
+            }
+            self.units.push(self.staged);
+        }
+        Ok(())
+    }
+
+    fn stamp(&mut self, event: &Event, batch_size: Option<u64>) -> Result<(), EventError> {
+        let offset = self.staged.offset.next();
+        if offset > Offset::MAX {
+            return Err(EventError::TooLarge);
+        }
+        let schema_version = self.settings.schema_version.as_json();
+        let stamp =
+            Stamp { offset, schema_version, batch_size, prev_hash: self.staged.hash.as_ref() };
+        self.staged.hash = self.settings.mode.write(event, &stamp, &mut self.buffer)?;
+        (self.staged.offset, self.staged.byte) = (offset, self.len + self.buffer.len() as u64);
+        Ok(())
+    }
+
+    /// Writes stored lines as they are, having checked that each is the next record. Returns
+    /// whether the last of them left a batch unfinished. After an error, whole units stay.
+    pub fn copy<E: From<Error>>(
+        &mut self,
+        lines: impl Iterator<Item = Result<impl AsRef<[u8]>, E>>,
+    ) -> Result<bool, E> {
+        let mut batch_end = Offset::ZERO;
+        for line in lines {
+            let line = line?;
+            if self.staged.offset >= batch_end {
+                self.make_room()?;
+            } else if self.buffer.len() >= WRITE_BYTES {
+                self.flush()?;
+            }
+            let size = self.stage_stored(line.as_ref())?;
+            batch_end = batch_end.max(self.staged.offset.plus(size).previous());
+            if self.staged.offset >= batch_end {
+                self.units.push(self.staged);
+            }
+        }
+        // The source may have been cut, or have gone on, inside a batch. The caller anchors it.
+        let unfinished = self.staged.offset < batch_end;
+        if unfinished {
+            self.units.push(self.staged);
+        }
+        self.finish()?;
+        Ok(unfinished)
+    }
+
+    /// Stages one stored line, and returns the size of the unit that it opens.
+    fn stage_stored(&mut self, bytes: &[u8]) -> Result<u64> {
+        let Settings { folder, mode, .. } = self.settings;
+        let end = self.staged.byte + bytes.len() as u64 + 1;
+        let is_first = self.staged.offset == Offset::ZERO;
+        let checked = mode.examine(bytes).and_then(|line| {
+            if memchr::memchr(b'\n', bytes).is_some() {
+                return Err(Flaw::Unterminated);
+            }
+            if is_first && !mode.is_chained() && line.has_chain_keys() {
+                return Err(Flaw::FlagRemoved);
+            }
+            self.staged.advance(&line, end, mode)?;
+            Ok(line.batch_size().unwrap_or(1))
+        });
+        let size = checked.map_err(|flaw| {
+            folder.damage(self.staged.offset.next(), "the copied lines".into(), flaw)
+        })?;
+        self.buffer.extend_from_slice(bytes);
+        self.buffer.push(b'\n');
+        Ok(size)
+    }
+
+    /// Gets ready for a unit, which must lie in one segment.
+    fn make_room(&mut self) -> Result<()> {
+        if self.is_full() {
+            self.flush()?;
+            self.rotate()
+        } else if self.buffer.len() >= WRITE_BYTES {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.staged.byte >= self.settings.segment_cap && self.staged.segment < LAST_SEGMENT
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.flush()?;
+        if self.is_full() {
+            // The records are written whatever becomes of this. If it fails, the next append
+            // tries again or learns of the poison.
+            let _ = self.rotate();
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.buffer.is_empty() {
+            return Ok(());
+        }
+        self.commit.state().healthy()?;
+        let OpenSegment { file, path, identity } = &*self.segment;
+        let found = self.settings.folder.stat(path)?.map(|stat| (stat.identity, stat.len));
+        if found != Some((*identity, self.len)) {
+            return Err(self.commit.poison(Error::SegmentChanged { path: path.clone() }));
+        }
+        let (result, count) = match file.put(&self.buffer, self.len) {
+            Ok(()) => (Ok(()), self.buffer.len()),
+            Err((error, count)) => (Err(io_error("write", path, error)), count),
+        };
+        self.len += count as u64;
+        self.buffer.clear();
+        if let Some(unit) = self.units.drain(..).take_while(|unit| unit.byte <= self.len).last() {
+            self.written = unit;
+            self.commit.state().written = unit;
+        }
+        result.or_else(|error| self.roll_back().and(Err(error)))
+    }
+
+    /// Cuts an unfinished unit from the file.
+    fn roll_back(&mut self) -> Result<()> {
+        if self.len == self.written.byte {
+            return Ok(());
+        }
+        self.commit.state().healthy()?;
+        let OpenSegment { file, path, .. } = &*self.segment;
+        file.set_len(self.written.byte)
+            .doing("cut", path)
+            .map_err(|error| self.commit.poison(error))?;
+        self.len = self.written.byte;
+        // If the cut were lost in a crash, the old bytes could mix with the next write's into a
+        // bad line that has its newline, which is damage.
+        self.commit.sync_if(|_| true)
+    }
+
+    fn rotate(&mut self) -> Result<()> {
+        // Only the newest segment may be torn, so this one is durable before the next exists.
+        self.commit.sync()?;
+        let next = self.written.enter(self.written.segment + 1);
+        let Settings { folder, modes, .. } = self.settings;
+        let path = folder.segment(next.segment);
+        let file = match folder.disk.open(&path, Open::CreateNew(modes.file)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                return Err(self.commit.poison(Error::SegmentChanged { path }));
+            }
+            opened => opened.doing("create", &path)?,
+        };
+        self.segment = adopt(folder, file, path).map_err(|error| self.commit.poison(error))?;
+        (self.written, self.staged, self.len) = (next, next, 0);
+        self.commit.enter(next, self.segment.clone());
+        Ok(())
+    }
+}
+
+impl Drop for Log<'_> {
+    /// A copy that stops inside a batch, by an error or a panic, leaves no part of it behind.
+    fn drop(&mut self) {
+        let _ = self.roll_back();
+    }
+}
+
+/// Readies an opened segment for appends: its name must be durable before any record in it is.
+pub(crate) fn adopt(
+    folder: &Folder,
+    file: Box<dyn DiskFile>,
+    path: PathBuf,
+) -> Result<Arc<OpenSegment>> {
+    let dir = folder.join(SEGMENTS);
+    folder.disk.sync_dir(&dir).doing("sync", &dir)?;
+    let identity = file.stat().doing("examine", &path)?.identity;
+    Ok(Arc::new(OpenSegment { file, path, identity }))
+}

@@ -1,0 +1,81 @@
+//! Deleting the files of a session that nothing needs. Never a record.
+
+use std::path::PathBuf;
+
+use journal_core::SnapshotRef;
+
+use super::writer::Writer;
+use crate::Result;
+use crate::disk::{Kind, if_present};
+use crate::error::Doing;
+use crate::folder::{HEAD, HOLDER, META, SNAPSHOTS, TEMPORARY_SUFFIX, TORN};
+use crate::sync::lock;
+
+/// Something that was deleted or, in a dry run, would be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Removed {
+    /// Where it was.
+    pub path: PathBuf,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// The right to delete snapshots, from [`Journal::sweep`](crate::Journal::sweep).
+#[derive(Debug)]
+pub struct Sweeper<'a> {
+    writer: &'a Writer,
+}
+
+impl<'a> Sweeper<'a> {
+    pub(crate) fn new(writer: &'a Writer) -> Self {
+        Self { writer }
+    }
+
+    /// Deletes the temporary files that crashes left, and each snapshot that `keep` turns down.
+    pub fn retain(
+        &self,
+        keep: impl Fn(&SnapshotRef) -> bool,
+        dry_run: bool,
+    ) -> Result<Vec<Removed>> {
+        let folder = &self.writer.settings.folder;
+        // With this, no HEAD is being written, and the session's lock can't be let go.
+        let _anchor = lock(&self.writer.anchor);
+        self.writer.commit.state().healthy()?;
+
+        let mut doomed = Vec::new();
+        for name in folder.disk.list(&folder.path).doing("list", &folder.path)? {
+            if replaced_by(&name).is_some_and(|target| [HEAD, META, HOLDER].contains(&target)) {
+                doomed.push(folder.join(&name));
+            }
+        }
+        for dir in [SNAPSHOTS, TORN] {
+            for name in folder.list(dir)? {
+                let path = format!("{dir}/{name}");
+                if replaced_by(&name).is_some()
+                    || SnapshotRef::parse(&path).is_some_and(|it| !keep(&it))
+                {
+                    doomed.push(folder.join(&path));
+                }
+            }
+        }
+        doomed.sort_unstable();
+        let mut removed = Vec::new();
+        for path in doomed {
+            let Some(stat) = folder.stat(&path)?.filter(|stat| stat.kind != Kind::Dir) else {
+                continue;
+            };
+            if !dry_run {
+                if_present(folder.disk.remove_file(&path)).doing("remove", &path)?;
+            }
+            removed.push(Removed { path, bytes: stat.len });
+        }
+        Ok(removed)
+    }
+}
+
+/// If `name` is one of our temporaries, the file that it was to replace.
+fn replaced_by(name: &str) -> Option<&str> {
+    let (target, attempt) = name.strip_suffix(TEMPORARY_SUFFIX)?.rsplit_once('.')?;
+    attempt.parse::<u32>().is_ok().then_some(target)
+}
