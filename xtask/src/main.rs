@@ -3,6 +3,7 @@
 mod binary;
 mod conformance;
 mod demo;
+mod remote;
 mod tree;
 
 use std::process::ExitCode;
@@ -17,6 +18,8 @@ enum Task {
     Demo,
     /// Check against journals that Raxol Journal wrote, and against real transcripts
     Conformance(conformance::Args),
+    /// Test push and pull against a MinIO server on this machine
+    Remote(remote::Args),
 }
 
 fn main() -> ExitCode {
@@ -29,5 +32,6 @@ fn run(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Conformance(args) => conformance::run(&args),
+        Task::Remote(args) => remote::run(&args),
     }
 }

@@ -3,7 +3,9 @@
 mod append;
 mod checkpoint;
 mod creation;
+mod import;
 mod read;
+mod remote;
 mod restore;
 mod status;
 mod verify;
@@ -29,6 +31,14 @@ pub enum Command {
     Restore(restore::RestoreArgs),
     /// Get back to work: the state, and what a crash left open
     Resume(restore::ResumeArgs),
+    /// Import a Claude Code, Codex or pi transcript, or what is new in it
+    Import(import::ImportArgs),
+    /// Print an imported transcript again
+    Export(import::ExportArgs),
+    /// Upload what a remote lacks of a session
+    Push(remote::PushArgs),
+    /// Create or fast-forward a session from a remote
+    Pull(remote::PullArgs),
 }
 
 impl Command {
@@ -41,6 +51,10 @@ impl Command {
             Self::Checkpoint(args) => checkpoint::run(args, context),
             Self::Restore(args) => restore::restore(args, context),
             Self::Resume(args) => restore::resume(args, context),
+            Self::Import(args) => import::import(args, context),
+            Self::Export(args) => import::export(args, context),
+            Self::Push(args) => remote::push(args, context),
+            Self::Pull(args) => remote::pull(args, context),
         }
     }
 }

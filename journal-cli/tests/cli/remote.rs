@@ -1,0 +1,1 @@
+//! `push`, `pull` and `ls URL`.
