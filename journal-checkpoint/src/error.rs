@@ -115,6 +115,24 @@ pub enum Error {
         /// What is wrong.
         why: String,
     },
+    /// A fork was asked for at an offset that the journal doesn't have.
+    #[error("the journal has no offset {wanted}: it ends at {last}")]
+    NoSuchOffset {
+        /// The offset that was asked for.
+        wanted: Offset,
+        /// The journal's last offset.
+        last: Offset,
+    },
+    /// A redacting fork would have left a match behind, so no session was made.
+    #[error(
+        "the pattern would still match in {}: it spans more than one key or value of the stored \
+         JSON, or is part of an escape; write it for the decoded text of the secret alone",
+        offset.map_or("meta.json".to_owned(), |offset| format!("the record at offset {offset}"))
+    )]
+    Unredactable {
+        /// The record, or `None` for `meta.json`.
+        offset: Option<Offset>,
+    },
     /// The fold needs records from before the start of a pruned journal.
     #[error(
         "the fold needs the records from offset {needed} on, but the journal starts at {first}; \
@@ -144,6 +162,8 @@ impl Error {
             Self::MalformedPointer(_) => "malformed_pointer",
             Self::SnapshotMissing { .. } => "snapshot_missing",
             Self::SnapshotCorrupt { .. } => "snapshot_corrupt",
+            Self::NoSuchOffset { .. } => "invalid_offset",
+            Self::Unredactable { .. } => "unredactable",
             Self::HistoryMissing { .. } => "history_missing",
         }
     }
@@ -154,10 +174,11 @@ impl Error {
             Self::Journal(error) => error.damage().map(|damage| damage.offset),
             Self::NoTip | Self::UnrestorableSnapshot(_) => None,
             Self::InvalidTip { checkpoint, tip } => checkpoint.or(*tip),
-            Self::NoCheckpoint { at, .. } => *at,
+            Self::NoCheckpoint { at, .. } | Self::Unredactable { offset: at } => *at,
             Self::MidTurn(offset)
             | Self::MidReserve(offset)
             | Self::MalformedPointer(offset)
+            | Self::NoSuchOffset { wanted: offset, .. }
             | Self::HistoryMissing { needed: offset, .. }
             | Self::FoldMismatch { checkpoint: offset, .. }
             | Self::MalformedCheckpoint { checkpoint: offset, .. }

@@ -28,11 +28,15 @@ mod due;
 mod error;
 pub mod folds;
 mod foreign;
+mod fork;
+mod gc;
 mod interrupted;
 pub mod law;
 mod open_work;
 mod projection;
+mod redact;
 mod restore;
+mod salvage;
 mod search;
 mod snapshot;
 mod waiting;
@@ -41,6 +45,8 @@ mod write;
 pub use due::{Due, is_due};
 pub use error::{Error, Result};
 pub use foreign::{EXTERNAL, Recalled, checkpoint_external, newest_fold, recall};
+pub use fork::{ForkOptions, Forked, fork};
+pub use gc::{gc, gc_dry_run};
 pub use interrupted::{
     Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn, close_interrupted, interrupted,
 };
@@ -48,6 +54,7 @@ pub use projection::Projection;
 pub use restore::{
     Restored, Start, fold_all, fold_to, replay, restore, restore_checkpoint, resume,
 };
+pub use salvage::{Salvaged, Span, Unreadable, salvage};
 pub use search::Skipped;
 pub use write::{checkpoint, checkpoint_tip_only};
 

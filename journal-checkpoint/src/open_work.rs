@@ -208,9 +208,14 @@ impl OpenWork {
                 None
             }
             Body::ToolResult { name: tool, call_id, call_ref, .. } => {
-                let on_branch =
-                    |&call: &Offset| self.calls.get(call).is_some_and(|call| call.branch == branch);
-                if let Some(call) = call_ref.filter(on_branch) {
+                // Offsets shift in a salvaged copy, so the call must fit in all else too.
+                let fits = |call: &OpenCall| {
+                    call.branch == branch
+                        && name_of(&call.call_id) == call_id.map(name)
+                        && name_of(&call.name) == tool.map(name)
+                };
+                if let Some(call) = call_ref.filter(|&call| self.calls.get(call).is_some_and(fits))
+                {
                     return self.calls.remove(call);
                 }
                 let keys = match (call_id.map(name), tool.map(name)) {

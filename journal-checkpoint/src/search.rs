@@ -100,6 +100,15 @@ impl Search<'_> {
             && !Checkpoint::parse(record).is_ok_and(|checkpoint| checkpoint.tip > self.to)
     }
 
+    /// Whether a restore from this checkpoint would get as far as loading its snapshot.
+    pub fn is_intact(&self, record: &Record) -> Result<bool> {
+        let mut found = Found { checkpoint: None, seed: None, skipped: Vec::new() };
+        match self.try_out(record, &|_| Ok(()), &mut found) {
+            Err(error @ Error::Journal(_)) => Err(error),
+            _ => Ok(found.seed.is_some()),
+        }
+    }
+
     fn try_out<T>(
         &self,
         record: &Record,

@@ -7,6 +7,7 @@ mod input;
 mod output;
 mod progress;
 mod report;
+mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -10,11 +10,14 @@ use serde::Serialize;
 
 use crate::failure::{Failure, Result};
 
+const PIPE_COLUMNS: usize = 160;
+
 #[derive(Debug)]
 pub struct Output {
     writer: BufWriter<StdoutLock<'static>>,
     terminal: bool,
     colored: bool,
+    columns: usize,
 }
 
 impl Output {
@@ -23,8 +26,19 @@ impl Output {
         Self {
             terminal: stdout.is_terminal(),
             colored: AutoStream::choice(&stdout) != ColorChoice::Never,
+            columns: terminal_size::terminal_size_of(&stdout)
+                .map_or(PIPE_COLUMNS, |(width, _)| width.0.into()),
             writer: BufWriter::with_capacity(64 << 10, stdout.lock()),
         }
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.terminal
+    }
+
+    /// How wide a line may be.
+    pub fn columns(&self) -> usize {
+        self.columns
     }
 
     /// `text` in `style`, if colour is wanted.

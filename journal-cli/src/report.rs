@@ -25,6 +25,15 @@ pub fn warn(message: &str) {
     print(AnsiColor::Yellow, "warning", message, &serde_json::json!({ "warning": message }));
 }
 
+/// Says why a session that has records shows an empty conversation.
+pub fn no_conversation(branch: &str) {
+    warn(&format!(
+        "none of this session's records is conversational: that takes an event on the branch \
+         {branch:?} with \"family\":\"loop\" and a type such as turn_started or item_completed. \
+         `journal read` prints the records; for another agent's transcript, use `journal import`"
+    ));
+}
+
 pub fn failure(failure: &Failure) -> ExitCode {
     if !failure.is_closed_pipe() {
         print(AnsiColor::Red, &format!("error[{}]", failure.code), &failure.message, failure);

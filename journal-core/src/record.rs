@@ -61,6 +61,11 @@ impl Record {
     pub fn parse(line: &str) -> Result<Self, RecordError> {
         Line::scan(line).map(|line| line.to_record())
     }
+
+    /// Gives up the stored line.
+    pub fn into_line(self) -> String {
+        self.text
+    }
 }
 
 impl<'a> Line<&'a str> {

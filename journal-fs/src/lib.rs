@@ -48,7 +48,8 @@ pub use journal_core::{self, AgentEvent, Event, IntoEvent, Offset, Record, Sessi
 pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
 pub use read::{
-    Backward, Depth, Follower, Reader, Records, Remains, Remnant, SnapshotFile, State, Status, View,
+    Backward, Depth, Follower, Overview, Reader, Records, Remains, Remnant, SnapshotFile, State,
+    Status, View,
 };
 pub use seal::Seal;
 pub use store::{Store, default_base};

@@ -131,7 +131,7 @@ impl Options {
     /// Sets the events that [`Durability::Batched`] syncs at once, by `type` or
     /// `payload.item_type`. The default is `tool_use`, `tool_result`, `approval`,
     /// `approval_requested` and `approval_decided`: those that stand for effects on the world.
-    pub fn immediate_types(mut self, types: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn immediate_types<T: Into<String>>(mut self, types: impl IntoIterator<Item = T>) -> Self {
         self.policy.immediate = types.into_iter().map(Into::into).collect();
         self
     }
@@ -171,6 +171,9 @@ impl SyncPolicy {
     }
 
     fn is_immediate(&self, event: &Event) -> bool {
+        if self.immediate.is_empty() {
+            return false;
+        }
         let [event_type, payload] = event.json().pick(["type", "payload"]);
         [event_type, payload.and_then(|payload| payload.get("item_type"))]
             .into_iter()

@@ -10,7 +10,7 @@ use crate::disk::{Disk, OsDisk, if_present};
 use crate::error::Doing;
 use crate::folder::{Folder, HOLDER};
 use crate::write::{self, Registry};
-use crate::{Draft, Error, Journal, Meta, Options, Reader, Removed, Result, Seal};
+use crate::{Draft, Error, Journal, Meta, Options, Overview, Reader, Removed, Result, Seal};
 
 /// The base directory for a caller who has none of their own: `$RAXOL_SESSIONS_DIR`, else
 /// `~/.raxol/sessions`.
@@ -100,6 +100,15 @@ impl Store {
         let mut ids: Vec<_> = sessions.map(|folder| folder.id.clone()).collect();
         ids.sort_unstable();
         Ok(ids)
+    }
+
+    /// Every session, the most recently active first. It reads a bounded part of each, and one that
+    /// can't be read is listed with its error.
+    pub fn list(&self) -> Result<Vec<Overview>> {
+        let overview = |id| Ok(Overview::read(&self.reader(id)?));
+        let mut list = self.sessions()?.into_iter().map(overview).collect::<Result<Vec<_>>>()?;
+        list.sort_by_key(|overview| std::cmp::Reverse(overview.last_activity));
+        Ok(list)
     }
 
     /// A reader of a session. This checks only the id: each call on it looks at the disk anew.

@@ -4,6 +4,8 @@ mod binary;
 mod conformance;
 mod demo;
 mod remote;
+mod schedules;
+mod sim;
 mod tree;
 
 use std::process::ExitCode;
@@ -18,6 +20,10 @@ enum Task {
     Demo,
     /// Check against journals that Raxol Journal wrote, and against real transcripts
     Conformance(conformance::Args),
+    /// Crash the real code at every I/O operation, on a simulated disk
+    Sim(sim::Args),
+    /// Explore thread schedules of group commit, poisoning and close
+    Schedules(schedules::Args),
     /// Test push and pull against a MinIO server on this machine
     Remote(remote::Args),
 }
@@ -32,6 +38,8 @@ fn run(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Conformance(args) => conformance::run(&args),
+        Task::Sim(args) => sim::run(&args),
+        Task::Schedules(args) => schedules::run(&args),
         Task::Remote(args) => remote::run(&args),
     }
 }

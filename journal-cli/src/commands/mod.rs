@@ -2,15 +2,24 @@
 
 mod append;
 mod checkpoint;
+mod completions;
 mod creation;
+mod fork;
+mod gc;
 mod import;
+mod ls;
 mod read;
 mod remote;
 mod restore;
+mod rm;
+mod salvage;
+mod search;
+mod show;
 mod status;
+mod tail;
 mod verify;
 
-use journal_fs::{Journal, Options};
+use journal_fs::{Error, Journal, Options, Reader, Store};
 
 use crate::Context;
 use crate::failure::Result;
@@ -31,6 +40,22 @@ pub enum Command {
     Restore(restore::RestoreArgs),
     /// Get back to work: the state, and what a crash left open
     Resume(restore::ResumeArgs),
+    /// List the sessions, newest first
+    Ls(ls::Args),
+    /// Print a session's conversation, for reading
+    Show(show::Args),
+    /// Print the newest records, and follow with -f
+    Tail(tail::Args),
+    /// Find text in sessions, by regular expression
+    Search(search::Args),
+    /// Copy a session's history into a new, independent session
+    Fork(fork::Args),
+    /// Copy what can still be read of a damaged session into a new one
+    Salvage(salvage::Args),
+    /// Remove snapshots and temporary files that are not needed; never a record
+    Gc(gc::Args),
+    /// Delete a session
+    Rm(rm::Args),
     /// Import a Claude Code, Codex or pi transcript, or what is new in it
     Import(import::ImportArgs),
     /// Print an imported transcript again
@@ -39,6 +64,8 @@ pub enum Command {
     Push(remote::PushArgs),
     /// Create or fast-forward a session from a remote
     Pull(remote::PullArgs),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -51,12 +78,33 @@ impl Command {
             Self::Checkpoint(args) => checkpoint::run(args, context),
             Self::Restore(args) => restore::restore(args, context),
             Self::Resume(args) => restore::resume(args, context),
+            Self::Ls(args) => ls::run(args, context),
+            Self::Show(args) => show::run(args, context),
+            Self::Tail(args) => tail::run(args, context),
+            Self::Search(args) => search::run(args, context),
+            Self::Fork(args) => fork::run(args, context),
+            Self::Salvage(args) => salvage::run(args, context),
+            Self::Gc(args) => gc::run(args, context),
+            Self::Rm(args) => rm::run(args, context),
+            Self::Completions(args) => completions::run(args, context),
             Self::Import(args) => import::import(args, context),
             Self::Export(args) => import::export(args, context),
             Self::Push(args) => remote::push(args, context),
             Self::Pull(args) => remote::pull(args, context),
         }
     }
+}
+
+/// The sessions that were named, each of which must exist, or else all of them.
+fn readers(named: &[String], store: &Store) -> Result<Vec<Reader>> {
+    if named.is_empty() {
+        return store.sessions()?.iter().map(|id| Ok(store.reader(id)?)).collect();
+    }
+    let existing = |id: &String| match store.reader(id)? {
+        reader if reader.exists().unwrap_or(true) => Ok(reader),
+        reader => Err(Error::SessionNotFound { path: reader.dir().to_owned() }.into()),
+    };
+    named.iter().map(existing).collect()
 }
 
 /// For every command that writes to a session that exists.

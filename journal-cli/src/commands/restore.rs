@@ -107,16 +107,13 @@ impl Job<'_> {
         let label = self.context.reading("reading", || -> Result<_> {
             let view = self.reader.view()?;
             if !view.is_empty() && view.tip(branch)?.is_none() {
-                report::warn(&format!(
-                    "none of this session's records is conversational, so a fold sees nothing: it takes \
-                     only events on the branch {branch:?} that have \"family\":\"loop\" and a type such \
-                     as turn_started or item_completed. For another agent's transcript, use `journal import`"
-                ));
+                report::no_conversation(branch);
             }
             let at = if let Start::At(offset) = self.start { Some(offset) } else { None };
             Ok(match fold {
                 Some(label) => label.clone(),
-                None => newest_fold(self.reader, branch, at)?.map_or(folds::DEFAULT.to_owned(), |fold| fold.name),
+                None => newest_fold(self.reader, branch, at)?
+                    .map_or(folds::DEFAULT.to_owned(), |fold| fold.name),
             })
         })?;
         folds::with(&label, branch, self).unwrap_or_else(|job| job.print_foreign(&label, branch))

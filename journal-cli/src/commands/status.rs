@@ -1,6 +1,5 @@
 //! `journal status`.
 
-use anstyle::{AnsiColor, Style};
 use journal_core::{Digest, Json, Offset};
 use journal_fs::{Meta, Reader, State, Status};
 use serde::Serialize;
@@ -8,6 +7,7 @@ use serde::Serialize;
 use crate::Context;
 use crate::failure::Result;
 use crate::output::{Output, visible};
+use crate::text::{BAD, DIM, GOOD, NOTICE};
 
 /// How many of the newest checkpoints a person is shown.
 const CHECKPOINTS_SHOWN: usize = 8;
@@ -83,17 +83,16 @@ fn one_line(json: Json<'_>) -> journal_core::JsonBuf {
 
 fn describe(report: &Report<'_>, status: &Status, out: &mut Output) -> Result<()> {
     let (color, remark) = match (status.view.state(), &report.damage) {
-        (_, Some(damage)) => (
-            AnsiColor::Red,
-            format!(" at offset {} in {}: {}", damage.offset, damage.file, damage.reason),
-        ),
+        (_, Some(damage)) => {
+            (BAD, format!(" at offset {} in {}: {}", damage.offset, damage.file, damage.reason))
+        }
         (State::Torn, _) => (
-            AnsiColor::Yellow,
+            NOTICE,
             ": it ends in an unfinished write, which the next writer sets aside".to_owned(),
         ),
-        _ => (AnsiColor::Green, String::new()),
+        _ => (GOOD, String::new()),
     };
-    let state = out.paint(Style::new().bold().fg_color(Some(color.into())), report.state);
+    let state = out.paint(color.bold(), report.state);
     let hidden = report.checkpoints.len().saturating_sub(CHECKPOINTS_SHOWN);
     let mut checkpoints: Vec<_> =
         report.checkpoints[hidden..].iter().map(Offset::to_string).collect();
@@ -117,7 +116,7 @@ fn describe(report: &Report<'_>, status: &Status, out: &mut Output) -> Result<()
         ("chain head", or_none(status.view.head().map(|head| head.to_string()))),
     ];
     for (label, value) in rows.into_iter().filter_map(|(label, value)| Some((label, value?))) {
-        let label = out.paint(Style::new().dimmed(), format_args!("{label:<12}"));
+        let label = out.paint(DIM, format_args!("{label:<12}"));
         out.line(format_args!("{label} {value}"))?;
     }
     Ok(())

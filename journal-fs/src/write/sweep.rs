@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use journal_core::SnapshotRef;
 
 use super::writer::Writer;
-use crate::Result;
 use crate::disk::{Kind, if_present};
 use crate::error::Doing;
 use crate::folder::{HEAD, HOLDER, META, SNAPSHOTS, TEMPORARY_SUFFIX, TORN};
 use crate::sync::lock;
+use crate::{Reader, Result};
 
 /// Something that was deleted or, in a dry run, would be.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,20 +33,27 @@ impl<'a> Sweeper<'a> {
     }
 
     /// Deletes the temporary files that crashes left, and each snapshot that `keep` turns down.
-    pub fn retain(
-        &self,
-        keep: impl Fn(&SnapshotRef) -> bool,
-        dry_run: bool,
-    ) -> Result<Vec<Removed>> {
+    pub fn retain(&self, keep: impl Fn(&SnapshotRef) -> bool) -> Result<Vec<Removed>> {
         let folder = &self.writer.settings.folder;
         // With this, no HEAD is being written, and the session's lock can't be let go.
         let _anchor = lock(&self.writer.anchor);
         self.writer.commit.state().healthy()?;
+        let litter = Reader::new(folder.clone()).litter(keep)?;
+        for Removed { path, .. } in &litter {
+            if_present(folder.disk.remove_file(path)).doing("remove", path)?;
+        }
+        Ok(litter)
+    }
+}
 
-        let mut doomed = Vec::new();
+impl Reader {
+    /// What [`Sweeper::retain`] would delete now.
+    pub fn litter(&self, keep: impl Fn(&SnapshotRef) -> bool) -> Result<Vec<Removed>> {
+        let folder = &self.folder;
+        let mut paths = Vec::new();
         for name in folder.disk.list(&folder.path).doing("list", &folder.path)? {
             if replaced_by(&name).is_some_and(|target| [HEAD, META, HOLDER].contains(&target)) {
-                doomed.push(folder.join(&name));
+                paths.push(folder.join(&name));
             }
         }
         for dir in [SNAPSHOTS, TORN] {
@@ -55,22 +62,17 @@ impl<'a> Sweeper<'a> {
                 if replaced_by(&name).is_some()
                     || SnapshotRef::parse(&path).is_some_and(|it| !keep(&it))
                 {
-                    doomed.push(folder.join(&path));
+                    paths.push(folder.join(&path));
                 }
             }
         }
-        doomed.sort_unstable();
-        let mut removed = Vec::new();
-        for path in doomed {
-            let Some(stat) = folder.stat(&path)?.filter(|stat| stat.kind != Kind::Dir) else {
-                continue;
-            };
-            if !dry_run {
-                if_present(folder.disk.remove_file(&path)).doing("remove", &path)?;
-            }
-            removed.push(Removed { path, bytes: stat.len });
+        paths.sort_unstable();
+        let mut litter = Vec::new();
+        for path in paths {
+            let file = folder.stat(&path)?.filter(|stat| stat.kind != Kind::Dir);
+            litter.extend(file.map(|file| Removed { path, bytes: file.len }));
         }
-        Ok(removed)
+        Ok(litter)
     }
 }
 

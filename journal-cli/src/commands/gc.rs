@@ -1,0 +1,95 @@
+//! `journal gc`.
+
+use std::num::NonZero;
+
+use journal_checkpoint::{gc, gc_dry_run};
+use journal_fs::{Error, Reader, Removed};
+use serde::Serialize;
+
+use super::LockArgs;
+use crate::failure::{Failure, Result};
+use crate::output::{count, visible};
+use crate::{Context, report, text};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The sessions [default: all]
+    #[arg(value_name = "SESSION")]
+    sessions: Vec<String>,
+    /// Also remove all but the newest N intact snapshots of each fold and branch
+    #[arg(long, value_name = "N")]
+    keep: Option<NonZero<usize>>,
+    /// Say what would be removed, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    lock: LockArgs,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    /// Paths within the base directory.
+    removed: Vec<String>,
+    bytes: u64,
+    skipped: Vec<Skipped>,
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Skipped {
+    session: String,
+    #[serde(flatten)]
+    why: Failure,
+}
+
+pub fn run(args: Args, context: &mut Context) -> Result<()> {
+    let store = &context.store;
+    let (mut removed, mut report) =
+        (Vec::new(), Report { dry_run: args.dry_run, ..Report::default() });
+    for reader in super::readers(&args.sessions, store)? {
+        match context.reading("checking", || collect(&reader, &args, context)) {
+            Ok(files) => removed.extend(files),
+            Err(why) => report.skipped.push(Skipped { session: reader.id().to_string(), why }),
+        }
+    }
+    if args.sessions.is_empty() {
+        removed.extend(store.sweep(args.dry_run)?);
+    }
+    for Removed { path, bytes, .. } in removed {
+        report.removed.push(path.strip_prefix(store.base()).unwrap_or(&path).display().to_string());
+        report.bytes = report.bytes.saturating_add(bytes);
+    }
+    let failed = report.skipped.iter().find(|skipped| skipped.why.code == "io");
+    let failed =
+        failed.map(|it| Failure::new("io", format!("session {}: {}", it.session, it.why.message)));
+    if context.json {
+        context.out.json(&report)?;
+    } else {
+        for Skipped { session, why } in &report.skipped {
+            report::warn(&format!("skipped {session}: {}", why.message));
+        }
+        let verb = if args.dry_run { "would remove" } else { "removed" };
+        report
+            .removed
+            .iter()
+            .try_for_each(|path| context.out.line(format_args!("{verb} {}", visible(path))))?;
+        let files = count(report.removed.len() as u64, "file");
+        context.out.line(format_args!("{verb} {files}, {}", text::size(report.bytes)))?;
+    }
+    failed.map_or(Ok(()), Err)
+}
+
+fn collect(reader: &Reader, args: &Args, context: &Context) -> Result<Vec<Removed>> {
+    // Opening mends a torn tail, so a session is opened only if it is sound and has work to do.
+    let planned = gc_dry_run(reader, args.keep)?;
+    if args.dry_run || planned.is_empty() {
+        return match reader.writer_pid()? {
+            None => Ok(planned),
+            pid => Err(Error::Locked { session: reader.id().clone(), pid }.into()),
+        };
+    }
+    let journal = args.lock.open(reader.id().as_str(), context)?;
+    let removed = gc(&journal, args.keep)?;
+    journal.close()?;
+    Ok(removed)
+}

@@ -1,0 +1,52 @@
+//! `journal salvage`.
+
+use journal_checkpoint::{Span, salvage};
+
+use crate::Context;
+use crate::failure::Result;
+use crate::output::count;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The damaged session, which is not changed
+    session: String,
+    /// The new session's id
+    new: String,
+}
+
+pub fn run(Args { session, new }: Args, context: &mut Context) -> Result<()> {
+    let report = context.reading("salvaging", || salvage(&context.store, &session, &new))?;
+    let out = &mut context.out;
+    if context.json {
+        let mut object = serde_json::json!(report);
+        object["session"] = new.into();
+        return out.json(&object);
+    }
+    out.line(format_args!("salvaged {} of {session} into {new}", count(report.copied, "record")))?;
+    let span = |&Span { from, to }: &Span| {
+        if from == to { from.to_string() } else { format!("{from}-{to}") }
+    };
+    for (label, spans) in
+        [("lost", &report.gaps), ("unverified", &report.unverified), ("altered", &report.altered)]
+    {
+        if !spans.is_empty() {
+            out.line(format_args!(
+                "  {label:<11} offsets {}",
+                spans.iter().map(span).collect::<Vec<_>>().join(", ")
+            ))?;
+        }
+    }
+    for bytes in &report.unreadable {
+        let (len, byte, file) = (count(bytes.len, "byte"), bytes.byte, &bytes.file);
+        out.line(format_args!("  unreadable  {len} at byte {byte} of {file}: {}", bytes.reason))?;
+    }
+    if report.truncated {
+        out.line("  (each list stops at 1,000 entries)")?;
+    }
+    if !report.chained {
+        out.line(format_args!(
+            "  {session} has no hash chain, so no record can be shown to be unchanged"
+        ))?;
+    }
+    out.line(format_args!("the last record of {new} holds this report"))
+}

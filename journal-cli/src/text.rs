@@ -1,0 +1,58 @@
+//! Laying out stored text for a person.
+
+use anstyle::{AnsiColor, Color, Style};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::output::visible;
+
+pub const DIM: Style = Style::new().dimmed();
+pub const BOLD: Style = Style::new().bold();
+pub const SESSION: Style = color(AnsiColor::Magenta);
+pub const GOOD: Style = color(AnsiColor::Green);
+pub const NOTICE: Style = color(AnsiColor::Yellow);
+pub const BAD: Style = color(AnsiColor::Red);
+pub const TOOL: Style = color(AnsiColor::Cyan);
+
+const fn color(color: AnsiColor) -> Style {
+    Style::new().fg_color(Some(Color::Ansi(color)))
+}
+
+/// `text` as one visible line of at most `columns`, ending in `…` if it was cut. Each run of
+/// whitespace becomes a space. It looks at no more of `text` than could fit.
+pub fn one_line(text: &str, columns: usize) -> String {
+    let spaced = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars()));
+    clip(&spaced.skip(1).take(columns.saturating_mul(4)).collect::<String>(), columns)
+}
+
+/// One line of `text`, made visible and cut to `columns`. Tabs become spaces.
+pub fn clip(text: &str, columns: usize) -> String {
+    let start =
+        text.char_indices().nth(columns.saturating_mul(4)).map_or(text, |(end, _)| &text[..end]);
+    let shown = visible(&start.replace('\t', "    ")).into_owned();
+    if shown.width() <= columns && start.len() == text.len() {
+        return shown;
+    }
+    let mut used = 0;
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used < columns
+    };
+    shown.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// `text` with spaces after it, to fill `columns`.
+pub fn pad(text: &str, columns: usize) -> String {
+    format!("{text}{}", " ".repeat(columns.saturating_sub(text.width())))
+}
+
+/// A `ts` as the local date and time, to the minute.
+pub fn local_time(micros: i64) -> Option<String> {
+    let time = Timestamp::from_microsecond(micros).ok()?.to_zoned(TimeZone::system());
+    Some(time.strftime("%Y-%m-%d %H:%M").to_string())
+}
+
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().iec().to_string()
+}

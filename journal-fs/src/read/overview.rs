@@ -1,0 +1,92 @@
+//! A session at a glance, for listings.
+
+use std::time::UNIX_EPOCH;
+
+use journal_core::{Body, MAIN_BRANCH, Record, SessionId};
+
+use super::{Depth, Reader, State};
+use crate::{Error, Meta, Result};
+
+/// How far from either end a prompt or a time is looked for.
+const LOOK_RECORDS: usize = 64;
+const LOOK_BYTES: usize = 512 << 10;
+const PROMPT_CHARS: usize = 200;
+
+/// What a bounded part of a session tells about it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Overview {
+    /// The session.
+    pub id: SessionId,
+    /// Its `meta.json`.
+    pub meta: Option<Meta>,
+    /// The condition of its last 64 KiB.
+    pub state: Option<State>,
+    /// The number of records.
+    pub records: Option<u64>,
+    /// The bytes in its segments and snapshots.
+    pub bytes: Option<u64>,
+    /// The start of its first prompt, if that comes early.
+    pub first_prompt: Option<String>,
+    /// The last `ts`, else `created_at`, in microseconds since the Unix epoch. Never a file's time.
+    pub last_activity: Option<i64>,
+    /// The process that is writing it.
+    pub writer_pid: Option<u32>,
+    /// Why the fields that are `None` could not be read.
+    pub error: Option<Error>,
+}
+
+impl Overview {
+    pub(crate) fn read(reader: &Reader) -> Self {
+        let meta = reader.meta().ok();
+        let created =
+            meta.as_ref().and_then(|meta| meta.created_at()?.duration_since(UNIX_EPOCH).ok());
+        let mut overview = Self {
+            id: reader.id().clone(),
+            meta,
+            state: None,
+            records: None,
+            bytes: None,
+            first_prompt: None,
+            last_activity: created.and_then(|created| created.as_micros().try_into().ok()),
+            writer_pid: None,
+            error: None,
+        };
+        overview.error = overview.fill(reader).err();
+        if overview.error.as_ref().is_some_and(|error| error.damage().is_some()) {
+            overview.state = Some(State::Damaged);
+        }
+        overview
+    }
+
+    fn fill(&mut self, reader: &Reader) -> Result<()> {
+        self.bytes = Some(reader.size()?);
+        self.writer_pid = reader.writer_pid()?;
+        let view = reader.survey(Depth::Glance)?.intact()?;
+        (self.state, self.records) = (Some(view.state()), Some(view.len()));
+        self.last_activity = look(view.backward(), Record::ts)?.or(self.last_activity);
+        self.first_prompt = look(view.records(..), |record| match record.body() {
+            Body::TurnStarted { prompt } if record.branch() == MAIN_BRANCH => {
+                Some(prompt?.to_text().chars().take(PROMPT_CHARS).collect())
+            }
+            _ => None,
+        })?;
+        Ok(())
+    }
+}
+
+fn look<T>(
+    records: impl Iterator<Item = Result<Record>>,
+    find: impl Fn(&Record) -> Option<T>,
+) -> Result<Option<T>> {
+    let mut bytes = 0;
+    for record in records.take(LOOK_RECORDS) {
+        let record = record?;
+        bytes += record.line().len();
+        match find(&record) {
+            None if bytes < LOOK_BYTES => {}
+            found => return Ok(found),
+        }
+    }
+    Ok(None)
+}

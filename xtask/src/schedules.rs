@@ -1,0 +1,8 @@
+//! Not built yet.
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_: &Args) -> anyhow::Result<()> {
+    anyhow::bail!("not built yet")
+}
