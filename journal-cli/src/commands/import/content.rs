@@ -1,0 +1,84 @@
+//! Reading the fields and the lists of content blocks that all three formats have.
+
+use std::borrow::Cow;
+
+use journal_core::{Json, JsonBuf};
+
+use super::kept;
+use super::step::Step;
+
+/// A string's text. Anything else has none.
+pub fn text(value: Option<Json<'_>>) -> Cow<'_, str> {
+    value.and_then(Json::as_str).unwrap_or_default()
+}
+
+/// A string's text, unless it is blank.
+pub fn filled(value: Option<Json<'_>>) -> Option<String> {
+    Some(text(value)).filter(|text| !text.trim().is_empty()).map(Cow::into_owned)
+}
+
+pub fn is_true(value: Option<Json<'_>>) -> bool {
+    value.and_then(Json::as_bool) == Some(true)
+}
+
+/// The parts of a content, which is one value or a list of blocks.
+pub fn blocks(content: Option<Json<'_>>) -> impl Iterator<Item = Json<'_>> {
+    content.into_iter().flat_map(|content| {
+        Some(content).filter(|content| !content.is_array()).into_iter().chain(content.elements())
+    })
+}
+
+/// A block as text. A picture or a file is only named: its bytes are in the source line already.
+fn block_text(block: Json<'_>) -> Cow<'_, str> {
+    let [kind, words] = block.pick(["type", "text"]);
+    match (words.and_then(Json::as_str), &*text(kind)) {
+        (Some(words), _) => words,
+        (None, "image" | "input_image" | "local_image") => "[image]".into(),
+        (None, "document" | "input_file") => "[document]".into(),
+        (None, _) => block.to_text(),
+    }
+}
+
+/// A whole content as text.
+pub fn plain(content: Option<Json<'_>>) -> String {
+    blocks(content).map(block_text).collect::<Vec<_>>().join("\n")
+}
+
+/// What a person wrote in these blocks: their text, less the `injected` elements at either end of
+/// each. The same tags in the middle are the person's own words.
+pub fn typed<'a>(blocks: impl Iterator<Item = Json<'a>>, injected: &[&str]) -> Option<String> {
+    let texts: Vec<_> = blocks.map(block_text).collect();
+    let own = texts.iter().map(|text| {
+        let mut rest = &**text;
+        while let Some(shorter) = without_outer_element(rest.trim(), injected) {
+            rest = shorter.trim();
+        }
+        rest
+    });
+    let own: Vec<_> = own.filter(|text| !text.trim().is_empty()).collect();
+    (!own.is_empty()).then(|| own.join("\n"))
+}
+
+fn without_outer_element<'a>(text: &'a str, tags: &[&str]) -> Option<&'a str> {
+    let known = |name: &&str| tags.contains(name);
+    let leading = || {
+        let name = text.strip_prefix('<')?.split(['>', ' ']).next().filter(known)?;
+        Some(text.split_once(&format!("</{name}>"))?.1)
+    };
+    let trailing = || {
+        let name = Some(text.strip_suffix('>')?.rsplit_once("</")?.1).filter(known)?;
+        Some(text.rsplit_once(&format!("\n<{name}>"))?.0)
+    };
+    // The end goes first: a start tag that is never closed costs a search of all the text.
+    trailing().or_else(leading)
+}
+
+/// What lies between `<tag>` and `</tag>`.
+pub fn element<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
+    Some(text.split_once(&format!("<{tag}>"))?.1.split_once(&format!("</{tag}>"))?.0)
+}
+
+pub fn call(id: Option<Json<'_>>, name: &str, arguments: Option<Json<'_>>) -> Step {
+    let arguments = arguments.map_or(JsonBuf::from(None::<&str>), |it| kept::arguments(it.text()));
+    Step::Call { id: filled(id), name: name.to_owned(), arguments }
+}
