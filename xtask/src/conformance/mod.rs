@@ -2,8 +2,9 @@
 //!
 //! The corpus has `raxol/NAME/` (a session that Raxol Journal wrote), `raxol/NAME.expected.json`
 //! (what it says of that session), sometimes `raxol/NAME.events.jsonl` (the events before they were
-//! appended), and `transcripts/*.jsonl`.
+//! appended), `transcripts/*.jsonl`, and a `README.md` with a table of what those hold.
 
+mod import;
 mod raxol;
 mod transcripts;
 
@@ -55,6 +56,8 @@ pub fn run(args: &Args) -> Result<()> {
         ("read and continue", "raxol", ".expected.json", raxol::read_and_continue),
         ("write the same bytes", "raxol", ".events.jsonl", raxol::write_the_same_bytes),
         ("append as it is", "transcripts", ".jsonl", transcripts::append_as_it_is),
+        ("import and export", "transcripts", ".jsonl", import::import_and_export),
+        ("import as it grows", "transcripts", ".jsonl", import::import_as_it_grows),
     ];
     let (mut passed, mut failed) = (0, 0);
     for (about, dir, suffix, check) in checks {

@@ -50,8 +50,10 @@ pub fn typed<'a>(blocks: impl Iterator<Item = Json<'a>>, injected: &[&str]) -> O
     let texts: Vec<_> = blocks.map(block_text).collect();
     let own = texts.iter().map(|text| {
         let mut rest = &**text;
-        while let Some(shorter) = without_outer_element(rest.trim(), injected) {
-            rest = shorter.trim();
+        for strip in [without_leading_element, without_trailing_element] {
+            while let Some(shorter) = strip(rest.trim(), injected) {
+                rest = shorter.trim();
+            }
         }
         rest
     });
@@ -59,18 +61,14 @@ pub fn typed<'a>(blocks: impl Iterator<Item = Json<'a>>, injected: &[&str]) -> O
     (!own.is_empty()).then(|| own.join("\n"))
 }
 
-fn without_outer_element<'a>(text: &'a str, tags: &[&str]) -> Option<&'a str> {
-    let known = |name: &&str| tags.contains(name);
-    let leading = || {
-        let name = text.strip_prefix('<')?.split(['>', ' ']).next().filter(known)?;
-        Some(text.split_once(&format!("</{name}>"))?.1)
-    };
-    let trailing = || {
-        let name = Some(text.strip_suffix('>')?.rsplit_once("</")?.1).filter(known)?;
-        Some(text.rsplit_once(&format!("\n<{name}>"))?.0)
-    };
-    // The end goes first: a start tag that is never closed costs a search of all the text.
-    trailing().or_else(leading)
+fn without_leading_element<'a>(text: &'a str, tags: &[&str]) -> Option<&'a str> {
+    let name = text.strip_prefix('<')?.split(['>', ' ']).next().filter(|it| tags.contains(it))?;
+    Some(text.split_once(&format!("</{name}>"))?.1)
+}
+
+fn without_trailing_element<'a>(text: &'a str, tags: &[&str]) -> Option<&'a str> {
+    let (_, name) = text.strip_suffix('>')?.rsplit_once("</").filter(|it| tags.contains(&it.1))?;
+    Some(text.rsplit_once(&format!("\n<{name}>"))?.0)
 }
 
 /// What lies between `<tag>` and `</tag>`.
