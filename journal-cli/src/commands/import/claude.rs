@@ -6,7 +6,7 @@ use journal_core::Json;
 
 use super::content::{blocks, call, element, filled, is_true, plain, text, typed};
 use super::format::Dialect;
-use super::heading::{Heading, Titled};
+use super::heading::{Heading, TitleSource};
 use super::recent::Recent;
 use super::step::{Ending, Reading, Step, Usage};
 
@@ -67,9 +67,9 @@ impl Dialect for Claude {
         let [kind, cwd, branch] = line.pick(["type", "cwd", "gitBranch"]);
         heading.place(filled(cwd), filled(branch));
         match &*text(kind) {
-            "custom-title" => heading.title(Titled::ByUser, filled(line.get("customTitle"))),
-            "ai-title" => heading.title(Titled::ByTool, filled(line.get("aiTitle"))),
-            "summary" => heading.title(Titled::BySummary, filled(line.get("summary"))),
+            "custom-title" => heading.title(TitleSource::Chosen, filled(line.get("customTitle"))),
+            "ai-title" => heading.title(TitleSource::Generated, filled(line.get("aiTitle"))),
+            "summary" => heading.title(TitleSource::Summary, filled(line.get("summary"))),
             _ => {}
         }
     }

@@ -8,7 +8,7 @@ use journal_core::{Json, JsonBuf};
 
 use super::content::{blocks, call, filled, plain, text, typed};
 use super::format::Dialect;
-use super::heading::{Heading, Titled};
+use super::heading::{Heading, TitleSource};
 use super::kept;
 use super::step::{Ending, Reading, Step, Usage};
 
@@ -62,7 +62,7 @@ impl Dialect for Codex {
             match &*text(kind) {
                 "turn_context" => heading.place(filled(payload.get("cwd")), None),
                 "event_msg" if text(payload.get("type")) == "thread_name_updated" => {
-                    heading.title(Titled::ByUser, filled(payload.get("thread_name")));
+                    heading.title(TitleSource::Chosen, filled(payload.get("thread_name")));
                 }
                 _ => {}
             }

@@ -35,6 +35,7 @@ fn block_text(block: Json<'_>) -> Cow<'_, str> {
         (Some(words), _) => words,
         (None, "image" | "input_image" | "local_image") => "[image]".into(),
         (None, "document" | "input_file") => "[document]".into(),
+        (None, "text" | "input_text" | "output_text") => "".into(),
         (None, _) => block.to_text(),
     }
 }

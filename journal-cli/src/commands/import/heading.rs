@@ -14,16 +14,16 @@ const MAX_CHARS: usize = 4096;
 
 /// Where a title came from, the least wanted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Titled {
-    ByPrompt,
-    BySummary,
-    ByTool,
-    ByUser,
+pub enum TitleSource {
+    FirstPrompt,
+    Summary,
+    Generated,
+    Chosen,
 }
 
 #[derive(Debug, Default)]
 pub struct Heading {
-    title: Option<(Titled, String)>,
+    title: Option<(TitleSource, String)>,
     cwd: Option<String>,
     git_branch: Option<String>,
 }
@@ -37,7 +37,7 @@ impl Heading {
             dialect.describe(line.as_json(), &mut heading);
             if heading.title.is_none() {
                 let mut steps = dialect.read(line.as_json()).steps.into_iter();
-                heading.title(Titled::ByPrompt, steps.find_map(prompt_title));
+                heading.title(TitleSource::FirstPrompt, steps.find_map(prompt_title));
             }
         };
         match source.again()? {
@@ -51,7 +51,7 @@ impl Heading {
     }
 
     /// Of titles that are wanted equally, the last holds.
-    pub fn title(&mut self, by: Titled, title: Option<String>) {
+    pub fn title(&mut self, by: TitleSource, title: Option<String>) {
         if title.is_some() && self.title.as_ref().is_none_or(|(held, _)| *held <= by) {
             self.title = title.map(|title| (by, title));
         }

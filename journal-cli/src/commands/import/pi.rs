@@ -4,7 +4,7 @@ use journal_core::Json;
 
 use super::content::{blocks, call, filled, is_true, plain, text};
 use super::format::Dialect;
-use super::heading::{Heading, Titled};
+use super::heading::{Heading, TitleSource};
 use super::recent::Recent;
 use super::step::{Ending, Reading, Step, Usage};
 
@@ -29,7 +29,7 @@ impl Dialect for Pi {
     fn describe(&self, line: Json<'_>, heading: &mut Heading) {
         match &*text(line.get("type")) {
             "session" => heading.place(filled(line.get("cwd")), None),
-            "session_info" => heading.title(Titled::ByUser, filled(line.get("name"))),
+            "session_info" => heading.title(TitleSource::Chosen, filled(line.get("name"))),
             _ => {}
         }
     }

@@ -60,7 +60,7 @@ pub struct Usage(pub [u64; 4]);
 impl Usage {
     /// Reads the counts from an object that has them under `keys`.
     pub fn read(usage: Json<'_>, keys: [&str; 4]) -> Self {
-        Self(usage.pick(keys).map(|count| count.and_then(Json::as_u64).unwrap_or(0)))
+        Self(usage.pick(keys).map(|count| count.and_then(whole_number).unwrap_or(0)))
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -76,4 +76,9 @@ impl Usage {
         let keys = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"];
         JsonBuf::object(keys.into_iter().zip(self.0))
     }
+}
+
+/// A count, also where a proxy or a script has written it as `12.0` or `"12"`.
+fn whole_number(count: Json<'_>) -> Option<u64> {
+    count.as_u64().or_else(|| Some(count.to_text().parse::<f64>().ok()? as u64))
 }

@@ -152,3 +152,13 @@ fn a_given_format_takes_lines_that_are_not_recognised() {
     sandbox.feed("import s", file).fails(2, "unknown_format");
     assert_eq!(sandbox.feed("import s --format claude", file).json()["turns"], 1);
 }
+
+#[test]
+fn token_counts_are_read_however_they_are_spelled() {
+    let usage = |file: &str| summary(&imported(file))["usage"].take();
+    for count in ["900.0", "9e2", "\"900\""] {
+        let respelled = PI.replace("\"input\":900", &format!("\"input\":{count}"));
+        assert_ne!(respelled, PI);
+        assert_eq!(usage(&respelled), usage(PI));
+    }
+}
