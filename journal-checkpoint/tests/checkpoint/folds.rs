@@ -1,0 +1,113 @@
+//! The built-in folds, and the helper that tests a fold.
+
+use journal_checkpoint::folds::{Summary, Transcript};
+use journal_checkpoint::law::{self, Violation};
+use journal_checkpoint::{AgentEvent, Fold, fold_all};
+use serde_json::{Value, json};
+
+use crate::fixture::{Fixture, Saves, Seen};
+
+fn folded<F: Fold>(fold: &F, events: Vec<AgentEvent>) -> Value {
+    law::check(fold, events.clone()).unwrap();
+    let fixture = Fixture::new(true);
+    fixture.journal.append_many(events).unwrap();
+    json!(fold.save(&fold_all(&fixture.journal, fold).unwrap().state))
+}
+
+#[test]
+fn the_transcript_pairs_calls_with_results_turn_by_turn() {
+    let by_name = |turn, result| {
+        AgentEvent::item_completed(turn, "tool_result").with("name", "ls").with("result", result)
+    };
+    let events = vec![
+        AgentEvent::message("none", "before any turn"),
+        AgentEvent::turn_started("a", "first"),
+        AgentEvent::turn_started("b", "interleaved"),
+        AgentEvent::tool_use("a", "c1", "ls", 1),
+        AgentEvent::tool_use("b", "c1", "ls", 2),
+        AgentEvent::tool_use("a", "c2", "ls", 3),
+        AgentEvent::tool_use("a", "c3", "ls", 4),
+        AgentEvent::tool_result("b", "c1", "ls", "for 2").with("is_error", true),
+        by_name("a", "for 1"),
+        by_name("a", "for 3"),
+        AgentEvent::error("a", "boom"),
+        AgentEvent::tool_result("b", "c3", "ls", "too late"),
+        AgentEvent::tool_use("b", "c4", "rm", 5),
+    ];
+    let state = folded(&Transcript, events);
+    let item = |it: &Value| {
+        json!([it["type"], it["arguments"], it["outcome"], it["result"], it["is_error"]])
+    };
+    let turn = |it: &Value| {
+        json!([
+            it["prompt"],
+            it["status"],
+            Value::from_iter(it["items"].as_array().unwrap().iter().map(item))
+        ])
+    };
+    assert_eq!(
+        Value::from_iter(state["turns"].as_array().unwrap().iter().map(turn)),
+        json!([
+            [null, "implicit", [["message", null, null, null, null]]],
+            [
+                "first",
+                "error",
+                [
+                    ["tool_call", 1, "answered", "for 1", null],
+                    ["tool_call", 3, "answered", "for 3", null],
+                    ["tool_call", 4, "unknown", null, null],
+                ]
+            ],
+            [
+                "interleaved",
+                "open",
+                [
+                    ["tool_call", 2, "answered", "for 2", true],
+                    ["tool_result", null, "answered", "too late", null],
+                    ["tool_call", 5, "pending", null, null],
+                ]
+            ],
+        ])
+    );
+}
+
+#[test]
+fn the_summary_stays_small_whatever_it_is_fed() {
+    let mut events =
+        vec![AgentEvent::new("loop", "turn_started").with("message", "é".repeat(5000))];
+    events.extend((0..50).map(|turn| {
+        AgentEvent::turn_completed(
+            "t",
+            json!({"input_tokens": 2, format!("k{turn}"): u64::MAX, "cost": 0.5}),
+        )
+    }));
+    events
+        .push(AgentEvent::error("t", "").with("usage", json!({"input_tokens": 1, "k0": 1})).at(77));
+    let state = folded(&Summary, events);
+    assert_eq!(
+        (&state["usage"]["input_tokens"], &state["usage"]["k0"]),
+        (&json!(101), &json!(u64::MAX))
+    );
+    assert_eq!(
+        [&state["turns"], &state["turns_completed"], &state["errors"], &state["last_activity"]],
+        [1, 50, 1, 77]
+    );
+    assert_eq!(
+        (state["usage"].as_object().unwrap().len(), &state["first_prompt"]),
+        (32, &json!("é".repeat(200)))
+    );
+}
+
+#[test]
+fn the_law_helper_catches_a_fold_that_forgets() {
+    let history = || ["a", "b", "c", "d"].map(|text| AgentEvent::message("t", text));
+    law::check(&Seen(1), history()).unwrap();
+    let halves = Saves(|count| json!({ "count": count / 2 }));
+    assert!(
+        matches!(law::check(&halves, history()), Err(Violation::Diverged { tip, .. }) if tip == 1)
+    );
+    assert!(matches!(
+        law::check(&Saves(|_| json!({})), history()),
+        Err(Violation::Unrestorable { .. })
+    ));
+}
