@@ -1,1 +1,116 @@
-//! `push`, `pull` and `ls URL`.
+//! `push`, `pull` and `ls URL`, on folders. `cargo xtask remote` has S3.
+
+#![cfg(feature = "remote")]
+
+mod access;
+mod conflict;
+mod cost;
+mod follow;
+mod hostile;
+mod transfer;
+mod writers;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{Run, Sandbox, event};
+
+/// A folder to which sandboxes push their session `s`.
+struct Remote(Sandbox);
+
+impl Remote {
+    fn new() -> Self {
+        Self(Sandbox::new())
+    }
+
+    /// A remote that has the session of `source`.
+    fn of(source: &Sandbox) -> Self {
+        let remote = Self::new();
+        remote.push(source).ok();
+        remote
+    }
+
+    fn url(&self) -> String {
+        format!("file://{}", self.0.path("remote").display())
+    }
+
+    fn push(&self, from: &Sandbox) -> Run {
+        from.run(&format!("push s {}", self.url()))
+    }
+
+    fn pull(&self, to: &Sandbox) -> Run {
+        to.run(&format!("pull s {}", self.url()))
+    }
+
+    fn list(&self) -> Run {
+        self.0.run(&format!("ls {}", self.url()))
+    }
+
+    /// A new sandbox that has pulled the session.
+    fn copy(&self) -> Sandbox {
+        let copy = Sandbox::new();
+        self.pull(&copy).ok();
+        copy
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path("remote/s").join(name)
+    }
+
+    fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        self.0.files("remote/s")
+    }
+
+    fn newest_manifest(&self) -> PathBuf {
+        let manifests = fs::read_dir(self.path("manifests")).unwrap();
+        manifests.map(|entry| entry.unwrap().path()).min().unwrap()
+    }
+}
+
+/// A whole turn, in two records.
+fn turn(prompt: &str) -> String {
+    event("t", "turn_started", json!({"prompt": prompt})) + &event("t", "turn_completed", json!({}))
+}
+
+/// Appends a turn and a checkpoint with a snapshot: three records.
+fn work(sandbox: &Sandbox, prompt: &str) -> Value {
+    sandbox.feed("append s", turn(prompt)).ok();
+    sandbox.run("checkpoint s").json()
+}
+
+fn session(sandbox: &Sandbox) -> BTreeMap<PathBuf, Vec<u8>> {
+    sandbox.files("sessions/s")
+}
+
+#[track_caller]
+fn assert_identical(left: &Sandbox, right: &Sandbox) {
+    let (left, right) = (session(left), session(right));
+    assert_eq!(left.keys().collect::<Vec<_>>(), right.keys().collect::<Vec<_>>());
+    for (name, bytes) in left {
+        assert!(bytes == right[&name], "{} differs", name.display());
+    }
+}
+
+fn records(sandbox: &Sandbox) -> String {
+    sandbox.run("read s").ok().stdout
+}
+
+/// Makes `HEAD` lag at `offset`, as it does just after a write.
+fn rewind_head(sandbox: &Sandbox, offset: usize) {
+    let (path, record) =
+        (sandbox.path("sessions/s/HEAD"), &sandbox.run("read s").lines()[offset - 1]);
+    let mut head: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    head["offset"] = offset.into();
+    if let Some(hash) = record.get("hash") {
+        head["tip_hash"] = hash.clone();
+    }
+    fs::write(path, head.to_string()).unwrap();
+}
+
+fn head_offset(sandbox: &Sandbox) -> Value {
+    let head = fs::read(sandbox.path("sessions/s/HEAD")).unwrap();
+    serde_json::from_slice::<Value>(&head).unwrap()["offset"].clone()
+}
