@@ -1,8 +1,89 @@
-//! Not built yet.
+//! Push and pull against a real S3 server, MinIO, through a proxy that watches and meddles.
+//!
+//! Both listen on the loopback address only, and the credentials are made up.
+
+mod bench;
+mod cost;
+mod faults;
+mod follow;
+mod minio;
+mod proxy;
+mod sharing;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+use self::bench::Bench;
+use crate::binary::{self, Cli};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The MinIO server's binary; `.ci/minio` installs one and prints its path
+    #[arg(long, value_name = "PATH", default_value = "minio")]
+    minio: PathBuf,
+    /// Measure at full size: 10,000 pushes, a session of 1 GB, 1,001 sessions in a listing
+    #[arg(long)]
+    full: bool,
+    /// Run only the checks whose names hold this text
+    only: Option<String>,
+}
 
-pub fn run(_: &Args) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+type Check = fn(&mut Bench) -> Result<String>;
+
+const CHECKS: [(&str, Check); 12] = [
+    ("round trip", sharing::round_trip),
+    ("eight racing pushes", sharing::race),
+    ("paged listing", sharing::listing),
+    ("wrong credentials", sharing::wrong_credentials),
+    ("lost reply", faults::lost_reply),
+    ("killed client", faults::killed_client),
+    ("killed server", faults::killed_server),
+    ("harmed objects", faults::harmed_objects),
+    ("follow", follow::follow),
+    ("cost of small pushes", cost::small_pushes),
+    ("cost of ordinary turns", cost::ordinary_turns),
+    ("large sessions", cost::large_sessions),
+];
+
+pub fn run(args: &Args) -> Result<()> {
+    let is_chosen = |name: &str| args.only.as_ref().is_none_or(|only| name.contains(only));
+    let checks: Vec<_> = CHECKS.into_iter().filter(|(name, _)| is_chosen(name)).collect();
+    ensure!(!checks.is_empty(), "no check has that in its name");
+    // Not the usual temporary directory, which may be in memory.
+    let target = binary::root().join("target");
+    fs::create_dir_all(&target)?;
+    let scratch = tempfile::tempdir_in(target)?;
+    if args.only.is_none() {
+        default_build(scratch.path())?;
+        println!("ok  the default build has no async runtime, and says how to get remotes");
+    }
+    // A copy, since any other build of the package replaces the original.
+    let journal = scratch.path().join("journal");
+    fs::copy(binary::build(&["--features", "remote"])?, &journal)?;
+
+    let mut bench = Bench::start(&args.minio, journal, scratch.path(), args.full)?;
+    for (name, check) in checks {
+        let started = Instant::now();
+        let found = check(&mut bench).with_context(|| format!("{name} failed"))?;
+        println!("ok  {name} ({:.0} s): {found}", started.elapsed().as_secs_f64());
+    }
+    Ok(())
+}
+
+fn default_build(scratch: &Path) -> Result<()> {
+    let tree = ["tree", "--package", "journal-cli", "--edges", "normal", "--prefix", "none"];
+    let tree = String::from_utf8(binary::cargo().args(tree).output()?.stdout)?;
+    ensure!(tree.contains("journal-fs "), "cargo tree listed no dependencies");
+    ensure!(!tree.contains("tokio "), "the default build depends on tokio");
+
+    let cli = Cli::new(&binary::build(&[])?, scratch);
+    let url = format!("file://{}", scratch.display());
+    for args in [&["push", "s", &url][..], &["pull", "s", &url], &["ls", &url]] {
+        let error = cli.error(args, b"")?.to_string();
+        ensure!(error.contains("cargo install --path journal-cli --features remote"), "{error}");
+    }
+    Ok(())
 }
