@@ -68,7 +68,7 @@ impl Failure {
             | "history_missing"
             | "head_mismatch" => 3,
             "journal_locked" | "lock_unavailable" => 4,
-            "session_not_found" | "no_checkpoint" | "no_match" => 5,
+            "session_not_found" | "no_checkpoint" | "no_match" | "not_imported" => 5,
             "mid_turn" | "mid_reserve" | "no_tip" | "invalid_tip" | "fold_mismatch"
             | "unchained_journal" | "untrusted_dir" | "conflict" | "session_exists" => 6,
             _ => 2,

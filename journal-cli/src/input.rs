@@ -48,6 +48,8 @@ pub struct InputLine<'a> {
     pub number: u64,
     /// Its bytes, without a byte-order mark or trailing whitespace. A blank line has none.
     pub bytes: &'a [u8],
+    /// The same with its trailing whitespace, and its newline if it has one.
+    pub whole: &'a [u8],
 }
 
 /// Lines that end in `\n`, and nothing else: U+2028 and its kin are text.
@@ -85,8 +87,12 @@ impl Input {
             return Err(Failure::from(EventError::TooLarge).at_line(self.number));
         }
         // Files that were joined with `cat` have a mark at each seam.
-        let bytes = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line).trim_ascii_end();
-        Ok((len > 0).then_some(InputLine { number: self.number, bytes }))
+        let whole = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line);
+        Ok((len > 0).then_some(InputLine {
+            number: self.number,
+            bytes: whole.trim_ascii_end(),
+            whole,
+        }))
     }
 }
 
@@ -103,32 +109,34 @@ pub fn utf16_advice(bytes: &[u8]) -> Option<&'static str> {
     .then_some("the input is UTF-16; convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`")
 }
 
-impl InputLine<'_> {
-    /// If the whole file is in the wrong form, and that is why this line has `error`: the cause,
-    /// and what to do.
-    pub fn wrong_form(&self, error: &JsonError) -> Option<&'static str> {
-        let text = self.bytes.trim_ascii_start();
-        let at = self.bytes.get(..error.position.saturating_sub(1)).unwrap_or_default();
-        utf16_advice(self.bytes).or(match (error.problem, text.first(), text.last()) {
-            (Problem::Unfinished, _, Some(b'{' | b'[' | b',')) => Some(
-                "the line ends inside a value, as in pretty-printed JSON, but each line must be one \
+/// If the whole file is in the wrong form, and that is why `line` has `error`: the cause,
+/// and what to do.
+pub fn wrong_form(line: &[u8], error: &JsonError) -> Option<&'static str> {
+    let text = line.trim_ascii_start();
+    let at = line.get(..error.position.saturating_sub(1)).unwrap_or_default();
+    utf16_advice(line).or(match (error.problem, text.first(), text.last()) {
+        (Problem::Unfinished, _, Some(b'{' | b'[' | b',')) => Some(
+            "the line ends inside a value, as in pretty-printed JSON, but each line must be one \
                  whole object; convert the file with `jq -c .`, or `jq -c '.[]'` for an array",
-            ),
-            (Problem::NotObject, Some(b'['), _) => Some(
-                "the line is a JSON array, not a JSON object; give one object a line, as \
+        ),
+        (Problem::NotObject, Some(b'['), _) => Some(
+            "the line is a JSON array, not a JSON object; give one object a line, as \
                  `jq -c '.[]'` does, or wrap the array as {\"payload\":…}",
-            ),
-            (Problem::Expected(_), ..) if at.trim_ascii_end().ends_with(b"}") && at.ends_with(b"\r") => {
-                Some("the lines end in CR alone; convert them with `tr '\\r' '\\n'`")
-            }
-            _ => None,
-        })
-    }
+        ),
+        (Problem::Expected(_), ..)
+            if at.trim_ascii_end().ends_with(b"}") && at.ends_with(b"\r") =>
+        {
+            Some("the lines end in CR alone; convert them with `tr '\\r' '\\n'`")
+        }
+        _ => None,
+    })
+}
 
+impl InputLine<'_> {
     /// The failure for this line being refused as an event.
     pub fn refused(&self, error: EventError) -> Failure {
         let cause =
-            if let EventError::Json(error) = &error { self.wrong_form(error) } else { None };
+            if let EventError::Json(error) = &error { wrong_form(self.bytes, error) } else { None };
         cause
             .map_or_else(|| error.into(), |cause| Failure::new("invalid_event", cause))
             .at_line(self.number)

@@ -73,6 +73,14 @@ impl Output {
         self.writer.write_all(b"\n").map_err(Failure::output)
     }
 
+    /// Writes any bytes and a newline: as they are, except to a terminal.
+    pub fn raw_line(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.terminal {
+            return self.line(visible(&String::from_utf8_lossy(bytes)));
+        }
+        self.writer.write_all(&[bytes, b"\n"].concat()).map_err(Failure::output)
+    }
+
     /// Writes a value as one line of JSON.
     pub fn json(&mut self, value: &impl Serialize) -> Result<()> {
         self.json_line(&to_json(value)?)

@@ -46,6 +46,11 @@ pub fn build(flags: &[&str]) -> Result<PathBuf> {
     executable.context("cargo built no executable")
 }
 
+/// The sample session: two whole turns, in 13 lines.
+pub fn sample() -> Result<Vec<u8>> {
+    Ok(std::fs::read(root().join("journal-cli/samples/session.jsonl"))?)
+}
+
 /// The binary, pointed at one base directory.
 #[derive(Clone, Debug)]
 pub struct Cli {

@@ -2,7 +2,14 @@
 
 mod binary;
 mod conformance;
+mod crash;
 mod demo;
+mod fuzz;
+mod install;
+mod limits;
+mod media;
+mod picture;
+mod props;
 mod remote;
 mod schedules;
 mod sim;
@@ -24,6 +31,26 @@ enum Task {
     Sim(sim::Args),
     /// Explore thread schedules of group commit, poisoning and close
     Schedules(schedules::Args),
+    /// Kill a busy writer again and again, then fill its disk and make it read-only
+    Crash(crash::Args),
+    /// The part of `crash` that runs in a mount namespace of its own
+    #[command(hide = true)]
+    Media(media::Args),
+    /// Run the property tests long, and compare the canonical form with another implementation
+    Props(props::Args),
+    /// Run the fuzz targets
+    Fuzz(fuzz::Args),
+    /// Check, under a memory cap, that outsized and odd files get a quick, named refusal
+    Limits,
+    /// Check the ways of installing, outside the checkout
+    Install,
+    /// Measure against SQLite, okaywal and the hardware; `bench -- --help` lists the options
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<std::ffi::OsString>,
+    },
+    /// Draw the README's picture of the command
+    Picture,
     /// Test push and pull against a MinIO server on this machine
     Remote(remote::Args),
 }
@@ -40,6 +67,28 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Conformance(args) => conformance::run(&args),
         Task::Sim(args) => sim::run(&args),
         Task::Schedules(args) => schedules::run(&args),
+        Task::Crash(args) => crash::run(&args),
+        Task::Media(args) => media::run_inside(&args),
+        Task::Props(args) => props::run(&args),
+        Task::Fuzz(args) => fuzz::run(&args),
+        Task::Limits => limits::run(),
+        Task::Install => install::run(),
+        Task::Bench { args } => {
+            let mut bench = binary::cargo();
+            // From the caller's directory, so that the paths among `args` mean what they say.
+            bench.current_dir(std::env::current_dir()?).args([
+                "run",
+                "--release",
+                "--locked",
+                "--manifest-path",
+            ]);
+            bench.arg(binary::root().join("xtask/bench/Cargo.toml"));
+            bench.arg("--target-dir").arg(binary::root().join("target/bench"));
+            binary::run(
+                bench.args(["--", "--journal"]).arg(binary::build(&["--release"])?).args(args),
+            )
+        }
+        Task::Picture => picture::run(),
         Task::Remote(args) => remote::run(&args),
     }
 }

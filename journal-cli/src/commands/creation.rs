@@ -26,7 +26,7 @@ pub struct CreationArgs {
     segment_cap: Option<ByteSize>,
     /// The title of a new session
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    title: Option<String>,
+    pub title: Option<String>,
     #[command(flatten)]
     lock: LockArgs,
 }

@@ -42,9 +42,6 @@ pub struct ImportArgs {
     /// The tool that wrote it [default: recognised from the first lines]
     #[arg(long)]
     format: Option<Format>,
-    // Takes the value of the `--title` that `creation` declares, so it must come first.
-    #[arg(from_global)]
-    title: Option<String>,
     #[command(flatten)]
     creation: CreationArgs,
 }
@@ -62,7 +59,8 @@ pub fn import(args: ImportArgs, context: &mut Context) -> Result<()> {
                 let mut options = args.creation.options().durability(Durability::Batched);
                 options = options.immediate_types(None::<String>);
                 if reader.meta().is_err() {
-                    options = Heading::read(format, &source)?.fill(options, args.title.as_deref());
+                    options = Heading::read(format, &source)?
+                        .fill(options, args.creation.title.as_deref());
                 }
                 let journal = context.store.open(&args.session, options)?;
                 let outcome = transfer(format, &mut source, &journal);

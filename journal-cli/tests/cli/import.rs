@@ -103,8 +103,8 @@ fn records_have_the_times_of_their_source() {
 fn exporting_what_was_not_imported_says_so() {
     let sandbox = Sandbox::with("--chain", crate::sandbox::SAMPLE);
     let run = sandbox.run("export s");
-    assert_eq!(values(&run.stderr)[0]["error"], "not_imported");
-    assert!(run.code != 0 && run.stdout.is_empty());
+    run.fails(5, "not_imported");
+    assert!(run.stdout.is_empty());
     sandbox.run("export other").fails(5, "session_not_found");
 }
 

@@ -2,6 +2,13 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod append;
+mod checkpoints;
+mod field_cases;
+mod guides;
 mod import;
+mod looking;
+mod managing;
+mod reading;
 mod remote;
 mod sandbox;

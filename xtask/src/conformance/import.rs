@@ -44,6 +44,13 @@ pub fn import_and_export(bench: &Bench<'_>, file: &Path) -> Result<()> {
             == count("/payload/item_type", "tool_use"),
         "{unknown} calls have an unknown outcome, which is not all that have no result"
     );
+    let shown = String::from_utf8(cli.command(&["show", "s"]).output()?.stdout)?;
+    let shown = |start: &str| shown.lines().filter(|line| line.starts_with(start)).count() as u64;
+    ensure!(
+        [shown("turn "), shown("  ● "), shown("    outcome unknown")]
+            == [turns.len() as u64, count("/payload/item_type", "tool_use"), unknown],
+        "show does not give each turn, each call and each unknown outcome"
+    );
     let is_open = resumed["interrupted"]["turns"] != Value::Array(Vec::new());
     ensure!(imported["open_turn"] == is_open, "import and resume disagree on what is open");
     if is_open {

@@ -29,7 +29,7 @@ pub struct Args {
 /// One check's scratch store, and the independent reader.
 pub struct Bench<'a> {
     pub cli: Cli,
-    checker: &'a Path,
+    pub checker: &'a Path,
 }
 
 impl Bench<'_> {

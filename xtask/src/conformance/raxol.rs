@@ -8,7 +8,7 @@ use journal_core::JsonBuf;
 use serde_json::{Value, json};
 
 use super::Bench;
-use crate::binary::root;
+use crate::binary::sample;
 use crate::tree::{self, Tree};
 
 /// The session that `NAME.expected.json` or `NAME.events.jsonl` goes with: its name, its directory,
@@ -91,7 +91,7 @@ fn restore_as_raxol_does(
 /// The copy takes more appends and checkpoints, and Raxol Journal would still read it.
 fn go_on(bench: &Bench<'_>, name: &str, original: &Tree) -> Result<()> {
     let cli = &bench.cli;
-    let more = fs::read(root().join("journal-cli/samples/session.jsonl"))?;
+    let more = sample()?;
     cli.stdout(&["resume", name, "--close"], b"")?;
     cli.json(&["append", name], &more)?;
     cli.json(&["checkpoint", name, "--fold", "applied"], b"")?;

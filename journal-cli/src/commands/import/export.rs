@@ -1,12 +1,10 @@
 //! `journal export`.
 
-use std::io::{self, IsTerminal, Write};
-
 use journal_fs::Depth;
 
 use super::kept::{Provenance, Restored, is_source_line};
 use crate::failure::{Failure, Result};
-use crate::output::{Output, count, visible};
+use crate::output::count;
 use crate::{Context, report};
 
 #[derive(Debug, clap::Args)]
@@ -34,7 +32,7 @@ pub fn export(args: ExportArgs, context: &mut Context) -> Result<()> {
         last_line = from.line;
         match line {
             Restored::Json(json) => context.out.json_line(json.text()),
-            Restored::Bytes(bytes) => print_as_it_was(bytes, &mut context.out),
+            Restored::Bytes(bytes) => context.out.raw_line(&bytes),
         }
     })?;
     if last_line == 0 {
@@ -48,14 +46,4 @@ pub fn export(args: ExportArgs, context: &mut Context) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-fn print_as_it_was(mut line: Vec<u8>, out: &mut Output) -> Result<()> {
-    if io::stdout().is_terminal() {
-        return out.line(visible(&String::from_utf8_lossy(&line)));
-    }
-    // `Output` takes only text, so these bytes go past it, after what it holds.
-    out.flush()?;
-    line.push(b'\n');
-    io::stdout().write_all(&line).map_err(Failure::output)
 }

@@ -11,7 +11,7 @@ use super::pi::Pi;
 use super::source::{Source, SourceLine};
 use super::step::Reading;
 use crate::failure::{Failure, Result};
-use crate::input::{InputLine, utf16_advice};
+use crate::input::{self, utf16_advice};
 
 /// A reader of one tool's lines. It sees them in order, and never what comes next.
 pub trait Dialect {
@@ -110,7 +110,7 @@ fn wrong_form(line: &SourceLine) -> Option<&'static str> {
             );
         }
         let error = JsonBuf::parse(&text).err()?;
-        InputLine { number: line.number, bytes: text.as_bytes() }.wrong_form(&error)
+        input::wrong_form(text.as_bytes(), &error)
     })
 }
 

@@ -1,17 +1,13 @@
 //! A transcript that may still be growing, as its non-blank lines.
-//!
-//! Unlike [`Input`](crate::input::Input), this has to know whether a line was ended, and to keep
-//! the spaces at the end of a bad one.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use journal_core::{JsonBuf, MAX_RECORD_BYTES};
+use journal_core::JsonBuf;
 
 use crate::failure::{Failure, Result};
+use crate::input::Input;
 
 /// How much is read before anything is stored, to learn the format from.
 const OPENING_BYTES: usize = 1 << 20;
@@ -34,12 +30,11 @@ impl SourceLine {
 }
 
 pub struct Source<'a> {
-    reader: BufReader<Box<dyn Read>>,
+    input: Input,
     /// `None` for standard input.
     path: Option<PathBuf>,
     opening: VecDeque<SourceLine>,
     unfinished: Option<SourceLine>,
-    number: u64,
     ended: bool,
     bytes_read: &'a AtomicU64,
 }
@@ -48,16 +43,11 @@ impl<'a> Source<'a> {
     /// Opens the file at `path` or, for none or `-`, standard input, and reads its opening.
     pub fn open(path: Option<&Path>, bytes_read: &'a AtomicU64) -> Result<Self> {
         let path = path.filter(|path| *path != Path::new("-"));
-        let reader: Box<dyn Read> = match path {
-            Some(file) => Box::new(File::open(file).map_err(|error| unreadable(path, &error))?),
-            None => Box::new(io::stdin()),
-        };
         let mut source = Self {
-            reader: BufReader::with_capacity(64 << 10, reader),
+            input: Input::open(path)?,
             path: path.map(Path::to_owned),
             opening: VecDeque::new(),
             unfinished: None,
-            number: 0,
             ended: false,
             bytes_read,
         };
@@ -94,25 +84,13 @@ impl<'a> Source<'a> {
     fn read(&mut self) -> Result<Option<SourceLine>> {
         // Once an end was seen, bytes that the tool writes later would be the middle of a line.
         while !self.ended {
-            let mut bytes = Vec::new();
-            let len = (&mut self.reader)
-                .take(MAX_RECORD_BYTES as u64)
-                .read_until(b'\n', &mut bytes)
-                .map_err(|error| unreadable(self.path.as_deref(), &error))?;
-            self.bytes_read.fetch_add(len as u64, Relaxed);
-            self.number += 1;
-            if len == MAX_RECORD_BYTES {
-                return Err(too_large().at_line(self.number));
-            }
-            self.ended = !bytes.ends_with(b"\n");
+            let line = self.input.next()?;
+            self.ended = !line.as_ref().is_some_and(|line| line.whole.ends_with(b"\n"));
+            let Some(line) = line.filter(|line| !line.bytes.is_empty()) else { continue };
+            self.bytes_read.fetch_add(line.whole.len() as u64, Relaxed);
+            let mut bytes = line.whole.to_vec();
             while bytes.pop_if(|byte| matches!(byte, b'\n' | b'\r')).is_some() {}
-            if bytes.starts_with("\u{feff}".as_bytes()) {
-                bytes.drain(..'\u{feff}'.len_utf8());
-            }
-            if bytes.trim_ascii().is_empty() {
-                continue;
-            }
-            let line = SourceLine { number: self.number, bytes };
+            let line = SourceLine { number: line.number, bytes };
             // A whole object can't be the start of a longer one, so it needs no newline.
             if !self.ended || line.object().is_some() {
                 return Ok(Some(line));
@@ -129,9 +107,4 @@ pub fn too_large() -> Failure {
         "it doesn't fit in the 64 MiB that a record may have; shorten it in a copy of the file, \
          and import that",
     )
-}
-
-fn unreadable(path: Option<&Path>, error: &io::Error) -> Failure {
-    let name = path.map_or("standard input".into(), Path::to_string_lossy);
-    Failure::io(&format!("could not read {name}"), error)
 }

@@ -85,9 +85,8 @@ impl Matcher {
         for (key, value) in record.json().members() {
             let is_bookkeeping = match &*key {
                 "id" | "hash" | "prev_hash" | "batch_size" | "schema_version" => true,
-                "v" | "ts" | "family" | "type" | "session_id" | "turn_id" | "tier" => {
-                    is_agent_event
-                }
+                "v" | "ts" | "family" | "type" | "session_id" | "turn_id" | "branch_id"
+                | "tier" | "provenance" => is_agent_event,
                 _ => false,
             };
             if is_agent_event && key == "payload" && value.is_object() {
@@ -96,6 +95,9 @@ impl Matcher {
                 fields.try_for_each(|(field, value)| search.inside(Step::Key(field), value))?;
                 search.path.pop();
             } else if !is_bookkeeping {
+                if !is_agent_event {
+                    search.text(&key)?;
+                }
                 search.inside(Step::Key(key), value)?;
             }
         }

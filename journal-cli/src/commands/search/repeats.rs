@@ -23,15 +23,19 @@ pub struct Repeats {
     order: VecDeque<(Key, Offset)>,
 }
 
-/// A match with the word that it is in. More context would tell copies apart that differ only in
-/// what a tool wraps around them, such as line numbers.
+/// How much of its line, on either side, tells one match from another.
+const CONTEXT_CHARS: usize = 16;
+
+/// A match and the text around it, less the line number or diff mark that a tool may have put in
+/// front of one copy.
 type Key = String;
 
 fn key(hit: &Hit) -> Key {
-    let is_boundary = |character: char| !character.is_alphanumeric();
-    let before = hit.before.rsplit(is_boundary).next().unwrap_or_default();
-    let after = hit.after.split(is_boundary).next().unwrap_or_default();
-    [before, &hit.matched, after].concat()
+    let before = hit.before.trim_start_matches(|it: char| {
+        it.is_ascii_digit() || it.is_whitespace() || "→:+-".contains(it)
+    });
+    let before = before.chars().rev().take(CONTEXT_CHARS);
+    before.chain(hit.matched.chars()).chain(hit.after.chars().take(CONTEXT_CHARS)).collect()
 }
 
 impl Repeats {

@@ -1,0 +1,73 @@
+//! `fork`, `salvage`, `gc` and `rm`.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::sandbox::{SAMPLE, Sandbox};
+
+#[test]
+fn a_new_session_never_replaces_one_and_a_refused_one_leaves_nothing() {
+    let sandbox = Sandbox::with("--chain", SAMPLE);
+    sandbox.feed("append other", "{}").ok();
+    let before = sandbox.files("sessions");
+    for command in ["fork s other", "fork s s", "salvage s other"] {
+        sandbox.run(command).fails(6, "session_exists");
+    }
+    sandbox.run("fork s new --at 14").fails(2, "invalid_offset");
+    sandbox.run("fork s new --redact x*").fails(2, "invalid_pattern");
+    sandbox.run("fork s new --redact \"command\":\"").fails(2, "unredactable");
+    assert!(sandbox.files("sessions") == before);
+    assert!(sandbox.run("fork s new --redact absent").ok().stderr.contains("matched nothing"));
+}
+
+#[test]
+fn gc_skips_what_is_being_written_or_damaged_and_a_dry_run_changes_nothing() {
+    let sandbox = Sandbox::new();
+    for session in ["busy", "damaged", "quiet"] {
+        for _ in 0..2 {
+            sandbox.feed(&format!("append {session}"), SAMPLE).ok();
+            sandbox.run(&format!("checkpoint {session}")).ok();
+        }
+    }
+    let segment = sandbox.path("sessions/damaged/journal/000001.jsonl");
+    fs::write(&segment, fs::read_to_string(&segment).unwrap().replace("leap", "reap")).unwrap();
+    fs::create_dir(sandbox.path("sessions/.aside~0")).unwrap();
+    let mut writer = sandbox.spawn("append busy --ack");
+    writer.ask("{}");
+
+    let before = sandbox.files("sessions/quiet");
+    let planned = sandbox.run("gc --keep 1 --dry-run").json();
+    assert!(sandbox.files("sessions/quiet") == before);
+    let done = sandbox.run("gc --keep 1").json();
+    assert_eq!(
+        (&planned["removed"], done["removed"].as_array().unwrap().len()),
+        (&done["removed"], 2)
+    );
+    let skipped: Vec<_> = done["skipped"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| [&it["session"], &it["error"]])
+        .collect();
+    assert_eq!(json!(skipped), json!([["busy", "journal_locked"], ["damaged", "damaged"]]));
+    assert_eq!(
+        ["busy", "damaged", "quiet"]
+            .map(|it| sandbox.files(&format!("sessions/{it}/snapshots")).len()),
+        [2, 2, 1]
+    );
+    sandbox.run("gc --keep 0").fails(2, "usage");
+}
+
+#[test]
+fn rm_asks_first_and_deletes_a_damaged_session_too() {
+    let sandbox = Sandbox::with("--chain", SAMPLE);
+    fs::write(sandbox.segment(), "garbage\n").unwrap();
+    sandbox.run("rm s").fails(2, "not_confirmed");
+    for answer in ["", "n\n", "yes please\n"] {
+        assert_eq!(sandbox.exec(&["rm", "s"], answer).code, 2);
+    }
+    assert!(sandbox.segment().exists());
+    sandbox.exec(&["rm", "s"], "Y\r\n").ok();
+    assert_eq!(fs::read_dir(sandbox.path("sessions")).unwrap().count(), 0);
+}

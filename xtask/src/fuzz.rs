@@ -1,0 +1,101 @@
+//! Running the targets in `xtask/fuzz` with cargo-fuzz, on the stable toolchain.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::binary::{self, Cli, cargo, root, sample};
+use crate::tree;
+
+const TARGETS: [&str; 4] = ["session", "canonical", "checkpoint", "append"];
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The targets [default: all]
+    #[arg(value_parser = TARGETS)]
+    targets: Vec<String>,
+    /// How long to run each
+    #[arg(long, default_value_t = 300)]
+    seconds: u32,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    binary::run(cargo().args(["fuzz", "--version"]))
+        .context("install it with `cargo install cargo-fuzz`")?;
+    let work = root().join("target/fuzz");
+    seed(&work.join("corpus"))?;
+    for target in TARGETS
+        .into_iter()
+        .filter(|it| args.targets.is_empty() || args.targets.iter().any(|named| named == it))
+    {
+        let mut fuzz = cargo();
+        // The sanitizers need nightly, and have nothing to find in code with no `unsafe`.
+        fuzz.args([
+            "fuzz",
+            "run",
+            "--fuzz-dir",
+            "xtask/fuzz",
+            "--sanitizer",
+            "none",
+            "--debug-assertions",
+        ]);
+        fuzz.arg("--target-dir").arg(&work).arg(target).arg(work.join("corpus").join(target));
+        fuzz.args([
+            "--",
+            "-dict=xtask/fuzz/tokens.dict",
+            "-max_len=4096",
+            "-timeout=20",
+            "-rss_limit_mb=512",
+        ]);
+        binary::run(
+            fuzz.args(["-verbosity=0", "-print_final_stats=1"])
+                .arg(format!("-max_total_time={}", args.seconds)),
+        )?;
+        println!("ok      {target}: {} s with no finding", args.seconds);
+    }
+    Ok(())
+}
+
+/// Starts each corpus from the sample session. The targets split their input at 0xFF, which no
+/// UTF-8 has.
+fn seed(corpus: &Path) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let cli = Cli::new(&binary::build(&[])?, scratch.path());
+    let sample = sample()?;
+    let lines: Vec<&[u8]> = sample.split_inclusive(|&byte| byte == b'\n').collect();
+    let mut seeds = tree::Tree::from([("append/sample".into(), sample.clone())]);
+    seeds.insert(
+        "canonical/numbers".into(),
+        br#"{"b":[1e3,-0,0.1,12345678901234567890123],"a":"\ud83d\ude00\n"}"#.into(),
+    );
+    for mode in ["plain", "chain"] {
+        cli.json(&["append", mode, &format!("--{mode}"), "--segment-cap", "600"], lines[0])?;
+        cli.json(&["append", mode, "--atomic"], &[lines[2], lines[7]].concat())?;
+        let part = |name: &str| fs::read(cli.base.join(mode).join(name)).unwrap_or_default();
+        let lagging = part("HEAD");
+        cli.json(&["append", mode, "--atomic"], b"{}\n{}")?;
+        for (name, head) in [("lagging", lagging), ("closed", part("HEAD"))] {
+            let parts = [
+                part("meta.json"),
+                head,
+                part("journal/000001.jsonl"),
+                part("journal/000002.jsonl"),
+            ];
+            seeds.insert(format!("session/{mode}-{name}").into(), parts.join(&0xFF));
+        }
+    }
+    for fold in ["transcript", "summary", "applied"] {
+        let file = cli.json(&["checkpoint", "plain", "--fold", fold], b"")?["snapshot_ref"].take();
+        let snapshot =
+            fs::read(cli.base.join("plain").join(file.as_str().context("no snapshot")?))?;
+        let record = format!(
+            r#""tip_offset":3,"snapshot_ref":"snapshots/%.json","snapshot_hash":"%","fold":"{fold}@1""#
+        );
+        seeds.insert(
+            format!("checkpoint/{fold}").into(),
+            [record.into_bytes(), snapshot].join(&0xFF),
+        );
+    }
+    tree::write(&seeds, corpus)
+}
