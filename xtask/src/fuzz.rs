@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> Result<()> {
             "-rss_limit_mb=512",
         ]);
         binary::run(
-            fuzz.args(["-verbosity=0", "-print_final_stats=1"])
+            fuzz.args(["-verbosity=0", "-print_funcs=0", "-print_final_stats=1"])
                 .arg(format!("-max_total_time={}", args.seconds)),
         )?;
         println!("ok      {target}: {} s with no finding", args.seconds);

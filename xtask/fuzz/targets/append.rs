@@ -32,14 +32,24 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     assert_eq!((view.state(), view.len()), (State::Ok, accepted.len() as u64));
     for (record, event) in view.records(..).map(Result::unwrap).zip(&accepted) {
         for (key, value) in event.json().members().filter(|(_, value)| !value.is_null()) {
-            let value = if journal.is_chained() { journal_chain::canonical(value.text()).unwrap() } else { value.to_string() };
+            let value = if journal.is_chained() {
+                journal_chain::canonical(value.text()).unwrap()
+            } else {
+                value.to_string()
+            };
             assert_eq!(record.json().get(&key).unwrap().text(), value);
         }
     }
     accepted.truncate(16);
     for checked in [law::check(&Transcript, accepted.clone()), law::check(&Summary, accepted)] {
         // A record may nest deeper than a snapshot can.
-        assert!(checked.as_ref().err().is_none_or(|violation| violation.to_string().contains("nested deeper")), "{checked:?}");
+        assert!(
+            checked
+                .as_ref()
+                .err()
+                .is_none_or(|violation| violation.to_string().contains("nested deeper")),
+            "{checked:?}"
+        );
     }
     close_interrupted(&journal).unwrap();
     assert!(interrupted(&journal).unwrap().is_empty());

@@ -11,9 +11,12 @@ use serde_json::Value;
 fn same(left: &Value, right: &Value) -> bool {
     match (left, right) {
         (Value::Number(left), Value::Number(right)) => left.as_f64() == right.as_f64(),
-        (Value::Array(left), Value::Array(right)) => left.len() == right.len() && left.iter().zip(right).all(|(a, b)| same(a, b)),
+        (Value::Array(left), Value::Array(right)) => {
+            left.len() == right.len() && left.iter().zip(right).all(|(a, b)| same(a, b))
+        }
         (Value::Object(left), Value::Object(right)) => {
-            left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(a, b)| same(a, b))
+            left.keys().eq(right.keys())
+                && left.values().zip(right.values()).all(|(a, b)| same(a, b))
         }
         _ => left == right,
     }
@@ -28,12 +31,21 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     let Ok(event) = Event::from_json(&format!("{{\"payload\":[{text}]}}")) else { return };
     let version = JsonBuf::from("1");
-    let stamp = Stamp { offset: Offset::FIRST, schema_version: version.as_json(), batch_size: None, prev_hash: Some(&Digest::GENESIS) };
+    let stamp = Stamp {
+        offset: Offset::FIRST,
+        schema_version: version.as_json(),
+        batch_size: None,
+        prev_hash: Some(&Digest::GENESIS),
+    };
     let mut line = Vec::new();
     let hash = ChainSeal.seal(&event, &stamp, &mut line).unwrap();
     let line = String::from_utf8(line).unwrap();
     assert_eq!(ChainSeal.check(&line).unwrap().hash(), Some(hash));
     // The caller's own spelling passes for canonical only if it is.
-    let respelled = line.replacen(&format!("\"payload\":[{form}]"), &format!("\"payload\":[{text}]"), 1);
-    assert_eq!(!matches!(ChainSeal.check(&respelled), Err(journal_fs::Flaw::NotARecord(_))), text == form);
+    let respelled =
+        line.replacen(&format!("\"payload\":[{form}]"), &format!("\"payload\":[{text}]"), 1);
+    assert_eq!(
+        !matches!(ChainSeal.check(&respelled), Err(journal_fs::Flaw::NotARecord(_))),
+        text == form
+    );
 });

@@ -24,16 +24,24 @@ fn try_fold<F: Fold>(reader: &Reader, fold: F) {
     let saved = |state| serde_json::to_string(&fold.save(state)).unwrap();
     match restored {
         Ok(restored) => assert_eq!(saved(&restored.state), saved(&resumed.state)),
-        Err(error) => assert!(error.code() == "no_checkpoint" || resumed.skipped[0].error.code() == error.code()),
+        Err(error) => assert!(
+            error.code() == "no_checkpoint" || resumed.skipped[0].error.code() == error.code()
+        ),
     }
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut parts = parts(data);
-    let (Some(Ok(record)), Some(snapshot)) = (parts.next().map(str::from_utf8), parts.next()) else { return };
+    let (Some(Ok(record)), Some(snapshot)) = (parts.next().map(str::from_utf8), parts.next())
+    else {
+        return;
+    };
     let hash = Digest::from_bytes(Sha256::digest(snapshot).into());
     let segment = [BEFORE, &record.replace('%', hash.as_str()), AFTER].concat();
-    let base = base_with([("journal/000001.jsonl", segment.as_bytes()), (&format!("snapshots/{hash}.json"), snapshot)]);
+    let base = base_with([
+        ("journal/000001.jsonl", segment.as_bytes()),
+        (&format!("snapshots/{hash}.json"), snapshot),
+    ]);
     let reader = Store::new(&base).reader("s").unwrap();
     if reader.view().is_err() {
         return;
@@ -41,6 +49,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     try_fold(&reader, Transcript);
     try_fold(&reader, Summary);
     try_fold(&reader, Applied);
-    assert!(recall(&reader, "summary", "main", Start::NewestGood, None).unwrap().tail().all(|record| record.is_ok()));
+    assert!(
+        recall(&reader, "summary", "main", Start::NewestGood, None)
+            .unwrap()
+            .tail()
+            .all(|record| record.is_ok())
+    );
     gc_dry_run(&reader, std::num::NonZero::new(1)).unwrap();
 });

@@ -14,7 +14,12 @@ use journal_fuzz::{base_with, parts};
 struct Trusting;
 
 impl Seal for Trusting {
-    fn seal(&self, event: &Event, stamp: &Stamp<'_>, out: &mut Vec<u8>) -> Result<Digest, EventError> {
+    fn seal(
+        &self,
+        event: &Event,
+        stamp: &Stamp<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<Digest, EventError> {
         ChainSeal.seal(event, stamp, out)
     }
 
@@ -24,9 +29,21 @@ impl Seal for Trusting {
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let names = ["meta.json", "HEAD", "journal/000001.jsonl", "journal/000002.jsonl", "journal/000003.jsonl", "writer.lock", "journal/000005.jsonl"];
+    let names = [
+        "meta.json",
+        "HEAD",
+        "journal/000001.jsonl",
+        "journal/000002.jsonl",
+        "journal/000003.jsonl",
+        "writer.lock",
+        "journal/000005.jsonl",
+    ];
     let base = base_with(names.into_iter().zip(parts(data)).filter(|(_, bytes)| *bytes != b"-"));
-    let store = if data.len().is_multiple_of(2) { Store::new(&base).with_seal(Trusting) } else { journal_chain::store(&base) };
+    let store = if data.len().is_multiple_of(2) {
+        Store::new(&base).with_seal(Trusting)
+    } else {
+        journal_chain::store(&base)
+    };
     let reader = store.reader("s").unwrap();
     let Ok(status) = reader.status() else { return assert!(!reader.exists().unwrap()) };
     let view = status.view;
@@ -41,7 +58,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
     for depth in [Depth::Glance, Depth::Tail] {
         let other = reader.survey(depth).unwrap();
-        assert_eq!((other.state(), other.last_offset(), other.head()), (view.state(), view.last_offset(), view.head()));
+        assert_eq!(
+            (other.state(), other.last_offset(), other.head()),
+            (view.state(), view.last_offset(), view.head())
+        );
     }
     assert_eq!(store.list().unwrap()[0].state, Some(view.state()));
     let resumed = journal_checkpoint::resume(&reader, &Transcript);

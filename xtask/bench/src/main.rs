@@ -1,0 +1,125 @@
+//! One run on one disk: the journal, its peers and the hardware's limits, on the same events.
+
+mod chart;
+mod child;
+mod peers;
+mod reading;
+mod report;
+mod scale;
+mod workload;
+mod writing;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use tempfile::TempDir;
+
+use crate::report::Report;
+use crate::workload::Workload;
+
+const TMPFS_MAGIC: u64 = 0x0102_1994;
+
+type Part = fn(&Bench, &Workload, &mut Report) -> Result<()>;
+
+const PARTS: [(&str, Part); 6] = [
+    ("single", writing::single),
+    ("threads", writing::threads),
+    ("batches", writing::batches),
+    ("replay", reading::replay),
+    ("verify", reading::verify),
+    ("scale", scale::one_session),
+];
+
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Args {
+    /// Transcripts, or folders of them, from which to draw the workload of real sizes
+    transcripts: Vec<PathBuf>,
+    /// A directory on the disk to measure; it needs 3 GB
+    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target"))]
+    dir: PathBuf,
+    /// How often each measurement is made
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
+    repeats: u16,
+    /// Run only these parts
+    #[arg(long, value_delimiter = ',', value_parser = ["single", "threads", "batches", "replay", "verify", "scale", "store"])]
+    only: Vec<String>,
+    /// Draw the ratios into this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    journal: PathBuf,
+}
+
+/// What every part needs.
+pub struct Bench {
+    pub journal: PathBuf,
+    pub repeats: usize,
+    dir: TempDir,
+}
+
+impl Bench {
+    pub fn scratch(&self) -> Result<TempDir> {
+        Ok(tempfile::tempdir_in(&self.dir)?)
+    }
+
+    /// Finishes the disk's pending work, so that one contender doesn't pay for another's.
+    pub fn settle(&self) -> Result<()> {
+        Ok(rustix::fs::syncfs(std::fs::File::open(&self.dir)?)?)
+    }
+}
+
+fn main() -> Result<()> {
+    if let Some(done) = child::run_if_asked() {
+        return done;
+    }
+    let args = Args::parse();
+    ensure!(
+        rustix::fs::statfs(&args.dir)?.f_type as u64 != TMPFS_MAGIC,
+        "a sync on tmpfs does nothing; give --dir on a disk"
+    );
+    let bench = Bench {
+        journal: args.journal,
+        repeats: args.repeats.into(),
+        dir: tempfile::tempdir_in(&args.dir)?,
+    };
+    let transcripts = files(&args.transcripts)?;
+    let mut workloads = vec![Workload::small()];
+    match transcripts.is_empty() {
+        true => eprintln!("no transcript was given, so only small events are measured"),
+        false => workloads.push(Workload::real(&transcripts)?),
+    }
+    for workload in &workloads {
+        println!("{}", workload.describe());
+    }
+    let is_wanted =
+        |part: &str| args.only.is_empty() || args.only.iter().any(|named| named == part);
+    let mut report = Report::new();
+    for (_, part) in PARTS.iter().filter(|(name, _)| is_wanted(name)) {
+        workloads.iter().try_for_each(|workload| part(&bench, workload, &mut report))?;
+    }
+    if is_wanted("store") {
+        scale::many_sessions(&bench, &workloads[0], &mut report)?;
+        scale::import(&bench, &transcripts, &mut report)?;
+    }
+    report.finish();
+    args.chart.map_or(Ok(()), |path| Ok(std::fs::write(path, chart::draw(&report.rows))?))
+}
+
+fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        match path.is_dir() {
+            true => files
+                .extend(path.read_dir()?.flatten().map(|it| it.path()).filter(|it| is_jsonl(it))),
+            false => files.push(path.clone()),
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn is_jsonl(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "jsonl")
+}
