@@ -123,7 +123,7 @@ impl Event {
 
     /// Checks bytes that should be JSON text.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, EventError> {
-        Self::from_json(str::from_utf8(bytes).map_err(JsonError::from)?)
+        Self::from_json(json::utf8(bytes)?)
     }
 
     /// Serializes a value with `serde_json`, and checks the result.

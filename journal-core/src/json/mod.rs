@@ -8,6 +8,7 @@
 //! at every depth, its strings use only the escapes that JSON requires (`\u00XX` in upper case
 //! where there is no short one), and no integer is `-0`. Floats stay as they were written.
 
+mod blocks;
 mod error;
 mod normal;
 mod number;
@@ -18,7 +19,7 @@ mod value;
 pub use error::{JsonError, Problem};
 pub use normal::{Normal, Normalizer};
 pub use number::MAX_INTEGER_DIGITS;
-pub use scan::validate;
+pub use scan::{utf8, validate};
 pub use value::{Json, JsonBuf};
 
 pub(crate) use normal::Member;

@@ -6,6 +6,13 @@ use super::error::{Fault, Problem, expected};
 use super::number::{self, MAX_STORED_INTEGER_DIGITS, skip_space};
 use super::{Json, JsonError, string};
 
+/// Checks that `bytes` are UTF-8.
+#[inline]
+pub fn utf8(bytes: &[u8]) -> Result<&str, JsonError> {
+    simdutf8::compat::from_utf8(bytes)
+        .map_err(|error| Problem::NotUtf8.at(error.valid_up_to()).into())
+}
+
 /// Checks that `text` is one JSON object, nested at most `max_depth` deep.
 pub fn validate(text: &str, max_depth: usize) -> Result<Json<'_>, JsonError> {
     scan_object::<false>(text, max_depth, |_| true, |_, _| ())?;

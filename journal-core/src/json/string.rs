@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use super::blocks::{next_special, skip_common};
 use super::error::{Fault, Problem, expected};
 
 /// What a pass over one string found.
@@ -14,28 +15,6 @@ pub(crate) struct Token {
     /// It has an escape that normal form spells differently.
     pub abnormal: bool,
     pub lone_surrogate: bool,
-}
-
-/// The index of the first quote, backslash or control character from `at` on, or the length.
-#[inline(always)]
-fn next_special(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*word);
-        // Subtracting sets a byte's top bit when it borrows. A borrow can also mark later bytes,
-        // but the lowest mark is always true. Flipping bit 1 moves the quote next to the controls.
-        let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
-        let backslash = (word ^ (ONES * 0x5C)).wrapping_sub(ONES);
-        let marks = (low | backslash) & !word & (ONES * 0x80);
-        if marks != 0 {
-            return at + marks.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    while bytes.get(at).is_some_and(|&byte| byte >= 0x20 && byte != b'"' && byte != b'\\') {
-        at += 1;
-    }
-    at
 }
 
 /// Checks the string whose opening quote is at `start`.
@@ -51,6 +30,7 @@ pub(crate) fn token(bytes: &[u8], start: usize) -> Result<Token, Fault> {
 fn escaped_token(bytes: &[u8], mut at: usize) -> Result<Token, Fault> {
     let (mut abnormal, mut lone_surrogate) = (false, false);
     loop {
+        at = skip_common(bytes, at);
         match bytes.get(at..).unwrap_or_default() {
             [b'\\', b'"' | b'\\' | b'n' | b't' | b'r' | b'b' | b'f', ..] => at += 2,
             [b'"', ..] => {
@@ -69,7 +49,6 @@ fn escaped_token(bytes: &[u8], mut at: usize) -> Result<Token, Fault> {
             [_, ..] => return Err(Problem::Expected("a control character to be escaped").at(at)),
             [] => return Err(Problem::Unfinished.at(bytes.len())),
         }
-        at = next_special(bytes, at);
     }
 }
 
