@@ -157,6 +157,7 @@ impl Folder {
     }
 
     /// Creates one of the session's folders if need be, and makes its entry durable.
+    #[track_caller]
     pub fn ensure_subdir(&self, name: &str, modes: Modes) -> Result<PathBuf> {
         self.has_dir(name)?;
         let path = self.join(name);
@@ -207,6 +208,7 @@ impl Folder {
 ///
 /// The parent is synced even if `path` was there, since whoever made it may have died first. By the
 /// same rule, nothing is created in a directory before that directory's own entry is durable.
+#[track_caller]
 pub(crate) fn ensure_dir(disk: &dyn Disk, path: &Path, modes: Modes) -> Result<()> {
     let Some(parent) = path.parent() else { return Ok(()) };
     let existed = if_present(disk.stat(path)).doing("examine", path)?.is_some();

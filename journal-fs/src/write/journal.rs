@@ -173,6 +173,7 @@ impl Journal {
     }
 
     /// Makes everything that was appended or submitted durable.
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
         self.writer().sync()
     }

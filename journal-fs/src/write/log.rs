@@ -282,6 +282,7 @@ impl Drop for Log<'_> {
 }
 
 /// Readies an opened segment for appends: its name must be durable before any record in it is.
+#[track_caller]
 pub(crate) fn adopt(
     folder: &Folder,
     file: Box<dyn DiskFile>,

@@ -204,6 +204,7 @@ impl Writer {
     }
 
     /// Writes what is queued, and makes everything durable.
+    #[track_caller]
     pub fn sync(self: &Arc<Self>) -> Result<()> {
         self.commit.state().not_in_check()?;
         self.write_queue(&lock(&self.log));
