@@ -1,0 +1,185 @@
+//! What the journal does when the disk fails, or when something happens at just the wrong moment.
+#![cfg(test)]
+
+#[path = "faults/rig.rs"]
+mod rig;
+
+use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use journal_fs::disk::OsDisk;
+use journal_fs::{Access, Distrust, Durability, Error, Journal, Options, State, Store, View};
+use rustix::io::Errno;
+use tempfile::TempDir;
+
+use rig::Rig;
+
+const EVENT: &str = r#"{"note":"one of many"}"#;
+const SEGMENT: &str = "000001.jsonl";
+
+/// One base, as two processes see it. Only the first has a rigged disk.
+struct Bench {
+    rig: Rig,
+    store: Store,
+    other: Store,
+    base: TempDir,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let (rig, base) = (Rig::default(), tempfile::tempdir().unwrap());
+        let store = Store::on_disk(&base, Arc::new(rig.clone()));
+        Self { rig, store, other: Store::on_disk(&base, Arc::new(OsDisk)), base }
+    }
+
+    fn open(&self) -> Journal {
+        self.store.open("s", Options::default()).unwrap()
+    }
+
+    fn segment(&self) -> PathBuf {
+        self.base.path().join("s/journal").join(SEGMENT)
+    }
+}
+
+#[test]
+fn a_failed_sync_poisons_lets_go_of_the_lock_and_never_advances_head() {
+    let bench = Bench::new();
+    let journal = bench.open();
+    journal.append(EVENT).unwrap();
+    bench.rig.fail("sync", SEGMENT, Errno::IO);
+    assert!(matches!(journal.append(EVENT), Err(Error::Poisoned(_))));
+    // The disk works again, but that proves nothing about the pages that it dropped.
+    assert!(matches!(journal.append(EVENT), Err(Error::Poisoned(_))));
+    assert!(matches!(journal.sync(), Err(Error::Poisoned(_))));
+    bench.rig.run_jobs();
+    assert_eq!(journal.durable_offset().unwrap(), 0);
+
+    let successor = bench.other.open("s", Options::default()).unwrap();
+    assert_eq!(successor.append(EVENT).unwrap(), 3);
+    assert!(journal.close().is_err());
+    assert_eq!(successor.writer_pid().unwrap(), Some(std::process::id()));
+}
+
+#[test]
+fn a_failed_sync_reaches_every_waiter() {
+    let bench = Bench::new();
+    let journal = bench.open();
+    let ((entered, in_sync), (release, released)) = (mpsc::channel(), mpsc::channel());
+    bench.rig.before("sync", SEGMENT, move || {
+        entered.send(()).unwrap();
+        released.recv().unwrap();
+        Err(Errno::IO.into())
+    });
+    thread::scope(|scope| {
+        let mut waiters = vec![scope.spawn(|| journal.append_many([EVENT]))];
+        in_sync.recv().unwrap();
+        for _ in 0..8 {
+            let pending = journal.submit([EVENT]);
+            waiters.push(scope.spawn(|| pending.wait()));
+        }
+        release.send(()).unwrap();
+        for waiter in waiters {
+            assert!(matches!(waiter.join().unwrap(), Err(Error::Poisoned(_))));
+        }
+    });
+}
+
+#[test]
+fn a_poisoned_writer_is_not_joined() {
+    let bench = Bench::new();
+    let poisoned = bench.open();
+    bench.rig.fail("sync", SEGMENT, Errno::IO);
+    poisoned.append(EVENT).unwrap_err();
+    let fresh = bench.open();
+    drop(poisoned);
+    assert_eq!(fresh.append(EVENT).unwrap(), 2);
+}
+
+#[test]
+fn a_short_write_is_rolled_back_and_appends_go_on_once_there_is_room() {
+    for durability in [Durability::Synced, Durability::Batched] {
+        let bench = Bench::new();
+        let journal = bench.store.open("s", Options::default().durability(durability)).unwrap();
+        journal.append(EVENT).unwrap();
+        let before = fs::read(bench.segment()).unwrap();
+
+        bench.rig.with(|state| state.room = Some(before.len() * 2));
+        assert!(matches!(journal.append_many([EVENT; 3]), Err(Error::Io { .. })));
+        assert_eq!(fs::read(bench.segment()).unwrap(), before);
+
+        // A reader may have returned the whole record, so that one stays.
+        bench.rig.with(|state| state.room = Some(before.len() * 3 / 2));
+        let event = journal_fs::Event::from_json(EVENT).unwrap();
+        assert_eq!(journal.append_each(vec![event; 3]).unwrap_err().appended.len(), 1);
+
+        bench.rig.with(|state| state.room = None);
+        assert_eq!(journal.append(EVENT).unwrap(), 3);
+        assert_eq!(journal.status().unwrap().view.state(), State::Ok);
+    }
+}
+
+#[test]
+fn a_file_system_without_locks_is_refused_unless_the_lock_is_waived() {
+    let bench = Bench::new();
+    bench.rig.fail("lock", "writer.flock", Errno::NOLCK);
+    assert_eq!(bench.store.open("s", Options::default()).unwrap_err().code(), "lock_unavailable");
+    assert!(!bench.store.reader("s").unwrap().exists().unwrap());
+
+    bench.rig.fail("lock", "writer.flock", Errno::NOLCK);
+    let journal = bench.store.open("s", Options::default().waive_lock(true)).unwrap();
+    assert_eq!(journal.append(EVENT).unwrap(), 1);
+}
+
+#[test]
+fn the_waiver_does_not_override_a_lock_that_is_held() {
+    let bench = Bench::new();
+    let _holder = bench.open();
+    let refused = bench.other.open("s", Options::default().waive_lock(true));
+    assert_eq!(refused.unwrap_err().code(), "journal_locked");
+}
+
+#[test]
+fn a_private_journal_creates_nothing_in_a_directory_that_it_cannot_trust() {
+    let refusal = |bench: &Bench| {
+        let owner_only = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        fs::set_permissions(&bench.base, owner_only).unwrap();
+        let refused = bench.store.open("s", Options::default().access(Access::Private));
+        let Err(Error::UntrustedDir { path, reason }) = refused else { panic!("{refused:?}") };
+        assert_eq!(fs::read_dir(&bench.base).unwrap().count(), 0);
+        (path.strip_prefix(&bench.base).unwrap().to_owned(), reason)
+    };
+    let bench = Bench::new();
+    bench.rig.with(|state| state.foreign = Some(bench.base.path().to_owned()));
+    assert_eq!(refusal(&bench), (PathBuf::new(), Distrust::ForeignOwner));
+
+    let bench = Bench::new();
+    bench.rig.fail("stat", "s", Errno::ACCESS);
+    let denied = Distrust::Unexaminable(std::io::ErrorKind::PermissionDenied);
+    assert_eq!(refusal(&bench), (Path::new("s").to_owned(), denied));
+}
+
+fn panic_in_check(journal: &Journal) {
+    let check = |_: &View| -> Result<[&str; 0], Error> { panic!("the check gives up") };
+    assert!(catch_unwind(AssertUnwindSafe(|| journal.append_checked(check))).is_err());
+}
+
+#[test]
+fn checks_that_panic_hold_up_no_other_thread() {
+    let bench = Bench::new();
+    let journal = bench.open();
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                for _ in 0..10 {
+                    let pending = journal.submit([EVENT]);
+                    panic_in_check(&journal);
+                    pending.wait().unwrap();
+                }
+            });
+        }
+    });
+    assert_eq!(journal.read_all(..).unwrap().len(), 30);
+}
