@@ -183,3 +183,14 @@ fn checks_that_panic_hold_up_no_other_thread() {
     });
     assert_eq!(journal.read_all(..).unwrap().len(), 30);
 }
+
+#[test]
+fn opening_syncs_a_segment_that_a_dead_writer_may_have_cut() {
+    for records in [0, 1] {
+        let bench = Bench::new();
+        bench.open().append_many(vec![EVENT; records]).unwrap();
+        bench.rig.with(|state| state.log.clear());
+        let _journal = bench.open();
+        assert!(bench.rig.with(|state| state.log.contains(&("sync", bench.segment()))));
+    }
+}

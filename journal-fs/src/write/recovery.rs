@@ -96,13 +96,33 @@ pub(crate) fn start(folder: &Arc<Folder>, options: &Options) -> Result<Arc<Write
     Ok(Writer::new(settings, Commit::new(end, segment), survey.view().mended(), anchor))
 }
 
-/// Sets a torn tail aside, and makes the records above `HEAD` durable.
+/// Makes the end of the journal durable as it was found, less a torn tail.
+///
+/// A segment that looks clean or empty is synced too, since the last writer may have cut it and
+/// died. If that cut were lost in a crash, the old bytes would mix with ours into a bad line.
 fn mend(folder: &Folder, survey: &Survey, modes: Modes) -> Result<()> {
-    let Some((segment, len)) = survey.layout.live else { return Ok(()) };
-    let (unanchored, end) = (survey.unanchored, survey.scan.end.byte);
-    if unanchored == len {
-        return Ok(());
+    let layout = &survey.layout;
+    for segment in layout.live.map_or(layout.first, |(live, _)| live)..=layout.last {
+        let path = folder.segment(segment);
+        let file = match layout.live {
+            Some((live, len)) if live == segment && survey.unanchored < len => {
+                rewrite_tail(folder, survey, (segment, len), modes)?
+            }
+            _ => folder.disk.open(&path, Open::Read).doing("open", &path)?,
+        };
+        file.sync().doing("sync", &path)?;
     }
+    Ok(())
+}
+
+/// Sets a torn tail aside, and writes the records above `HEAD` again. Returns the segment.
+fn rewrite_tail(
+    folder: &Folder,
+    survey: &Survey,
+    (segment, len): (u32, u64),
+    modes: Modes,
+) -> Result<Box<dyn DiskFile>> {
+    let (unanchored, end) = (survey.unanchored, survey.scan.end.byte);
     let path = folder.segment(segment);
     let file = folder.disk.open(&path, Open::Write).doing("open", &path)?;
     if survey.view().state() == State::Torn {
@@ -127,9 +147,9 @@ fn mend(folder: &Folder, survey: &Survey, modes: Modes) -> Result<()> {
         );
     }
     // After a failed sync, Linux keeps the pages readable but marks them clean, and a later sync
-    // succeeds without writing them. Writing them again makes this sync mean something.
+    // succeeds without writing them. Writing them again makes the next sync mean something.
     each_block(&*file, unanchored..end, |block, at| file.put(block, at)).doing("write", &path)?;
-    file.sync().doing("sync", &path)
+    Ok(file)
 }
 
 fn each_block(
