@@ -10,7 +10,7 @@ use journal_core::{JsonBuf, MAX_RECORD_DEPTH, Offset, SessionId};
 
 use crate::disk::{Disk, DiskFile, Kind, Open, Stat, if_present, is_not_regular};
 use crate::error::{Doing, io_error};
-use crate::{Damage, Flaw, Result, Seal};
+use crate::{Damage, Error, Flaw, Result, Seal};
 
 pub(crate) const META: &str = "meta.json";
 pub(crate) const HEAD: &str = "HEAD";
@@ -78,6 +78,15 @@ impl Folder {
         Ok(self.stat(&self.join(META))?.is_some()
             || self.stat(&self.join(HEAD))?.is_some()
             || !self.segment_numbers()?.is_empty())
+    }
+
+    /// `session_not_found` unless the session exists.
+    pub fn require(&self) -> Result<()> {
+        if self.exists()? {
+            Ok(())
+        } else {
+            Err(Error::SessionNotFound { path: self.path.clone() })
+        }
     }
 
     /// Whether one of the session's folders is there. A link in its place could lead out of the

@@ -194,3 +194,15 @@ fn opening_syncs_a_segment_that_a_dead_writer_may_have_cut() {
         assert!(bench.rig.with(|state| state.log.contains(&("sync", bench.segment()))));
     }
 }
+
+#[test]
+fn a_session_that_is_removed_under_a_reader_is_gone_and_not_damaged() {
+    for (op, name) in [("open", "meta.json"), ("stat", SEGMENT), ("open", SEGMENT)] {
+        let bench = Bench::new();
+        bench.open().append(EVENT).unwrap();
+        let other = bench.other.clone();
+        bench.rig.before(op, name, move || other.remove("s").map_err(std::io::Error::other));
+        let read = bench.store.reader("s").unwrap().read_all(..);
+        assert_eq!(read.unwrap_err().code(), "session_not_found", "before {op} {name}");
+    }
+}

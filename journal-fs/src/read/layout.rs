@@ -58,8 +58,9 @@ impl Layout {
             // The session was created meanwhile.
             return Self::read(folder);
         }
-        if meta.is_none() && head.is_none() && !folder.exists()? {
-            return Err(Error::SessionNotFound { path: folder.path.clone() });
+        if live.is_none() {
+            // Whatever was read above, the session may have been removed since.
+            folder.require()?;
         }
         let mode = match (meta.as_ref().is_some_and(Meta::chained), &folder.seal) {
             (false, _) => Mode::Plain,

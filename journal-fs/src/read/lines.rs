@@ -47,7 +47,12 @@ impl Segment {
         let file = match &mut self.file {
             Some(file) => file,
             unopened => match if_present(self.folder.disk.open(&path(), Open::Read)) {
-                Ok(file) => unopened.insert(file.ok_or(Flaw::MissingSegment)?),
+                Ok(Some(file)) => unopened.insert(file),
+                Ok(None) => {
+                    // A segment that went with its whole session is no damage.
+                    self.folder.require().map_err(Stop::Failed)?;
+                    return Err(Flaw::MissingSegment.into());
+                }
                 Err(error) if is_not_regular(&error) => return Err(Flaw::NotRegular.into()),
                 Err(error) => return Err(failed(error)),
             },
