@@ -206,3 +206,12 @@ fn a_session_that_is_removed_under_a_reader_is_gone_and_not_damaged() {
         assert_eq!(read.unwrap_err().code(), "session_not_found", "before {op} {name}");
     }
 }
+
+#[test]
+fn a_session_that_is_published_under_a_reader_is_not_seen_empty() {
+    let bench = Bench::new();
+    let draft = bench.other.draft("s", Options::default()).unwrap();
+    draft.append(EVENT).unwrap();
+    bench.rig.before("stat", "meta.json", move || draft.publish().map_err(std::io::Error::other));
+    assert_eq!(bench.store.reader("s").unwrap().read_all(..).unwrap().len(), 1);
+}

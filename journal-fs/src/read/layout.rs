@@ -54,12 +54,16 @@ impl Layout {
                 break;
             }
         }
-        if head.is_none() && live.is_some() && HeadFile::read(folder)?.is_some() {
-            // The session was created meanwhile.
-            return Self::read(folder);
-        }
         if live.is_none() {
             // Whatever was read above, the session may have been removed since.
+            folder.require()?;
+        }
+        if head.is_none() {
+            if HeadFile::read(folder)?.is_some() {
+                // The session was created, or renamed into place, meanwhile.
+                return Self::read(folder);
+            }
+            // It has no HEAD, unless it has come and gone.
             folder.require()?;
         }
         let mode = match (meta.as_ref().is_some_and(Meta::chained), &folder.seal) {
