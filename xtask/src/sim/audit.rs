@@ -1,0 +1,95 @@
+//! Holding a session on the disk against its ledger, while nothing writes.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use journal_chain::ChainSeal;
+use journal_checkpoint::{fold_all, restore_checkpoint, resume};
+use journal_core::{Offset, Record};
+use journal_fs::{Reader, Store};
+
+use super::disk::{Machine, SimDisk};
+use super::ledger::{Labels, Ledger, Presence};
+use super::workload::BASE;
+
+/// A process of its own on `disk`.
+pub fn process(disk: SimDisk) -> Store {
+    Store::on_disk(BASE, Arc::new(disk)).with_seal(ChainSeal)
+}
+
+/// What the session has just been through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Since {
+    /// Nothing that empties the page cache.
+    Running,
+    PowerCut,
+}
+
+/// Checks the session, and settles the ledger's doubts by what is there. Returns the records, or
+/// `None` if the session is absent.
+pub fn audit(
+    machine: &Arc<Machine>,
+    name: &str,
+    ledger: &mut Ledger,
+    since: Since,
+) -> Result<Option<Vec<Record>>> {
+    let reader = process(SimDisk::calm(machine.clone())).reader(name)?;
+    check(machine, &reader, ledger, since).with_context(|| match since {
+        Since::Running => format!("in session {name}"),
+        Since::PowerCut => format!("in session {name}, after a power cut"),
+    })
+}
+
+fn check(
+    machine: &Machine,
+    reader: &Reader,
+    ledger: &mut Ledger,
+    since: Since,
+) -> Result<Option<Vec<Record>>> {
+    if !reader.exists()? {
+        ensure!(ledger.presence != Presence::Sure, "the session is gone");
+        let is_husk = machine.tree().find(reader.dir()).is_ok() && !ledger.entries.is_empty();
+        ensure!(!is_husk, "the session is neither whole nor absent");
+        return Ok(None);
+    }
+    ensure!(ledger.presence != Presence::Removed, "the session is back after it was removed");
+    let status = reader.status()?;
+    let records: Vec<_> = status.view.intact()?.records(..).collect::<Result<_, _>>()?;
+    ensure!(status.meta.is_some(), "meta.json can't be read");
+    ledger
+        .admits(&records, if since == Since::PowerCut { ledger.durable } else { ledger.written })?;
+    ledger.entries.truncate(records.len());
+    ledger.written = records.len();
+    if since == Since::PowerCut {
+        (ledger.durable, ledger.presence) = (records.len(), Presence::Sure);
+    }
+    if !status.checkpoints.is_empty() {
+        check_restores(reader, ledger, &status.checkpoints)?;
+    }
+    let tree = machine.tree();
+    let saved = tree.contents(&reader.dir().join("torn"));
+    let is_saved = |bytes: &Vec<u8>| saved.contains(&&bytes[..]);
+    ensure!(ledger.cut_off.iter().all(is_saved), "bytes that recovery cut are not in torn/");
+    Ok(Some(records))
+}
+
+fn check_restores(reader: &Reader, ledger: &Ledger, checkpoints: &[Offset]) -> Result<()> {
+    let whole = fold_all(reader, &Labels)?.state;
+    ensure!(resume(reader, &Labels)?.state == whole, "resuming does not give the full fold");
+    let entry = |offset: Offset| &ledger.entries[offset.get() as usize - 1];
+    let newest = checkpoints.iter().copied().rfind(|&offset| entry(offset).has_snapshot);
+    for &offset in checkpoints {
+        // A tip-only checkpoint starts from the snapshot before it.
+        let source =
+            checkpoints.iter().copied().rfind(|&it| it <= offset && entry(it).has_snapshot);
+        let may_be_gone = source != newest && source.is_some_and(|it| entry(it).collectable);
+        match restore_checkpoint(reader, &Labels, offset) {
+            Err(error) if error.code() == "snapshot_missing" && may_be_gone => {}
+            restored => ensure!(
+                restored?.state == whole,
+                "the checkpoint at {offset} does not restore to the full fold"
+            ),
+        }
+    }
+    Ok(())
+}

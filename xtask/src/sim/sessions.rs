@@ -1,0 +1,121 @@
+//! The steps that make a whole session appear or disappear.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use journal_checkpoint::{ForkOptions, fork, salvage};
+use journal_core::Record;
+use journal_fs::Journal;
+use journal_fs::disk::{Disk, Open};
+
+use super::audit::{Since, audit, process};
+use super::disk::SimDisk;
+use super::ledger::{CHECKPOINT, Entry, Ledger, Presence};
+use super::workload::{BASE, FIRST_SESSION};
+use super::world::World;
+use super::writing::{SECRET, event};
+
+impl World<'_> {
+    pub fn fork(&mut self, source: &Journal, inside_batch: bool, redact: bool) -> Result<()> {
+        let mut entries = self.ledger().entries.clone();
+        let mut options = ForkOptions::default();
+        if let Some(at) = entries.iter().rposition(|it| !it.ends_unit).filter(|_| inside_batch) {
+            entries.truncate(at + 1);
+            entries[at].ends_unit = true;
+            options = options.at((at as u64 + 1).into());
+        }
+        let find = |text: &str| Vec::from_iter(text.find(SECRET).map(|at| at..at + SECRET.len()));
+        if redact {
+            options = options.redact(&find);
+            entries = entries
+                .iter()
+                .map(|it| resealed(&it.label.replace(SECRET, "[REDACTED]")))
+                .collect();
+        }
+        let name = self.expect_session(entries);
+        let forked = fork(&self.store, source.id().as_str(), &name, options);
+        let Some(copy) = self.confirm(forked)?.filter(|_| !redact) else { return Ok(()) };
+        let calm = process(SimDisk::calm(self.machine.clone()));
+        let original = calm.reader(source.id())?.read_all(..)?;
+        let is_same =
+            copy.iter().zip(&original).all(|(copy, original)| copy.line() == original.line());
+        ensure!(is_same, "the fork's lines are not the source's");
+        Ok(())
+    }
+
+    /// Salvages a copy of the session whose first record has been spoilt.
+    pub fn salvage(&mut self) -> Result<()> {
+        if self.ledger().entries.is_empty() {
+            return Ok(());
+        }
+        let (calm, wreck) =
+            (SimDisk::calm(self.machine.clone()), format!("wreck{}", self.ledgers.len()));
+        fork(&process(calm.clone()), &self.session, &wreck, ForkOptions::default())?;
+        let dir = Path::new(BASE).join(&wreck);
+        let segment = calm.open(&dir.join("journal/000001.jsonl"), Open::Write)?;
+        segment.write_at(b"#", 0)?;
+
+        let kept = self.ledger().entries.iter().skip(1).map(|entry| resealed(&entry.label));
+        let entries = kept.chain([resealed("salvaged")]).collect();
+        let (name, before) = (self.expect_session(entries), self.machine.tree().clone());
+        let salvaged = salvage(&self.store, &wreck, &name);
+        let is_untouched = before.contents(&dir) == self.machine.tree().contents(&dir);
+        ensure!(is_untouched, "salvage changed its source");
+        if let Ok(report) = &salvaged {
+            let gaps: Vec<_> =
+                report.gaps.iter().map(|gap| (gap.from.get(), gap.to.get())).collect();
+            ensure!(gaps == [(1, 1)], "salvage reports the gaps {gaps:?}, but record 1 was lost");
+        }
+        self.confirm(salvaged).map(drop)
+    }
+
+    pub fn draft(&mut self) -> Result<()> {
+        let (name, event) =
+            (self.expect_session(vec![resealed("drafted")]), event("drafted", false)?);
+        let draft = self.store.draft(name, self.workload.options(self.workload.batched));
+        let made = draft.and_then(|draft| draft.append(event).and_then(|_| draft.publish()));
+        self.confirm(made.map_err(Into::into)).map(drop)
+    }
+
+    /// Names a new session, which must hold all of `entries` if it is there at all.
+    fn expect_session(&mut self, entries: Vec<Entry>) -> String {
+        self.newest = format!("copy{}", self.ledgers.len());
+        let (written, durable) = (entries.len(), entries.len());
+        let ledger = Ledger { entries, written, durable, ..Ledger::default() };
+        self.ledgers.insert(self.newest.clone(), ledger);
+        self.promise(self.newest.clone());
+        self.newest.clone()
+    }
+
+    /// Takes the answer to the call that made the newest session, and returns its records.
+    fn confirm<T>(&mut self, made: journal_checkpoint::Result<T>) -> Result<Option<Vec<Record>>> {
+        if self.excuse(made)?.is_none() {
+            return Ok(None);
+        }
+        let ledger = self.ledgers.entry(self.newest.clone()).or_default();
+        ledger.presence = Presence::Sure;
+        audit(&self.machine, &self.newest, ledger, Since::Running)
+    }
+
+    pub fn remove(&mut self) -> Result<()> {
+        self.close(true)?;
+        let (machine, name) = (self.machine.clone(), self.session.clone());
+        if name == FIRST_SESSION || audit(&machine, &name, self.ledger(), Since::Running)?.is_none()
+        {
+            return Ok(());
+        }
+        self.ledger().presence = Presence::Doubtful;
+        if self.excuse(self.store.remove(&name))?.is_some() {
+            self.ledger().presence = Presence::Removed;
+        }
+        // The name is not used again, so that its readers have one history to agree with.
+        self.newest = FIRST_SESSION.to_owned();
+        Ok(())
+    }
+}
+
+/// What a record becomes in a journal with a chain of its own.
+fn resealed(label: &str) -> Entry {
+    let label = if label == CHECKPOINT { "former_checkpoint" } else { label }.to_owned();
+    Entry { label, ends_unit: true, has_snapshot: false, collectable: false }
+}

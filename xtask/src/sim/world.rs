@@ -1,0 +1,304 @@
+//! One run: a machine, the process that writes on it, and their deaths.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use journal_fs::{Journal, Store};
+
+use super::audit::{Since, audit, process};
+use super::disk::{Luck, Machine, SimDisk, Tree};
+use super::injector::{Injector, Point, Rules};
+use super::ledger::{Ledger, Presence};
+use super::readers::{self, Pace, Promise};
+use super::seed::{Fault, Seed};
+use super::sites::Site;
+use super::workload::{BASE, FIRST_SESSION, Step, Workload};
+use super::writing::event;
+
+/// A workload, and the disk on which each of its runs starts.
+#[derive(Debug)]
+pub struct Setting {
+    pub workload: Workload,
+    tree: Tree,
+    ledger: Ledger,
+}
+
+impl Setting {
+    pub fn new(number: u64) -> Result<Self> {
+        let (workload, machine) = (Workload::new(number), Machine::new(Tree::default()));
+        let mut ledger = Ledger::default();
+        if workload.head_start() > 0 {
+            let store = process(SimDisk::calm(machine.clone()));
+            let journal = store.open(FIRST_SESSION, workload.options(false))?;
+            for serial in 0..workload.head_start() as u64 {
+                let label = format!("early{serial}{}", "-".repeat(workload.filling(serial)));
+                journal.append(event(&label, false)?)?;
+                ledger.submit(&[label]);
+            }
+            journal.close()?;
+            audit(&machine, FIRST_SESSION, &mut ledger, Since::PowerCut)?;
+        }
+        let tree = machine.tree().clone();
+        Ok(Self { workload, tree, ledger })
+    }
+
+    /// Runs the workload with the seed's faults, and checks every invariant on the way.
+    pub fn run(&self, seed: &Seed, rules: Rules) -> Result<Trace> {
+        let mut world = World::new(self, seed, rules);
+        let outcome = catch_unwind(AssertUnwindSafe(|| world.play(seed)));
+        world.bury();
+        outcome.unwrap_or_else(|_| Err(anyhow!("it panicked")))
+    }
+}
+
+/// What a run went through.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Trace {
+    pub points: Vec<Point>,
+    pub sites: BTreeSet<Site>,
+    pub readers: u64,
+}
+
+pub struct World<'a> {
+    pub workload: &'a Workload,
+    pub machine: Arc<Machine>,
+    pub injector: Arc<Injector>,
+    pub store: Store,
+    pub journal: Option<Journal>,
+    /// Poisoned handles. They are kept, as a careless caller would, and must be in nobody's way.
+    poisoned: Vec<Journal>,
+    pub ledgers: BTreeMap<String, Ledger>,
+    /// The session that is being written.
+    pub session: String,
+    /// The session that was forked or salvaged last.
+    pub newest: String,
+    pub serial: u64,
+    promises: Vec<Promise>,
+    readers: u64,
+    verbose: bool,
+    /// How many faults had struck when the step began.
+    struck_before: usize,
+}
+
+impl<'a> World<'a> {
+    fn new(setting: &'a Setting, seed: &Seed, rules: Rules) -> Self {
+        let (workload, machine) = (&setting.workload, Machine::new(setting.tree.clone()));
+        let injector =
+            Arc::new(Injector::new(machine.clone(), seed, rules, !workload.is_parallel()));
+        Self {
+            workload,
+            store: process(SimDisk { machine: machine.clone(), steer: injector.clone() }),
+            machine,
+            injector,
+            journal: None,
+            poisoned: Vec::new(),
+            ledgers: BTreeMap::from([(FIRST_SESSION.to_owned(), setting.ledger.clone())]),
+            session: FIRST_SESSION.to_owned(),
+            newest: FIRST_SESSION.to_owned(),
+            serial: 0,
+            promises: Vec::new(),
+            readers: 0,
+            verbose: rules.verbose,
+            struck_before: 0,
+        }
+    }
+
+    fn play(&mut self, seed: &Seed) -> Result<Trace> {
+        // After its last fault a run goes on just long enough to build on what the fault left.
+        let mut steps_left = seed.rng(seed.faults.len()).usize(1..=4);
+        for &step in &self.workload.steps {
+            if !seed.faults.is_empty() && self.injector.state().struck == seed.faults.len() {
+                let Some(left) = steps_left.checked_sub(1) else { break };
+                steps_left = left;
+            }
+            if self.verbose {
+                println!("{step:?}");
+            }
+            self.take(step).with_context(|| format!("at the step {step:?}"))?;
+        }
+        ensure!(self.injector.state().struck == seed.faults.len(), "a fault was never reached");
+        self.bury();
+        self.cut_power()?;
+        self.reopen_all().context("on the last reopening")?;
+        let mut state = self.injector.state();
+        let (points, sites) = (std::mem::take(&mut state.points), std::mem::take(&mut state.sites));
+        Ok(Trace { points, sites, readers: self.readers })
+    }
+
+    fn take(&mut self, step: Step) -> Result<()> {
+        self.struck_before = self.injector.state().struck;
+        self.promise(self.session.clone());
+        self.perform(step)?;
+        self.injector.state().full = false;
+        let death = self.injector.state().death;
+        if let Some(death) = death {
+            self.bury();
+            if death == Fault::Cut {
+                self.cut_power()?;
+            }
+            self.injector.state().death = None;
+            self.start_process();
+        } else if let Some(stopped) = self.journal.as_ref().map(|journal| journal.latest())
+            && self.excuse(stopped)?.is_none()
+        {
+            self.poisoned.extend(self.journal.take());
+            if self.injector.state().rng.bool() {
+                self.start_process();
+            }
+        }
+        Ok(())
+    }
+
+    fn start_process(&mut self) {
+        self.store =
+            process(SimDisk { machine: self.machine.clone(), steer: self.injector.clone() });
+    }
+
+    /// Ends the process. Its destructors run, which frees its locks, but the disk ignores them.
+    fn bury(&mut self) {
+        self.injector.state().death.get_or_insert(Fault::Kill);
+        (self.journal, self.poisoned) = (None, Vec::new());
+        let jobs = std::mem::take(&mut self.injector.state().jobs);
+        drop(jobs);
+    }
+
+    fn cut_power(&mut self) -> Result<()> {
+        self.audit_all(Since::Running)?;
+        self.run_readers()?;
+        let mut rng = self.injector.state().rng.fork();
+        let luck =
+            [Luck::DropAll, Luck::KeepAll].get(rng.usize(..8)).copied().unwrap_or(Luck::Mixed);
+        if self.verbose {
+            println!("The power fails: {luck:?}");
+        }
+        self.machine.tree().cut_power(luck, &mut rng);
+        self.audit_all(Since::PowerCut)
+    }
+
+    fn audit_all(&mut self, since: Since) -> Result<()> {
+        let mut ledgers = self.ledgers.iter_mut();
+        ledgers.try_for_each(|(name, ledger)| audit(&self.machine, name, ledger, since).map(drop))
+    }
+
+    /// Sends readers through all that has happened since the machine started.
+    fn run_readers(&mut self) -> Result<()> {
+        let mut state = self.injector.state();
+        state.frames.push(self.machine.tree().clone());
+        let frames: Arc<[Tree]> = std::mem::take(&mut state.frames).into();
+        let (cuts, mut rng) = (std::mem::take(&mut state.before_cuts), state.rng.fork());
+        // A faultless run is read at every frame. Its continuations differ only near their end.
+        let mut starts: Vec<_> = match state.struck {
+            0 => {
+                (0..frames.len()).flat_map(|at| [(at, Pace::Frozen), (at, Pace::Steady)]).collect()
+            }
+            _ => vec![(rng.usize(frames.len().saturating_sub(25)..frames.len()), Pace::Steady)],
+        };
+        drop(state);
+        for frame in cuts {
+            starts.push((frame.saturating_sub(rng.usize(..4)), Pace::Steady));
+            starts.extend((0..4).map(|reads| (frame, Pace::Straddle(reads))));
+        }
+        let promises = std::mem::take(&mut self.promises);
+        for (frame, pace) in starts {
+            let Some(promise) = promises.iter().rfind(|it| it.frame <= frame) else { continue };
+            let Some(ledger) = self.ledgers.get(&promise.session) else { continue };
+            // Threads would move time on in an order that no seed fixes.
+            let pace = if self.workload.is_parallel() { Pace::Frozen } else { pace };
+            let may_be_absent = promise.may_be_absent || ledger.presence != Presence::Sure;
+            let promise = Promise { may_be_absent, ..promise.clone() };
+            readers::read(&frames, (frame, pace), &promise, ledger, &mut rng)?;
+            self.readers += 1;
+        }
+        Ok(())
+    }
+
+    /// With no help, every session must take an append, and the base must come clean.
+    fn reopen_all(&mut self) -> Result<()> {
+        let store = process(SimDisk::calm(self.machine.clone()));
+        store.sweep(false)?;
+        let tree = self.machine.tree().clone();
+        let names = tree.find(Path::new(BASE)).and_then(|base| tree.entries(base));
+        let litter = names.into_iter().flatten().find(|(name, _)| name.contains('~'));
+        ensure!(litter.is_none(), "a sweep left {litter:?} in the base");
+        for (name, ledger) in &mut self.ledgers {
+            if ledger.presence != Presence::Sure {
+                *ledger = Ledger::default();
+            }
+            let journal = store.open(name, self.workload.options(false))?;
+            ledger.submit(&["last".to_owned()]);
+            journal.append(event("last", false)?)?;
+            ledger.acknowledge(ledger.entries.len(), true);
+            ledger.admits(&journal.read_all(..)?, ledger.durable)?;
+        }
+        Ok(())
+    }
+
+    /// Directs the readers that start from now on at `session`.
+    pub fn promise(&mut self, session: String) {
+        let ledger = self.ledgers.entry(session.clone()).or_default();
+        let (floor, may_be_absent) = (ledger.written, ledger.presence != Presence::Sure);
+        let frame = self.injector.state().frames.len();
+        self.promises.push(Promise { frame, session, floor, may_be_absent });
+    }
+
+    pub fn ledger(&mut self) -> &mut Ledger {
+        self.ledgers.entry(self.session.clone()).or_default()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.injector.state().death.is_none()
+    }
+
+    /// Whether a fault has struck in this step.
+    pub fn is_troubled(&self) -> bool {
+        self.injector.state().struck > self.struck_before
+    }
+
+    /// The value of a call that succeeded, if the process lived to hear of it. Only a fault in the
+    /// same step excuses an error, and nothing excuses a report of damage.
+    pub fn excuse<T, E: Into<journal_checkpoint::Error>>(
+        &self,
+        result: Result<T, E>,
+    ) -> Result<Option<T>> {
+        match result.map_err(Into::into) {
+            _ if !self.is_alive() => Ok(None),
+            Ok(value) => Ok(Some(value)),
+            Err(error)
+                if self.is_troubled() && ["io", "lock_unavailable"].contains(&error.code()) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The session's journal, unless a fault keeps it from opening.
+    pub fn open(&mut self) -> Result<Option<Journal>> {
+        if self.journal.is_some() {
+            return Ok(self.journal.clone());
+        }
+        let (machine, name) = (self.machine.clone(), self.session.clone());
+        if audit(&machine, &name, self.ledger(), Since::Running)?.is_none() {
+            *self.ledger() = Ledger::default();
+            self.promises.retain(|promise| promise.session != name);
+            self.promise(name.clone());
+        }
+        self.injector.state().opening = true;
+        let opened = self.store.open(&name, self.workload.options(self.workload.batched));
+        self.injector.state().opening = false;
+        let cut_off = std::mem::take(&mut self.injector.state().cut_off);
+        self.ledger().cut_off.extend(cut_off);
+
+        self.journal = self.excuse(opened)?;
+        if let Some(end) = self.journal.as_ref().map(Journal::last_offset) {
+            // A writer takes what it finds to be durable: `sync` would return at once.
+            let ledger = self.ledger();
+            ensure!(end == ledger.written as u64, "the writer and a reader differ on the end");
+            (ledger.durable, ledger.presence) = (ledger.written, Presence::Sure);
+        }
+        Ok(self.journal.clone())
+    }
+}
