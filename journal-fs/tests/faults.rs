@@ -215,3 +215,18 @@ fn a_session_that_is_published_under_a_reader_is_not_seen_empty() {
     bench.rig.before("stat", "meta.json", move || draft.publish().map_err(std::io::Error::other));
     assert_eq!(bench.store.reader("s").unwrap().read_all(..).unwrap().len(), 1);
 }
+
+#[test]
+fn a_check_that_panics_does_not_keep_a_poisoned_writer_from_letting_go() {
+    let bench = Bench::new();
+    let journal = bench.open();
+    journal.append(EVENT).unwrap();
+    let whole = fs::read(bench.segment()).unwrap();
+    let check = |_: &View| -> Result<[&str; 0], Error> {
+        fs::write(bench.segment(), "").unwrap();
+        panic!("{}", journal.view().unwrap_err())
+    };
+    assert!(catch_unwind(AssertUnwindSafe(|| journal.append_checked(check))).is_err());
+    fs::write(bench.segment(), whole).unwrap();
+    assert_eq!(bench.other.open("s", Options::default()).unwrap().last_offset(), 1);
+}

@@ -134,7 +134,8 @@ impl Commit {
         lock(&self.state)
     }
 
-    /// Has every waiter look at its ticket again.
+    /// Has every waiter look at its ticket again. A waker may drop its task and so close the
+    /// journal, so the caller holds none of the writer's other locks.
     pub fn wake(&self, mut state: MutexGuard<'_, State>) {
         let (wakers, waiting) = (std::mem::take(&mut state.wakers), state.waiting);
         drop(state);
@@ -144,12 +145,12 @@ impl Commit {
         wakers.into_values().for_each(Waker::wake);
     }
 
-    /// Stops all writing for good, and returns the error that appends get from now on.
+    /// Stops all writing for good, and returns the error that appends get from now on. It is called
+    /// with locks held, so it wakes nobody: the waiters are woken when the writer lets go.
     pub fn poison(&self, cause: Error) -> Error {
         let mut state = self.state();
         let error = state.poison.get_or_insert_with(|| Error::Poisoned(Box::new(cause))).clone();
         state.queue.clear();
-        self.wake(state);
         error
     }
 

@@ -141,24 +141,22 @@ impl Writer {
 
     /// Runs a caller's code while nothing else can be written. What was queued is written first.
     fn exclusively<T>(self: &Arc<Self>, work: impl FnOnce(&MutexGuard<'_, ()>) -> T) -> Result<T> {
-        struct Checking<'a>(&'a Commit);
+        /// Dropped after the log is let go, even if the caller's code panics.
+        struct Checking<'a>(&'a Writer);
         impl Drop for Checking<'_> {
             fn drop(&mut self) {
-                let mut state = self.0.state();
-                state.checker = None;
-                self.0.wake(state);
+                let mut state = self.0.commit.state();
+                state.checker.take_if(|checker| *checker == thread::current().id());
+                self.0.commit.wake(state);
+                self.0.leave(self.0.commit.state());
             }
         }
         self.commit.state().not_in_check()?;
-        let result = {
-            let held = lock(&self.log);
-            self.write_queue(&held);
-            self.commit.state().checker = Some(thread::current().id());
-            let _checking = Checking(&self.commit);
-            work(&held)
-        };
-        self.leave(self.commit.state());
-        Ok(result)
+        let _checking = Checking(self);
+        let held = lock(&self.log);
+        self.write_queue(&held);
+        self.commit.state().checker = Some(thread::current().id());
+        Ok(work(&held))
     }
 
     /// Writes what `check` returns, with nothing in between.
@@ -297,10 +295,13 @@ impl Writer {
 
     /// Lets go of the session, once no write of ours is under way.
     fn release(&self) {
-        let _log = lock(&self.log);
-        let mut anchor = lock(&self.anchor);
-        self.commit.retire();
-        anchor.lock = None;
+        {
+            let _log = lock(&self.log);
+            let mut anchor = lock(&self.anchor);
+            self.commit.retire();
+            anchor.lock = None;
+        }
+        self.commit.wake(self.commit.state());
     }
 
     /// Finishes all work and lets go. No handle is left that could add more.
