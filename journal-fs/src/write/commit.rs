@@ -66,6 +66,8 @@ pub(crate) struct State {
     pub checker: Option<thread::ThreadId>,
     /// Why nothing more can be written.
     pub poison: Option<Error>,
+    /// Whether the session's lock has been let go.
+    pub released: bool,
     pub wakers: BTreeMap<usize, Waker>,
     pub flush_scheduled: bool,
     /// Whether the pool found a leader at work and left the submitted events for later.
@@ -122,6 +124,7 @@ impl Commit {
             crowded: false,
             checker: None,
             poison: None,
+            released: false,
             wakers: BTreeMap::new(),
             flush_scheduled: false,
             flush_deferred: false,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::commit::{State, Ticket};
 use super::writer::Writer;
-use crate::{Appended, Result};
+use crate::{Appended, Error, Result};
 
 /// The result of a [`submit`](crate::Journal::submit): wait for it, wait with a timeout, or
 /// `.await` it on any runtime. Dropping it does not stop the append.
@@ -25,7 +25,11 @@ impl Pending {
 
     fn outcome(&self, state: &State) -> Option<Result<Appended>> {
         match &self.ticket {
-            Ok(ticket) => Some(state.outcome(ticket)?.map_err(Into::into)),
+            Ok(ticket) => match state.outcome(ticket)?.map_err(Error::from) {
+                // The caller's next move is to open the session again, so the lock must be free.
+                Err(Error::Poisoned(_)) if !state.released => None,
+                outcome => Some(outcome),
+            },
             Err(error) => Some(Err(error.clone())),
         }
     }

@@ -69,8 +69,11 @@ impl Writer {
     /// Queues events. With `background`, the pool sees to them if nobody else does.
     pub fn enqueue(self: &Arc<Self>, request: Request, background: bool) -> Result<()> {
         let mut state = self.commit.state();
-        state.healthy()?;
         state.not_in_check()?;
+        if state.poison.is_some() {
+            // The ticket has its outcome already, and its holder learns of it like any other.
+            return Ok(());
+        }
         state.queue.push(request);
         if background {
             self.schedule_flush(&mut state);
@@ -301,7 +304,9 @@ impl Writer {
             self.commit.retire();
             anchor.lock = None;
         }
-        self.commit.wake(self.commit.state());
+        let mut state = self.commit.state();
+        state.released = true;
+        self.commit.wake(state);
     }
 
     /// Finishes all work and lets go. No handle is left that could add more.
