@@ -108,26 +108,31 @@ pub(crate) fn open(store: &Store, folder: Arc<Folder>, options: &Options) -> Res
     // Someone else may have made a directory first, between the vetting and the creating.
     vet()?;
 
-    let claim =
-        Claim::new(&store.registry, disk.resolve(&folder.path).doing("examine", &folder.path)?);
-    let mut slot = lock(&claim.slot);
-    let writer = match &mut *slot {
-        Some((writer, shares)) if can_join(writer, &folder, options)? => {
-            *shares += 1;
-            writer.clone()
+    let path = disk.resolve(&folder.path).doing("examine", &folder.path)?;
+    loop {
+        let claim = Claim::new(&store.registry, path.clone());
+        let slot = claim.slot.clone();
+        let (writer, joins) = match &mut *lock(&slot) {
+            Some((writer, shares)) => {
+                *shares += 1;
+                (writer.clone(), true)
+            }
+            empty => (empty.insert((recovery::start(&folder, options)?, 1)).0.clone(), false),
+        };
+        let reader = Reader { folder: folder.clone(), writer: Arc::downgrade(&writer) };
+        let share = Share { writer, claim: Some(claim) };
+        // Not under the slot's lock: this may wait for a check, which may open or drop a handle.
+        if !joins || can_join(&share.writer, &reader, options)? {
+            return Ok(Journal::new(share, reader, options.policy.clone()));
         }
-        _ => slot.insert((recovery::start(&folder, options)?, 1)).0.clone(),
-    };
-    drop(slot);
-    let reader = Reader { folder, writer: Arc::downgrade(&writer) };
-    Ok(Journal::new(Share { writer, claim: Some(claim) }, reader, options.policy.clone()))
+        lock(&slot).take_if(|(writer, _)| Arc::ptr_eq(writer, &share.writer));
+    }
 }
 
 /// Makes the checks of an open against a running writer. One that fails them is poisoned, and has
 /// let go of the session when this returns `false`.
-fn can_join(writer: &Arc<Writer>, folder: &Arc<Folder>, options: &Options) -> Result<bool> {
+fn can_join(writer: &Writer, reader: &Reader, options: &Options) -> Result<bool> {
     writer.commit.state().not_in_check()?;
-    let reader = Reader { folder: folder.clone(), writer: Arc::downgrade(writer) };
     match reader.view() {
         Ok(_) | Err(Error::Damaged(_)) => {}
         Err(gone @ Error::SessionNotFound { .. }) => writer.poison(gone),
@@ -138,7 +143,7 @@ fn can_join(writer: &Arc<Writer>, folder: &Arc<Folder>, options: &Options) -> Re
         return Ok(false);
     }
     if options.chain == Chain::Required && !writer.settings.mode.is_chained() {
-        return Err(Error::Unchained(folder.id.clone()));
+        return Err(Error::Unchained(reader.id().clone()));
     }
     Ok(true)
 }
