@@ -54,6 +54,9 @@ pub(crate) struct State {
     pub segment: Option<Arc<OpenSegment>>,
     pub written: Position,
     pub durable: Position,
+    /// Where the copy that is under way began. If it ends inside a batch, readers stay behind
+    /// `written` until `HEAD` has been advanced.
+    pub copying_from: Option<Position>,
     /// The highest offset whose appender waits for a sync.
     pub wanted: Offset,
     /// Whether some thread is writing and syncing for the others.
@@ -118,6 +121,7 @@ impl Commit {
             segment: Some(segment),
             written: end,
             durable: end,
+            copying_from: None,
             wanted: Offset::ZERO,
             leading: false,
             waiting: 0,

@@ -52,10 +52,11 @@ impl Writer {
         writer
     }
 
-    /// The end of what has been written, unless the writer has let go of the session.
+    /// A place that every reader must reach, unless the writer has let go of the session.
     pub fn written(&self) -> Option<Position> {
         let state = self.commit.state();
-        (state.poison.is_none() && state.segment.is_some()).then_some(state.written)
+        let is_running = state.poison.is_none() && state.segment.is_some();
+        is_running.then_some(state.copying_from.unwrap_or(state.written))
     }
 
     /// The journal as it is written, with no look at the disk.
@@ -149,7 +150,9 @@ impl Writer {
         impl Drop for Checking<'_> {
             fn drop(&mut self) {
                 let mut state = self.0.commit.state();
-                state.checker.take_if(|checker| *checker == thread::current().id());
+                if state.not_in_check().is_err() {
+                    (state.checker, state.copying_from) = (None, None);
+                }
                 self.0.commit.wake(state);
                 self.0.leave(self.0.commit.state());
             }
@@ -158,7 +161,9 @@ impl Writer {
         let _checking = Checking(self);
         let held = lock(&self.log);
         self.write_queue(&held);
-        self.commit.state().checker = Some(thread::current().id());
+        let mut state = self.commit.state();
+        (state.checker, state.copying_from) = (Some(thread::current().id()), None);
+        drop(state);
         Ok(work(&held))
     }
 
@@ -181,7 +186,9 @@ impl Writer {
         lines: impl Iterator<Item = Result<impl AsRef<[u8]>, E>>,
     ) -> Result<Appended, E> {
         self.exclusively(|_| {
-            let before = self.commit.state().written.offset;
+            let start = self.commit.state().written;
+            self.commit.state().copying_from = Some(start);
+            let before = start.offset;
             let mut lines = lines.peekable();
             if before == Offset::ZERO
                 && let Some(Ok(line)) = lines.peek()
