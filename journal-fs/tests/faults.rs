@@ -230,3 +230,17 @@ fn a_check_that_panics_does_not_keep_a_poisoned_writer_from_letting_go() {
     fs::write(bench.segment(), whole).unwrap();
     assert_eq!(bench.other.open("s", Options::default()).unwrap().last_offset(), 1);
 }
+
+#[test]
+fn only_a_copy_that_is_stored_decides_where_the_journal_starts() {
+    for (room, first) in [(Some(0), 1), (None, 5)] {
+        let bench = Bench::new();
+        let journal = bench.open();
+        bench.rig.with(|state| state.room = room);
+        let copied = journal.copy_lines([Ok::<_, Error>(r#"{"id":5,"schema_version":"1.2.0"}"#)]);
+        assert_eq!(copied.is_ok(), room.is_none());
+        bench.rig.with(|state| state.room = None);
+        journal.append(EVENT).unwrap();
+        assert_eq!(journal.latest().unwrap().first_offset(), first);
+    }
+}

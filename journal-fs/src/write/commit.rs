@@ -54,6 +54,8 @@ pub(crate) struct State {
     pub segment: Option<Arc<OpenSegment>>,
     pub written: Position,
     pub durable: Position,
+    /// The first offset of a journal that was empty and then took copied lines.
+    pub first_written: Option<Offset>,
     /// Where the copy that is under way began. If it ends inside a batch, readers stay behind
     /// `written` until `HEAD` has been advanced.
     pub copying_from: Option<Position>,
@@ -121,6 +123,7 @@ impl Commit {
             segment: Some(segment),
             written: end,
             durable: end,
+            first_written: None,
             copying_from: None,
             wanted: Offset::ZERO,
             leading: false,

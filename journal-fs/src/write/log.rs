@@ -45,6 +45,8 @@ pub(crate) struct Log<'a> {
     staged: Position,
     /// The ends of the whole units in `buffer`.
     units: Vec<Position>,
+    /// The offset of the first line that was copied into an empty journal.
+    first: Option<Offset>,
 }
 
 impl<'a> Log<'a> {
@@ -64,6 +66,7 @@ impl<'a> Log<'a> {
             buffer,
             staged: written,
             units,
+            first: None,
         })
     }
 
@@ -185,6 +188,9 @@ impl<'a> Log<'a> {
         let size = checked.map_err(|flaw| {
             folder.damage(self.staged.offset.next(), "the copied lines".into(), flaw)
         })?;
+        if is_first {
+            self.first = Some(self.staged.offset);
+        }
         self.buffer.extend_from_slice(bytes);
         self.buffer.push(b'\n');
         Ok(size)
@@ -234,7 +240,8 @@ impl<'a> Log<'a> {
         self.buffer.clear();
         if let Some(unit) = self.units.drain(..).take_while(|unit| unit.byte <= self.len).last() {
             self.written = unit;
-            self.commit.state().written = unit;
+            let mut state = self.commit.state();
+            (state.written, state.first_written) = (unit, state.first_written.or(self.first));
         }
         result.or_else(|error| self.roll_back().and(Err(error)))
     }

@@ -1,9 +1,9 @@
 //! A session's one writer: group commit, background work, and letting go.
 
-use std::sync::{Arc, OnceLock, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use journal_core::{Event, Offset};
+use journal_core::Event;
 
 use super::commit::{Commit, Outcome, Request, State, Ticket};
 use super::journal::Appended;
@@ -31,8 +31,6 @@ pub(crate) struct Writer {
     pub commit: Commit,
     /// The journal as it was found, which says where it starts.
     found: View,
-    /// Where a plain journal starts that was empty and then took copied lines.
-    first_copied: OnceLock<Offset>,
     /// Held while lines are written, and while a check decides what to write.
     log: Mutex<()>,
     pub anchor: Mutex<Anchor>,
@@ -43,9 +41,7 @@ pub(crate) struct Writer {
 impl Writer {
     pub fn new(settings: Settings, commit: Commit, found: View, anchor: Anchor) -> Arc<Self> {
         let (log, anchor, snapshots) = (Mutex::new(()), Mutex::new(anchor), RwLock::new(()));
-        let first_copied = OnceLock::new();
-        let writer =
-            Arc::new(Self { settings, commit, found, first_copied, log, anchor, snapshots });
+        let writer = Arc::new(Self { settings, commit, found, log, anchor, snapshots });
         if writer.next_head(&lock(&writer.anchor)).is_some() {
             writer.schedule_tick(&mut writer.commit.state());
         }
@@ -63,7 +59,7 @@ impl Writer {
     pub fn view(&self) -> Result<View> {
         let state = self.commit.state();
         state.healthy()?;
-        let first_offset = self.first_copied.get().copied().unwrap_or(self.found.first_offset);
+        let first_offset = state.first_written.unwrap_or(self.found.first_offset);
         Ok(View { end: state.written, first_offset, ..self.found.clone() })
     }
 
@@ -188,15 +184,6 @@ impl Writer {
         self.exclusively(|_| {
             let start = self.commit.state().written;
             self.commit.state().copying_from = Some(start);
-            let before = start.offset;
-            let mut lines = lines.peekable();
-            if before == Offset::ZERO
-                && let Some(Ok(line)) = lines.peek()
-                && let Ok(line) = self.settings.mode.examine(line.as_ref())
-                && !self.settings.mode.is_chained()
-            {
-                let _ = self.first_copied.set(line.offset());
-            }
             let copied = Log::begin(&self.settings, &self.commit)?.copy(lines);
             self.schedule_tick(&mut self.commit.state());
             let unfinished_batch = copied?;
@@ -206,7 +193,7 @@ impl Writer {
                 self.advance_head().map_err(|error| self.commit.poison(error))?;
             }
             let view = self.view()?;
-            let before = before.max(view.first_offset().previous());
+            let before = start.offset.max(view.first_offset().previous());
             Ok(Appended::after(before, view.last_offset().get().saturating_sub(before.get())))
         })?
     }
