@@ -244,3 +244,29 @@ fn only_a_copy_that_is_stored_decides_where_the_journal_starts() {
         assert_eq!(journal.latest().unwrap().first_offset(), first);
     }
 }
+
+#[test]
+fn a_sweep_that_locks_a_finished_draft_spares_the_next_one() {
+    let bench = Bench::new();
+    let (finished, other) =
+        (bench.other.draft("a", Options::default()).unwrap(), bench.other.clone());
+    let (started, next) = mpsc::channel();
+    bench.rig.before("lock", "writer.flock", move || {
+        finished.publish().unwrap();
+        started.send(other.draft("b", Options::default()).unwrap()).unwrap();
+        Ok(())
+    });
+    assert_eq!(bench.store.sweep(false).unwrap(), []);
+    let draft = next.recv().unwrap();
+    draft.append(EVENT).unwrap();
+    draft.publish().unwrap();
+}
+
+#[test]
+fn a_dry_sweep_creates_nothing() {
+    let bench = Bench::new();
+    let leftover = bench.base.path().join(".aside~0");
+    fs::create_dir(&leftover).unwrap();
+    assert_eq!(bench.store.sweep(true).unwrap()[0].path, leftover);
+    assert_eq!(fs::read_dir(leftover).unwrap().count(), 0);
+}

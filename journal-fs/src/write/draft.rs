@@ -7,16 +7,22 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use journal_core::SessionId;
+use journal_core::{SessionId, now_micros};
 
 use super::{Journal, Removed, recovery};
 use crate::disk::{Disk, Kind, Open, if_present};
 use crate::error::Doing;
-use crate::folder::{Folder, Modes, ensure_dir};
+use crate::folder::{FLOCK, Folder, Modes, ensure_dir};
 use crate::lock::Lock;
 use crate::{Access, Error, Options, Result, Store, trust};
 
 const ASIDE: &str = ".aside~";
+
+/// Paths to try for an aside. They follow the clock so that none is used twice: a sweep that had
+/// locked the last directory of some name would otherwise delete the next.
+fn fresh_paths(store: &Store) -> impl Iterator<Item = PathBuf> {
+    (now_micros()..).map(|number| store.base().join(format!("{ASIDE}{number}")))
+}
 
 /// A directory in the base that holds one session which is on its way in or out. It is locked for
 /// as long as it is in use, so one that can be locked is a crash's leftover.
@@ -28,8 +34,8 @@ struct Aside {
 
 impl Aside {
     fn create(store: &Store, id: &SessionId) -> Result<Self> {
-        for number in 0_u64.. {
-            let folder = store.folder_at(store.base().join(format!("{ASIDE}{number}")), id.clone());
+        for path in fresh_paths(store) {
+            let folder = store.folder_at(path, id.clone());
             match store.disk.create_dir(&folder.path, Modes::OWNER.dir) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
                 created => created.doing("create", &folder.path)?,
@@ -109,23 +115,35 @@ impl Deref for Draft {
 }
 
 pub(crate) fn remove(store: &Store, folder: &Arc<Folder>) -> Result<()> {
-    let Folder { disk, path, .. } = &**folder;
+    let not_found = || Error::SessionNotFound { path: folder.path.clone() };
     if matches!(folder.exists(), Ok(false)) {
-        return Err(Error::SessionNotFound { path: path.clone() });
+        return Err(not_found());
     }
     let _lock = Lock::acquire(folder, Modes::OWNER, false)?;
-    // A rename within the base needs no free space, and the session's own lock goes along with it.
-    let mut number = 0_u64;
-    let aside = loop {
-        let aside = store.base().join(format!("{ASIDE}{number}"));
-        match disk.rename_new(path, &aside) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
-            renamed => break renamed.map(|()| aside).doing("remove", path)?,
+    discard(store, &folder.path)?.then_some(()).ok_or_else(not_found)
+}
+
+/// Deletes a directory of the base whose lock the caller holds. Returns whether it was there.
+///
+/// It is renamed first: once its lock file is deleted, anyone who knows its name could move in. A
+/// rename within the base needs no free space, and the lock goes along with it.
+fn discard(store: &Store, path: &Path) -> Result<bool> {
+    use io::ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotFound};
+    for aside in fresh_paths(store) {
+        match store.disk.rename_new(path, &aside) {
+            Err(error) if error.kind() == AlreadyExists => continue,
+            Err(error) if error.kind() == NotFound => break,
+            renamed => renamed.doing("remove", path)?,
         }
-    };
-    // Otherwise a crash could bring the name back on a directory with half its files.
-    disk.sync_dir(store.base()).doing("sync", store.base())?;
-    if_present(disk.remove_tree(&aside)).doing("remove", &aside).map(drop)
+        // Otherwise a crash could bring a session's name back on a directory with half its files.
+        store.disk.sync_dir(store.base()).doing("sync", store.base())?;
+        return match store.disk.remove_tree(&aside) {
+            // A sweep has taken over.
+            Err(error) if matches!(error.kind(), NotFound | DirectoryNotEmpty) => Ok(true),
+            removed => removed.map(|()| true).doing("remove", &aside),
+        };
+    }
+    Ok(false)
 }
 
 pub(crate) fn sweep_base(store: &Store, dry_run: bool) -> Result<Vec<Removed>> {
@@ -135,17 +153,16 @@ pub(crate) fn sweep_base(store: &Store, dry_run: bool) -> Result<Vec<Removed>> {
         if !disk.stat(&path).is_ok_and(|stat| stat.kind == Kind::Dir) {
             continue;
         }
-        let lock = disk.open(&path.join(crate::folder::FLOCK), Open::Create(Modes::OWNER.file));
-        let Some(_held) = lock.ok().filter(|file| file.try_lock().unwrap_or(false)) else {
-            continue;
+        let how = if dry_run { Open::Write } else { Open::Create(Modes::OWNER.file) };
+        let _held = match if_present(disk.open(&path.join(FLOCK), how)) {
+            Ok(Some(file)) if file.try_lock().unwrap_or(false) => Some(file),
+            Ok(None) if dry_run => None,
+            _ => continue,
         };
         let bytes = size(disk, &path, 3);
-        if !dry_run {
-            // As in `remove`: a rename that a dead process left unsynced must not be undone later.
-            ensure_dir(disk, &path, Modes::OWNER)?;
-            if_present(disk.remove_tree(&path)).doing("remove", &path)?;
+        if dry_run || discard(store, &path)? {
+            removed.push(Removed { path, bytes });
         }
-        removed.push(Removed { path, bytes });
     }
     Ok(removed)
 }
