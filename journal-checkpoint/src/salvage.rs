@@ -141,7 +141,11 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
             }
         }
     }
-    let known_end = reader.durable_offset().unwrap_or_default().max(previous.0);
+    // A HEAD that is there but can't be read just now may be the only sign of a lost tail.
+    let known_end = match reader.durable_offset() {
+        Err(error) if error.damage().is_some() => previous.0,
+        head => head?.max(previous.0),
+    };
     report.gaps = copied.gaps(sound.first_offset(), known_end);
     (report.unverified, report.altered) = (unverified.spans(), altered.spans());
     for list in [&mut report.gaps, &mut report.unverified, &mut report.altered] {

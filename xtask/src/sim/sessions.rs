@@ -43,9 +43,10 @@ impl World<'_> {
         Ok(())
     }
 
-    /// Salvages a copy of the session whose first record has been spoilt.
+    /// Salvages a copy of the session that has lost its first record and its last.
     pub fn salvage(&mut self) -> Result<()> {
-        if self.ledger().entries.is_empty() {
+        let count = self.ledger().entries.len();
+        if count < 3 {
             return Ok(());
         }
         let (calm, wreck) =
@@ -54,8 +55,15 @@ impl World<'_> {
         let dir = Path::new(BASE).join(&wreck);
         let segment = calm.open(&dir.join("journal/000001.jsonl"), Open::Write)?;
         segment.write_at(b"#", 0)?;
+        let tree = self.machine.tree().clone();
+        let segments = tree.contents(&dir.join("journal"));
+        if let Some((number, bytes)) = (1..).zip(segments).filter(|(_, it)| !it.is_empty()).last() {
+            let last = calm.open(&dir.join(format!("journal/{number:06}.jsonl")), Open::Write)?;
+            let newline = bytes[..bytes.len() - 1].iter().rposition(|&byte| byte == b'\n');
+            last.set_len(newline.map_or(0, |at| at as u64 + 1))?;
+        }
 
-        let kept = self.ledger().entries.iter().skip(1).map(|entry| resealed(&entry.label));
+        let kept = self.ledger().entries[1..count - 1].iter().map(|entry| resealed(&entry.label));
         let entries = kept.chain([resealed("salvaged")]).collect();
         let (name, before) = (self.expect_session(entries), self.machine.tree().clone());
         let salvaged = salvage(&self.store, &wreck, &name);
@@ -64,7 +72,8 @@ impl World<'_> {
         if let Ok(report) = &salvaged {
             let gaps: Vec<_> =
                 report.gaps.iter().map(|gap| (gap.from.get(), gap.to.get())).collect();
-            ensure!(gaps == [(1, 1)], "salvage reports the gaps {gaps:?}, but record 1 was lost");
+            let lost = [1, count as u64].map(|offset| (offset, offset));
+            ensure!(gaps == lost, "salvage reports the gaps {gaps:?}, but {lost:?} were lost");
         }
         self.confirm(salvaged).map(drop)
     }

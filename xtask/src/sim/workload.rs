@@ -170,7 +170,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Append, Checkpoint, fork(false, false), Sweep, Switch, Append, Remove, Sweep],
             vec![Batch(few), fork(true, false), Switch, Append, Remove],
             vec![Append, fork(false, true)],
-            vec![Append, Salvage],
+            vec![Each(3), Salvage],
         ],
         Theme::ManySegments => vec![vec![Each(few), Tick], vec![Append, Checkpoint, Close]],
         Theme::LargeRecords => vec![vec![Batch(few), Close], vec![Copy(Ending::InsideBatch)]],
