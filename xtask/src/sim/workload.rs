@@ -129,7 +129,7 @@ impl Workload {
     /// The bytes of filling in an event. There are few sizes, so that a read which joins two lines
     /// often gets one that parses.
     pub fn filling(&self, serial: u64) -> usize {
-        let small = if serial % 5 == 0 { 150 } else { 60 };
+        let small = if serial.is_multiple_of(5) { 150 } else { 60 };
         if self.theme == Theme::LargeRecords { 90_000 } else { small }
     }
 }
