@@ -53,10 +53,10 @@ fn a_reader_sees_nothing_of_a_write_that_is_rolled_back() {
     explore(|stage| {
         let journal = stage.open(Synced);
         stage.append(&journal, "a").unwrap();
-        stage.direct(Script { room: Some(1 + choose(200)), ..Script::default() });
+        stage.direct(Script { room: Some(1 + choose(500)), ..Script::default() });
         read_beside(stage, || {
-            batch(stage, &journal, &"lost".repeat(20)).unwrap_err();
-            stage.append(&journal, &"kept".repeat(20)).unwrap();
+            batch(stage, &journal, &"lost".repeat(120)).unwrap_err();
+            stage.append(&journal, "kept").unwrap();
         });
     });
 }
