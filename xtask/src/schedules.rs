@@ -11,7 +11,7 @@ pub struct Args {
     /// Run only the scenarios whose names contain this
     scenario: Option<String>,
     /// How many schedules to try for each scenario
-    #[arg(long, default_value_t = 3000)]
+    #[arg(long, default_value_t = 6000)]
     schedules: usize,
     /// Chooses the schedules
     #[arg(long, default_value_t = 0)]
