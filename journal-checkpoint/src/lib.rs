@@ -20,7 +20,7 @@
 //! view.checkpoint(Reason::Manual)?;
 //!
 //! let restored = journal_checkpoint::restore(&journal, &Summary)?;
-//! assert_eq!(restored.state.usage["output_tokens"], 7);
+//! assert_eq!(restored.state.usage["output_tokens"], 7.0);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

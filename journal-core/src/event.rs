@@ -49,6 +49,9 @@ fn advice(problem: Problem) -> &'static str {
         Problem::IntegerTooLong | Problem::FloatOutOfRange | Problem::FloatTooPrecise => {
             "store the number as a string"
         }
+        Problem::Foreign(_) => {
+            "have a JSON library write it, with null for a number that is not finite"
+        }
         _ => "give one whole JSON object",
     }
 }

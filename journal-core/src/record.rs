@@ -186,7 +186,9 @@ impl<T: AsRef<str>> Line<T> {
 
     /// `ts`, in microseconds since the Unix epoch.
     pub fn ts(&self) -> Option<i64> {
-        self.value(Key::Ts)?.as_i64()
+        let ts = self.value(Key::Ts)?;
+        // `time.time() * 1e6` is a float.
+        ts.as_i64().or_else(|| Some(ts.as_f64()? as i64))
     }
 
     /// `payload`.

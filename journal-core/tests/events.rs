@@ -64,7 +64,11 @@ fn an_accepted_object_keeps_every_value() {
 
 #[test]
 fn a_refusal_names_its_cause_and_quotes_no_value() {
-    let rows: [(&[u8], &str, &str); 19] = [
+    let rows: [(&[u8], &str, &str); 23] = [
+        (br#"{"a":-Infinity}"#, "invalid_event", "NaN or Infinity"),
+        (br#"{"a":[1, ]}"#, "invalid_event", "a trailing comma"),
+        (b"{'a': 'SECRET'}", "invalid_event", "single quotes"),
+        (b"// SECRET", "invalid_event", "a comment"),
         (br#"{"id":"SECRET"}"#, "invalid_event", "`id`"),
         (br#"{"id":1}"#, "invalid_event", "`id`"),
         (br#"{"\u0069d":1.5,"schema_version":"1"}"#, "invalid_event", "`id`"),
@@ -188,6 +192,7 @@ fn typed_events_read_back_as_what_they_are() {
     for (event, body) in rows {
         assert_eq!(format!("{:?}", stored(event, 1).body()), body);
     }
+    assert_eq!(stored(r#"{"ts":1.790000000000001e15}"#, 1).ts(), Some(1_790_000_000_000_001));
     let decided = stored(AgentEvent::approval_decided(Offset::new(3), "allow"), 4);
     assert!(
         matches!(decided.body(), Body::ApprovalDecided { request_ref: Some(at), .. } if at == 3)

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use crate::binary::{self, Cli, root};
 
 const COLUMNS: u32 = 104;
-const COMMANDS: [&str; 3] = ["ls", "show cart | head -n 18", "search -i 'round(ing|s)'"];
+const COMMANDS: [&str; 3] = ["ls", "show cart | head -n 18", "search -i 'failed|passed'"];
 
 pub fn run() -> Result<()> {
     let scratch = tempfile::tempdir()?;

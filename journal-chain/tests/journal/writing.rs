@@ -21,7 +21,7 @@ fn sixteen_threads_get_dense_offsets_and_whole_batches() {
             let batch = |round: u64| {
                 let events =
                     (0..=round % 4).map(|index| format!("{{\"tag\":[{thread},{round},{index}]}}"));
-                let appended = if round % 3 == 0 {
+                let appended = if round.is_multiple_of(3) {
                     journal.submit(events).wait()
                 } else {
                     journal.append_many(events)

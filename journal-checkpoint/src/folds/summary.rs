@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use journal_core::{Body, Fold, Json, LoadError, Record};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 const MAX_PROMPT_CHARS: usize = 200;
 const MAX_USAGE_KEYS: usize = 32;
@@ -15,7 +16,7 @@ const MAX_USAGE_KEY_BYTES: usize = 64;
 pub struct Summary;
 
 /// The state of [`Summary`].
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SummaryState {
     /// Conversational records.
@@ -34,12 +35,25 @@ pub struct SummaryState {
     pub tool_calls: u64,
     /// Tool results.
     pub tool_results: u64,
-    /// The sum of each whole number in the turns' `usage`, for the first 32 keys.
-    pub usage: BTreeMap<String, u64>,
+    /// The sum of each number in the turns' `usage`, for the first 32 keys.
+    #[serde(serialize_with = "whole_as_integers")]
+    pub usage: BTreeMap<String, f64>,
     /// The first 200 characters of the first prompt.
     pub first_prompt: Option<String>,
     /// The last `ts`, in microseconds since the Unix epoch.
     pub last_activity: Option<i64>,
+}
+
+/// Token counts print as integers, and costs as floats.
+fn whole_as_integers<S: Serializer>(
+    usage: &BTreeMap<String, f64>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let number = |total: f64| match total as i64 {
+        whole if whole as f64 == total && whole.unsigned_abs() < 1 << 53 => Value::from(whole),
+        _ => Value::from(total),
+    };
+    serializer.collect_map(usage.iter().map(|(key, &total)| (key, number(total))))
 }
 
 impl SummaryState {
@@ -47,10 +61,10 @@ impl SummaryState {
         for (key, amount) in usage.members() {
             let has_room = self.usage.len() < MAX_USAGE_KEYS && key.len() <= MAX_USAGE_KEY_BYTES;
             if let Some(amount) =
-                amount.as_u64().filter(|_| has_room || self.usage.contains_key(&*key))
+                amount.as_f64().filter(|_| has_room || self.usage.contains_key(&*key))
             {
                 let total = self.usage.entry(key.into_owned()).or_default();
-                *total = total.saturating_add(amount);
+                *total = (*total + amount).clamp(f64::MIN, f64::MAX);
             }
         }
     }

@@ -78,16 +78,17 @@ fn the_summary_stays_small_whatever_it_is_fed() {
     events.extend((0..50).map(|turn| {
         AgentEvent::turn_completed(
             "t",
-            json!({"input_tokens": 2, format!("k{turn}"): u64::MAX, "cost": 0.5}),
+            json!({"input_tokens": 2, format!("k{turn}"): f64::MAX, "cost": 0.5}),
         )
     }));
-    events
-        .push(AgentEvent::error("t", "").with("usage", json!({"input_tokens": 1, "k0": 1})).at(77));
-    let state = folded(&Summary, events);
-    assert_eq!(
-        (&state["usage"]["input_tokens"], &state["usage"]["k0"]),
-        (&json!(101), &json!(u64::MAX))
+    events.push(
+        AgentEvent::error("t", "")
+            .with("usage", json!({"input_tokens": 1.0, "k0": f64::MAX, "cost": 0.25}))
+            .at(77),
     );
+    let state = folded(&Summary, events);
+    let usage = ["input_tokens", "k0", "cost"].map(|key| &state["usage"][key]);
+    assert_eq!(json!(usage), json!([101, f64::MAX, 25.25]));
     assert_eq!(
         [&state["turns"], &state["turns_completed"], &state["errors"], &state["last_activity"]],
         [1, 50, 1, 77]

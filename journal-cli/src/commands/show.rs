@@ -111,7 +111,7 @@ impl Page<'_> {
             .map(|reason| format!(": {}", self.one_line(&words(reason.as_json()), 16)));
         let tokens = [("input_tokens", "in"), ("output_tokens", "out")].into_iter().filter_map(
             |(key, label)| {
-                Some(format!("{} {label}", turn.usage.as_ref()?.as_json().get(key)?.as_u64()?))
+                Some(format!("{} {label}", turn.usage.as_ref()?.as_json().get(key)?.as_f64()?))
             },
         );
         let tokens = tokens.reduce(|first, second| format!("{first}, {second}"));

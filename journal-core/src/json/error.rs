@@ -14,6 +14,9 @@ pub enum Problem {
     /// The text is not JSON.
     #[error("not JSON: expected {0}")]
     Expected(&'static str),
+    /// The text has something that other languages allow and JSON doesn't.
+    #[error("not JSON: it has {0}")]
+    Foreign(&'static str),
     /// The text stops inside a value.
     #[error("not JSON: the text ends inside a value")]
     Unfinished,
@@ -92,5 +95,19 @@ impl fmt::Display for JsonError {
 /// The fault for finding something other than `what` at `index`.
 #[cold]
 pub(crate) fn expected(what: &'static str, bytes: &[u8], index: usize) -> Fault {
-    if index < bytes.len() { Problem::Expected(what) } else { Problem::Unfinished }.at(index)
+    let (before, rest) = bytes.split_at(index.min(bytes.len()));
+    match rest {
+        [] => Problem::Unfinished,
+        _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
+            Problem::Foreign("NaN or Infinity")
+        }
+        [b'/', b'/' | b'*', ..] | [b'#', ..] => Problem::Foreign("a comment"),
+        [b'`', b'`', b'`', ..] => Problem::Foreign("a Markdown fence"),
+        [b'\'', ..] => Problem::Foreign("single quotes"),
+        [b'}' | b']', ..] if before.trim_ascii_end().ends_with(b",") => {
+            Problem::Foreign("a trailing comma")
+        }
+        _ => Problem::Expected(what),
+    }
+    .at(index)
 }

@@ -69,6 +69,11 @@ impl<'a> Json<'a> {
         self.0.parse().ok()
     }
 
+    /// The nearest double, if it is a number in their range.
+    pub fn as_f64(self) -> Option<f64> {
+        self.0.parse().ok().filter(|number: &f64| number.is_finite())
+    }
+
     /// The value, if it is `true` or `false`.
     pub fn as_bool(self) -> Option<bool> {
         self.0.parse().ok()
