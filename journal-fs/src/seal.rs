@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use journal_core::json::JsonError;
+use journal_core::json::utf8;
 use journal_core::{Digest, Event, EventError, Line, MAX_RECORD_BYTES, RecordError, Stamp};
 
 use crate::Flaw;
@@ -12,7 +12,7 @@ use crate::Flaw;
 /// the one that the format defines.
 ///
 /// A seal sees one line at a time, so that lines can be checked in parallel. The links between
-/// lines are this crate's business.
+/// lines are this crate's business. It must not panic: other threads' appends wait on it.
 pub trait Seal: Debug + Send + Sync {
     /// Appends the event's line to `out`, without a newline, and returns its hash.
     fn seal(
@@ -41,8 +41,8 @@ impl Mode {
     /// Checks a line on its own.
     #[inline]
     pub fn examine<'a>(&self, bytes: &'a [u8]) -> Result<Line<&'a str>, Flaw> {
-        let checked = match (str::from_utf8(bytes), self) {
-            (Err(error), _) => Err(RecordError::from(JsonError::from(error)).into()),
+        let checked = match (utf8(bytes), self) {
+            (Err(error), _) => Err(RecordError::from(error).into()),
             (Ok(text), Self::Plain) => Line::scan(text).map_err(Flaw::from),
             (Ok(text), Self::Chained(seal)) => seal.check(text),
         };

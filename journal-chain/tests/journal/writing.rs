@@ -54,14 +54,18 @@ fn sixteen_threads_get_dense_offsets_and_whole_batches() {
 
 #[test]
 fn a_batch_with_a_refused_event_appends_nothing() {
+    let long = format!("{{\"a\":\"{}\"}}", "x".repeat(1 << 20));
     let too_long_once_stamped = format!("{{\"a\":\"{}\"}}", "x".repeat((64 << 20) - 10));
     for fixture in both() {
         let journal = fixture.open();
         let precise = fixture.chained.then_some(r#"{"pi":3.14159265358979323846}"#);
         for bad in [r#"{"id":1}"#, &too_long_once_stamped].into_iter().chain(precise) {
-            let error = journal.append_many(["{}", bad, "{}"]).unwrap_err();
-            assert!(matches!(error, Error::Refused { index: 1, .. }), "{error}");
-            assert_eq!(fs::read(fixture.segment(1)).unwrap(), b"");
+            // After a long event, part of the batch is in the file by the time of the refusal.
+            for first in ["{}", &long] {
+                let error = journal.append_many([first, bad, "{}"]).unwrap_err();
+                assert!(matches!(error, Error::Refused { index: 1, .. }), "{error}");
+                assert_eq!(fs::read(fixture.segment(1)).unwrap(), b"");
+            }
         }
         assert_eq!(
             journal.append_many(["{}", "{}"]).unwrap().offsets().collect::<Vec<_>>(),

@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn run(Args { session, yes }: Args, context: &mut Context) -> Result<()> {
     let reader = context.store.reader(&session)?;
-    if matches!(reader.exists(), Ok(false)) {
+    if matches!(reader.dir().try_exists(), Ok(false)) {
         return Err(Error::SessionNotFound { path: reader.dir().to_owned() }.into());
     }
     // A program that asks for JSON is not there to answer questions.

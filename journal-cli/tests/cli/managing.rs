@@ -60,6 +60,18 @@ fn gc_skips_what_is_being_written_or_damaged_and_a_dry_run_changes_nothing() {
 }
 
 #[test]
+fn rm_frees_the_name_of_a_creation_that_died_and_spares_other_directories() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir -p sessions/died sessions/mine; touch sessions/died/writer.flock sessions/mine/notes").ok();
+    sandbox.run("rm died --yes").ok();
+    sandbox.run("rm mine --yes").fails(5, "session_not_found");
+    assert_eq!(
+        sandbox.files("sessions").into_keys().collect::<Vec<_>>(),
+        [std::path::Path::new("mine/notes")]
+    );
+}
+
+#[test]
 fn rm_asks_first_and_deletes_a_damaged_session_too() {
     let sandbox = Sandbox::with("--chain", SAMPLE);
     fs::write(sandbox.segment(), "garbage\n").unwrap();

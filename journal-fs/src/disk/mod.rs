@@ -6,6 +6,7 @@ mod pool;
 
 use std::fmt::Debug;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -52,6 +53,8 @@ pub trait DiskFile: Debug + Send + Sync {
     /// Makes the file's bytes and length durable.
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
+    /// Hints that these bytes will soon be synced. It promises nothing.
+    fn start_writing_back(&self, _bytes: Range<u64>) {}
     /// Describes the file.
     fn stat(&self) -> io::Result<Stat>;
     /// Takes the kernel lock unless another holds it.

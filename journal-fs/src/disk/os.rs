@@ -105,6 +105,14 @@ impl DiskFile for File {
         self.sync_data()
     }
 
+    /// Asked to drop dirty pages, Linux starts to write them and keeps them. `sync_file_range` is
+    /// meant for this, but has no safe wrapper.
+    #[cfg(target_os = "linux")]
+    fn start_writing_back(&self, bytes: std::ops::Range<u64>) {
+        let len = std::num::NonZero::new(bytes.end - bytes.start);
+        let _ = rustix::fs::fadvise(self, bytes.start, len, rustix::fs::Advice::DontNeed);
+    }
+
     fn stat(&self) -> io::Result<Stat> {
         self.metadata().map(describe)
     }

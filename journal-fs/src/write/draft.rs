@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use journal_core::{SessionId, now_micros};
 
+use super::sweep::replaced_by;
 use super::{Journal, Removed, recovery};
 use crate::disk::{Disk, Kind, Open, if_present};
 use crate::error::Doing;
-use crate::folder::{FLOCK, Folder, Modes, ensure_dir};
+use crate::folder::{FLOCK, Folder, META, Modes, ensure_dir};
 use crate::lock::Lock;
 use crate::{Access, Error, Options, Result, Store, trust};
 
@@ -116,7 +117,11 @@ impl Deref for Draft {
 
 pub(crate) fn remove(store: &Store, folder: &Arc<Folder>) -> Result<()> {
     let not_found = || Error::SessionNotFound { path: folder.path.clone() };
-    if matches!(folder.exists(), Ok(false)) {
+    // A creation that died early leaves a directory that is no session yet, but takes the name.
+    let is_ours = |name: &String| name == FLOCK || replaced_by(name) == Some(META);
+    let is_stillborn =
+        || folder.disk.list(&folder.path).is_ok_and(|names| names.iter().all(is_ours));
+    if matches!(folder.exists(), Ok(false)) && !is_stillborn() {
         return Err(not_found());
     }
     let _lock = Lock::acquire(folder, Modes::OWNER, false)?;

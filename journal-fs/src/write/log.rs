@@ -114,12 +114,14 @@ impl<'a> Log<'a> {
         let unit_len = if request.atomic { request.events.len().max(1) } else { 1 };
         for (number, unit) in request.events.chunks(unit_len).enumerate() {
             self.make_room()?;
-            let (start, before) = (self.buffer.len(), self.staged);
+            let before = self.staged;
             for (index, event) in unit.iter().enumerate() {
+                self.spill()?;
                 let batch_size = (index == 0 && unit.len() > 1).then_some(unit.len() as u64);
                 if let Err(cause) = self.stamp(event, batch_size) {
-                    self.buffer.truncate(start);
+                    self.buffer.truncate(before.byte.saturating_sub(self.len) as usize);
                     self.staged = before;
+                    self.roll_back()?;
                     return Err(Error::Refused { index: number * unit_len + index, cause });
                 }
             }
@@ -152,9 +154,8 @@ impl<'a> Log<'a> {
             let line = line?;
             if self.staged.offset >= batch_end {
                 self.make_room()?;
-            } else if self.buffer.len() >= WRITE_BYTES {
-                self.flush()?;
             }
+            self.spill()?;
             let size = self.stage_stored(line.as_ref())?;
             batch_end = batch_end.max(self.staged.offset.plus(size).previous());
             if self.staged.offset >= batch_end {
@@ -200,12 +201,19 @@ impl<'a> Log<'a> {
     fn make_room(&mut self) -> Result<()> {
         if self.is_full() {
             self.flush()?;
-            self.rotate()
-        } else if self.buffer.len() >= WRITE_BYTES {
-            self.flush()
-        } else {
-            Ok(())
+            self.rotate()?;
         }
+        Ok(())
+    }
+
+    /// Writes what is staged if that is a lot, so that the disk works while the rest is hashed.
+    fn spill(&mut self) -> Result<()> {
+        if self.buffer.len() >= WRITE_BYTES {
+            let start = self.len;
+            self.flush()?;
+            self.segment.file.start_writing_back(start..self.len);
+        }
+        Ok(())
     }
 
     fn is_full(&self) -> bool {

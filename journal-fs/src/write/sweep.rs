@@ -77,7 +77,7 @@ impl Reader {
 }
 
 /// If `name` is one of our temporaries, the file that it was to replace.
-fn replaced_by(name: &str) -> Option<&str> {
+pub(super) fn replaced_by(name: &str) -> Option<&str> {
     let (target, attempt) = name.strip_suffix(TEMPORARY_SUFFIX)?.rsplit_once('.')?;
     attempt.parse::<u32>().is_ok().then_some(target)
 }

@@ -173,7 +173,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Each(3), Salvage],
         ],
         Theme::ManySegments => vec![vec![Each(few), Tick], vec![Append, Checkpoint, Close]],
-        Theme::LargeRecords => vec![vec![Batch(few), Close], vec![Copy(Ending::InsideBatch)]],
+        Theme::LargeRecords => vec![vec![Batch(few + 2), Close], vec![Copy(Ending::InsideBatch)]],
     };
     if matches!(theme, Theme::Appends | Theme::Checkpoints | Theme::Copies) {
         runs.extend([vec![Append], vec![Batch(few)]]);
