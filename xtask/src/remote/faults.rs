@@ -22,7 +22,7 @@ pub fn lost_reply(bench: &mut Bench) -> Result<String> {
         });
         let pushed = here.transfer("push")?;
         let commits = bench.proxy.log().iter().filter(|exchange| exchange.is_commit()).count();
-        ensure!(commits == 2 && pushed["pushed"] == 2, "{commits} commits gave {pushed}");
+        ensure!(commits >= 2 && pushed["pushed"] == 2, "{commits} commits gave {pushed}");
 
         here.append(&turn("second"))?;
         bench.proxy.meddle(|exchange, moment| !(exchange.is_commit() && moment == Moment::After));

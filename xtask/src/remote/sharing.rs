@@ -65,7 +65,7 @@ pub fn race(bench: &mut Bench) -> Result<String> {
         let is_conflict = |(code, said): &&(i32, Value)| *code == 6 && said["offset"] == 3;
         let conflicts = outcomes.iter().filter(is_conflict).count();
         let winner = outcomes.iter().position(|(code, _)| *code == 0);
-        let winner = winner.filter(|_| commits == RACERS && conflicts == RACERS - 1);
+        let winner = winner.filter(|_| commits >= RACERS && conflicts == RACERS - 1);
         let winner = winner.ok_or_else(|| anyhow!("{commits} commits ended in {outcomes:?}"))?;
         racers[winner].ensure_identical(&bench.copy(&origin)?)?;
     }

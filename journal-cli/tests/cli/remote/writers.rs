@@ -80,6 +80,24 @@ fn a_session_that_can_not_be_opened_for_writing_is_pushed_as_it_is() {
 }
 
 #[test]
+fn a_copied_writer_lock_is_not_taken_for_a_live_writer() {
+    for mode in MODES {
+        let (here, elsewhere) = (Sandbox::with(mode, &notes(3)), Sandbox::with(mode, ""));
+        let _writer = writer(&elsewhere);
+        let copy_lock = |to: &Sandbox| {
+            let name = "sessions/s/writer.lock";
+            fs::copy(elsewhere.path(name), to.path(name)).unwrap();
+        };
+        rewind_head(&here, 1);
+        copy_lock(&here);
+        let remote = Remote::of(&here);
+        let behind = Sandbox::with(mode, &notes(1));
+        copy_lock(&behind);
+        assert_eq!(remote.pull(&behind).json()["last_offset"], 3);
+    }
+}
+
+#[test]
 fn a_pull_that_has_records_to_add_needs_the_lock() {
     for mode in MODES {
         let here = Sandbox::with(mode, &notes(2));

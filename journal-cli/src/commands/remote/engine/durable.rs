@@ -36,9 +36,6 @@ impl Local {
         if last <= self.head.max(pushed) {
             return Ok(last);
         }
-        if reader.writer_pid()?.is_some() {
-            return self.last_whole_batch(pushed);
-        }
         if recovery == Recovery::Open {
             match store.open(reader.id(), Options::default().create(false)) {
                 Ok(journal) => return Ok(journal.close().map(|()| last)?),
@@ -47,6 +44,9 @@ impl Local {
                 Err(Error::Io { .. } | Error::LockUnavailable { .. }) => {}
                 Err(error) => return Err(error.into()),
             }
+        }
+        if reader.writer_pid()?.is_some() {
+            return self.last_whole_batch(pushed);
         }
         // Recovery keeps every record of a view, so all that these lack is a sync.
         sync_newest_segment(&reader).map_err(|error| {

@@ -174,7 +174,9 @@ impl Puller<'_> {
             return Ok(Some(Outcome::unchanged(view)));
         }
         if writer.is_some() {
-            return Err(Error::Locked { session: archive.id.clone(), pid: writer }.into());
+            // This spares a download that would be in vain. Only the lock itself can tell, since
+            // `writer.lock` may have been copied here with the session.
+            self.open()?.close()?;
         }
         let from = if copies.are_alike() {
             Mark::of(view, have)?

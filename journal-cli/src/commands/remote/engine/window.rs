@@ -77,7 +77,10 @@ impl<'a, T: Send + 'static> Window<'a, T> {
 }
 
 impl<T> Drop for Window<'_, T> {
+    /// A write to a folder can't be called off, and must not outlast the umask that was set for it.
     fn drop(&mut self) {
-        self.running.iter().for_each(|(request, _)| request.abort());
+        for (request, _) in self.running.drain(..) {
+            let _ = self.runtime.block_on(request);
+        }
     }
 }
