@@ -153,7 +153,7 @@ impl Event {
         let text = normal.json.text();
         let mut members = normal.members.iter().peekable();
         let places = STAMPED.map(|key| {
-            while members.next_if(|member| member.compare(text, key).is_lt()).is_some() {}
+            while members.next_if(|member| member.is_before(text, key)).is_some() {}
             members.peek().map_or(text.len(), |member| member.start)
         });
         Self {
@@ -252,7 +252,7 @@ fn normalize(rules: Normalizer, text: &str) -> Result<Normal, EventError> {
 /// Anything that an append takes: an [`Event`], an [`AgentEvent`](crate::AgentEvent), a
 /// `serde_json::Value`, JSON text, or a [`Record`] to be stamped anew.
 pub trait IntoEvent {
-    /// Checks the value.
+    /// Checks the value. An append may be under way for it, so this must not write to a journal.
     fn into_event(self) -> Result<Event, EventError>;
 }
 

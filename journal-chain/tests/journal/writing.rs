@@ -79,6 +79,29 @@ fn a_batch_with_a_refused_event_appends_nothing() {
 }
 
 #[test]
+fn a_long_batch_is_all_or_nothing_too() {
+    for fixture in both() {
+        let journal = fixture.open();
+        let text = format!("{{\"a\":\"{}\"}}", "x".repeat(1000));
+        for bad in [0, 31, 32, 999] {
+            let error = journal
+                .append_many((0..1000).map(|index| if index == bad { "[]" } else { &text }))
+                .unwrap_err();
+            assert!(matches!(error, Error::Refused { index, .. } if index == bad), "{error}");
+            assert_eq!(fs::read(fixture.segment(1)).unwrap(), b"");
+        }
+        assert_eq!(journal.append_many((1..=1000).map(note)).unwrap().len(), 1000);
+        let records = fixture.reader().read_all(..).unwrap();
+        assert!(
+            records
+                .iter()
+                .all(|it| it.json().get("n").unwrap().as_u64() == Some(it.offset().get()))
+        );
+        assert_eq!((records.len(), records[0].batch_size()), (1000, Some(1000)));
+    }
+}
+
+#[test]
 fn independent_events_stay_up_to_the_refused_one() {
     let journal = Fixture::new(true);
     let precise = Event::from_json(r#"{"pi":3.14159265358979323846}"#).unwrap();

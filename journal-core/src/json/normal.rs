@@ -40,7 +40,18 @@ pub(crate) struct Member {
     pub end: usize,
     /// Where the key began in the caller's text.
     source: usize,
-    escaped: bool,
+    /// The key's [`prefix`], which settles nearly every comparison.
+    prefix: u64,
+}
+
+/// The first eight bytes of `key`, as a number that sorts as they do.
+const fn prefix(key: &[u8]) -> u64 {
+    let (mut prefix, mut index) = (0, 0);
+    while index < key.len() && index < 8 {
+        prefix |= (key[index] as u64) << (56 - 8 * index);
+        index += 1;
+    }
+    prefix
 }
 
 impl Member {
@@ -50,10 +61,18 @@ impl Member {
         &text.as_bytes()[self.start + 1..self.colon - 1]
     }
 
-    /// How the key sorts against `other`, which needs no escapes.
-    #[inline]
-    pub fn compare(&self, text: &str, other: &str) -> Ordering {
-        string::compare(self.key(text), other.as_bytes(), self.escaped)
+    /// Whether the key sorts before `other`, which needs no escapes.
+    #[inline(always)]
+    pub fn is_before(&self, text: &str, other: &str) -> bool {
+        let by_prefix = self.prefix.cmp(&prefix(other.as_bytes()));
+        by_prefix.then_with(|| string::compare(self.key(text), other.as_bytes(), true)).is_lt()
+    }
+
+    #[inline(always)]
+    fn compare(&self, other: &Self, text: &str) -> Ordering {
+        self.prefix
+            .cmp(&other.prefix)
+            .then_with(|| string::compare(self.key(text), other.key(text), true))
     }
 }
 
@@ -231,7 +250,8 @@ impl Pass<'_> {
             let end = self.value(at, depth).inspect_err(|_| self.step(source + 1..key.end - 1))?;
             at = self.space(end);
             let end = self.place(at);
-            self.members.push(Member { start, colon, end, source, escaped: key.escaped });
+            let prefix = self.prefix(source + 1..key.end - 1, key.escaped);
+            self.members.push(Member { start, colon, end, source, prefix });
             match self.byte(at) {
                 Some(b',') => at = self.space(at + 1),
                 Some(b'}') => break,
@@ -246,33 +266,46 @@ impl Pass<'_> {
         Ok(at + 1)
     }
 
+    #[inline(always)]
+    fn prefix(&self, key: Range<usize>, escaped: bool) -> u64 {
+        match self.text.as_bytes()[key.start..].first_chunk() {
+            Some(word) if !escaped => {
+                u64::from_be_bytes(*word) & !u64::MAX.unbounded_shr(8 * key.len().min(8) as u32)
+            }
+            _ => prefix(string::decode(&self.text[key]).as_bytes()),
+        }
+    }
+
     /// Sorts the members from `first` on, which are the last thing in `out`.
     fn order(&mut self, first: usize) -> Result<(), Fault> {
         let Self { members, out, scratch, rules, .. } = self;
         let members = &mut members[first..];
-        let compare =
-            |a: &Member, b: &Member| string::compare(a.key(out), b.key(out), a.escaped | b.escaped);
-        if members.is_sorted_by(|a, b| compare(a, b).is_lt()) {
+        if members.is_sorted_by(|a, b| a.compare(b, out).is_lt()) {
             return Ok(());
         }
         let start = members[0].start;
-        members.sort_unstable_by(compare);
-        if let Some([a, b]) = members.windows(2).find(|pair| compare(&pair[0], &pair[1]).is_eq()) {
+        members.sort_unstable_by(|a, b| a.compare(b, out));
+        if let Some([a, b]) = members.windows(2).find(|pair| pair[0].compare(&pair[1], out).is_eq())
+        {
             return Err(Problem::DuplicateKey.at(a.source.max(b.source)));
         }
-        if rules.sort {
-            scratch.clear();
-            scratch.push_str(&out[start..]);
-            out.truncate(start);
-            for member in members {
-                if out.len() > start {
-                    out.push(',');
-                }
-                let moved = out.len();
-                out.push_str(&scratch[member.start - start..member.end - start]);
-                (member.start, member.colon, member.end) =
-                    (moved, moved + member.colon - member.start, out.len());
-            }
+        if !rules.sort {
+            return Ok(());
+        }
+        scratch.clear();
+        scratch.reserve(out.capacity());
+        for (index, member) in members.iter_mut().enumerate() {
+            scratch.push(if index == 0 { '{' } else { ',' });
+            let moved = start - 1 + scratch.len();
+            scratch.push_str(&out[member.start..member.end]);
+            (member.start, member.colon, member.end) =
+                (moved, moved + member.colon - member.start, moved + member.end - member.start);
+        }
+        if start == 1 {
+            std::mem::swap(out, scratch);
+        } else {
+            out.truncate(start - 1);
+            out.push_str(scratch);
         }
         Ok(())
     }

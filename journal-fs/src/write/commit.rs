@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
+use std::time::Duration;
 
-use journal_core::{Event, Offset};
+use journal_core::{Event, EventError, Offset};
 
 use super::journal::{Appended, Partial};
 use crate::disk::DiskFile;
 use crate::error::io_error;
 use crate::read::Position;
-use crate::sync::{Condvar, Mutex, MutexGuard, lock, thread};
+use crate::sync::{Condvar, Mutex, MutexGuard, lock, mpsc, thread};
 use crate::{Error, Result};
 
 pub(crate) type Outcome = Result<Appended, Partial>;
@@ -33,10 +34,35 @@ impl Ticket {
 
 #[derive(Debug)]
 pub(crate) struct Request {
-    pub events: Vec<Event>,
-    /// All or nothing, as opposed to as many as will go.
-    pub atomic: bool,
+    pub events: Events,
     pub ticket: Arc<Ticket>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Events {
+    /// As many as will go.
+    Each(Vec<Event>),
+    /// All or nothing.
+    Batch(Vec<Event>),
+    /// A batch of this many, which its appender is still checking and sends in parts.
+    Arriving(usize, mpsc::Receiver<Vec<Result<Event, EventError>>>),
+}
+
+impl Events {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Each(events) | Self::Batch(events) => events.len(),
+            Self::Arriving(len, _) => *len,
+        }
+    }
+
+    /// Those that are here already.
+    pub fn ready(&self) -> &[Event] {
+        match self {
+            Self::Each(events) | Self::Batch(events) => events,
+            Self::Arriving(..) => &[],
+        }
+    }
 }
 
 /// The segment that is being written.
@@ -45,6 +71,15 @@ pub(crate) struct OpenSegment {
     pub file: Box<dyn DiskFile>,
     pub path: PathBuf,
     pub identity: (u64, u64),
+}
+
+/// What the last group says about the next.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Crowd {
+    /// How many threads were appending.
+    pub size: usize,
+    /// How long it is worth waiting for them: a part of what their sync took.
+    pub patience: Duration,
 }
 
 #[derive(Debug)]
@@ -65,8 +100,7 @@ pub(crate) struct State {
     pub leading: bool,
     /// How many threads wait on the condition variable.
     pub waiting: usize,
-    /// Whether the last group had company, so that the next is likely to.
-    pub crowded: bool,
+    pub crowd: Crowd,
     /// The thread that runs a caller's code while it holds the log.
     pub checker: Option<thread::ThreadId>,
     /// Why nothing more can be written.
@@ -128,7 +162,7 @@ impl Commit {
             wanted: Offset::ZERO,
             leading: false,
             waiting: 0,
-            crowded: false,
+            crowd: Crowd::default(),
             checker: None,
             poison: None,
             released: false,

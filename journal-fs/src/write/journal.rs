@@ -5,13 +5,19 @@ use std::sync::{Arc, PoisonError};
 
 use journal_core::{Event, IntoEvent, Offset, SnapshotRef};
 
-use super::commit::{Request, Ticket};
+use super::commit::{Events, Request, Ticket};
 use super::registry::Share;
 use super::writer::Writer;
 use super::{Pending, Sweeper};
 use crate::folder::SNAPSHOTS;
 use crate::options::SyncPolicy;
+use crate::sync::mpsc;
 use crate::{Error, Reader, Result, View};
+
+/// From this many events on, checking a batch takes longer than waking a second thread for it.
+const LONG_BATCH: usize = 256;
+/// How many events of a long batch are handed over at a time.
+const PART: usize = 32;
 
 /// The consecutive offsets that one call's events were given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,9 +100,9 @@ impl Journal {
         &self.0.share.writer
     }
 
-    fn enqueue(&self, events: Vec<Event>, atomic: bool, background: bool) -> Result<Arc<Ticket>> {
-        let ticket = Ticket::new(self.0.policy.syncs(&events));
-        self.writer().enqueue(Request { events, atomic, ticket: ticket.clone() }, background)?;
+    fn enqueue(&self, events: Events, background: bool) -> Result<Arc<Ticket>> {
+        let ticket = Ticket::new(self.0.policy.syncs(events.ready()));
+        self.writer().enqueue(Request { events, ticket: ticket.clone() }, background)?;
         Ok(ticket)
     }
 
@@ -111,15 +117,31 @@ impl Journal {
         &self,
         events: impl IntoIterator<Item = impl IntoEvent>,
     ) -> Result<Appended> {
-        let ticket = self.enqueue(checked(events)?, true, false)?;
+        let events: Vec<_> = events.into_iter().collect();
+        // Which events a batched handle syncs for can't be told before they have been checked.
+        let ticket = if events.len() >= LONG_BATCH && self.0.policy.syncs(&[]) {
+            self.hand_over(events)?
+        } else {
+            self.enqueue(Events::Batch(checked(events)?), false)?
+        };
         Ok(self.writer().drive(&ticket)?)
+    }
+
+    /// Has the pool hash and write the start of a long batch while this thread checks the rest.
+    fn hand_over(&self, events: Vec<impl IntoEvent>) -> Result<Arc<Ticket>> {
+        let (sender, parts) = mpsc::channel();
+        let ticket = self.enqueue(Events::Arriving(events.len(), parts), true)?;
+        let mut events = events.into_iter().map(IntoEvent::into_event);
+        // Nobody receives once the batch has failed.
+        while events.len() > 0 && sender.send(events.by_ref().take(PART).collect()).is_ok() {}
+        Ok(ticket)
     }
 
     /// Appends events that are independent of each other, with one sync. They are consecutive. If
     /// one fails, or the machine crashes, those before it stay.
     pub fn append_each(&self, events: Vec<Event>) -> Result<Appended, Partial> {
         let nothing = |error| Partial { appended: Appended::after(self.last_offset(), 0), error };
-        let ticket = self.enqueue(events, false, false).map_err(nothing)?;
+        let ticket = self.enqueue(Events::Each(events), false).map_err(nothing)?;
         self.writer().drive(&ticket)
     }
 
@@ -158,7 +180,7 @@ impl Journal {
     /// Queues events as one batch, and returns at once without touching the disk. They land in the
     /// order of the calls, whether or not anyone waits for them.
     pub fn submit(&self, events: impl IntoIterator<Item = impl IntoEvent>) -> Pending {
-        let ticket = checked(events).and_then(|events| self.enqueue(events, true, true));
+        let ticket = checked(events).and_then(|events| self.enqueue(Events::Batch(events), true));
         Pending::new(self.writer().clone(), ticket)
     }
 

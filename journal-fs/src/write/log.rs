@@ -1,12 +1,15 @@
 //! Putting lines into segments: stamping, writing, rolling back and rotating.
 
+use std::borrow::Borrow;
+use std::cell::OnceCell;
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use journal_core::{Event, EventError, JsonBuf, Offset, Stamp};
 
-use super::commit::{Commit, OpenSegment, Request};
+use super::commit::{Commit, Events, OpenSegment, Request};
 use super::journal::{Appended, Partial};
 use crate::disk::{DiskFile, Open};
 use crate::error::{Doing, io_error};
@@ -72,7 +75,7 @@ impl<'a> Log<'a> {
 
     /// Writes the requests in order, and tells each ticket how it went.
     pub fn write(mut self, requests: &[Request]) {
-        let events = requests.iter().flat_map(|request| &request.events);
+        let events = requests.iter().flat_map(|request| request.events.ready());
         let size: usize = events.map(|event| event.json().text().len() + 224).sum();
         self.buffer.reserve(size.min(WRITE_BYTES * 2));
 
@@ -81,7 +84,7 @@ impl<'a> Log<'a> {
         for request in requests {
             let before = self.staged.offset;
             let error = match &failure {
-                None => self.stage(request).err(),
+                None => self.stage(&request.events).err(),
                 failure => failure.clone(),
             };
             if !matches!(error, None | Some(Error::Refused { .. })) {
@@ -95,7 +98,7 @@ impl<'a> Log<'a> {
         for (request, (before, error)) in requests.iter().zip(staged) {
             let taken = match &error {
                 None => request.events.len(),
-                Some(_) if request.atomic => 0,
+                Some(_) if !matches!(request.events, Events::Each(_)) => 0,
                 Some(Error::Refused { index, .. }) => *index,
                 Some(_) => request.events.len(),
             };
@@ -110,23 +113,47 @@ impl<'a> Log<'a> {
         }
     }
 
-    fn stage(&mut self, request: &Request) -> Result<()> {
-        let unit_len = if request.atomic { request.events.len().max(1) } else { 1 };
-        for (number, unit) in request.events.chunks(unit_len).enumerate() {
-            self.make_room()?;
-            let before = self.staged;
-            for (index, event) in unit.iter().enumerate() {
-                self.spill()?;
-                let batch_size = (index == 0 && unit.len() > 1).then_some(unit.len() as u64);
-                if let Err(cause) = self.stamp(event, batch_size) {
-                    self.buffer.truncate(before.byte.saturating_sub(self.len) as usize);
-                    self.staged = before;
-                    self.roll_back()?;
-                    return Err(Error::Refused { index: number * unit_len + index, cause });
-                }
+    fn stage(&mut self, events: &Events) -> Result<()> {
+        match events {
+            Events::Each(events) => {
+                let mut events = events.iter().enumerate();
+                events.try_for_each(|(index, event)| self.stage_unit(index..index + 1, [Ok(event)]))
             }
-            self.units.push(self.staged);
+            Events::Batch(events) => self.stage_unit(0..events.len(), events.iter().map(Ok)),
+            Events::Arriving(len, parts) => {
+                // Freeing an event while its thread allocates the next would contend for the heap.
+                let kept: Vec<_> = (0..*len).map(|_| OnceCell::new()).collect();
+                let events = parts.iter().flatten().zip(&kept);
+                self.stage_unit(
+                    0..*len,
+                    events.map(|(event, cell)| event.map(|it| cell.get_or_init(|| it))),
+                )
+            }
         }
+    }
+
+    /// Stages the events of a request that have these indices, or none of them.
+    fn stage_unit(
+        &mut self,
+        indices: Range<usize>,
+        events: impl IntoIterator<Item = Result<impl Borrow<Event>, EventError>>,
+    ) -> Result<()> {
+        self.make_room()?;
+        let (before, mut events) = (self.staged, events.into_iter());
+        let mut batch_size = Some(indices.len() as u64).filter(|&size| size > 1);
+        for index in indices {
+            self.spill()?;
+            // They run out early only if making one panicked.
+            let event = events.next().unwrap_or(Err(EventError::Unserializable));
+            if let Err(cause) =
+                event.and_then(|event| self.stamp(event.borrow(), batch_size.take()))
+            {
+                self.buffer.truncate(before.byte.saturating_sub(self.len) as usize);
+                self.staged = before;
+                return self.roll_back().and(Err(Error::Refused { index, cause }));
+            }
+        }
+        self.units.push(self.staged);
         Ok(())
     }
 

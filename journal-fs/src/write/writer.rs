@@ -1,11 +1,11 @@
 //! A session's one writer: group commit, background work, and letting go.
 
 use std::sync::{Arc, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use journal_core::Event;
 
-use super::commit::{Commit, Outcome, Request, State, Ticket};
+use super::commit::{Commit, Crowd, Events, Outcome, Request, State, Ticket};
 use super::journal::Appended;
 use super::log::{Log, Settings};
 use crate::head::HeadFile;
@@ -17,6 +17,9 @@ use crate::{Error, Result};
 /// How long after a write the background syncs it and advances `HEAD`. The promise is 200 ms, and
 /// the rest is for the syncs themselves. Writing `HEAD` on every append would cost 5 times as much.
 const TICK: Duration = Duration::from_millis(150);
+
+/// The longest that a leader waits for its group to fill, however slow the disk.
+const MAX_PATIENCE: Duration = Duration::from_micros(200);
 
 /// What only the lock's holder may write, kept with the lock so that it can't outlast it.
 #[derive(Debug)]
@@ -105,28 +108,42 @@ impl Writer {
     /// Writes and syncs for every waiter.
     fn lead(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         state.leading = true;
-        let crowded = state.crowded;
+        let crowd = state.crowd;
         drop(state);
-        if crowded {
-            // The threads that the last sync woke are about to append again. Letting them run
-            // first makes the group several times larger.
-            thread::yield_now();
-        }
-        self.write_queue(&lock(&self.log));
+        self.gather(crowd);
+        let start = Instant::now();
+        let group = self.write_queue(&lock(&self.log));
         // A failure reaches the waiters as the poison.
         let _ = self.commit.sync_if(|state| state.wanted > state.durable.offset);
         let mut state = self.commit.state();
         state.leading = false;
-        state.crowded = state.waiting > 0;
+        // Submitters are not counted: they don't wait for one append to make the next.
+        let size = (group + state.queue.len()).min(state.waiting + 1);
+        state.crowd = Crowd { size, patience: MAX_PATIENCE.min(start.elapsed() / 2) };
         if std::mem::take(&mut state.flush_deferred) {
             self.schedule_flush(&mut state);
         }
         self.commit.wake(state);
     }
 
-    fn write_queue(self: &Arc<Self>, held: &MutexGuard<'_, ()>) {
+    /// Gives the threads that the last sync woke a moment to append again. Otherwise they miss this
+    /// sync, and the appenders settle into two groups that take turns, at half the speed.
+    fn gather(&self, Crowd { size, patience }: Crowd) {
+        let start = Instant::now();
+        while size > 1 && self.commit.state().queue.len() < size {
+            thread::yield_now();
+            // The schedule explorer has no clock.
+            if cfg!(shuttle) || start.elapsed() >= patience {
+                break;
+            }
+        }
+    }
+
+    /// Returns the number of requests.
+    fn write_queue(self: &Arc<Self>, held: &MutexGuard<'_, ()>) -> usize {
         let requests = std::mem::take(&mut self.commit.state().queue);
         self.write(&requests, held);
+        requests.len()
     }
 
     fn write(self: &Arc<Self>, requests: &[Request], _held: &MutexGuard<'_, ()>) {
@@ -171,7 +188,7 @@ impl Writer {
         self.exclusively(|held| {
             let (events, synced) = check(&self.view()?)?;
             let ticket = Ticket::new(synced);
-            self.write(&[Request { events, atomic: true, ticket: ticket.clone() }], held);
+            self.write(&[Request { events: Events::Batch(events), ticket: ticket.clone() }], held);
             Ok(ticket)
         })?
     }

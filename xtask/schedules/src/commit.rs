@@ -40,6 +40,20 @@ fn a_submit_is_answered_however_it_is_awaited() {
 }
 
 #[test]
+fn a_long_batch_that_arrives_in_parts_is_whole_or_absent() {
+    explore(|stage| {
+        let journal = stage.open(Synced);
+        let refused = choose(2) == 0;
+        let last = if refused { "not JSON".to_owned() } else { event("last") };
+        let long = || journal.append_many(std::iter::repeat_n("{}", 255).chain([&*last]));
+        together(&[&|| assert_eq!(stage.hear("last", long()).is_err(), refused), &|| {
+            stage.append(&journal, "other").unwrap()
+        }]);
+        assert_eq!(journal.last_offset(), if refused { 1 } else { 257 });
+    });
+}
+
+#[test]
 fn submits_land_in_order_though_nobody_waits() {
     explore(|stage| {
         let journal = stage.open(Synced);

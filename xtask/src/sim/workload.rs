@@ -172,7 +172,10 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Append, fork(false, true)],
             vec![Each(3), Salvage],
         ],
-        Theme::ManySegments => vec![vec![Each(few), Tick], vec![Append, Checkpoint, Close]],
+        Theme::ManySegments => {
+            // A batch this long is handed to the log in parts.
+            vec![vec![Each(few), Tick], vec![Append, Checkpoint, Close], vec![Batch(256)]]
+        }
         Theme::LargeRecords => vec![vec![Batch(few + 2), Close], vec![Copy(Ending::InsideBatch)]],
     };
     if matches!(theme, Theme::Appends | Theme::Checkpoints | Theme::Copies) {
