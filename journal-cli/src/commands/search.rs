@@ -2,6 +2,7 @@
 
 mod matcher;
 mod repeats;
+mod sieve;
 
 use std::num::NonZero;
 use std::ops::RangeInclusive;
@@ -25,8 +26,9 @@ pub use matcher::compile;
 /// About how many bytes of records one thread takes at a time.
 const PART_BYTES: u64 = 2 << 20;
 const MAX_THREADS: usize = 4;
-/// How many hits a thread may get ahead of the printing.
-const BACKLOG: usize = 1024;
+/// Hits go to the printing so many at a time, and a thread may get so many such parcels ahead.
+const PARCEL: usize = 256;
+const BACKLOG: usize = 16;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -51,7 +53,7 @@ struct Plan {
 }
 
 enum Message {
-    Hit(Box<Hit>),
+    Hit(Hit),
     Snapshot(Offset, SnapshotRef),
     EndOfPart(Result<()>),
 }
@@ -73,7 +75,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
             scope.spawn(move || work(plans, first, threads, &matcher, &sender));
             receiver
         };
-        let receivers: Vec<Receiver<Message>> = (0..threads).map(start).collect();
+        let receivers: Vec<Receiver<Vec<Message>>> = (0..threads).map(start).collect();
         let mut turns = receivers.iter().cycle();
         let failures =
             plans.iter().map(|plan| printer.session(plan, &mut turns, &matcher).transpose());
@@ -111,17 +113,25 @@ fn work(
     first: usize,
     step: usize,
     matcher: &Matcher,
-    sender: &SyncSender<Message>,
+    sender: &SyncSender<Vec<Message>>,
 ) {
-    // Sending fails only when the printing has stopped.
-    let send = |message| sender.send(message).map_err(|_| Failure::new("io", ""));
+    let mut parcel = Vec::new();
+    let mut send = |message| {
+        let is_last = matches!(message, Message::EndOfPart(_));
+        parcel.push(message);
+        if !is_last && parcel.len() < PARCEL {
+            return Ok(());
+        }
+        // This fails only when the printing has stopped.
+        sender.send(std::mem::take(&mut parcel)).map_err(|_| Failure::new("io", ""))
+    };
     let parts = plans.iter().flat_map(|plan| plan.parts.iter().map(move |part| (plan, part)));
     for (plan, part) in parts.skip(first).step_by(step) {
         let view = plan.view.clone().map_err(Failure::from);
         let searched = view.and_then(|view| {
             view.records(part.clone()).visit(|line| {
                 if !line.is_checkpoint() {
-                    return matcher.record(line, &mut |hit| send(Message::Hit(Box::new(hit))));
+                    return matcher.record(line, &mut |hit| send(Message::Hit(hit)));
                 }
                 // The built-in folds' snapshots hold nothing that their records don't.
                 let record = line.to_record();
@@ -161,14 +171,14 @@ impl Printer<'_> {
     fn session<'r>(
         &mut self,
         plan: &Plan,
-        turns: &mut impl Iterator<Item = &'r Receiver<Message>>,
+        turns: &mut impl Iterator<Item = &'r Receiver<Vec<Message>>>,
         matcher: &Matcher,
     ) -> Result<Option<Failure>> {
         let session = plan.reader.id().as_str();
         let (mut repeats, mut snapshots, mut failure) = (Repeats::default(), Vec::new(), None);
         self.session_hits = 0;
         for receiver in turns.take(plan.parts.len()) {
-            for message in receiver {
+            for message in receiver.iter().flatten() {
                 match message {
                     Message::EndOfPart(searched) => {
                         failure = failure.or(searched.err());
@@ -176,7 +186,7 @@ impl Printer<'_> {
                     }
                     // Nothing after damage is believed.
                     _ if failure.is_some() => {}
-                    Message::Hit(hit) => repeats.push(*hit, &mut |hit| self.hit(session, hit))?,
+                    Message::Hit(hit) => repeats.push(hit, &mut |hit| self.hit(session, hit))?,
                     Message::Snapshot(offset, file) => snapshots.push((offset, file)),
                 }
             }

@@ -99,14 +99,18 @@ fn spelling(character: char) -> Option<&'static str> {
 
 /// Copies `text` to `out`, handing each escape's character to `put`.
 fn expand(text: &str, out: &mut String, put: impl Fn(char, &mut String)) {
-    let mut rest = text;
-    while let Some(at) = rest.find('\\') {
-        out.push_str(&rest[..at]);
-        let (character, len) = escape(rest.as_bytes(), at).unwrap_or((None, 1));
-        put(character.unwrap_or(char::REPLACEMENT_CHARACTER), out);
-        rest = &rest[at + len..];
+    let bytes = text.as_bytes();
+    let (mut copied, mut at) = (0, next_special(bytes, 0));
+    while let Some(&special) = bytes.get(at) {
+        if special == b'\\' {
+            out.push_str(&text[copied..at]);
+            let (character, len) = escape(bytes, at).unwrap_or((None, 1));
+            put(character.unwrap_or(char::REPLACEMENT_CHARACTER), out);
+            copied = at + len;
+        }
+        at = next_special(bytes, copied.max(at + 1));
     }
-    out.push_str(rest);
+    out.push_str(&text[copied..]);
 }
 
 fn put_normal(character: char, out: &mut String) {

@@ -51,7 +51,7 @@ fn build(store: &Store, session: &str, workload: &Workload, bytes: u64) -> Resul
         }
         journal.append_each(part)?;
     }
-    journal.append(r#"{"family":"loop","type":"item_completed","payload":{"item_type":"message","content":"xylophone"}}"#)?;
+    journal.append(r#"{"family":"loop","type":"item_completed","payload":{"item_type":"message","content":"xylophone 555-01-2345 ABCDEFGHIJKL7"}}"#)?;
     Projection::resume(&journal, Summary)?.checkpoint(Reason::Manual)?;
     journal.append_many(workload.take(10))?;
     Ok(journal.close()?)
@@ -90,31 +90,28 @@ pub fn one_session(bench: &Bench, workload: &Workload, report: &mut Report) -> R
         report.compare((work, workload.name, "ms"), &large, &against, &small, Target::AtMost(1.5));
     }
 
-    // The first pattern has a literal to look for. The second has none, so every string is decoded.
-    let commands = ["verify 1GB", "search xylophone 1GB", r"search ^\pL{9}$ 1GB"];
-    let [verify, word, class] =
-        interleave(bench.repeats.min(5), |side| bench.time_command(base, commands[side]))?;
-    report.compare(
-        ("`search` of 1 GB for a word", workload.name, "ms"),
-        &word,
-        "`verify`",
-        &verify,
-        Target::AtMost(2.0),
-    );
-    report.compare(
-        ("`search` of 1 GB with no literal", workload.name, "ms"),
-        &class,
-        "`verify`",
-        &verify,
-        Target::AtMost(2.0),
-    );
+    let patterns = ["xylophone", r"\d{3}-\d{2}-\d{4}", r"[A-Z]{12}\d"];
+    let [verify, searches @ ..] = interleave::<4>(bench.repeats.min(5), |side| match side {
+        0 => bench.time_command(base, "verify 1GB"),
+        _ => bench.time_command(base, &format!("search {} 1GB", patterns[side - 1])),
+    })?;
+    for (pattern, search) in patterns.iter().zip(&searches) {
+        let work = format!("`search '{pattern}'`, 1 GB");
+        report.compare(
+            (&work, workload.name, "ms"),
+            search,
+            "`verify`",
+            &verify,
+            Target::AtMost(2.0),
+        );
+    }
 
     let input = base.join("input");
     let mut file = BufWriter::new(File::create(&input)?);
     workload.take_bytes(1_000_000_000).iter().try_for_each(|event| writeln!(file, "{event}"))?;
     file.flush()?;
     let append = format!("append new {}", input.display());
-    let peaks = [&append, "read 1GB", "status 1GB", "verify 1GB", "search e 1GB"].map(|args| {
+    let peaks = [&append, "read 1GB", "status 1GB", "verify 1GB", "search test 1GB"].map(|args| {
         let peak = child::peak(&bench.command(base, args))?;
         Ok((
             format!("`{}` {peak:.0}", args.split(' ').next().unwrap_or_default()),

@@ -5,10 +5,9 @@ use std::fmt::Write;
 
 use journal_core::json::validate;
 use journal_core::{Json, Line, MAX_RECORD_DEPTH, Offset};
-use regex::{Regex, RegexBuilder, bytes};
-use regex_syntax::ParserBuilder;
-use regex_syntax::hir::literal::{ExtractKind, Extractor};
+use regex::{Regex, RegexBuilder};
 
+use super::sieve::Sieve;
 use crate::failure::{Failure, Result};
 
 /// How many characters of its line are kept on either side of a match, and of the match itself.
@@ -47,13 +46,15 @@ pub fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
 #[derive(Clone, Debug)]
 pub struct Matcher {
     pattern: Regex,
-    /// Matches every stored line in whose decoded text `pattern` could match.
-    sieve: Option<bytes::Regex>,
+    sieve: Option<Sieve>,
 }
 
 impl Matcher {
     pub fn new(pattern: &str, ignore_case: bool) -> Result<Self> {
-        Ok(Self { pattern: compile(pattern, ignore_case)?, sieve: sieve(pattern, ignore_case) })
+        Ok(Self {
+            pattern: compile(pattern, ignore_case)?,
+            sieve: Sieve::new(pattern, ignore_case),
+        })
     }
 
     pub fn record(
@@ -61,7 +62,7 @@ impl Matcher {
         record: &Line<&str>,
         emit: &mut dyn FnMut(Hit) -> Result<()>,
     ) -> Result<()> {
-        if self.sieve.as_ref().is_some_and(|sieve| !sieve.is_match(record.line().as_bytes())) {
+        if self.sieve.as_ref().is_some_and(|sieve| !sieve.passes(record.line())) {
             return Ok(());
         }
         let is_agent_event =
@@ -121,33 +122,6 @@ impl Matcher {
         }
         .value(json)
     }
-}
-
-/// Decoding is most of the work, and most lines can be ruled out without it: every match starts,
-/// or ends, with one of a few literals, and text that JSON need not escape is stored as it is
-/// unless the line has an optional escape.
-fn sieve(pattern: &str, ignore_case: bool) -> Option<bytes::Regex> {
-    let hir = ParserBuilder::new().case_insensitive(ignore_case).build().parse(pattern).ok()?;
-    let unescaped_parts = |kind| {
-        let literals = Extractor::new().kind(kind).extract(&hir);
-        let longest_part = |literal: &regex_syntax::hir::literal::Literal| {
-            let parts =
-                literal.as_bytes().split(|&byte| byte < 0x20 || byte == b'"' || byte == b'\\');
-            parts.max_by_key(|part| part.len()).unwrap_or_default().to_vec()
-        };
-        Some(literals.literals()?.iter().map(longest_part).collect::<Vec<_>>())
-    };
-    let shortest = |parts: &Vec<Vec<u8>>| parts.iter().map(Vec::len).min().unwrap_or(0);
-    let parts = [ExtractKind::Prefix, ExtractKind::Suffix]
-        .into_iter()
-        .filter_map(unescaped_parts)
-        .max_by_key(shortest)?;
-    let mut alternatives = String::from(r"(?-u)\\u|\\/");
-    for part in &parts {
-        alternatives.push('|');
-        part.iter().try_for_each(|byte| write!(alternatives, "\\x{byte:02X}")).ok()?;
-    }
-    (shortest(&parts) > 0).then(|| bytes::Regex::new(&alternatives).ok())?
 }
 
 enum Step<'a> {
