@@ -125,8 +125,8 @@ pub enum Error {
     },
     /// A redacting fork would have left a match behind, so no session was made.
     #[error(
-        "the pattern would still match in {}: it spans more than one key or value of the stored \
-         JSON, or is part of an escape; write it for the decoded text of the secret alone",
+        "the pattern would still match in {}: it runs across the quotes or escapes of the stored \
+         JSON; narrow it to the characters that the secret itself can have",
         offset.map_or("meta.json".to_owned(), |offset| format!("the record at offset {offset}"))
     )]
     Unredactable {

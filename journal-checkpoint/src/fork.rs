@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 
-use journal_core::{Checkpoint, Json, JsonBuf, Offset, Record};
+use journal_core::{Checkpoint, Json, JsonBuf, Offset};
 use journal_fs::{Chain, Draft, Durability, Meta, Options, Reader, Records, SnapshotFile, Store};
 
 use crate::redact::{Find, Redactor};
+use crate::restamp::Restamper;
 use crate::{Error, Result, snapshot};
-
-/// The keys whose values a journal sets itself, and which say nothing of what was logged.
-const NOT_CONTENT: [&str; 4] = ["schema_version", "ts", "v", "created_at"];
 
 /// How to [`fork`].
 #[derive(Clone, Copy, Default)]
@@ -28,7 +26,8 @@ impl<'a> ForkOptions<'a> {
     }
 
     /// Replaces whatever `find` finds in a decoded string, key or number, in the records and in
-    /// `meta.json`. `find` returns byte ranges, in order and not overlapping.
+    /// `meta.json`. `find` returns byte ranges. Inside a string, it is also shown the text with
+    /// JSON and percent escapes undone, up to three layers deep.
     ///
     /// The chain is sealed anew. No snapshot is copied, since it may hold the secret in any form,
     /// and checkpoints become meta records.
@@ -91,9 +90,7 @@ pub fn fork(store: &Store, source: &str, new: &str, options: ForkOptions<'_>) ->
     let mut meta = inherit(&reader, "forked_from", JsonBuf::object(origin))?;
     let mut redactor = options.redact.map(Redactor::new);
     if let Some(redactor) = &mut redactor {
-        meta = redactor
-            .object(meta.as_json(), &NOT_CONTENT)
-            .ok_or(Error::Unredactable { offset: None })?;
+        meta = redactor.object(meta.as_json()).ok_or(Error::Unredactable { offset: None })?;
     }
     let draft = draft(store, &reader, new, meta.as_json(), view.head().is_some())?;
     let mut forked = match &mut redactor {
@@ -127,10 +124,12 @@ fn copy(source: &Reader, records: Records, draft: &Draft) -> Result<Forked> {
 }
 
 fn copy_redacted(records: Records, draft: &Draft, redactor: &mut Redactor<'_>) -> Result<Forked> {
+    let mut restamper = Restamper::default();
     for record in records {
         let record = record?;
-        let clean = redactor.object(unstamped(&record).as_json(), &NOT_CONTENT);
-        draft.append(clean.ok_or(Error::Unredactable { offset: Some(record.offset()) })?)?;
+        let clean = redactor.object(restamper.event(&record).as_json());
+        let clean = clean.ok_or(Error::Unredactable { offset: Some(record.offset()) })?;
+        restamper.copied(record.offset(), draft.append(clean)?);
     }
     Ok(Forked { redacted: redactor.count, ..Forked::default() })
 }
@@ -163,25 +162,4 @@ pub(crate) fn draft(
     let options =
         options.chain(if chained { Chain::Required } else { Chain::Plain }).segment_cap(cap);
     Ok(store.draft(new, options.durability(Durability::Batched).immediate_types::<&str>([]))?)
-}
-
-/// The event that a record was, for a journal with another chain or other offsets. A checkpoint
-/// would point at nothing there, so it becomes a meta record that says it was one.
-pub(crate) fn unstamped(record: &Record) -> JsonBuf {
-    let without = |keys: &'static [&str]| {
-        record.json().members().filter(move |(key, _)| !keys.contains(&&**key))
-    };
-    if !record.is_checkpoint() {
-        return JsonBuf::object(without(&["id", "hash", "prev_hash", "batch_size"]));
-    }
-    let named = |keys: &'static [&str]| {
-        record.json().members().filter(move |(key, _)| keys.contains(&&**key))
-    };
-    let envelope =
-        named(&["ts", "session_id", "branch_id"]).map(|(key, value)| (key, JsonBuf::from(value)));
-    JsonBuf::object(envelope.chain([
-        ("family".into(), "meta".into()),
-        ("type".into(), "former_checkpoint".into()),
-        ("payload".into(), JsonBuf::object(named(&["tip_offset", "reason", "fold"]))),
-    ]))
 }

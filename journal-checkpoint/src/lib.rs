@@ -26,6 +26,7 @@
 
 mod due;
 mod error;
+mod escapes;
 pub mod folds;
 mod foreign;
 mod fork;
@@ -35,6 +36,7 @@ pub mod law;
 mod open_work;
 mod projection;
 mod redact;
+mod restamp;
 mod restore;
 mod salvage;
 mod search;

@@ -147,7 +147,14 @@ impl OpenWork {
                 self.reserves.oldest().and_then(|oldest| self.reserves.remove(oldest));
             }
             Body::ApprovalDecided { request_ref, call_id, .. } => {
-                let by_offset = request_ref.and_then(|request| self.approvals.remove(request));
+                let fits = |open: &OpenApproval| {
+                    call_id.is_none()
+                        || open.call_id.is_none()
+                        || name_of(&open.call_id) == call_id.map(name)
+                };
+                let request =
+                    request_ref.filter(|&request| self.approvals.get(request).is_some_and(fits));
+                let by_offset = request.and_then(|request| self.approvals.remove(request));
                 by_offset.or_else(|| self.approvals.take_oldest(Key::Id(name(call_id?))));
             }
             Body::TurnStarted { .. } => {
@@ -208,7 +215,7 @@ impl OpenWork {
                 None
             }
             Body::ToolResult { name: tool, call_id, call_ref, .. } => {
-                // Offsets shift in a salvaged copy, so the call must fit in all else too.
+                // Offsets shift when events are appended elsewhere, so all else must fit too.
                 let fits = |call: &OpenCall| {
                     call.branch == branch
                         && name_of(&call.call_id) == call_id.map(name)

@@ -14,7 +14,8 @@ use crate::{Interrupted, Result, Skipped, snapshot};
 pub enum Start {
     /// At the fold's newest checkpoint. It is an error if there is none, or if that one is bad.
     Newest,
-    /// Like `Newest`, but at the beginning if there is none.
+    /// Like `Newest`, but it passes over those whose snapshot is gone, and starts at the beginning
+    /// if none is left.
     NewestIfAny,
     /// At the newest checkpoint that passes every check, else at the beginning.
     NewestGood,

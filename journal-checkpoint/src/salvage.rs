@@ -7,7 +7,8 @@ use journal_fs::{Draft, Flaw, Remnant, Store};
 use serde::Serialize;
 
 use crate::Result;
-use crate::fork::{draft, inherit, unstamped};
+use crate::fork::{draft, inherit};
+use crate::restamp::Restamper;
 
 /// The most entries in each list of the report, so that it fits in a record.
 const MAX_LISTED: usize = 1000;
@@ -75,9 +76,9 @@ impl Runs {
         self.0.iter().take(MAX_LISTED + 1).map(|(&from, &to)| Span { from, to }).collect()
     }
 
-    /// The offsets from `from` to `last` that are not in the set.
-    fn gaps(&self, mut from: Offset, last: Offset) -> Vec<Span> {
-        let mut gaps = Vec::new();
+    /// The offsets up to `last` that are not in the set.
+    fn gaps(&self, last: Offset) -> Vec<Span> {
+        let (mut gaps, mut from) = (Vec::new(), Offset::FIRST);
         let runs = self.0.range(..=last).map(|(&start, &end)| (start, end));
         for (start, end) in runs.chain([(last.next(), last)]) {
             if start > from && gaps.len() <= MAX_LISTED {
@@ -115,6 +116,7 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
         draft(store, &reader, new, inherit(&reader, "salvaged_from", origin)?.as_json(), chained)?;
     let (mut copied, mut unverified, mut altered) =
         (Runs::default(), Runs::default(), Runs::default());
+    let mut restamper = Restamper::default();
     let mut previous = (Offset::ZERO, Some(Digest::GENESIS));
     for remnant in reader.remains()? {
         match remnant? {
@@ -127,9 +129,10 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
                 let offset = record.offset();
                 let unlinked = offset == previous.0.next() && record.prev_hash() != previous.1;
                 previous = (offset, record.hash());
-                if !keep(&record, &draft)? {
+                let Some(moved) = keep(&record, restamper.event(&record), &draft)? else {
                     continue;
-                }
+                };
+                restamper.copied(offset, moved);
                 report.copied += 1;
                 copied.insert(offset);
                 if report.copied > sound_records {
@@ -146,7 +149,7 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
         Err(error) if error.damage().is_some() => previous.0,
         head => head?.max(previous.0),
     };
-    report.gaps = copied.gaps(sound.first_offset(), known_end);
+    report.gaps = copied.gaps(known_end);
     (report.unverified, report.altered) = (unverified.spans(), altered.spans());
     for list in [&mut report.gaps, &mut report.unverified, &mut report.altered] {
         report.truncated |= list.len() > MAX_LISTED;
@@ -162,17 +165,17 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
     Ok(report)
 }
 
-/// Appends the record's event or, if an append refuses that, its line as text. Returns whether
-/// either went in.
-fn keep(record: &Record, draft: &Draft) -> Result<bool> {
+/// Appends the record's event or, if an append refuses that, its line as text. Returns the
+/// offset, if either went in.
+fn keep(record: &Record, event: JsonBuf, draft: &Draft) -> Result<Option<Offset>> {
     use journal_fs::Error::Refused;
     let as_text = || draft.append(AgentEvent::meta("salvaged_line").with("text", record.line()));
     match draft
-        .append(unstamped(record))
+        .append(event)
         .or_else(|error| if let Refused { .. } = error { as_text() } else { Err(error) })
     {
-        Ok(_) => Ok(true),
-        Err(Refused { .. }) => Ok(false),
+        Ok(offset) => Ok(Some(offset)),
+        Err(Refused { .. }) => Ok(None),
         Err(error) => Err(error.into()),
     }
 }

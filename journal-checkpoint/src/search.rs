@@ -73,6 +73,8 @@ impl Search<'_> {
                         Err(error) if start == Start::NewestGood => {
                             found.skipped.push(Skipped { offset: record.offset(), error });
                         }
+                        // Going back in time is when one meets the snapshots that `gc` removed.
+                        Err(Error::SnapshotMissing { .. }) if start == Start::NewestIfAny => {}
                         Err(error) => return Err(error),
                         // A tip-only checkpoint has no state, but an older snapshot spares the
                         // fold of everything before it.

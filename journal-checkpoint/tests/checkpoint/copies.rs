@@ -101,6 +101,71 @@ fn a_redacting_fork_leaves_the_secret_in_no_file() {
 }
 
 #[test]
+fn redaction_sees_through_escapes_and_spares_only_the_envelopes_own_values() {
+    let in_a_string = |json: Value| Value::from(json.to_string());
+    let secret = "p%40\"ss/😀";
+    let rows = [
+        json!({"v": secret}),
+        json!({"ts": secret, "schema_version": secret, "created_at": {"by": secret}}),
+        json!({"twice": in_a_string(json!([in_a_string(json!({"pw": secret}))]))}),
+        json!({"half a line": r#"{"cut":"\ud83d\np%40\"ss\/\ud83d\ude00 and th"#}),
+        json!({"percent": r#"%FF "p%2540\"ss/😀""#}),
+    ];
+    let fixture = Fixture::new(true);
+    fixture.journal.append_many(rows).unwrap();
+    let forked = fork(&fixture.store, "s", "new", ForkOptions::default().redact(&finder(secret)));
+    assert_eq!(forked.unwrap().redacted, 7);
+    let records = fixture.store.reader("new").unwrap().read_all(..).unwrap();
+    assert!(
+        records.iter().all(|it| !it.line().contains("ss") && it.line().contains("[REDACTED]")),
+        "{records:?}"
+    );
+
+    // The `n` of `\n` is no letter.
+    fixture.journal.append(json!({"text": "\nice"})).unwrap();
+    let forked = fork(&fixture.store, "s", "nice", ForkOptions::default().redact(&finder("nice")));
+    assert_eq!(forked.unwrap().redacted, 0);
+}
+
+#[test]
+fn ids_that_are_redacted_still_pair_the_same_records() {
+    let fixture = Fixture::new(true);
+    let calls = ["idA", "idB"].map(|id| AgentEvent::tool_use("t", id, "ls", id == "idA"));
+    let results = ["idB", "idA"].map(|id| AgentEvent::tool_result("t", id, "ls", id == "idA"));
+    fixture.journal.append_many(calls.into_iter().chain(results)).unwrap();
+    let find = |text: &str| [finder("idA")(text), finder("idB")(text)].concat();
+    fork(&fixture.store, "s", "new", ForkOptions::default().redact(&find)).unwrap();
+    let state = resume(&fixture.store.reader("new").unwrap(), &Transcript).unwrap().state;
+    assert_eq!(state.turns()[0].items.iter().filter(|it| it.arguments == it.result).count(), 2);
+}
+
+#[test]
+fn a_salvaged_decision_answers_the_same_request_or_none() {
+    for (lost, answered, open) in [(0, json!(1), 2), (1, json!(null), 2)] {
+        let fixture = Fixture::new(false);
+        let request = AgentEvent::new("loop", "approval_requested");
+        let decision = AgentEvent::approval_decided(2.into(), "allow");
+        fixture
+            .journal
+            .append_many([AgentEvent::meta("note"), request.clone(), request, decision])
+            .unwrap();
+        let segment = fixture.path("journal/000001.jsonl");
+        fixture.journal.close().unwrap();
+        let text = fs::read_to_string(&segment).unwrap();
+        fs::write(segment, text.replace(text.lines().nth(lost).unwrap(), "oops")).unwrap();
+
+        salvage(&fixture.store, "s", "new").unwrap();
+        let new = fixture.store.reader("new").unwrap();
+        let decision: Value = new.read_all(..).unwrap()[2].payload().unwrap().parse().unwrap();
+        let approvals = resume(&new, &Summary).unwrap().interrupted.approvals;
+        assert_eq!(
+            (&decision["request_ref"], approvals.len(), approvals[0].offset.get()),
+            (&answered, 1, open)
+        );
+    }
+}
+
+#[test]
 fn salvage_saves_the_rest_and_says_what_it_could_not() {
     type Change = fn(&mut Vec<String>);
     let rows: [(Change, u64, Value, usize); 6] = [

@@ -164,6 +164,12 @@ impl Request {
             None => Reason::Manual,
         };
         let state = self.state.as_ref().map(JsonBuf::text).or(self.state_file.as_deref());
+        // A wrong tip is the caller's mistake now, whether or not a checkpoint is due.
+        if let Some(tip) = self.tip.filter(|_| self.if_due)
+            && !journal.latest()?.get(tip)?.is_some_and(|record| record.is_conversational(branch))
+        {
+            return Err(Error::InvalidTip { checkpoint: None, tip: Some(tip) }.into());
+        }
         let write_if_due = |fold, write: &dyn Fn() -> Result<_, Error>| match self.if_due {
             true if is_due(journal, fold, branch)? => Due::of(write()),
             true => Ok(Due::NotYet),

@@ -192,7 +192,11 @@ impl Printer<'_> {
             }
         }
         repeats.finish(&mut |hit| self.hit(session, hit))?;
-        // A snapshot mostly repeats its records, so it matters only if they don't have the text.
+        // A title or a snapshot mostly repeats the records, so it matters only if they lack the text.
+        let meta = plan.reader.meta().ok().filter(|_| self.session_hits == 0);
+        if let Some(title) = meta.as_ref().and_then(|meta| meta.json().get("title")) {
+            matcher.other("title", Offset::ZERO, title, &mut |hit| self.hit(session, &hit))?;
+        }
         while self.session_hits == 0
             && let Some((offset, file)) = snapshots.pop()
         {
@@ -204,7 +208,7 @@ impl Printer<'_> {
             if let Some(json) =
                 str::from_utf8(&bytes).ok().and_then(|it| validate(it, SnapshotRef::MAX_DEPTH).ok())
             {
-                matcher.snapshot(offset, json, &mut |hit| self.hit(session, &hit))?;
+                matcher.other("snapshot", offset, json, &mut |hit| self.hit(session, &hit))?;
             }
         }
         Ok(failure)

@@ -32,6 +32,9 @@ pub struct Args {
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let reader = context.store.reader(&args.session)?;
     let view = context.reading("checking", || reader.survey(Depth::Whole)?.intact())?;
+    if view.first_offset() > Offset::FIRST {
+        report::warn(&format!("the records before offset {} were pruned", view.first_offset()));
+    }
     let mut page = Page { out: &mut context.out, json: context.json, full: args.full, turns: 0 };
     page.heading(&args.session, reader.meta().ok())?;
 

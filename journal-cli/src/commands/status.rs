@@ -41,6 +41,11 @@ struct DamageReport {
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let reader = context.store.reader(&args.session)?;
     let status = context.reading("checking", || reader.status())?;
+    if status.meta.is_none() && status.view.damage().is_none() {
+        crate::report::warn(
+            "meta.json is missing or is not a JSON object; the records don't depend on it",
+        );
+    }
     let report = Report::new(&reader, &status);
     let printed = if context.json {
         context.out.json(&report)

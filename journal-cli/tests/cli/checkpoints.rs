@@ -60,6 +60,7 @@ fn each_refusal_has_its_name_and_exit_code_and_appends_nothing() {
         (INTERRUPTED, "", "", 6, "mid_turn"),
         (&reserve, "--tip-only", "", 6, "mid_reserve"),
         (SAMPLE, "--state - --tip 14", "{}", 6, "invalid_tip"),
+        (SAMPLE, "--state - --tip 14 --if-due", "{}", 6, "invalid_tip"),
         (SAMPLE, "--state - --tip 13", "[]", 2, "unrestorable_snapshot"),
         (SAMPLE, "--state - --tip 13", "{\"a\":1,\"a\":2}", 2, "unrestorable_snapshot"),
         (SAMPLE, "--state - --tip 13", "{\0}\0", 2, "unrestorable_snapshot"),

@@ -200,6 +200,19 @@ fn search_reports_imported_text_once_and_still_finds_what_only_the_source_has() 
 }
 
 #[test]
+fn search_finds_what_only_a_title_or_a_source_lines_key_or_number_has() {
+    let line =
+        json!({"family": "meta", "type": "source_line", "payload": {"json": {"a_key": 4111}}});
+    let sandbox = Sandbox::with("--title a_title", &line.to_string());
+    let found =
+        ["a_key", "4111", "a_title"].map(|it| sandbox.human(&format!("search {it}")).ok().stdout);
+    assert_eq!(
+        found.concat(),
+        "s:1:source_line: a_key\ns:1:source_line: 4111\ns:0:title: a_title\n"
+    );
+}
+
+#[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(

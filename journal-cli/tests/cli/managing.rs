@@ -60,6 +60,40 @@ fn gc_skips_what_is_being_written_or_damaged_and_a_dry_run_changes_nothing() {
 }
 
 #[test]
+fn a_long_key_in_an_imported_prompt_is_left_in_no_file_not_even_in_part() {
+    let line = json!({"type": "user", "uuid": "u1", "sessionId": "s", "message": {"role": "user", "content": "sk-".to_owned() + &"Ab3dE".repeat(19)}});
+    let sandbox = Sandbox::new();
+    sandbox.feed("import s", format!("{line}\n")).ok();
+    sandbox.run(r"fork s clean --redact \bsk-\w{95}").ok();
+    assert!(
+        sandbox
+            .files("sessions/clean")
+            .values()
+            .all(|it| !String::from_utf8_lossy(it).contains("Ab3dE"))
+    );
+}
+
+#[test]
+fn an_earlier_state_can_be_had_after_gc_took_its_snapshot() {
+    let sandbox = Sandbox::new();
+    for _ in 0..2 {
+        sandbox.feed("append s", SAMPLE).ok();
+        sandbox.run("checkpoint s --fold summary").ok();
+    }
+    sandbox.run("gc s --keep 1").ok();
+    assert_eq!(sandbox.run("restore s --to 14").json()["state"]["turns"], 2);
+}
+
+#[test]
+fn a_pruned_session_does_not_pass_for_a_whole_one() {
+    let sandbox = Sandbox::with("--plain --segment-cap 1", SAMPLE);
+    fs::remove_file(sandbox.segment()).unwrap();
+    sandbox.run("resume s").fails(3, "history_missing");
+    assert!(sandbox.human("show s").ok().stderr.contains("pruned"));
+    assert_eq!(sandbox.run("salvage s new").json()["gaps"], json!([{"from": 1, "to": 1}]));
+}
+
+#[test]
 fn rm_frees_the_name_of_a_creation_that_died_and_spares_other_directories() {
     let sandbox = Sandbox::new();
     sandbox.shell("mkdir -p sessions/died sessions/mine; touch sessions/died/writer.flock sessions/mine/notes").ok();

@@ -66,7 +66,7 @@ impl Heading {
     pub fn fill(self, mut options: Options, chosen_title: Option<&str>) -> Options {
         let title = self.title.map(|(_, title)| title);
         for (key, value) in [("title", title), ("cwd", self.cwd), ("git_branch", self.git_branch)] {
-            options = options.meta(key, value.map(|value| shorten(&value, MAX_CHARS)));
+            options = options.meta(key, value.and_then(|value| shorten(&value, MAX_CHARS)));
         }
         chosen_title.into_iter().fold(options, Options::title)
     }
@@ -74,12 +74,11 @@ impl Heading {
 
 fn prompt_title(step: Step) -> Option<String> {
     let (Step::Prompt(prompt) | Step::Steering(prompt)) = step else { return None };
-    Some(shorten(prompt.trim().lines().next()?.trim_end(), MAX_PROMPT_CHARS))
+    shorten(prompt.trim().lines().next()?.trim_end(), MAX_PROMPT_CHARS)
 }
 
-/// Cuts between words where it can, so that half of a secret can't slip past a redaction.
-fn shorten(text: &str, max_chars: usize) -> String {
-    let Some((end, _)) = text.char_indices().nth(max_chars) else { return text.to_owned() };
-    let start = &text[..end];
-    format!("{}…", start.rsplit_once(' ').map_or(start, |(words, _)| words))
+/// Cuts only between words, so that half of a secret can't slip past a redaction.
+fn shorten(text: &str, max_chars: usize) -> Option<String> {
+    let Some((end, _)) = text.char_indices().nth(max_chars) else { return Some(text.to_owned()) };
+    Some(format!("{}…", text[..end].rsplit_once(' ')?.0))
 }

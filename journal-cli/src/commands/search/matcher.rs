@@ -105,13 +105,15 @@ impl Matcher {
         Ok(())
     }
 
-    pub fn snapshot(
+    /// Searches something that is not a record.
+    pub fn other(
         &self,
+        label: &str,
         offset: Offset,
         json: Json<'_>,
         emit: &mut dyn FnMut(Hit) -> Result<()>,
     ) -> Result<()> {
-        let label = || "snapshot".to_owned();
+        let label = || label.to_owned();
         Search {
             pattern: &self.pattern,
             offset,
@@ -155,10 +157,7 @@ impl<'a> Search<'a, '_> {
         }
         if json.is_object() {
             return json.members().try_for_each(|(key, value)| {
-                // In a source line, the keys and numbers are the other tool's bookkeeping.
-                if !self.in_source {
-                    self.text(&key)?;
-                }
+                self.text(&key)?;
                 self.inside(Step::Key(key), value)
             });
         }
@@ -172,11 +171,7 @@ impl<'a> Search<'a, '_> {
                     .value(inner)
             }
             Some(text) => self.text(&text),
-            None if self.in_source
-                || !json.text().ends_with(|last: char| last.is_ascii_digit()) =>
-            {
-                Ok(())
-            }
+            None if !json.text().ends_with(|last: char| last.is_ascii_digit()) => Ok(()),
             None => self.text(json.text()),
         }
     }
