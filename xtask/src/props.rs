@@ -29,15 +29,15 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..));
     println!("to repeat this run: cargo xtask props --seed {seed} --cases {}", args.cases);
-    // With the optional features on, once for all tests and with few cases.
-    for (cases, flags) in [
-        (args.cases, &["--", "props", "scanners", "normal_form", "accessors"][..]),
-        (64, &["--features", OPTIONAL_FEATURES]),
-    ] {
+    let test = |cases: u32, flags: &[&str]| {
         let mut test = cargo();
         test.env("PROPTEST_RNG_SEED", seed.to_string()).env("PROPTEST_CASES", cases.to_string());
-        binary::run(test.args(["test", "--quiet", "--tests"]).args(LIBRARIES).args(flags))?;
-    }
+        binary::run(test.args(["test", "--quiet", "--tests"]).args(flags))
+    };
+    // The whole workspace, so that what `cargo test --workspace` built is used again.
+    test(args.cases, &["--workspace", "--", "props", "scanners", "normal_form", "accessors"])?;
+    // With the optional features on: all of the libraries' tests, with few cases.
+    test(64, &[&LIBRARIES[..], &["--features", OPTIONAL_FEATURES]].concat())?;
 
     let mut rng = fastrand::Rng::with_seed(seed);
     let count = u64::from(args.cases) * 10;
