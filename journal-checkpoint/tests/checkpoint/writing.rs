@@ -223,7 +223,8 @@ fn gc_beside_checkpoints_never_takes_a_snapshot_that_is_being_written() {
                 restore(&fixture.journal, &Seen(1)).unwrap();
             }
         });
-        while !writer.is_finished() {
+        // Sweeps that never pause would keep the checkpoints waiting, so their number is bounded.
+        for _ in (0..300).take_while(|_| !writer.is_finished()) {
             gc(&fixture.journal, NonZero::new(1)).unwrap();
         }
     });
