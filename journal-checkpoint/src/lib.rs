@@ -58,7 +58,7 @@ pub use restore::{
 };
 pub use salvage::{Salvaged, Span, Unreadable, salvage};
 pub use search::Skipped;
-pub use write::{checkpoint, checkpoint_tip_only};
+pub use write::{check_tip, checkpoint, checkpoint_tip_only};
 
 #[cfg(feature = "chain")]
 pub use journal_chain::{self, store};

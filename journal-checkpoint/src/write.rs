@@ -37,6 +37,12 @@ pub fn checkpoint_tip_only(
     Boundary::find(journal, branch, tip)?.commit(journal, None, reason)
 }
 
+/// `invalid_tip` unless the record at `tip` is conversational on `branch`, as a checkpoint's must be.
+pub fn check_tip(view: &View, branch: &str, tip: Offset) -> Result<()> {
+    let is_valid = view.get(tip)?.is_some_and(|record| record.is_conversational(branch));
+    if is_valid { Ok(()) } else { Err(Error::InvalidTip { checkpoint: None, tip: Some(tip) }) }
+}
+
 /// The outcome of steps 1 and 2: a valid tip, and an offset at which nothing was open.
 pub(crate) struct Boundary<'a> {
     pub branch: &'a str,
@@ -49,10 +55,7 @@ impl<'a> Boundary<'a> {
         let view = journal.view()?;
         let tip = match tip {
             None => view.tip(branch)?.ok_or(Error::NoTip)?,
-            Some(tip) if view.get(tip)?.is_some_and(|record| record.is_conversational(branch)) => {
-                tip
-            }
-            Some(_) => return Err(Error::InvalidTip { checkpoint: None, tip }),
+            Some(tip) => check_tip(&view, branch, tip).map(|()| tip)?,
         };
         OpenWork::read(&view)?.at_boundary()?;
         Ok(Self { branch, tip, clear_at: view.last_offset() })

@@ -104,7 +104,7 @@ fn session(binary: &Path, rng: &mut fastrand::Rng, counts: &mut Counts) -> Resul
         "`tail -f` did not give the journal's records, once each"
     );
     let full = fold_all(&reader, &Summary)?.state;
-    // Each has its snapshot, or `gc` would not find it intact; a sample is restored in full.
+    // Every checkpoint must have its snapshot; the newest few are also restored.
     for record in status.view.records(..) {
         let file = journal_core::Checkpoint::file_of(&record?);
         ensure!(

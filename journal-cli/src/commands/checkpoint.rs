@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use journal_checkpoint::{
-    Due, EXTERNAL, Error, Projection, checkpoint_external, checkpoint_tip_only, is_due,
+    Due, EXTERNAL, Error, Projection, check_tip, checkpoint_external, checkpoint_tip_only, is_due,
 };
 use journal_core::{Fold, JsonBuf, MAIN_BRANCH, Offset, Reason, SnapshotRef};
 use journal_fs::Journal;
@@ -165,10 +165,8 @@ impl Request {
         };
         let state = self.state.as_ref().map(JsonBuf::text).or(self.state_file.as_deref());
         // A wrong tip is the caller's mistake now, whether or not a checkpoint is due.
-        if let Some(tip) = self.tip.filter(|_| self.if_due)
-            && !journal.latest()?.get(tip)?.is_some_and(|record| record.is_conversational(branch))
-        {
-            return Err(Error::InvalidTip { checkpoint: None, tip: Some(tip) }.into());
+        if let Some(tip) = self.tip.filter(|_| self.if_due) {
+            check_tip(&journal.latest()?, branch, tip)?;
         }
         let write_if_due = |fold, write: &dyn Fn() -> Result<_, Error>| match self.if_due {
             true if is_due(journal, fold, branch)? => Due::of(write()),

@@ -77,12 +77,6 @@ impl From<Fault> for JsonError {
     }
 }
 
-impl From<std::str::Utf8Error> for JsonError {
-    fn from(error: std::str::Utf8Error) -> Self {
-        Problem::NotUtf8.at(error.valid_up_to()).into()
-    }
-}
-
 impl fmt::Display for JsonError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.field {
