@@ -10,5 +10,6 @@ mod import;
 mod looking;
 mod managing;
 mod reading;
+mod released;
 mod remote;
 mod sandbox;
