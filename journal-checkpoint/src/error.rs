@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use journal_core::{FoldId, Offset};
+use journal_core::{ErrorKind, FoldId, Offset};
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -165,6 +165,27 @@ impl Error {
             Self::NoSuchOffset { .. } => "invalid_offset",
             Self::Unredactable { .. } => "unredactable",
             Self::HistoryMissing { .. } => "history_missing",
+        }
+    }
+
+    /// The group that the error belongs to.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Journal(error) => error.kind(),
+            Self::UnrestorableSnapshot(_)
+            | Self::NoSuchOffset { .. }
+            | Self::Unredactable { .. } => ErrorKind::Invalid,
+            Self::MalformedCheckpoint { .. }
+            | Self::MalformedPointer(_)
+            | Self::SnapshotMissing { .. }
+            | Self::SnapshotCorrupt { .. }
+            | Self::HistoryMissing { .. } => ErrorKind::Corrupt,
+            Self::NoCheckpoint { .. } => ErrorKind::NotFound,
+            Self::NoTip
+            | Self::InvalidTip { .. }
+            | Self::MidTurn(_)
+            | Self::MidReserve(_)
+            | Self::FoldMismatch { .. } => ErrorKind::Refused,
         }
     }
 

@@ -24,30 +24,26 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod copy;
 mod due;
 mod error;
-mod escapes;
 pub mod folds;
 mod foreign;
-mod fork;
 mod gc;
 mod interrupted;
 pub mod law;
 mod open_work;
 mod projection;
-mod redact;
-mod restamp;
 mod restore;
-mod salvage;
 mod search;
 mod snapshot;
 mod waiting;
 mod write;
 
+pub use copy::*;
 pub use due::{Due, is_due};
 pub use error::{Error, Result};
 pub use foreign::{EXTERNAL, Recalled, checkpoint_external, newest_fold, recall};
-pub use fork::{ForkOptions, Forked, fork};
 pub use gc::{gc, gc_dry_run};
 pub use interrupted::{
     Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn, close_interrupted, interrupted,
@@ -56,7 +52,6 @@ pub use projection::Projection;
 pub use restore::{
     Restored, Start, fold_all, fold_to, replay, restore, restore_checkpoint, resume,
 };
-pub use salvage::{Salvaged, Span, Unreadable, salvage};
 pub use search::Skipped;
 pub use write::{check_tip, checkpoint, checkpoint_tip_only};
 

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use journal_core::json::{JsonError, Problem};
-use journal_core::{EventError, MAX_RECORD_BYTES};
+use journal_core::{ErrorKind, EventError, MAX_RECORD_BYTES};
 
 use crate::failure::{Failure, Result};
 
@@ -138,7 +138,10 @@ impl InputLine<'_> {
         let cause =
             if let EventError::Json(error) = &error { wrong_form(self.bytes, error) } else { None };
         cause
-            .map_or_else(|| error.into(), |cause| Failure::new("invalid_event", cause))
+            .map_or_else(
+                || error.into(),
+                |cause| Failure::new(ErrorKind::Invalid, "invalid_event", cause),
+            )
             .at_line(self.number)
     }
 }

@@ -1,4 +1,88 @@
-//! Empty: the package is the `journal` binary.
+//! The `journal` command as one function, [`run`], for programs that carry the command inside them.
 //!
-//! Its tests turn on the `remote` feature by depending on the package itself, and Cargo warns of a
-//! dependency that has no library.
+//! This crate parses arguments and prints results. The work is done by the libraries.
+
+mod commands;
+mod failure;
+mod folds;
+mod input;
+mod output;
+mod progress;
+mod report;
+mod text;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Parser;
+use journal_fs::Store;
+
+use crate::commands::Command;
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+
+/// A memory that an AI agent can't lose: crash-safe, hash-chained sessions with checkpoints.
+#[derive(Debug, Parser)]
+#[command(name = "journal", version, max_term_width = 100)]
+struct Cli {
+    /// Where the sessions are [default: $RAXOL_SESSIONS_DIR, else ~/.raxol/sessions]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    dir: Option<PathBuf>,
+    /// Print results and errors as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// What every command works with.
+#[derive(Debug)]
+struct Context {
+    store: Store,
+    json: bool,
+    out: Output,
+}
+
+/// Runs the command and returns its exit code. The first of `args` is the program's name.
+///
+/// It behaves as a program's `main`: it uses standard input, output and error, handles signals, and
+/// installs a subscriber for the libraries' warnings.
+///
+/// ```
+/// assert_eq!(journal_cli::run(["journal", "--version"]), 0);
+/// ```
+pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let cli = match Cli::try_parse_from(&args) {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && args.iter().any(|arg| arg == "--json") => {
+            report::start(true);
+            return report::failure(&Failure::usage(
+                error.render().to_string().trim().trim_start_matches("error: "),
+            ));
+        }
+        Err(error) => {
+            // There is nowhere left to report a failure to.
+            let _ = error.print();
+            return if error.use_stderr() { 2 } else { 0 };
+        }
+    };
+    report::start(cli.json);
+    match execute(cli) {
+        Ok(()) => 0,
+        Err(failure) => report::failure(&failure),
+    }
+}
+
+fn execute(cli: Cli) -> Result<()> {
+    // With a handler, a write past `ulimit -f` fails and is rolled back. Without, it kills us.
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())
+        .map_err(|error| Failure::io("could not handle signals", &error))?;
+    let base = cli.dir.map_or_else(journal_fs::default_base, Ok)?;
+    let mut context =
+        Context { store: journal_chain::store(base), json: cli.json, out: Output::new() };
+    let result = cli.command.run(&mut context);
+    let flushed = context.out.flush();
+    result.and(flushed)
+}

@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Write as _};
 use std::io::Write as _;
-use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
@@ -34,11 +33,11 @@ pub fn no_conversation(branch: &str) {
     ));
 }
 
-pub fn failure(failure: &Failure) -> ExitCode {
-    if !failure.is_closed_pipe() {
+pub fn failure(failure: &Failure) -> u8 {
+    if !failure.closed_pipe {
         print(AnsiColor::Red, &format!("error[{}]", failure.code), &failure.message, failure);
     }
-    failure.exit_code().into()
+    failure.exit_code()
 }
 
 fn print(color: AnsiColor, label: &str, message: &str, json: &impl serde::Serialize) {

@@ -26,8 +26,7 @@ pub enum EventError {
     ReservedKey(&'static str),
     /// The event claims to be a checkpoint.
     #[error(
-        "`\"kind\":\"checkpoint\"` can't be appended; write a checkpoint with `journal checkpoint`, \
-         and leave checkpoints out of a copy with `journal read --events`"
+        "`\"kind\":\"checkpoint\"` can't be appended; only writing a checkpoint makes such a record"
     )]
     Checkpoint,
     /// The record would pass [`MAX_RECORD_BYTES`].

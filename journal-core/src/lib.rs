@@ -22,17 +22,22 @@ mod agent;
 mod body;
 mod checkpoint;
 mod digest;
+mod error_kind;
 mod event;
 mod fold;
 pub mod json;
 mod offset;
 mod record;
 mod session;
+#[cfg(feature = "text")]
+#[doc(hidden)]
+pub mod text;
 
 pub use agent::{AgentEvent, now_micros};
 pub use body::Body;
 pub use checkpoint::{Checkpoint, CheckpointFault, FoldId, Reason, Snapshot, SnapshotRef};
 pub use digest::{Digest, Head, InvalidHead};
+pub use error_kind::ErrorKind;
 pub use event::{Event, EventError, IntoEvent, Stamp};
 pub use fold::{Fold, LoadError, OnBranch};
 pub use json::{Json, JsonBuf};

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use journal_core::{EventError, InvalidSessionId, Offset, SessionId};
+use journal_core::{ErrorKind, EventError, InvalidSessionId, Offset, SessionId};
 
 use crate::{Damage, Distrust};
 
@@ -55,7 +55,7 @@ pub enum Error {
         path: PathBuf,
     },
     /// The stored journal is bad.
-    #[error("{0}. `journal salvage {session} NEW` copies what can still be read", session = .0.session)]
+    #[error("{0}")]
     Damaged(Box<Damage>),
     /// `meta.json` is missing or is not a JSON object.
     #[error("{} is missing or is not a JSON object of at most 1 MiB", path.display())]
@@ -98,10 +98,7 @@ pub enum Error {
     #[error("session {0} needs the hash chain; open it through `journal_chain::store`")]
     ChainRequired(SessionId),
     /// A chain was asked of a plain journal.
-    #[error(
-        "session {0} has no hash chain, and that is fixed when a session is created; for a chained \
-         copy, run `journal read {0} --events | journal append NEW`"
-    )]
+    #[error("session {0} has no hash chain, and that is fixed when a session is created")]
     Unchained(SessionId),
     /// The journal does not end where the caller expected.
     #[error(
@@ -148,6 +145,37 @@ impl Error {
             Self::Poisoned(cause) => cause.code(),
             Self::Reentrant => "reentrant_append",
         }
+    }
+
+    /// The group that the error belongs to.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Io { .. } | Self::NoBase | Self::SegmentChanged { .. } => ErrorKind::System,
+            Self::InvalidSessionId(_)
+            | Self::InvalidOption(_)
+            | Self::Refused { .. }
+            | Self::ChainRequired(_)
+            | Self::Reentrant => ErrorKind::Invalid,
+            Self::Damaged(_) | Self::BadMeta { .. } => ErrorKind::Corrupt,
+            Self::Locked { .. } | Self::LockUnavailable { .. } => ErrorKind::Locked,
+            Self::SessionNotFound { .. } => ErrorKind::NotFound,
+            Self::SessionExists { .. }
+            | Self::UntrustedDir { .. }
+            | Self::Unchained(_)
+            | Self::Conflict { .. } => ErrorKind::Refused,
+            Self::Poisoned(cause) => cause.kind(),
+        }
+    }
+
+    /// Whether the same call, on the same handle, may work later: once the disk has room, say, or
+    /// the other writer has finished.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self, Self::Io { .. } | Self::Locked { .. })
+    }
+
+    /// Whether the handle is of no more use, so that the session must be opened again.
+    pub fn needs_reopen(&self) -> bool {
+        matches!(self, Self::Poisoned(_))
     }
 
     /// The damage behind this error, if any.

@@ -44,7 +44,7 @@ mod write;
 
 pub use damage::{Damage, Flaw};
 pub use error::{Error, Result};
-pub use journal_core::{self, AgentEvent, Event, IntoEvent, Offset, Record, SessionId};
+pub use journal_core::{self, AgentEvent, ErrorKind, Event, IntoEvent, Offset, Record, SessionId};
 pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
 pub use read::{

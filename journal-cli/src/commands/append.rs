@@ -193,7 +193,7 @@ impl Sink<'_> {
         let Some(out) = &mut self.acks else { return Ok(()) };
         match write(out).and_then(|()| out.flush()) {
             // Nobody listens any more, but the input must still be stored.
-            Err(failure) if failure.is_closed_pipe() => Ok(()),
+            Err(failure) if failure.closed_pipe => Ok(()),
             written => written,
         }
     }

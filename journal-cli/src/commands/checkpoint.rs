@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use journal_checkpoint::{
     Due, EXTERNAL, Error, Projection, check_tip, checkpoint_external, checkpoint_tip_only, is_due,
 };
-use journal_core::{Fold, JsonBuf, MAIN_BRANCH, Offset, Reason, SnapshotRef};
+use journal_core::{ErrorKind, Fold, JsonBuf, MAIN_BRANCH, Offset, Reason, SnapshotRef};
 use journal_fs::Journal;
 use serde::{Deserialize, Serialize};
 
@@ -186,7 +186,7 @@ impl Request {
                 folds::with(fold, branch, work).map_err(|_| {
                     let built_in = folds::NAMES;
                     let message = format!("there is no fold {fold:?}: the built-in ones are {built_in}; for a state of your own, use --state");
-                    Failure::new("unknown_fold", message)
+                    Failure::new(ErrorKind::Invalid, "unknown_fold", message)
                 })??
             }
             _ => return Err(Failure::usage("give one of fold, tip_only, or state with its tip")),

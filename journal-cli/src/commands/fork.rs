@@ -1,7 +1,7 @@
 //! `journal fork`.
 
 use journal_checkpoint::{ForkOptions, fork};
-use journal_core::Offset;
+use journal_core::{ErrorKind, Offset};
 
 use super::search::compile;
 use crate::failure::{Failure, Result};
@@ -27,6 +27,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let pattern = redact.as_deref().map(|pattern| compile(pattern, false)).transpose()?;
     if pattern.as_ref().is_some_and(|pattern| pattern.is_match("")) {
         return Err(Failure::new(
+            ErrorKind::Invalid,
             "invalid_pattern",
             "the pattern matches empty text; make it match the secret itself",
         ));

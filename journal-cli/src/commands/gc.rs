@@ -3,6 +3,7 @@
 use std::num::NonZero;
 
 use journal_checkpoint::{gc, gc_dry_run};
+use journal_core::ErrorKind;
 use journal_fs::{Error, Reader, Removed};
 use serde::Serialize;
 
@@ -59,9 +60,10 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         report.removed.push(path.strip_prefix(store.base()).unwrap_or(&path).display().to_string());
         report.bytes = report.bytes.saturating_add(bytes);
     }
-    let failed = report.skipped.iter().find(|skipped| skipped.why.code == "io");
-    let failed =
-        failed.map(|it| Failure::new("io", format!("session {}: {}", it.session, it.why.message)));
+    let failed = report.skipped.iter().find(|skipped| skipped.why.kind == ErrorKind::System);
+    let failed = failed.map(|it| {
+        Failure::new(ErrorKind::System, "io", format!("session {}: {}", it.session, it.why.message))
+    });
     if context.json {
         context.out.json(&report)?;
     } else {

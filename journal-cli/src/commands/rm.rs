@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Read, Write};
 
+use journal_core::ErrorKind;
 use journal_fs::Error;
 
 use crate::Context;
@@ -27,6 +28,7 @@ pub fn run(Args { session, yes }: Args, context: &mut Context) -> Result<()> {
             || !confirm(&session).map_err(|error| Failure::io("could not ask", &error))?)
     {
         return Err(Failure::new(
+            ErrorKind::Invalid,
             "not_confirmed",
             format!("{session} was not deleted; answer yes, or pass --yes"),
         ));

@@ -10,7 +10,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 
 use journal_core::json::validate;
-use journal_core::{Checkpoint, FoldId, Offset, SnapshotRef};
+use journal_core::{Checkpoint, ErrorKind, FoldId, Offset, SnapshotRef};
 use journal_fs::{Depth, Reader, SnapshotFile, View};
 use serde::Serialize;
 
@@ -86,7 +86,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     failures.iter().for_each(|failure| report::warn(&failure.message));
     match last {
         Some(failure) => Err(failure),
-        None if printer.hits == 0 => Err(Failure::new("no_match", "nothing matches the pattern")),
+        None if printer.hits == 0 => {
+            Err(Failure::new(ErrorKind::NotFound, "no_match", "nothing matches the pattern"))
+        }
         None => Ok(()),
     }
 }
@@ -123,7 +125,9 @@ fn work(
             return Ok(());
         }
         // This fails only when the printing has stopped.
-        sender.send(std::mem::take(&mut parcel)).map_err(|_| Failure::new("io", ""))
+        sender
+            .send(std::mem::take(&mut parcel))
+            .map_err(|_| Failure::new(ErrorKind::System, "io", ""))
     };
     let parts = plans.iter().flat_map(|plan| plan.parts.iter().map(move |part| (plan, part)));
     for (plan, part) in parts.skip(first).step_by(step) {

@@ -1,6 +1,7 @@
 //! `journal verify`.
 
 use journal_chain::{Head, Verdict, verify, verify_against};
+use journal_core::ErrorKind;
 use journal_fs::Error;
 
 use crate::Context;
@@ -38,7 +39,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
                 "the chain is whole but does not contain that head: {finding}. Either the head is \
                  another session's, or this one was rewritten or cut; compare it with a backup"
             );
-            Err(Failure { offset, ..Failure::new("head_mismatch", message) })
+            Err(Failure { offset, ..Failure::new(ErrorKind::Corrupt, "head_mismatch", message) })
         }
     }
 }

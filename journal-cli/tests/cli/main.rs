@@ -11,5 +11,6 @@ mod looking;
 mod managing;
 mod reading;
 mod released;
+#[cfg(feature = "remote")]
 mod remote;
 mod sandbox;

@@ -28,7 +28,8 @@ fn expectations() -> Vec<(String, Value)> {
 fn assert_includes(now: &Value, then: &Value, path: &str) {
     match (now, then) {
         (Value::Object(_), Value::Object(then)) => {
-            then.iter().for_each(|(key, it)| assert_includes(&now[key], it, &format!("{path}.{key}")));
+            then.iter()
+                .for_each(|(key, it)| assert_includes(&now[key], it, &format!("{path}.{key}")));
         }
         (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
             now.iter().zip(then).for_each(|(now, then)| assert_includes(now, then, path));
@@ -70,7 +71,8 @@ fn every_session_takes_more_turns_and_checkpoints() {
         for fold in ["applied", "summary", "transcript"] {
             sandbox.run(&format!("checkpoint {session} --fold {fold}")).ok();
             let state = |flag| {
-                sandbox.run(&format!("restore {session} --fold {fold} {flag}")).json()["state"].take()
+                sandbox.run(&format!("restore {session} --fold {fold} {flag}")).json()["state"]
+                    .take()
             };
             assert_eq!(state(""), state("--full"), "{fold} of {session}");
         }
@@ -87,7 +89,8 @@ fn every_import_goes_on_and_exports() {
     let sandbox = released();
     for tool in ["claude", "codex", "pi"] {
         let source = fs::read_to_string(format!("{SAMPLES}/{tool}.jsonl")).unwrap();
-        let lines: Vec<Value> = source.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        let lines: Vec<Value> =
+            source.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
         for (part, new_lines) in [("whole", 0), ("half", lines.len().div_ceil(2))] {
             let session = format!("{tool}-{part}");
             let imported = sandbox.feed(&format!("import {session}"), &source).json();
@@ -95,7 +98,8 @@ fn every_import_goes_on_and_exports() {
             assert_eq!(sandbox.run(&format!("export {session}")).ok().lines(), lines);
         }
         let summary = |part| {
-            sandbox.run(&format!("restore {tool}-{part} --full --fold summary")).json()["state"].take()
+            sandbox.run(&format!("restore {tool}-{part} --full --fold summary")).json()["state"]
+                .take()
         };
         assert_eq!(summary("half"), summary("whole"));
     }

@@ -79,7 +79,7 @@ impl Sandbox {
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.0).env("RAXOL_SESSIONS_DIR", self.path("sessions"));
-        command.env("TZ", "UTC").env_remove("CLICOLOR_FORCE");
+        command.env("HOME", self.path("home")).env("TZ", "UTC").env_remove("CLICOLOR_FORCE");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -189,6 +189,12 @@ impl Reader {
         Remains::new(&self.folder)
     }
 
+    /// The size of a snapshot's file, if it is there. It reads none of it.
+    pub fn snapshot_len(&self, file: &SnapshotRef) -> Result<Option<u64>> {
+        let stat = self.folder.stat(&self.folder.join(&file.to_string()))?;
+        Ok(stat.filter(|stat| stat.kind == Kind::File).map(|stat| stat.len))
+    }
+
     /// Reads a snapshot's file, if it is a regular file of this session within the size limit.
     pub fn snapshot(&self, file: &SnapshotRef) -> Result<SnapshotFile> {
         let folder = &self.folder;

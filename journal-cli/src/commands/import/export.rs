@@ -1,5 +1,6 @@
 //! `journal export`.
 
+use journal_core::ErrorKind;
 use journal_fs::Depth;
 
 use super::kept::{Provenance, Restored, is_source_line};
@@ -38,6 +39,7 @@ pub fn export(args: ExportArgs, context: &mut Context) -> Result<()> {
     if last_line == 0 {
         let session = &args.session;
         return Err(Failure::new(
+            ErrorKind::NotFound,
             "not_imported",
             format!(
                 "session {session} holds no imported transcript; `journal read {session}` prints \

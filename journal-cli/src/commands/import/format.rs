@@ -1,7 +1,7 @@
 //! The formats, and telling which one a file is in.
 
 use clap::ValueEnum;
-use journal_core::{Json, JsonBuf};
+use journal_core::{ErrorKind, Json, JsonBuf};
 use serde::Serialize;
 
 use super::claude::Claude;
@@ -74,7 +74,9 @@ impl Format {
         if objects.len() * 2 <= lines.len()
             && let Some(cause) = wrong_form(first)
         {
-            return Err(Failure::new("invalid_event", cause).at_line(first.number));
+            return Err(
+                Failure::new(ErrorKind::Invalid, "invalid_event", cause).at_line(first.number)
+            );
         }
         let writes = |format: Self, line: &JsonBuf| format.dialect().recognises(line.as_json());
         let found = objects.iter().find_map(|line| {
@@ -86,7 +88,7 @@ impl Format {
                 let (found, given) = (found.tool(), given.tool());
                 let message =
                     format!("this is a {found} transcript, not a {given} one; leave out --format");
-                Err(Failure::new("unknown_format", message))
+                Err(Failure::new(ErrorKind::Invalid, "unknown_format", message))
             }
             (None, None) => Err(unknown("the input is in no known format")),
             _ => Ok(given.or(found)),
@@ -118,6 +120,7 @@ fn unknown(cause: &str) -> Failure {
     let formats = Format::value_variants().iter().map(|format| format.name());
     let formats = formats.collect::<Vec<_>>().join(", ");
     Failure::new(
+        ErrorKind::Invalid,
         "unknown_format",
         format!("{cause}; the formats are {formats}. `journal append` stores other JSON lines"),
     )

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use journal_core::JsonBuf;
+use journal_core::{ErrorKind, JsonBuf};
 
 use crate::failure::{Failure, Result};
 use crate::input::Input;
@@ -103,6 +103,7 @@ impl<'a> Source<'a> {
 
 pub fn too_large() -> Failure {
     Failure::new(
+        ErrorKind::Invalid,
         "too_large",
         "it doesn't fit in the 64 MiB that a record may have; shorten it in a copy of the file, \
          and import that",

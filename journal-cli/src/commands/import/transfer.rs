@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use journal_core::json::Problem;
-use journal_core::{AgentEvent, Body, EventError, Json, JsonBuf, Line, Offset, SessionId};
+use journal_core::{
+    AgentEvent, Body, ErrorKind, EventError, Json, JsonBuf, Line, Offset, SessionId,
+};
 use journal_fs::{Error, Journal};
 use serde::Serialize;
 
@@ -36,6 +38,7 @@ pub struct Outcome {
 
 pub fn conflict(session: &SessionId, cause: &str) -> Failure {
     Failure::new(
+        ErrorKind::Refused,
         "conflict",
         format!(
             "this file doesn't continue session {session}: {cause}. Nothing was changed; import it \

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use journal_core::json::validate;
-use journal_core::{Json, Line, MAX_RECORD_DEPTH, Offset};
+use journal_core::{ErrorKind, Json, Line, MAX_RECORD_DEPTH, Offset};
 use regex::{Regex, RegexBuilder};
 
 use super::sieve::Sieve;
@@ -39,7 +39,7 @@ pub fn compile(pattern: &str, ignore_case: bool) -> Result<Regex> {
         // The last line says what is wrong. Those before it quote the pattern, which may be a secret.
         let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Failure::new("invalid_pattern", format!("the pattern is not a regular expression: {cause}; escape special characters with `\\`"))
+        Failure::new(ErrorKind::Invalid, "invalid_pattern", format!("the pattern is not a regular expression: {cause}; escape special characters with `\\`"))
     })
 }
 

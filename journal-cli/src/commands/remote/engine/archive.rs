@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use journal_core::{Offset, SessionId};
+use journal_core::{ErrorKind, Offset, SessionId};
 use object_store::PutMode;
 
 use super::bucket::{Bucket, Unfit};
@@ -60,7 +60,7 @@ impl Archive {
              remote from a backup, or push a good copy to another URL",
             self.id, self.bucket.location
         );
-        Failure::new("damaged", message)
+        Failure::new(ErrorKind::Corrupt, "damaged", message)
     }
 
     async fn read(&self, name: &str, limit: u64) -> Result<Bytes> {
@@ -122,6 +122,7 @@ impl Archive {
             Ok(manifest) => Ok(Some(manifest)),
             Err(Unreadable::Bad(flaw)) => Err(self.damaged(&name, flaw)),
             Err(Unreadable::Version(version)) => Err(Failure::new(
+                ErrorKind::Invalid,
                 "unsupported_remote",
                 format!(
                     "session {} in {} has a manifest of version {version}, which this build can't \

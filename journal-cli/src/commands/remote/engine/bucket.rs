@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
+use journal_core::ErrorKind;
 use object_store::aws::AmazonS3;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::local::LocalFileSystem;
@@ -147,7 +148,7 @@ impl Bucket {
 
     fn failed(&self, action: &str, key: &str, cause: Failure) -> Failure {
         let message = format!("could not {action} {}/{key}: {}", self.location, cause.message);
-        Failure::new(cause.code, message)
+        Failure { message, ..cause }
     }
 
     /// Makes a request that moves up to `bytes`. Every request here is safe to repeat, but the S3
@@ -159,11 +160,19 @@ impl Bucket {
     ) -> Result<T> {
         self.requests.fetch_add(1, Ordering::Relaxed);
         if let Backend::Folder(..) = self.backend {
-            return send().await.map_err(|error| Failure::new("io", error.to_string()));
+            return send()
+                .await
+                .map_err(|error| Failure::new(ErrorKind::System, "io", error.to_string()));
         }
         let limit = PATIENCE + Duration::from_secs(bytes / SLOWEST_RATE);
         let attempt = || async {
-            let late = |_| Failure::new("io", "the server did not answer in time; try again");
+            let late = |_| {
+                Failure::new(
+                    ErrorKind::System,
+                    "io",
+                    "the server did not answer in time; try again",
+                )
+            };
             let reply = tokio::time::timeout(limit, send()).await.map_err(late)?;
             reply.map_err(|error| s3::explain(&error))
         };
@@ -247,7 +256,8 @@ impl Bucket {
             Backend::Folder(_, root) => {
                 self.requests.fetch_add(1, Ordering::Relaxed);
                 let names = names_in(root.join(dir));
-                let names = names.map_err(|error| Failure::new("io", error.to_string()));
+                let names =
+                    names.map_err(|error| Failure::new(ErrorKind::System, "io", error.to_string()));
                 names.map(|names| Page { names, next: None })
             }
         };

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use journal_chain::ChainSeal;
-use journal_core::{Digest, Line, Offset};
+use journal_core::{Digest, ErrorKind, Line, Offset};
 use journal_fs::{Flaw, Seal, View};
 use sha2::{Digest as _, Sha256};
 
@@ -149,6 +149,7 @@ impl Copies<'_> {
             view.first_offset().max(manifest.first)..=view.last_offset().min(manifest.head.offset);
         if shared.is_empty() {
             return Err(Failure::new(
+                ErrorKind::Corrupt,
                 "history_missing",
                 format!(
                     "one copy of session {} was pruned past the end of the other, so they can't be \
@@ -186,6 +187,6 @@ impl Copies<'_> {
              changed. To keep both, run `journal fork {id} NEW` and push NEW; then `journal rm \
              {id}` makes way for a pull"
         );
-        Failure { offset: Some(offset), ..Failure::new("conflict", message) }
+        Failure { offset: Some(offset), ..Failure::new(ErrorKind::Refused, "conflict", message) }
     }
 }

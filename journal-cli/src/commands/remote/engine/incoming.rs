@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use journal_core::{Checkpoint, Head, Offset, SnapshotRef};
+use journal_core::{Checkpoint, ErrorKind, Head, Offset, SnapshotRef};
 use journal_fs::Flaw;
 
 use super::archive::{Archive, Kind};
@@ -121,5 +121,8 @@ pub fn head_mismatch(archive: &Archive, kept: Head) -> Failure {
          never pushed, or the remote was rewritten or rolled back; compare it with a backup",
         archive.id, archive.bucket.location
     );
-    Failure { offset: Some(kept.offset), ..Failure::new("head_mismatch", message) }
+    Failure {
+        offset: Some(kept.offset),
+        ..Failure::new(ErrorKind::Corrupt, "head_mismatch", message)
+    }
 }

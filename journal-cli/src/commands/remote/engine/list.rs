@@ -1,6 +1,6 @@
 //! `journal ls URL`.
 
-use journal_core::{Digest, Offset, SessionId};
+use journal_core::{Digest, ErrorKind, Offset, SessionId};
 use serde::Serialize;
 
 use super::super::AccessArgs;
@@ -59,14 +59,18 @@ pub fn list(url: &str, args: &AccessArgs, context: &mut Context) -> Result<()> {
         match page.next {
             None => break,
             next if next == token => {
-                return Err(Failure::new("io", "the server gives the same page again and again"));
+                return Err(Failure::new(
+                    ErrorKind::System,
+                    "io",
+                    "the server gives the same page again and again",
+                ));
             }
             next => token = next,
         }
     }
     if unreadable > 0 {
         let message = format!("{} could not be read; see above", count(unreadable, "session"));
-        return Err(Failure::new("damaged", message));
+        return Err(Failure::new(ErrorKind::Corrupt, "damaged", message));
     }
     if listed == 0 && !context.json {
         report::warn(&format!("there are no sessions in {}", remote.bucket.location));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use journal_core::{Checkpoint, Offset, SnapshotRef, now_micros};
+use journal_core::{Checkpoint, ErrorKind, Offset, SnapshotRef, now_micros};
 use journal_fs::{Error, Reader, SnapshotFile, View};
 
 use super::archive::{Archive, Kind};
@@ -130,7 +130,7 @@ impl<'a> Outgoing<'a> {
                  again: `journal resume` can do without it",
                 self.reader.dir().join(file.to_string()).display()
             );
-            let failure = Failure::new("snapshot_corrupt", message);
+            let failure = Failure::new(ErrorKind::Corrupt, "snapshot_corrupt", message);
             return Err(Failure { offset: Some(checkpoint), ..failure });
         };
         self.upload_as(Kind::Snapshot, object, body)?;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use journal_core::json::validate;
-use journal_core::{Digest, Head, MAX_RECORD_DEPTH, Offset, SessionId, SnapshotRef};
+use journal_core::{Digest, ErrorKind, Head, MAX_RECORD_DEPTH, Offset, SessionId, SnapshotRef};
 use journal_fs::{Access, Error, Journal, Meta, Options, Reader, Store, View};
 use serde::Serialize;
 
@@ -54,7 +54,7 @@ pub fn pull(args: PullArgs, context: &mut Context) -> Result<()> {
     let manifest = &remote.wait(archive.newest(None))?.ok_or_else(|| {
         let (id, url) = (&archive.id, &remote.bucket.location);
         let message = format!("{url} has no session {id}; `journal ls {url}` lists what it has");
-        Failure::new("session_not_found", message)
+        Failure::new(ErrorKind::NotFound, "session_not_found", message)
     })?;
     let access = match (args.private, args.shared) {
         (true, _) => Access::Private,

@@ -1,6 +1,6 @@
 //! `journal push`.
 
-use journal_core::{Digest, Offset, SessionId};
+use journal_core::{Digest, ErrorKind, Offset, SessionId};
 use journal_fs::{Depth, Reader, Store, View};
 use serde::Serialize;
 
@@ -106,7 +106,11 @@ impl Pusher {
                 return Ok(pushed);
             }
         }
-        Err(Failure::new("io", "other pushes of this session kept committing first; try again"))
+        Err(Failure::new(
+            ErrorKind::System,
+            "io",
+            "other pushes of this session kept committing first; try again",
+        ))
     }
 
     /// One try at the next manifest. `None` means that another push took its number.
@@ -167,6 +171,9 @@ impl Pusher {
             "{url} has records from offset {offset} to {end} that this copy of session {id} lacks; \
              run `journal pull {id} {url}` first, or go on separately with `journal fork {id} NEW`"
         );
-        Err(Failure { offset: Some(offset), ..Failure::new("conflict", message) })
+        Err(Failure {
+            offset: Some(offset),
+            ..Failure::new(ErrorKind::Refused, "conflict", message)
+        })
     }
 }

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use journal_core::ErrorKind;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
 use object_store::client::HttpError;
 use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, RetryConfig};
@@ -50,6 +51,7 @@ pub fn connect(bucket: &str, ask_the_cloud: bool) -> Result<AmazonS3> {
         (false, false) if ask_the_cloud => false,
         _ => {
             return Err(Failure::new(
+                ErrorKind::Invalid,
                 "no_credentials",
                 "S3 needs credentials: set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
                  neither and pass --instance-credentials to use this machine's role",
@@ -58,6 +60,7 @@ pub fn connect(bucket: &str, ask_the_cloud: bool) -> Result<AmazonS3> {
     };
     if bucket.ends_with("--x-s3") {
         return Err(Failure::new(
+            ErrorKind::Invalid,
             "unsupported_remote",
             "a directory bucket lists keys in no order; use a general purpose bucket",
         ));
@@ -131,13 +134,21 @@ pub fn explain(error: &object_store::Error) -> Failure {
     if let Some(transport) = causes(error).find(|cause| cause.is::<HttpError>()) {
         let cause = causes(transport).last().map(ToString::to_string).unwrap_or_default();
         let advice = "check the network and AWS_ENDPOINT_URL, then try again";
-        return Failure::new("io", format!("{}; {advice}", without_values(cause)));
+        return Failure::new(
+            ErrorKind::System,
+            "io",
+            format!("{}; {advice}", without_values(cause)),
+        );
     }
     // The type that holds the status and the reply is private, so they are found in its text.
     let text = error.to_string();
     let is_given = |code: &str| text.contains(&format!("<Code>{code}</Code>"));
     if let Some((code, name, advice)) = REFUSALS.iter().find(|(code, ..)| is_given(code)) {
-        return Failure::new(name, format!("the server answered {code}; {advice}"));
+        return Failure::new(
+            ErrorKind::Invalid,
+            name,
+            format!("the server answered {code}; {advice}"),
+        );
     }
     let status = text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
     let (name, advice) = match status {
@@ -148,5 +159,6 @@ pub fn explain(error: &object_store::Error) -> Failure {
         _ => ("io", "check AWS_ENDPOINT_URL and AWS_REGION"),
     };
     let answer = status.map_or("something unexpected".to_owned(), |it| format!("status {it}"));
-    Failure::new(name, format!("the server answered with {answer}; {advice}"))
+    let kind = if name == DENIED { ErrorKind::Invalid } else { ErrorKind::System };
+    Failure::new(kind, name, format!("the server answered with {answer}; {advice}"))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use journal_core::ErrorKind;
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
@@ -37,7 +38,9 @@ impl<'a, T: Send + 'static> Window<'a, T> {
 
     fn oldest(&mut self) -> Option<Result<T>> {
         let (request, _) = self.running.pop_front()?;
-        let stopped = |_| Err(Failure::new("io", "a request stopped unexpectedly; try again"));
+        let stopped = |_| {
+            Err(Failure::new(ErrorKind::System, "io", "a request stopped unexpectedly; try again"))
+        };
         Some(self.runtime.block_on(request).unwrap_or_else(stopped))
     }
 

@@ -7,8 +7,8 @@ use std::ops::Range;
 use journal_core::{Checkpoint, Json, JsonBuf, Offset};
 use journal_fs::{Chain, Draft, Durability, Meta, Options, Reader, Records, SnapshotFile, Store};
 
-use crate::redact::{Find, Redactor};
-use crate::restamp::Restamper;
+use super::redact::{Find, Redactor};
+use super::restamp::Restamper;
 use crate::{Error, Result, snapshot};
 
 /// How to [`fork`].

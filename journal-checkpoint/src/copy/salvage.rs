@@ -6,9 +6,9 @@ use journal_core::{AgentEvent, Digest, JsonBuf, Offset, Record};
 use journal_fs::{Draft, Flaw, Remnant, Store};
 use serde::Serialize;
 
+use super::fork::{draft, inherit};
+use super::restamp::Restamper;
 use crate::Result;
-use crate::fork::{draft, inherit};
-use crate::restamp::Restamper;
 
 /// The most entries in each list of the report, so that it fits in a record.
 const MAX_LISTED: usize = 1000;

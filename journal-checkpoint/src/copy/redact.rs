@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use journal_core::text::{Escapes, Unescaped};
 use journal_core::{Json, JsonBuf};
-
-use crate::escapes::{Escapes, Unescaped};
 
 /// What stands in for a match: the first that doesn't make a match itself.
 const MARKS: [&str; 3] = ["[REDACTED]", "***", "\u{2588}"];

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Escapes {
+pub enum Escapes {
     /// `\n`, `\"`, `\u00e9` and the like.
     Json,
     /// `%40` and the like, for ASCII.
@@ -30,7 +30,7 @@ impl Escapes {
 
 /// Text with its escapes undone. What only looks like the start of one is left as it is.
 #[derive(Debug)]
-pub(crate) struct Unescaped {
+pub struct Unescaped {
     pub text: String,
     /// For each escape, where it ends in `text` and where it lay in the source.
     escapes: Vec<(usize, Range<usize>)>,

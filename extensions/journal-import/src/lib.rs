@@ -1,0 +1,1 @@
+//! Imports coding agents' transcripts into session journals, and exports them again.

@@ -1,0 +1,1 @@
+//! Searches the text of session journals.

@@ -1,0 +1,9 @@
+//! Making a new session from another: a fork, a redacted fork, or a salvage.
+
+mod fork;
+mod redact;
+mod restamp;
+mod salvage;
+
+pub use fork::{ForkOptions, Forked, fork};
+pub use salvage::{Salvaged, Span, Unreadable, salvage};
