@@ -243,3 +243,29 @@ fn a_head_reads_back_as_it_prints() {
         assert!(bad.parse::<Head>().is_err(), "{bad}");
     }
 }
+
+#[test]
+fn content_reads_as_its_text_and_never_its_data() {
+    let image = r#"{"type":"image","source":{"type":"base64","data":"iVBOR"}}"#;
+    let cases = [
+        (r#""two\nlines""#.to_owned(), "two\nlines"),
+        (format!(r#"[{{"type":"text","text":"Look"}},{image}]"#), "Look\n[image]"),
+        (format!(r#"["Look",{image},7]"#), "Look\n[image]\n7"),
+        (image.to_owned(), "[image]"),
+        (r#"{"type":"input_text","text":"Hi"}"#.to_owned(), "Hi"),
+        (r#"{"role":"user","content":"Hi"}"#.to_owned(), "Hi"),
+        (format!(r#"{{"type":"message","role":"user","content":[{image}]}}"#), "[image]"),
+        (format!(r#"[{{"role":"user","content":[{image}]}}]"#), "[image]"),
+        (
+            r#"{"role":"user","parts":[{"text":"Hi"},{"inlineData":{"data":"iVBOR"}}]}"#.to_owned(),
+            "Hi\n[file]",
+        ),
+        (r#"{"size":3,"type":"directory"}"#.to_owned(), r#"{"size":3,"type":"directory"}"#),
+        (r#"{"line":3,"text":"x"}"#.to_owned(), r#"{"line":3,"text":"x"}"#),
+        (r#"["a",1]"#.to_owned(), r#"["a",1]"#),
+    ];
+    for (json, text) in cases {
+        let value = journal_core::JsonBuf::parse(&json).unwrap();
+        assert_eq!(value.as_json().to_plain_text(), text, "{json}");
+    }
+}

@@ -111,7 +111,7 @@ impl Page<'_> {
         let reason = turn
             .reason
             .as_ref()
-            .map(|reason| format!(": {}", self.one_line(&words(reason.as_json()), 16)));
+            .map(|reason| format!(": {}", self.one_line(&reason.as_json().to_plain_text(), 16)));
         let tokens = [("input_tokens", "in"), ("output_tokens", "out")].into_iter().filter_map(
             |(key, label)| {
                 Some(format!("{} {label}", turn.usage.as_ref()?.as_json().get(key)?.as_f64()?))
@@ -194,7 +194,7 @@ impl Page<'_> {
 
     fn block(&mut self, value: &Option<JsonBuf>, offset: Offset, block: Block<'_>) -> Result<()> {
         let Some(value) = value else { return Ok(()) };
-        let whole = words(value.as_json());
+        let whole = value.as_json().to_plain_text();
         let whole = whole.trim_start_matches(['\r', '\n']).trim_end();
         let margin = self.out.paint(block.margin.1, block.margin.0);
         let columns = self.out.columns().saturating_sub(block.margin.0.width()).max(20);
@@ -240,18 +240,6 @@ fn wrap(line: &str, columns: usize) -> Vec<&str> {
     }
     rows.push(&line[start..]);
     rows
-}
-
-/// What a value says: a string's text, the text of a model API's content blocks, else its JSON.
-fn words(value: Json<'_>) -> Cow<'_, str> {
-    let block = |block: Json<'_>| match block.pick(["text", "type"]) {
-        [Some(text), _] => Some(text.to_text().into_owned()),
-        [None, Some(kind)] => Some(format!("[{}]", kind.to_text())),
-        [None, None] => None,
-    };
-    let blocks: Option<Vec<String>> =
-        value.is_array().then(|| value.elements().map(block).collect()).flatten();
-    blocks.map_or_else(|| value.to_text(), |blocks| blocks.join("\n").into())
 }
 
 /// A call's arguments, the most telling first: a command or a path, then the shortest.

@@ -12,6 +12,7 @@ mod blocks;
 mod error;
 mod normal;
 mod number;
+mod plain_text;
 mod scan;
 mod string;
 mod value;
