@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use journal_core::{ErrorKind, EventError, InvalidSessionId, Offset, SessionId};
 
-use crate::{Damage, Distrust};
+use crate::{Damage, UntrustedReason};
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -92,7 +92,7 @@ pub enum Error {
         /// The directory.
         path: PathBuf,
         /// What is wrong with it.
-        reason: Distrust,
+        reason: UntrustedReason,
     },
     /// The journal is chained, or a chain was asked for, and this store has no seal.
     #[error("session {0} needs the hash chain; open it through `journal_chain::store`")]
@@ -201,12 +201,12 @@ impl From<EventError> for Error {
 }
 
 /// Says what an I/O call was doing when it failed.
-pub(crate) trait Doing<T> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T>;
+pub(crate) trait IoContext<T> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T>;
 }
 
-impl<T> Doing<T> for io::Result<T> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T> {
+impl<T> IoContext<T> for io::Result<T> {
+    fn context(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|cause| io_error(action, path, cause))
     }
 }

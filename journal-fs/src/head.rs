@@ -5,20 +5,20 @@ use std::collections::BTreeMap;
 use journal_core::{Digest, Json, JsonBuf, Offset};
 
 use crate::Result;
-use crate::folder::{Folder, HEAD, Modes};
-use crate::read::Position;
+use crate::position::Position;
+use crate::session_dir::{HEAD, Permissions, SessionDir};
 
 /// A `HEAD` as it is stored, unknown keys included.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct HeadFile(JsonBuf);
 
 impl HeadFile {
-    pub fn read(folder: &Folder) -> Result<Option<Self>> {
-        Ok(folder.sidecar(HEAD)?.map(Self))
+    pub fn read(session: &SessionDir) -> Result<Option<Self>> {
+        Ok(session.sidecar(HEAD)?.map(Self))
     }
 
-    pub fn write(&self, folder: &Folder, modes: Modes) -> Result<()> {
-        folder.replace(&folder.join(HEAD), self.0.text().as_bytes(), modes)
+    pub fn write(&self, session: &SessionDir, permissions: Permissions) -> Result<()> {
+        session.replace(&session.join(HEAD), self.0.text().as_bytes(), permissions)
     }
 
     /// The `HEAD` for a journal that is durable up to `at`, with the unknown keys of `old`.

@@ -25,33 +25,38 @@
 //! A process that may meet a file size limit (`ulimit -f`) should handle or ignore `SIGXFSZ`. The
 //! append then fails with an error; otherwise the kernel ends the process.
 
+mod checker;
 mod damage;
 #[doc(hidden)]
 pub mod disk;
 mod error;
-mod folder;
 mod head;
 mod lock;
 mod meta;
 mod options;
+mod per_process;
+mod position;
 mod process;
 mod read;
 mod seal;
+mod session_dir;
 mod store;
 mod sync;
 mod trust;
 mod write;
 
+#[doc(hidden)]
+pub use checker::LineChecker;
 pub use damage::{Damage, Flaw};
 pub use error::{Error, Result};
 pub use journal_core::{self, AgentEvent, ErrorKind, Event, IntoEvent, Offset, Record, SessionId};
 pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
 pub use read::{
-    Backward, Depth, Follower, Overview, Reader, Records, Remains, Remnant, SnapshotFile, State,
+    Backward, Depth, Follower, Overview, RawEntry, RawScan, Reader, Records, SnapshotFile, State,
     Status, View,
 };
 pub use seal::Seal;
 pub use store::{Store, default_base};
-pub use trust::Distrust;
+pub use trust::UntrustedReason;
 pub use write::{Appended, Draft, Journal, Partial, Pending, Removed, Sweeper};

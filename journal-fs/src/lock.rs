@@ -1,83 +1,124 @@
 //! One writer per session.
 //!
-//! The kernel lock on `writer.flock` does the excluding, and dies with its process. `writer.lock`
-//! only says who the writer is, for people and for Raxol Journal, which takes no kernel lock.
+//! The kernel lock on `writer.flock` keeps other writers out, and dies with its process.
+//! `writer.lock` only says who the writer is, for people and for Raxol Journal, which takes no
+//! kernel lock.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::disk::{DiskFile, Open, is_not_regular};
-use crate::error::{Doing, io_error};
-use crate::folder::{Contents, FLOCK, Folder, HOLDER, Modes};
-use crate::process::Process;
-use crate::sync::thread;
-use crate::{Error, Flaw, Offset, Result};
+use journal_core::Offset;
 
-/// How often, and how far apart, a refused writer looks for the holder's pid. A holder names
-/// itself only once it has checked the journal.
-const LOOKS: u32 = 20;
-const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
+use crate::damage::Flaw;
+use crate::disk::{DiskFile, Open, is_not_regular};
+use crate::error::{Error, IoContext, Result, io_error};
+use crate::per_process::Creator;
+use crate::process::Process;
+use crate::session_dir::{Contents, FLOCK, HOLDER, Permissions, SessionDir};
+use crate::sync::thread;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(10);
+/// How often to try again while `writer.lock` names nobody. A writer names itself only once it has
+/// checked the journal.
+const TRIES_FOR_UNNAMED: u32 = 20;
+/// How often to try again while the holder is only syncing.
+const TRIES_FOR_SYNCING: u32 = 3000;
+
+/// The second line of `writer.lock` while the lock is held for [`Purpose::Syncing`].
+const SYNCING: &str = "syncing";
+
+/// Why the lock is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Other writers are refused.
+    Writing,
+    /// It will be free in a moment, so other writers wait.
+    Syncing,
+}
 
 #[derive(Debug)]
 pub(crate) struct Lock {
-    folder: Arc<Folder>,
+    session: Arc<SessionDir>,
     /// `None` if the lock was waived.
     file: Option<Box<dyn DiskFile>>,
-    announced: bool,
+    /// What was written to `writer.lock`.
+    announced: Option<String>,
+    creator: Creator,
 }
 
 impl Lock {
-    pub fn acquire(folder: &Arc<Folder>, modes: Modes, waive: bool) -> Result<Self> {
-        let locked = |pid| Error::Locked { session: folder.id.clone(), pid };
-        for _ in 0..LOOKS {
-            let file = match take(folder, modes) {
+    /// With `waive`, it goes on without the kernel lock where the file system has none.
+    pub fn acquire(
+        session: &Arc<SessionDir>,
+        permissions: Permissions,
+        waive: bool,
+    ) -> Result<Self> {
+        let locked = |pid| Error::Locked { session: session.id.clone(), pid };
+        let (mut unnamed, mut syncing) = (0, 0);
+        while unnamed < TRIES_FOR_UNNAMED && syncing < TRIES_FOR_SYNCING {
+            let file = match take(session, permissions) {
                 Ok(Some(file)) => Some(file),
                 Err(Error::LockUnavailable { .. }) if waive => None,
                 Err(error) => return Err(error),
-                Ok(None) => match holder(folder)? {
-                    Some(holder) => return Err(locked(Some(holder.pid))),
-                    None => {
-                        thread::sleep(BETWEEN_LOOKS);
-                        continue;
+                Ok(None) => {
+                    match holder(session)? {
+                        Holder::Writer(writer) => return Err(locked(Some(writer.pid))),
+                        Holder::Syncer => syncing += 1,
+                        Holder::Unknown => unnamed += 1,
                     }
-                },
+                    thread::sleep(RETRY_INTERVAL);
+                    continue;
+                }
             };
-            let lock = Self { folder: folder.clone(), file, announced: false };
+            let (session, creator) = (session.clone(), Creator::this_process());
+            let lock = Self { session, file, announced: None, creator };
             // With the kernel lock in hand, a live process of ours that `writer.lock` names is
             // writing some other copy of this directory.
-            let rival = |holder: &Process| {
-                holder.is_beam() || (lock.file.is_none() && holder.pid != std::process::id())
+            let is_rival = |writer: &Process| {
+                writer.pid != std::process::id() && (writer.may_be_beam() || lock.file.is_none())
             };
-            return match holder(folder)?.filter(rival) {
-                Some(holder) => Err(locked(Some(holder.pid))),
+            return match writer(&lock.session)?.filter(is_rival) {
+                Some(rival) => Err(locked(Some(rival.pid))),
                 None => Ok(lock),
             };
         }
         Err(locked(None))
     }
 
-    /// Writes `writer.lock`. It describes a process, so it has no need to survive a power cut, and
-    /// failing to write it must not keep anyone from freeing space on a full disk.
-    pub fn announce(&mut self, modes: Modes) {
-        let label = Process::own_label().as_bytes();
-        let write =
-            |file: &(dyn DiskFile + 'static)| file.put(label, 0).map_err(|(error, _)| error);
-        match self.folder.swap_in(&self.folder.join(HOLDER), modes, write) {
-            Ok(()) => self.announced = true,
+    /// Writes `writer.lock`. It describes a process, so it need not survive a power cut. A failure
+    /// is only logged, so that it keeps nobody from freeing space on a full disk.
+    pub fn announce(&mut self, purpose: Purpose, permissions: Permissions) {
+        let label = match purpose {
+            Purpose::Writing => Process::own_label().to_owned(),
+            Purpose::Syncing => format!("{}\n{SYNCING}", Process::own_label()),
+        };
+        let write = |file: &(dyn DiskFile + 'static)| {
+            file.put(label.as_bytes(), 0).map_err(|(error, _)| error)
+        };
+        match self.session.swap_in(&self.session.join(HOLDER), permissions, write) {
+            Ok(()) => self.announced = Some(label),
             Err(error) => tracing::warn!("{error}; other writers will not be told this one's pid"),
         }
     }
 
     /// Whether the session at this path is still the one that was locked.
     pub fn still_holds(&self) -> Result<bool> {
-        self.file.as_ref().map_or(Ok(true), |file| is_in_place(&self.folder, &**file))
+        self.file.as_ref().map_or(Ok(true), |file| is_in_place(&self.session, &**file))
     }
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        if self.announced && self.still_holds().unwrap_or(true) {
-            let _ = self.folder.disk.remove_file(&self.folder.join(HOLDER));
+        // A forked child shares the kernel lock with its parent, and would unlock it for both.
+        if !self.creator.is_this_process() {
+            return;
+        }
+        // Raxol Journal puts its own `writer.lock` in the place of ours.
+        if self.announced.is_some()
+            && self.still_holds().unwrap_or(true)
+            && read_label(&self.session).is_ok_and(|label| label == self.announced)
+        {
+            let _ = self.session.disk.remove_file(&self.session.join(HOLDER));
         }
         if let Some(file) = &self.file {
             file.unlock();
@@ -86,33 +127,54 @@ impl Drop for Lock {
 }
 
 /// Takes the kernel lock, or returns `None` if another has it.
-fn take(folder: &Folder, modes: Modes) -> Result<Option<Box<dyn DiskFile>>> {
-    let path = folder.join(FLOCK);
+fn take(session: &SessionDir, permissions: Permissions) -> Result<Option<Box<dyn DiskFile>>> {
+    let path = session.join(FLOCK);
     let unavailable = |cause| Error::LockUnavailable { path: path.clone(), cause: Arc::new(cause) };
-    let file = match folder.disk.open(&path, Open::Create(modes.file)) {
+    let file = match session.disk.open(&path, Open::Create(permissions.file)) {
         Ok(file) => file,
         Err(error) if is_not_regular(&error) => return Err(unavailable(error)),
         Err(error) => return Err(io_error("open", &path, error)),
     };
     // A lock on the file of a session that has since been removed excludes nobody.
-    let held = file.try_lock().map_err(unavailable)? && is_in_place(folder, &*file)?;
+    let held = file.try_lock().map_err(unavailable)? && is_in_place(session, &*file)?;
     Ok(held.then_some(file))
 }
 
-fn is_in_place(folder: &Folder, file: &dyn DiskFile) -> Result<bool> {
-    let path = folder.join(FLOCK);
-    let identity = file.stat().doing("examine", &path)?.identity;
-    Ok(folder.stat(&path)?.is_some_and(|stat| stat.identity == identity))
+fn is_in_place(session: &SessionDir, file: &dyn DiskFile) -> Result<bool> {
+    let path = session.join(FLOCK);
+    let identity = file.stat().context("examine", &path)?.identity;
+    Ok(session.stat(&path)?.is_some_and(|stat| stat.identity == identity))
 }
 
-/// The running process that `writer.lock` names, if any.
-pub(crate) fn holder(folder: &Folder) -> Result<Option<Process>> {
-    let path = folder.join(HOLDER);
-    Ok(match folder.read(&path, 256)? {
-        Contents::Bytes(bytes) => Process::named_by(&String::from_utf8_lossy(&bytes)),
-        Contents::Missing | Contents::TooLarge => None,
-        Contents::NotRegular => {
-            return Err(folder.damage(Offset::FIRST, path, Flaw::NotRegular).into());
-        }
+/// Who has the lock, by what `writer.lock` says.
+enum Holder {
+    Writer(Process),
+    Syncer,
+    /// There is no such file, or its process has ended or is in another PID namespace.
+    Unknown,
+}
+
+fn holder(session: &SessionDir) -> Result<Holder> {
+    Ok(match read_label(session)? {
+        Some(label) if label.lines().nth(1) == Some(SYNCING) => Holder::Syncer,
+        Some(label) => Process::named_by(&label).map_or(Holder::Unknown, Holder::Writer),
+        None => Holder::Unknown,
     })
+}
+
+/// The writer that `writer.lock` names, unless it is known to have ended.
+pub(crate) fn writer(session: &SessionDir) -> Result<Option<Process>> {
+    Ok(match holder(session)? {
+        Holder::Writer(process) => Some(process),
+        Holder::Syncer | Holder::Unknown => None,
+    })
+}
+
+fn read_label(session: &SessionDir) -> Result<Option<String>> {
+    let path = session.join(HOLDER);
+    match session.read(&path, 256)? {
+        Contents::Bytes(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
+        Contents::Missing | Contents::TooLarge => Ok(None),
+        Contents::NotRegular => Err(session.damage(Offset::FIRST, path, Flaw::NotRegular).into()),
+    }
 }

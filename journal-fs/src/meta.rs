@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use journal_core::{Json, JsonBuf};
 
-use crate::folder::{Folder, MAX_SIDECAR_BYTES, META};
+use crate::session_dir::{MAX_SIDECAR_BYTES, META, SessionDir};
 use crate::{Access, Error, Options, Result};
 
 /// The contents of `meta.json`.
@@ -19,8 +19,8 @@ impl Meta {
         json.is_object().then(|| Self(json.into()))
     }
 
-    pub(crate) fn read(folder: &Folder) -> Result<Option<Self>> {
-        Ok(folder.sidecar(META)?.map(Self))
+    pub(crate) fn read(session: &SessionDir) -> Result<Option<Self>> {
+        Ok(session.sidecar(META)?.map(Self))
     }
 
     pub(crate) fn new(options: &Options, chained: bool) -> Result<Self> {

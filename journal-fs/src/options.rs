@@ -36,7 +36,7 @@ pub enum Access {
     /// Directories are 0700 and files 0600, unless the session was created as `Shared`.
     #[default]
     Owner,
-    /// Modes are left to the umask. A session created so stays so, for its readers' sake.
+    /// Permissions are left to the umask. A session created so stays so, for its readers' sake.
     Shared,
     /// Directories are 0700 and files 0600, and nothing is created unless the base and session
     /// directories are real, yours, and writable by nobody else.

@@ -28,12 +28,12 @@ pub trait Seal: Debug + Send + Sync {
 
 /// Whether one journal is chained. Both kinds share every other part of reading and writing.
 #[derive(Clone, Debug)]
-pub(crate) enum Mode {
+pub(crate) enum ChainMode {
     Plain,
     Chained(Arc<dyn Seal>),
 }
 
-impl Mode {
+impl ChainMode {
     pub fn is_chained(&self) -> bool {
         matches!(self, Self::Chained(_))
     }

@@ -7,8 +7,8 @@ use std::sync::{Arc, LazyLock};
 use journal_core::SessionId;
 
 use crate::disk::{Disk, OsDisk, if_present};
-use crate::error::Doing;
-use crate::folder::{Folder, HOLDER};
+use crate::error::IoContext;
+use crate::session_dir::{HOLDER, SessionDir};
 use crate::write::{self, Registry};
 use crate::{Draft, Error, Journal, Meta, Options, Overview, Reader, Removed, Result, Seal};
 
@@ -63,29 +63,29 @@ impl Store {
         self.bytes_read.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn folder(&self, id: &str) -> Result<Arc<Folder>> {
+    pub(crate) fn session(&self, id: &str) -> Result<Arc<SessionDir>> {
         let id = SessionId::new(id)?;
-        Ok(self.folder_at(self.base.join(id.as_str()), id))
+        Ok(self.session_at(self.base.join(id.as_str()), id))
     }
 
-    pub(crate) fn folder_at(&self, path: PathBuf, id: SessionId) -> Arc<Folder> {
+    pub(crate) fn session_at(&self, path: PathBuf, id: SessionId) -> Arc<SessionDir> {
         let (disk, seal, bytes_read) =
             (self.disk.clone(), self.seal.clone(), self.bytes_read.clone());
-        Arc::new(Folder { disk, seal, id, path, bytes_read })
+        Arc::new(SessionDir { disk, seal, id, path, bytes_read })
     }
 
     pub(crate) fn names(&self) -> Result<Vec<String>> {
-        Ok(if_present(self.disk.list(&self.base)).doing("list", &self.base)?.unwrap_or_default())
+        Ok(if_present(self.disk.list(&self.base)).context("list", &self.base)?.unwrap_or_default())
     }
 
     /// The directory that a session has, or would have.
     pub fn session_dir(&self, id: impl AsRef<str>) -> Result<PathBuf> {
-        Ok(self.folder(id.as_ref())?.path.clone())
+        Ok(self.session(id.as_ref())?.path.clone())
     }
 
     /// The file that names a session's writer, `writer.lock`.
     pub fn lock_path(&self, id: impl AsRef<str>) -> Result<PathBuf> {
-        Ok(self.folder(id.as_ref())?.join(HOLDER))
+        Ok(self.session(id.as_ref())?.join(HOLDER))
     }
 
     /// A session's `meta.json`. It is an error if that is missing or not an object.
@@ -95,9 +95,9 @@ impl Store {
 
     /// The ids of the sessions, in order. A directory that can't be examined is included.
     pub fn sessions(&self) -> Result<Vec<SessionId>> {
-        let folders = self.names()?.into_iter().filter_map(|name| self.folder(&name).ok());
-        let sessions = folders.filter(|folder| folder.exists().unwrap_or(true));
-        let mut ids: Vec<_> = sessions.map(|folder| folder.id.clone()).collect();
+        let folders = self.names()?.into_iter().filter_map(|name| self.session(&name).ok());
+        let sessions = folders.filter(|session| session.exists().unwrap_or(true));
+        let mut ids: Vec<_> = sessions.map(|session| session.id.clone()).collect();
         ids.sort_unstable();
         Ok(ids)
     }
@@ -113,7 +113,7 @@ impl Store {
 
     /// A reader of a session. This checks only the id: each call on it looks at the disk anew.
     pub fn reader(&self, id: impl AsRef<str>) -> Result<Reader> {
-        Ok(Reader::new(self.folder(id.as_ref())?))
+        Ok(Reader::new(self.session(id.as_ref())?))
     }
 
     /// Opens a session for writing, creating it if need be and setting aside a torn tail.
@@ -121,18 +121,18 @@ impl Store {
     /// If this process has it open already, the new handle joins that writer. If another process
     /// has, the error is `journal_locked`.
     pub fn open(&self, id: impl AsRef<str>, options: Options) -> Result<Journal> {
-        write::open(self, self.folder(id.as_ref())?, &options)
+        write::open(self, self.session(id.as_ref())?, &options)
     }
 
     /// Starts a session that appears, whole, only when it is [published](Draft::publish).
     pub fn draft(&self, id: impl AsRef<str>, options: Options) -> Result<Draft> {
-        Draft::start(self, &*self.folder(id.as_ref())?, options)
+        Draft::start(self, &*self.session(id.as_ref())?, options)
     }
 
     /// Deletes a session that nobody is writing, damaged or not. After a crash it is either whole
     /// or gone.
     pub fn remove(&self, id: impl AsRef<str>) -> Result<()> {
-        write::remove(self, &self.folder(id.as_ref())?)
+        write::remove(self, &self.session(id.as_ref())?)
     }
 
     /// Deletes what crashes left of drafts and of half-removed sessions.

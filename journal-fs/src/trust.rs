@@ -8,7 +8,7 @@ use crate::{Error, Result};
 /// Why a directory can't hold a private journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Distrust {
+pub enum UntrustedReason {
     /// It is a symlink.
     #[error("it is a symlink; give the real directory")]
     Symlink,
@@ -30,11 +30,11 @@ pub enum Distrust {
 pub(crate) fn vet(disk: &dyn Disk, dir: &Path) -> Result<()> {
     let reason = match disk.stat(dir) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
-        Err(error) => Distrust::Unexaminable(error.kind()),
-        Ok(Stat { kind: Kind::Symlink, .. }) => Distrust::Symlink,
-        Ok(Stat { kind: Kind::File | Kind::Other, .. }) => Distrust::NotADirectory,
-        Ok(Stat { ours: false, .. }) => Distrust::ForeignOwner,
-        Ok(Stat { mode, .. }) if mode & 0o022 != 0 => Distrust::Writable,
+        Err(error) => UntrustedReason::Unexaminable(error.kind()),
+        Ok(Stat { kind: Kind::Symlink, .. }) => UntrustedReason::Symlink,
+        Ok(Stat { kind: Kind::File | Kind::Other, .. }) => UntrustedReason::NotADirectory,
+        Ok(Stat { ours: false, .. }) => UntrustedReason::ForeignOwner,
+        Ok(Stat { mode, .. }) if mode & 0o022 != 0 => UntrustedReason::Writable,
         Ok(_) => return Ok(()),
     };
     Err(Error::UntrustedDir { path: dir.to_owned(), reason })

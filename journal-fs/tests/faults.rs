@@ -11,7 +11,9 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use journal_fs::disk::OsDisk;
-use journal_fs::{Access, Distrust, Durability, Error, Journal, Options, State, Store, View};
+use journal_fs::{
+    Access, Durability, Error, Journal, Options, State, Store, UntrustedReason, View,
+};
 use rustix::io::Errno;
 use tempfile::TempDir;
 
@@ -153,11 +155,11 @@ fn a_private_journal_creates_nothing_in_a_directory_that_it_cannot_trust() {
     };
     let bench = Bench::new();
     bench.rig.with(|state| state.foreign = Some(bench.base.path().to_owned()));
-    assert_eq!(refusal(&bench), (PathBuf::new(), Distrust::ForeignOwner));
+    assert_eq!(refusal(&bench), (PathBuf::new(), UntrustedReason::ForeignOwner));
 
     let bench = Bench::new();
     bench.rig.fail("stat", "s", Errno::ACCESS);
-    let denied = Distrust::Unexaminable(std::io::ErrorKind::PermissionDenied);
+    let denied = UntrustedReason::Unexaminable(std::io::ErrorKind::PermissionDenied);
     assert_eq!(refusal(&bench), (Path::new("s").to_owned(), denied));
 }
 

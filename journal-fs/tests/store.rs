@@ -7,7 +7,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use journal_fs::{Access, Chain, Distrust, Error, Offset, Options, Store};
+use journal_fs::{Access, Chain, Error, Offset, Options, Store, UntrustedReason};
 use tempfile::tempdir;
 
 fn is_empty(dir: &Path) -> bool {
@@ -91,11 +91,11 @@ fn a_private_journal_vets_the_base_and_the_session_directory() {
         fs::create_dir(path).unwrap();
         fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
     }
-    let rows: [(Make, Distrust); 4] = [
-        (|path| symlink(path.with_file_name("elsewhere"), path).unwrap(), Distrust::Symlink),
-        (|path| fs::write(path, "").unwrap(), Distrust::NotADirectory),
-        (|path| with_mode(path, 0o770), Distrust::Writable),
-        (|path| with_mode(path, 0o702), Distrust::Writable),
+    let rows: [(Make, UntrustedReason); 4] = [
+        (|path| symlink(path.with_file_name("elsewhere"), path).unwrap(), UntrustedReason::Symlink),
+        (|path| fs::write(path, "").unwrap(), UntrustedReason::NotADirectory),
+        (|path| with_mode(path, 0o770), UntrustedReason::Writable),
+        (|path| with_mode(path, 0o702), UntrustedReason::Writable),
     ];
     for (make, expected) in rows {
         for vetted in ["base", "base/s"] {

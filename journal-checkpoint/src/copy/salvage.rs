@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use journal_core::{AgentEvent, Digest, JsonBuf, Offset, Record};
-use journal_fs::{Draft, Flaw, Remnant, Store};
+use journal_fs::{Draft, Flaw, RawEntry, Store};
 use serde::Serialize;
 
 use super::fork::{draft, inherit};
@@ -120,12 +120,12 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
     let mut previous = (Offset::ZERO, Some(Digest::GENESIS));
     for remnant in reader.remains()? {
         match remnant? {
-            Remnant::Unreadable { .. } if report.unreadable.len() > MAX_LISTED => {}
-            Remnant::Unreadable { file, byte, len, flaw } => {
+            RawEntry::Unreadable { .. } if report.unreadable.len() > MAX_LISTED => {}
+            RawEntry::Unreadable { file, byte, len, flaw } => {
                 let file = file.strip_prefix(reader.dir()).unwrap_or(&file).display().to_string();
                 report.unreadable.push(Unreadable { file, byte, len, reason: flaw.to_string() });
             }
-            Remnant::Record { record, sealed } => {
+            RawEntry::Record { record, sealed } => {
                 let offset = record.offset();
                 let unlinked = offset == previous.0.next() && record.prev_hash() != previous.1;
                 previous = (offset, record.hash());

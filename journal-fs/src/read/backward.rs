@@ -26,7 +26,7 @@ pub struct Backward {
 impl Backward {
     pub(crate) fn new(view: View) -> Self {
         Self {
-            segment: Segment::new(&view.folder, view.end.segment),
+            segment: Segment::new(&view.session, view.end.segment),
             buffer: Vec::new(),
             start: view.end.byte,
             read_size: FIRST_READ,
@@ -65,7 +65,7 @@ impl Backward {
                 Some(_) => return Err(Flaw::Unterminated.into()),
                 None if self.start > 0 => None,
                 None if self.segment.number > self.view.first_segment => {
-                    self.segment = Segment::new(&self.view.folder, self.segment.number - 1);
+                    self.segment = Segment::new(&self.view.session, self.segment.number - 1);
                     self.start =
                         self.view.segment_len(self.segment.number).map_err(Stop::Failed)?;
                     continue;
@@ -97,9 +97,10 @@ impl Backward {
 
     /// Names the first bad offset, which only a scan from the beginning can.
     fn diagnose(&self, flaw: Flaw) -> Error {
-        let folder = &self.view.folder;
-        let here = || folder.damage(self.offset, folder.segment(self.segment.number), flaw).into();
-        survey(folder, Depth::Whole)
+        let session = &self.view.session;
+        let here =
+            || session.damage(self.offset, session.segment(self.segment.number), flaw).into();
+        survey(session, Depth::Whole)
             .and_then(|survey| survey.view().intact())
             .err()
             .unwrap_or_else(here)

@@ -41,9 +41,9 @@ impl Follower {
         if let Some(record) = self.next_known()? {
             return Ok(Some(record));
         }
-        let (folder, known) = (self.view.folder.clone(), self.view.end);
+        let (session, known) = (self.view.session.clone(), self.view.end);
         let len = |segment| {
-            Ok::<_, crate::Error>(folder.stat(&folder.segment(segment))?.map(|it| it.len))
+            Ok::<_, crate::Error>(session.stat(&session.segment(segment))?.map(|it| it.len))
         };
         let now = [len(known.segment)?, len(known.segment + 1)?];
         let is_plain_to_see = now[0].unwrap_or(0) == known.byte && now[1].is_none();
@@ -51,10 +51,10 @@ impl Follower {
             self.idle_polls = self.idle_polls.saturating_add(1);
             return Ok(None);
         }
-        let view = Survey::after(&folder, known)?.view();
+        let view = Survey::after(&session, known)?.view();
         if view.end.offset < known.offset && view.damage().is_none() {
-            let file = folder.segment(view.end.segment);
-            return Err(folder
+            let file = session.segment(view.end.segment);
+            return Err(session
                 .damage(view.end.offset.next(), file, Flaw::Shortened(known.offset))
                 .into());
         }

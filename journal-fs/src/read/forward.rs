@@ -6,7 +6,8 @@ use journal_core::{Line, Offset, Record};
 
 use super::lines::{FIRST_READ, Stop};
 use super::view::View;
-use super::walk::{Position, Walk};
+use super::walk::Walk;
+use crate::position::Position;
 use crate::{Error, Flaw, Result};
 
 /// A stream of records, oldest first. Each is checked as it is read, and an error is the last item.
@@ -82,8 +83,8 @@ impl Records {
                     Err(Stop::Bad(flaw)) => flaw,
                     Err(Stop::Failed(error)) => return Err(error),
                 };
-                let file = view.folder.segment(segment);
-                return Err(view.folder.damage(current.at.offset.next(), file, flaw).into());
+                let file = view.session.segment(segment);
+                return Err(view.session.damage(current.at.offset.next(), file, flaw).into());
             }
         }
         match view.damage() {
@@ -102,7 +103,7 @@ impl Iterator for Records {
 }
 
 fn walk(view: &View, at: Position) -> Walk {
-    Walk::new(&view.folder, &view.mode, at, view.limit(at.segment))
+    Walk::new(&view.session, &view.mode, at, view.limit(at.segment))
 }
 
 /// A place shortly before the record at `target`, by binary search: first over the segments, then
@@ -115,7 +116,7 @@ fn seek(view: &View, target: Offset) -> Result<Position> {
     }
     // The place after the first record that starts within `bytes`, if that is before the target.
     let probe = |segment, bytes: Range<u64>| {
-        let found = Walk::within(&view.folder, &view.mode, segment, bytes, view.limit(segment))
+        let found = Walk::within(&view.session, &view.mode, segment, bytes, view.limit(segment))
             .and_then(|mut walk| Ok(walk.next()?.map(|(_, after)| *after)));
         match found {
             Ok(after) => Ok(after.filter(|after| after.offset < target)),

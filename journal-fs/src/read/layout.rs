@@ -5,18 +5,19 @@ use std::sync::Arc;
 use journal_core::{Digest, Offset};
 
 use super::lines::Stop;
-use super::walk::{Position, Walk};
+use super::walk::Walk;
 use crate::disk::Kind;
-use crate::folder::{Folder, META};
 use crate::head::HeadFile;
-use crate::seal::Mode;
+use crate::position::Position;
+use crate::seal::ChainMode;
+use crate::session_dir::{META, SessionDir};
 use crate::{Error, Flaw, Meta, Result};
 
 #[derive(Debug)]
 pub(crate) struct Layout {
-    pub folder: Arc<Folder>,
+    pub session: Arc<SessionDir>,
     pub head: Option<HeadFile>,
-    pub mode: Mode,
+    pub mode: ChainMode,
     /// `HEAD`'s offset, or zero. Nothing at or below it can be torn.
     pub anchor: Offset,
     /// Whether there is a `tip_hash` to check, and if it is spelled as a hash, which.
@@ -34,21 +35,21 @@ pub(crate) struct Layout {
 
 impl Layout {
     /// Damage that is known without a scan comes back as an error.
-    pub fn read(folder: &Arc<Folder>) -> Result<Self> {
+    pub fn read(session: &Arc<SessionDir>) -> Result<Self> {
         // A writer creates meta.json, then HEAD, then segments, and HEAD never leads the segments.
         // In this order, what is read later is at least as new as what it must agree with.
-        let head = HeadFile::read(folder)?;
-        let meta = Meta::read(folder)?;
-        let mut numbers = folder.segment_numbers()?;
+        let head = HeadFile::read(session)?;
+        let meta = Meta::read(session)?;
+        let mut numbers = session.segment_numbers()?;
         if !is_contiguous(&numbers) {
             // A listing can miss an entry that is created while it runs, yet show a later one.
             let newest = numbers.last().copied();
-            numbers = folder.segment_numbers()?;
+            numbers = session.segment_numbers()?;
             numbers.retain(|&number| Some(number) <= newest);
         }
         let mut live = None;
         for &number in numbers.iter().rev() {
-            let stat = folder.stat(&folder.segment(number))?;
+            let stat = session.stat(&session.segment(number))?;
             if let Some(stat) = stat.filter(|stat| stat.len > 0 || stat.kind != Kind::File) {
                 live = Some((number, stat.len));
                 break;
@@ -56,24 +57,24 @@ impl Layout {
         }
         if live.is_none() {
             // Whatever was read above, the session may have been removed since.
-            folder.require()?;
+            session.require()?;
         }
         if head.is_none() {
-            if HeadFile::read(folder)?.is_some() {
+            if HeadFile::read(session)?.is_some() {
                 // The session was created, or renamed into place, meanwhile.
-                return Self::read(folder);
+                return Self::read(session);
             }
             // It has no HEAD, unless it has come and gone.
-            folder.require()?;
+            session.require()?;
         }
-        let mode = match (meta.as_ref().is_some_and(Meta::chained), &folder.seal) {
-            (false, _) => Mode::Plain,
-            (true, Some(seal)) => Mode::Chained(seal.clone()),
-            (true, None) => return Err(Error::ChainRequired(folder.id.clone())),
+        let mode = match (meta.as_ref().is_some_and(Meta::chained), &session.seal) {
+            (false, _) => ChainMode::Plain,
+            (true, Some(seal)) => ChainMode::Chained(seal.clone()),
+            (true, None) => return Err(Error::ChainRequired(session.id.clone())),
         };
         let anchors = head.as_ref().filter(|head| mode.is_chained() && head.anchors());
         let mut layout = Self {
-            folder: folder.clone(),
+            session: session.clone(),
             anchor: head.as_ref().and_then(HeadFile::offset).unwrap_or_default(),
             anchor_hash: anchors.map(HeadFile::tip_hash),
             first: numbers.first().copied().unwrap_or(1),
@@ -106,8 +107,8 @@ impl Layout {
             break;
         }
         if marked {
-            let meta = self.folder.join(META);
-            return Err(self.folder.damage(Offset::FIRST, meta, Flaw::FlagRemoved).into());
+            let meta = self.session.join(META);
+            return Err(self.session.damage(Offset::FIRST, meta, Flaw::FlagRemoved).into());
         }
         Ok(())
     }
@@ -123,12 +124,12 @@ impl Layout {
     }
 
     pub fn len(&self, segment: u32) -> Result<u64> {
-        let stat = self.folder.stat(&self.folder.segment(segment))?;
+        let stat = self.session.stat(&self.session.segment(segment))?;
         Ok(stat.map_or(0, |stat| stat.len).min(self.limit(segment)))
     }
 
     pub fn walk(&self, from: Position) -> Walk {
-        Walk::new(&self.folder, &self.mode, from, self.limit(from.segment))
+        Walk::new(&self.session, &self.mode, from, self.limit(from.segment))
     }
 
     pub fn origin(&self) -> Position {

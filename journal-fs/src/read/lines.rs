@@ -7,7 +7,7 @@ use memchr::memchr;
 
 use crate::disk::{DiskFile, Open, if_present, is_not_regular};
 use crate::error::io_error;
-use crate::folder::Folder;
+use crate::session_dir::SessionDir;
 use crate::{Error, Flaw};
 
 /// Reads start small, for probes, and grow to a size that still fits the processor's cache.
@@ -30,34 +30,34 @@ impl From<Flaw> for Stop {
 /// A segment that is opened when it is first read.
 #[derive(Debug)]
 pub(crate) struct Segment {
-    folder: Arc<Folder>,
+    session: Arc<SessionDir>,
     pub number: u32,
     file: Option<Box<dyn DiskFile>>,
 }
 
 impl Segment {
-    pub fn new(folder: &Arc<Folder>, number: u32) -> Self {
-        Self { folder: folder.clone(), number, file: None }
+    pub fn new(session: &Arc<SessionDir>, number: u32) -> Self {
+        Self { session: session.clone(), number, file: None }
     }
 
     /// Reads until `buffer` is full or the file ends.
     pub fn fill(&mut self, buffer: &mut [u8], at: u64) -> Result<usize, Stop> {
-        let path = || self.folder.segment(self.number);
+        let path = || self.session.segment(self.number);
         let failed = |error| Stop::Failed(io_error("read", &path(), error));
         let file = match &mut self.file {
             Some(file) => file,
-            unopened => match if_present(self.folder.disk.open(&path(), Open::Read)) {
+            unopened => match if_present(self.session.disk.open(&path(), Open::Read)) {
                 Ok(Some(file)) => unopened.insert(file),
                 Ok(None) => {
                     // A segment that went with its whole session is no damage.
-                    self.folder.require().map_err(Stop::Failed)?;
+                    self.session.require().map_err(Stop::Failed)?;
                     return Err(Flaw::MissingSegment.into());
                 }
                 Err(error) if is_not_regular(&error) => return Err(Flaw::NotRegular.into()),
                 Err(error) => return Err(failed(error)),
             },
         };
-        self.folder.fill(&**file, buffer, at).map_err(failed)
+        self.session.fill(&**file, buffer, at).map_err(failed)
     }
 }
 
@@ -76,8 +76,8 @@ pub(crate) struct Lines {
 
 impl Lines {
     /// The lines from byte `start` to byte `limit`.
-    pub fn new(folder: &Arc<Folder>, segment: u32, start: u64, limit: u64) -> Self {
-        let segment = Segment::new(folder, segment);
+    pub fn new(session: &Arc<SessionDir>, segment: u32, start: u64, limit: u64) -> Self {
+        let segment = Segment::new(session, segment);
         Self {
             segment,
             buffer: Vec::new(),

@@ -13,8 +13,9 @@ use journal_core::{Digest, Offset};
 
 use super::layout::Layout;
 use super::scan::{Notes, Scan};
-use super::walk::{Position, Walk};
+use super::walk::Walk;
 use crate::Result;
+use crate::position::Position;
 
 const STRETCH_BYTES: u64 = 1 << 20;
 /// A sparse file can claim any length, so the plan is made a part at a time.
@@ -101,10 +102,10 @@ fn round(scan: &mut Scan, layout: &Layout, plan: &[Stretch]) -> bool {
 }
 
 fn check(layout: &Layout, stretch: &Stretch) -> Checked {
-    let Layout { folder, mode, anchor, .. } = layout;
+    let Layout { session, mode, anchor, .. } = layout;
     let mut checked = Checked { ends: None, notes: Notes::default(), whole: false };
     let limit = layout.limit(stretch.segment);
-    let Ok(mut walk) = Walk::within(folder, mode, stretch.segment, stretch.bytes.clone(), limit)
+    let Ok(mut walk) = Walk::within(session, mode, stretch.segment, stretch.bytes.clone(), limit)
     else {
         return checked;
     };

@@ -8,10 +8,10 @@ use journal_core::{Offset, Record, SessionId, SnapshotRef};
 
 use super::scan::{Notes, Verdict};
 use super::survey::{Depth, survey};
-use super::{Follower, Records, Remains, View};
+use super::{Follower, RawScan, Records, View};
 use crate::disk::Kind;
-use crate::folder::{Contents, Folder, META, SEGMENTS, SNAPSHOTS};
 use crate::head::HeadFile;
+use crate::session_dir::{Contents, META, SEGMENTS, SNAPSHOTS, SessionDir};
 use crate::write::Writer;
 use crate::{Error, Flaw, Meta, Result, lock};
 
@@ -19,7 +19,7 @@ use crate::{Error, Flaw, Meta, Result, lock};
 /// beside a writer. A [`Journal`](crate::Journal) is a `Reader` too.
 #[derive(Clone, Debug)]
 pub struct Reader {
-    pub(crate) folder: Arc<Folder>,
+    pub(crate) session: Arc<SessionDir>,
     /// The writer whose handle this came from. It knows better than `HEAD` what must be there.
     pub(crate) writer: Weak<Writer>,
 }
@@ -52,30 +52,30 @@ pub enum SnapshotFile {
 }
 
 impl Reader {
-    pub(crate) fn new(folder: Arc<Folder>) -> Self {
-        Self { folder, writer: Weak::new() }
+    pub(crate) fn new(session: Arc<SessionDir>) -> Self {
+        Self { session, writer: Weak::new() }
     }
 
     /// The session.
     pub fn id(&self) -> &SessionId {
-        &self.folder.id
+        &self.session.id
     }
 
     /// The session's directory.
     pub fn dir(&self) -> &Path {
-        &self.folder.path
+        &self.session.path
     }
 
     /// Whether the session exists.
     pub fn exists(&self) -> Result<bool> {
-        self.folder.exists()
+        self.session.exists()
     }
 
     /// `meta.json`. It is an error if that is missing or not an object.
     pub fn meta(&self) -> Result<Meta> {
-        match Meta::read(&self.folder)? {
+        match Meta::read(&self.session)? {
             Some(meta) => Ok(meta),
-            None if self.exists()? => Err(Error::BadMeta { path: self.folder.join(META) }),
+            None if self.exists()? => Err(Error::BadMeta { path: self.session.join(META) }),
             None => Err(Error::SessionNotFound { path: self.dir().to_owned() }),
         }
     }
@@ -83,25 +83,25 @@ impl Reader {
     /// The offset in `HEAD`, or zero: how far the journal is known to be durable. Read it before
     /// taking a view, and the view will reach it.
     pub fn durable_offset(&self) -> Result<Offset> {
-        Ok(HeadFile::read(&self.folder)?.and_then(|head| head.offset()).unwrap_or_default())
+        Ok(HeadFile::read(&self.session)?.and_then(|head| head.offset()).unwrap_or_default())
     }
 
     /// The segment cap in `HEAD`.
     pub fn segment_cap(&self) -> Result<Option<u64>> {
-        Ok(HeadFile::read(&self.folder)?.and_then(|head| head.segment_cap()))
+        Ok(HeadFile::read(&self.session)?.and_then(|head| head.segment_cap()))
     }
 
     /// The pid of the process that is writing the session, as far as `writer.lock` tells.
     pub fn writer_pid(&self) -> Result<Option<u32>> {
-        Ok(lock::holder(&self.folder)?.map(|holder| holder.pid))
+        Ok(lock::writer(&self.session)?.map(|writer| writer.pid))
     }
 
     /// The bytes in the session's segments and snapshots.
     pub fn size(&self) -> Result<u64> {
         let mut total = 0_u64;
         for dir in [SEGMENTS, SNAPSHOTS] {
-            for name in self.folder.list(dir)? {
-                let stat = self.folder.stat(&self.folder.join(dir).join(name))?;
+            for name in self.session.list(dir)? {
+                let stat = self.session.stat(&self.session.join(dir).join(name))?;
                 total = total.saturating_add(stat.map_or(0, |stat| stat.len));
             }
         }
@@ -111,10 +111,10 @@ impl Reader {
     fn check(&self, depth: Depth) -> Result<(View, Notes)> {
         let writer = self.writer.upgrade();
         let written = writer.as_ref().and_then(|writer| writer.written());
-        let (mut view, notes) = match survey(&self.folder, depth) {
+        let (mut view, notes) = match survey(&self.session, depth) {
             Ok(survey) => (survey.view(), survey.scan.notes),
             Err(Error::Damaged(damage)) => {
-                (View::of_damage(&self.folder, damage), Notes::default())
+                (View::of_damage(&self.session, damage), Notes::default())
             }
             Err(error) => return Err(error),
         };
@@ -130,7 +130,7 @@ impl Reader {
                 _ => None,
             };
             if let Some((offset, flaw)) = fault {
-                let damage = self.folder.damage(offset, self.folder.segment(end.segment), flaw);
+                let damage = self.session.damage(offset, self.session.segment(end.segment), flaw);
                 view.end.offset = damage.offset.previous();
                 view.verdict = Verdict::Damaged(Box::new(damage));
             }
@@ -154,7 +154,7 @@ impl Reader {
     /// Checks every byte. Damage is in the status, not an error.
     pub fn status(&self) -> Result<Status> {
         let (view, Notes { tip, checkpoints, .. }) = self.check(Depth::Whole)?;
-        let meta = match Meta::read(&self.folder) {
+        let meta = match Meta::read(&self.session) {
             Err(Error::Damaged(_)) => None,
             meta => meta?,
         };
@@ -185,23 +185,23 @@ impl Reader {
     }
 
     /// Whatever can still be read in the segments, past any damage.
-    pub fn remains(&self) -> Result<Remains> {
-        Remains::new(&self.folder)
+    pub fn remains(&self) -> Result<RawScan> {
+        RawScan::new(&self.session)
     }
 
     /// The size of a snapshot's file, if it is there. It reads none of it.
     pub fn snapshot_len(&self, file: &SnapshotRef) -> Result<Option<u64>> {
-        let stat = self.folder.stat(&self.folder.join(&file.to_string()))?;
+        let stat = self.session.stat(&self.session.join(&file.to_string()))?;
         Ok(stat.filter(|stat| stat.kind == Kind::File).map(|stat| stat.len))
     }
 
     /// Reads a snapshot's file, if it is a regular file of this session within the size limit.
     pub fn snapshot(&self, file: &SnapshotRef) -> Result<SnapshotFile> {
-        let folder = &self.folder;
-        if folder.stat(&folder.join(SNAPSHOTS))?.is_some_and(|stat| stat.kind != Kind::Dir) {
+        let session = &self.session;
+        if session.stat(&session.join(SNAPSHOTS))?.is_some_and(|stat| stat.kind != Kind::Dir) {
             return Ok(SnapshotFile::NotRegular);
         }
-        Ok(match folder.read(&folder.join(&file.to_string()), SnapshotRef::MAX_BYTES)? {
+        Ok(match session.read(&session.join(&file.to_string()), SnapshotRef::MAX_BYTES)? {
             Contents::Bytes(bytes) => SnapshotFile::Bytes(bytes),
             Contents::Missing => SnapshotFile::Missing,
             Contents::NotRegular => SnapshotFile::NotRegular,

@@ -15,8 +15,8 @@ use journal_core::{Line, MAIN_BRANCH, Offset};
 
 use super::layout::Layout;
 use super::lines::Stop;
-use super::walk::Position;
-use crate::folder::HEAD;
+use crate::position::{BatchTracker, Position};
+use crate::session_dir::HEAD;
 use crate::{Damage, Flaw, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,21 +94,25 @@ impl Scan {
         if let Verdict::Damaged(_) = verdict {
             return Ok(verdict);
         }
-        let (folder, end) = (&layout.folder, self.end);
+        let (session, end) = (&layout.session, self.end);
         let damaged =
-            |offset, file, flaw| Verdict::Damaged(Box::new(folder.damage(offset, file, flaw)));
+            |offset, file, flaw| Verdict::Damaged(Box::new(session.damage(offset, file, flaw)));
         for empty in end.segment + 1..layout.last {
-            if !layout.contiguous && folder.stat(&folder.segment(empty))?.is_none() {
-                return Ok(damaged(end.offset.next(), folder.segment(empty), Flaw::MissingSegment));
+            if !layout.contiguous && session.stat(&session.segment(empty))?.is_none() {
+                return Ok(damaged(
+                    end.offset.next(),
+                    session.segment(empty),
+                    Flaw::MissingSegment,
+                ));
             }
         }
         Ok(if end.offset < layout.anchor {
-            damaged(end.offset.next(), folder.segment(end.segment), Flaw::Shortened(layout.anchor))
+            damaged(end.offset.next(), session.segment(end.segment), Flaw::Shortened(layout.anchor))
         } else if layout.mode.is_chained()
             && layout.anchor_hash.is_none()
             && end.offset > Offset::ZERO
         {
-            damaged(end.offset.next(), folder.join(HEAD), Flaw::NoAnchor)
+            damaged(end.offset.next(), session.join(HEAD), Flaw::NoAnchor)
         } else {
             verdict
         })
@@ -120,7 +124,7 @@ impl Scan {
         let is_live = layout.live.is_some_and(|(live, _)| live == number);
         let mut walk = layout.walk(self.end);
         // The records of an unfinished batch are noted here, and count only once it is whole.
-        let (mut held, mut batch_end) = (Notes::default(), Offset::ZERO);
+        let (mut held, mut batch) = (Notes::default(), BatchTracker::default());
         let (offset, flaw) = loop {
             let reached = walk.at.offset;
             match walk.next() {
@@ -132,11 +136,10 @@ impl Scan {
                         break (offset, Flaw::WrongAnchor);
                     }
                     if is_live && offset > layout.anchor {
-                        batch_end =
-                            batch_end.max(offset.plus(line.batch_size().unwrap_or(1)).previous());
+                        batch.take_in(&line);
                     }
                     held.take_in(&line);
-                    if offset >= batch_end {
+                    if !batch.is_inside_batch() {
                         self.notes.absorb(&mut held);
                         self.end = *after;
                         if offset >= last {
@@ -144,7 +147,7 @@ impl Scan {
                         }
                     }
                 }
-                Ok(None) if reached < batch_end => return Ok(Verdict::Torn),
+                Ok(None) if batch.is_inside_batch() => return Ok(Verdict::Torn),
                 Ok(None) => {
                     self.end = walk.reached();
                     return Ok(Verdict::Ok);
@@ -158,7 +161,7 @@ impl Scan {
                 Err(Stop::Failed(error)) => return Err(error),
             }
         };
-        let damage = layout.folder.damage(offset, layout.folder.segment(number), flaw);
+        let damage = layout.session.damage(offset, layout.session.segment(number), flaw);
         Ok(Verdict::Damaged(Box::new(damage)))
     }
 }

@@ -9,8 +9,9 @@ use super::lines::Stop;
 use super::parallel;
 use super::scan::{Scan, Verdict};
 use super::view::View;
-use super::walk::{Position, Walk};
-use crate::folder::{Folder, HEAD};
+use super::walk::Walk;
+use crate::position::Position;
+use crate::session_dir::{HEAD, SessionDir};
 use crate::{Flaw, Result};
 
 const GLANCE_BYTES: u64 = 64 << 10;
@@ -42,9 +43,9 @@ pub(crate) struct Survey {
 
 impl Survey {
     pub fn view(&self) -> View {
-        let Layout { folder, mode, first, first_offset, .. } = &self.layout;
+        let Layout { session, mode, first, first_offset, .. } = &self.layout;
         View {
-            folder: folder.clone(),
+            session: session.clone(),
             mode: mode.clone(),
             first_segment: *first,
             first_offset: *first_offset,
@@ -54,23 +55,23 @@ impl Survey {
     }
 
     /// Surveys only what lies after `known`, a place that an earlier survey reached.
-    pub fn after(folder: &Arc<Folder>, known: Position) -> Result<Self> {
-        let layout = Layout::read(folder)?;
+    pub fn after(session: &Arc<SessionDir>, known: Position) -> Result<Self> {
+        let layout = Layout::read(session)?;
         if layout.live.is_none_or(|live| live < (known.segment, known.byte)) {
             // Nothing is there, not even the known place: look afresh.
-            return survey(folder, Depth::Glance);
+            return survey(session, Depth::Glance);
         }
         let (scan, verdict, unanchored) = classify(&layout, Scan::from(known))?;
         Ok(Self { layout, scan, verdict, unanchored })
     }
 }
 
-pub(crate) fn survey(folder: &Arc<Folder>, depth: Depth) -> Result<Survey> {
-    let layout = Layout::read(folder)?;
+pub(crate) fn survey(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> {
+    let layout = Layout::read(session)?;
     if layout.anchor == Offset::ZERO
         && layout.anchor_hash.is_some_and(|hash| hash != Some(Digest::GENESIS))
     {
-        return Err(folder.damage(Offset::FIRST, folder.join(HEAD), Flaw::WrongAnchor).into());
+        return Err(session.damage(Offset::FIRST, session.join(HEAD), Flaw::WrongAnchor).into());
     }
     let run = |start: Position| {
         let mut scan = Scan::from(start);
@@ -117,7 +118,7 @@ fn shortcuts(layout: &Layout, depth: Depth) -> Result<Vec<Position>> {
     // A glance reaches further back while it finds no line start, or none at or below H.
     let mut back = wanted.saturating_sub(covered - len);
     while depth == Depth::Glance && back < len {
-        match Walk::within(&layout.folder, &layout.mode, segment, len - back..len, len) {
+        match Walk::within(&layout.session, &layout.mode, segment, len - back..len, len) {
             Ok(mut walk) => {
                 let start = walk.at;
                 if matches!(walk.next(), Ok(Some((line, _))) if line.offset() <= layout.anchor) {

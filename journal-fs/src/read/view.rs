@@ -6,10 +6,10 @@ use std::sync::Arc;
 use journal_core::{Head, Offset, Record, SessionId};
 
 use super::scan::Verdict;
-use super::walk::Position;
 use super::{Backward, Records};
-use crate::folder::Folder;
-use crate::seal::Mode;
+use crate::position::Position;
+use crate::seal::ChainMode;
+use crate::session_dir::SessionDir;
 use crate::{Damage, Error, Result};
 
 /// The condition of a journal.
@@ -38,8 +38,8 @@ impl State {
 /// lock, no file and no records.
 #[derive(Clone, Debug)]
 pub struct View {
-    pub(crate) folder: Arc<Folder>,
-    pub(crate) mode: Mode,
+    pub(crate) session: Arc<SessionDir>,
+    pub(crate) mode: ChainMode,
     pub(crate) first_segment: u32,
     pub(crate) first_offset: Offset,
     pub(crate) end: Position,
@@ -48,10 +48,10 @@ pub struct View {
 
 impl View {
     /// The view of a journal of which nothing can be believed.
-    pub(crate) fn of_damage(folder: &Arc<Folder>, damage: Box<Damage>) -> Self {
+    pub(crate) fn of_damage(session: &Arc<SessionDir>, damage: Box<Damage>) -> Self {
         Self {
-            folder: folder.clone(),
-            mode: Mode::Plain,
+            session: session.clone(),
+            mode: ChainMode::Plain,
             first_segment: 1,
             first_offset: Offset::FIRST,
             end: Position::jump(1, 0),
@@ -66,7 +66,7 @@ impl View {
 
     /// The session.
     pub fn id(&self) -> &SessionId {
-        &self.folder.id
+        &self.session.id
     }
 
     /// The journal's condition, as far as it was checked.
@@ -173,6 +173,6 @@ impl View {
         if segment == self.end.segment {
             return Ok(self.end.byte);
         }
-        Ok(self.folder.stat(&self.folder.segment(segment))?.map_or(0, |stat| stat.len))
+        Ok(self.session.stat(&self.session.segment(segment))?.map_or(0, |stat| stat.len))
     }
 }

@@ -11,7 +11,7 @@ use journal_core::{Event, EventError, Offset};
 use super::journal::{Appended, Partial};
 use crate::disk::DiskFile;
 use crate::error::io_error;
-use crate::read::Position;
+use crate::position::Position;
 use crate::sync::{Condvar, Mutex, MutexGuard, lock, mpsc, thread};
 use crate::{Error, Result};
 

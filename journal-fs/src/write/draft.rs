@@ -12,9 +12,9 @@ use journal_core::{SessionId, now_micros};
 use super::sweep::replaced_by;
 use super::{Journal, Removed, recovery};
 use crate::disk::{Disk, Kind, Open, if_present};
-use crate::error::Doing;
-use crate::folder::{FLOCK, Folder, META, Modes, ensure_dir};
+use crate::error::IoContext;
 use crate::lock::Lock;
+use crate::session_dir::{FLOCK, META, Permissions, SessionDir, ensure_dir};
 use crate::{Access, Error, Options, Result, Store, trust};
 
 const ASIDE: &str = ".aside~";
@@ -28,24 +28,24 @@ fn fresh_paths(store: &Store) -> impl Iterator<Item = PathBuf> {
 /// A directory in the base that holds one session which is on its way in or out. It is locked for
 /// as long as it is in use, so one that can be locked is a crash's leftover.
 #[derive(Debug)]
-struct Aside {
-    folder: Arc<Folder>,
+struct StagingDir {
+    session: Arc<SessionDir>,
     _lock: Lock,
 }
 
-impl Aside {
+impl StagingDir {
     fn create(store: &Store, id: &SessionId) -> Result<Self> {
         for path in fresh_paths(store) {
-            let folder = store.folder_at(path, id.clone());
-            match store.disk.create_dir(&folder.path, Modes::OWNER.dir) {
+            let session = store.session_at(path, id.clone());
+            match store.disk.create_dir(&session.path, Permissions::OWNER.dir) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
-                created => created.doing("create", &folder.path)?,
+                created => created.context("create", &session.path)?,
             }
-            match Lock::acquire(&folder, Modes::OWNER, true) {
-                Ok(lock) => return Ok(Self { folder, _lock: lock }),
+            match Lock::acquire(&session, Permissions::OWNER, true) {
+                Ok(lock) => return Ok(Self { session, _lock: lock }),
                 // A sweep took it for a leftover.
                 Err(Error::Locked { .. }) => {}
-                Err(_) if folder.stat(&folder.path)?.is_none() => {}
+                Err(_) if session.stat(&session.path)?.is_none() => {}
                 Err(error) => return Err(error),
             }
         }
@@ -53,13 +53,13 @@ impl Aside {
     }
 
     fn inner(&self) -> PathBuf {
-        self.folder.join("session")
+        self.session.join("session")
     }
 }
 
-impl Drop for Aside {
+impl Drop for StagingDir {
     fn drop(&mut self) {
-        let Folder { disk, path, .. } = &*self.folder;
+        let SessionDir { disk, path, .. } = &*self.session;
         // The session goes first, while the lock file is still there to keep sweeps out.
         let _ = disk.remove_tree(&self.inner());
         let _ = disk.remove_tree(path);
@@ -71,22 +71,22 @@ impl Drop for Aside {
 #[derive(Debug)]
 pub struct Draft {
     journal: Journal,
-    aside: Aside,
+    aside: StagingDir,
     target: PathBuf,
 }
 
 impl Draft {
-    pub(crate) fn start(store: &Store, target: &Folder, options: Options) -> Result<Self> {
+    pub(crate) fn start(store: &Store, target: &SessionDir, options: Options) -> Result<Self> {
         if options.access == Access::Private {
             trust::vet(&*store.disk, store.base())?;
         }
         if target.stat(&target.path)?.is_some() {
             return Err(Error::SessionExists { path: target.path.clone() });
         }
-        ensure_dir(&*store.disk, store.base(), recovery::modes(&options, None))?;
-        let aside = Aside::create(store, &target.id)?;
-        let folder = store.folder_at(aside.inner(), target.id.clone());
-        let journal = super::open(store, folder, &options.create(true))?;
+        ensure_dir(&*store.disk, store.base(), recovery::permissions(&options, None))?;
+        let aside = StagingDir::create(store, &target.id)?;
+        let session = store.session_at(aside.inner(), target.id.clone());
+        let journal = super::open(store, session, &options.create(true))?;
         Ok(Self { journal, aside, target: target.path.clone() })
     }
 
@@ -95,15 +95,15 @@ impl Draft {
     pub fn publish(self) -> Result<()> {
         let Self { journal, aside, target } = self;
         journal.close()?;
-        let disk = &*aside.folder.disk;
+        let disk = &*aside.session.disk;
         match disk.rename_new(&aside.inner(), &target) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err(Error::SessionExists { path: target });
             }
-            renamed => renamed.doing("create", &target)?,
+            renamed => renamed.context("create", &target)?,
         }
         let base = target.parent().unwrap_or(&target);
-        disk.sync_dir(base).doing("sync", base)
+        disk.sync_dir(base).context("sync", base)
     }
 }
 
@@ -115,17 +115,17 @@ impl Deref for Draft {
     }
 }
 
-pub(crate) fn remove(store: &Store, folder: &Arc<Folder>) -> Result<()> {
-    let not_found = || Error::SessionNotFound { path: folder.path.clone() };
+pub(crate) fn remove(store: &Store, session: &Arc<SessionDir>) -> Result<()> {
+    let not_found = || Error::SessionNotFound { path: session.path.clone() };
     // A creation that died early leaves a directory that is no session yet, but takes the name.
     let is_ours = |name: &String| name == FLOCK || replaced_by(name) == Some(META);
     let is_stillborn =
-        || folder.disk.list(&folder.path).is_ok_and(|names| names.iter().all(is_ours));
-    if matches!(folder.exists(), Ok(false)) && !is_stillborn() {
+        || session.disk.list(&session.path).is_ok_and(|names| names.iter().all(is_ours));
+    if matches!(session.exists(), Ok(false)) && !is_stillborn() {
         return Err(not_found());
     }
-    let _lock = Lock::acquire(folder, Modes::OWNER, false)?;
-    discard(store, &folder.path)?.then_some(()).ok_or_else(not_found)
+    let _lock = Lock::acquire(session, Permissions::OWNER, false)?;
+    discard(store, &session.path)?.then_some(()).ok_or_else(not_found)
 }
 
 /// Deletes a directory of the base whose lock the caller holds. Returns whether it was there.
@@ -138,14 +138,14 @@ fn discard(store: &Store, path: &Path) -> Result<bool> {
         match store.disk.rename_new(path, &aside) {
             Err(error) if error.kind() == AlreadyExists => continue,
             Err(error) if error.kind() == NotFound => break,
-            renamed => renamed.doing("remove", path)?,
+            renamed => renamed.context("remove", path)?,
         }
         // Otherwise a crash could bring a session's name back on a directory with half its files.
-        store.disk.sync_dir(store.base()).doing("sync", store.base())?;
+        store.disk.sync_dir(store.base()).context("sync", store.base())?;
         return match store.disk.remove_tree(&aside) {
             // A sweep has taken over.
             Err(error) if matches!(error.kind(), NotFound | DirectoryNotEmpty) => Ok(true),
-            removed => removed.map(|()| true).doing("remove", &aside),
+            removed => removed.map(|()| true).context("remove", &aside),
         };
     }
     Ok(false)
@@ -158,7 +158,7 @@ pub(crate) fn sweep_base(store: &Store, dry_run: bool) -> Result<Vec<Removed>> {
         if !disk.stat(&path).is_ok_and(|stat| stat.kind == Kind::Dir) {
             continue;
         }
-        let how = if dry_run { Open::Write } else { Open::Create(Modes::OWNER.file) };
+        let how = if dry_run { Open::Write } else { Open::Create(Permissions::OWNER.file) };
         let _held = match if_present(disk.open(&path.join(FLOCK), how)) {
             Ok(Some(file)) if file.try_lock().unwrap_or(false) => Some(file),
             Ok(None) if dry_run => None,

@@ -9,8 +9,8 @@ use super::commit::{Events, Request, Ticket};
 use super::registry::Share;
 use super::writer::Writer;
 use super::{Pending, Sweeper};
-use crate::folder::SNAPSHOTS;
 use crate::options::SyncPolicy;
+use crate::session_dir::SNAPSHOTS;
 use crate::sync::mpsc;
 use crate::{Error, Reader, Result, View};
 
@@ -228,9 +228,9 @@ impl Journal {
         commit.state().not_in_check()?;
         let _pinned = snapshots.read().unwrap_or_else(PoisonError::into_inner);
         commit.state().healthy()?;
-        let folder = &settings.folder;
-        folder.ensure_subdir(SNAPSHOTS, settings.modes)?;
-        folder.replace(&folder.join(&file.to_string()), bytes, settings.modes)?;
+        let session = &settings.session;
+        session.ensure_subdir(SNAPSHOTS, settings.permissions)?;
+        session.replace(&session.join(&file.to_string()), bytes, settings.permissions)?;
         point()
     }
 

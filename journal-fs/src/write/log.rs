@@ -7,16 +7,16 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use journal_core::{Event, EventError, JsonBuf, Offset, Stamp};
+use journal_core::{Event, EventError, JsonBuf, Line, Offset, Stamp};
 
 use super::commit::{Commit, Events, OpenSegment, Request};
 use super::journal::{Appended, Partial};
 use crate::disk::{DiskFile, Open};
-use crate::error::{Doing, io_error};
-use crate::folder::{Folder, LAST_SEGMENT, Modes, SEGMENTS};
-use crate::read::Position;
-use crate::seal::Mode;
-use crate::{Error, Flaw, Result};
+use crate::error::{IoContext, io_error};
+use crate::position::{BatchTracker, Position};
+use crate::seal::ChainMode;
+use crate::session_dir::{LAST_SEGMENT, Permissions, SEGMENTS, SessionDir};
+use crate::{Error, Result};
 
 /// Staged lines are written once they reach this size, which keeps them in the processor's cache.
 const WRITE_BYTES: usize = 256 << 10;
@@ -24,9 +24,9 @@ const WRITE_BYTES: usize = 256 << 10;
 /// What is fixed for the life of a writer.
 #[derive(Debug)]
 pub(crate) struct Settings {
-    pub folder: Arc<Folder>,
-    pub mode: Mode,
-    pub modes: Modes,
+    pub session: Arc<SessionDir>,
+    pub mode: ChainMode,
+    pub permissions: Permissions,
     pub segment_cap: u64,
     pub schema_version: JsonBuf,
 }
@@ -57,7 +57,7 @@ impl<'a> Log<'a> {
         let state = commit.state();
         state.healthy()?;
         let closed =
-            || io_error("write", &settings.folder.path, io::ErrorKind::NotConnected.into());
+            || io_error("write", &settings.session.path, io::ErrorKind::NotConnected.into());
         let (segment, written) = (state.segment.clone().ok_or_else(closed)?, state.written);
         let (buffer, units) = (Vec::new(), Vec::new());
         Ok(Self {
@@ -176,21 +176,20 @@ impl<'a> Log<'a> {
         &mut self,
         lines: impl Iterator<Item = Result<impl AsRef<[u8]>, E>>,
     ) -> Result<bool, E> {
-        let mut batch_end = Offset::ZERO;
+        let mut batch = BatchTracker::default();
         for line in lines {
             let line = line?;
-            if self.staged.offset >= batch_end {
+            if !batch.is_inside_batch() {
                 self.make_room()?;
             }
             self.spill()?;
-            let size = self.stage_stored(line.as_ref())?;
-            batch_end = batch_end.max(self.staged.offset.plus(size).previous());
-            if self.staged.offset >= batch_end {
+            batch.take_in(&self.stage_stored(line.as_ref())?);
+            if !batch.is_inside_batch() {
                 self.units.push(self.staged);
             }
         }
         // The source may have been cut, or have gone on, inside a batch. The caller anchors it.
-        let unfinished = self.staged.offset < batch_end;
+        let unfinished = batch.is_inside_batch();
         if unfinished {
             self.units.push(self.staged);
         }
@@ -198,30 +197,19 @@ impl<'a> Log<'a> {
         Ok(unfinished)
     }
 
-    /// Stages one stored line, and returns the size of the unit that it opens.
-    fn stage_stored(&mut self, bytes: &[u8]) -> Result<u64> {
-        let Settings { folder, mode, .. } = self.settings;
-        let end = self.staged.byte + bytes.len() as u64 + 1;
+    /// Stages one stored line, if it is the next record.
+    fn stage_stored<'b>(&mut self, bytes: &'b [u8]) -> Result<Line<&'b str>> {
+        let Settings { session, mode, .. } = self.settings;
         let is_first = self.staged.offset == Offset::ZERO;
-        let checked = mode.examine(bytes).and_then(|line| {
-            if memchr::memchr(b'\n', bytes).is_some() {
-                return Err(Flaw::Unterminated);
-            }
-            if is_first && !mode.is_chained() && line.has_chain_keys() {
-                return Err(Flaw::FlagRemoved);
-            }
-            self.staged.advance(&line, end, mode)?;
-            Ok(line.batch_size().unwrap_or(1))
-        });
-        let size = checked.map_err(|flaw| {
-            folder.damage(self.staged.offset.next(), "the copied lines".into(), flaw)
+        let line = self.staged.advance_over_copy(bytes, mode, is_first).map_err(|flaw| {
+            session.damage(self.staged.offset.next(), "the copied lines".into(), flaw)
         })?;
         if is_first {
             self.first = Some(self.staged.offset);
         }
         self.buffer.extend_from_slice(bytes);
         self.buffer.push(b'\n');
-        Ok(size)
+        Ok(line)
     }
 
     /// Gets ready for a unit, which must lie in one segment.
@@ -263,7 +251,7 @@ impl<'a> Log<'a> {
         }
         self.commit.state().healthy()?;
         let OpenSegment { file, path, identity } = &*self.segment;
-        let found = self.settings.folder.stat(path)?.map(|stat| (stat.identity, stat.len));
+        let found = self.settings.session.stat(path)?.map(|stat| (stat.identity, stat.len));
         if found != Some((*identity, self.len)) {
             return Err(self.commit.poison(Error::SegmentChanged { path: path.clone() }));
         }
@@ -289,7 +277,7 @@ impl<'a> Log<'a> {
         self.commit.state().healthy()?;
         let OpenSegment { file, path, .. } = &*self.segment;
         file.set_len(self.written.byte)
-            .doing("cut", path)
+            .context("cut", path)
             .map_err(|error| self.commit.poison(error))?;
         self.len = self.written.byte;
         // If the cut were lost in a crash, the old bytes could mix with the next write's into a
@@ -301,15 +289,15 @@ impl<'a> Log<'a> {
         // Only the newest segment may be torn, so this one is durable before the next exists.
         self.commit.sync()?;
         let next = self.written.enter(self.written.segment + 1);
-        let Settings { folder, modes, .. } = self.settings;
-        let path = folder.segment(next.segment);
-        let file = match folder.disk.open(&path, Open::CreateNew(modes.file)) {
+        let Settings { session, permissions, .. } = self.settings;
+        let path = session.segment(next.segment);
+        let file = match session.disk.open(&path, Open::CreateNew(permissions.file)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err(self.commit.poison(Error::SegmentChanged { path }));
             }
-            opened => opened.doing("create", &path)?,
+            opened => opened.context("create", &path)?,
         };
-        self.segment = adopt(folder, file, path).map_err(|error| self.commit.poison(error))?;
+        self.segment = adopt(session, file, path).map_err(|error| self.commit.poison(error))?;
         (self.written, self.staged, self.len) = (next, next, 0);
         self.commit.enter(next, self.segment.clone());
         Ok(())
@@ -326,12 +314,12 @@ impl Drop for Log<'_> {
 /// Readies an opened segment for appends: its name must be durable before any record in it is.
 #[track_caller]
 pub(crate) fn adopt(
-    folder: &Folder,
+    session: &SessionDir,
     file: Box<dyn DiskFile>,
     path: PathBuf,
 ) -> Result<Arc<OpenSegment>> {
-    let dir = folder.join(SEGMENTS);
-    folder.disk.sync_dir(&dir).doing("sync", &dir)?;
-    let identity = file.stat().doing("examine", &path)?.identity;
+    let dir = session.join(SEGMENTS);
+    session.disk.sync_dir(&dir).context("sync", &dir)?;
+    let identity = file.stat().context("examine", &path)?.identity;
     Ok(Arc::new(OpenSegment { file, path, identity }))
 }

@@ -8,6 +8,7 @@
 
 mod commit;
 mod draft;
+mod durable;
 mod journal;
 mod log;
 mod pending;

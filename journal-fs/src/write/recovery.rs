@@ -3,6 +3,7 @@
 //! The last writer may have died at any point, so nothing that is found is taken to be durable.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use journal_core::now_micros;
@@ -11,28 +12,28 @@ use super::commit::Commit;
 use super::log::{Settings, adopt};
 use super::writer::{Anchor, Writer};
 use crate::disk::{DiskFile, Open};
-use crate::error::Doing;
-use crate::folder::{FLOCK, Folder, META, Modes, SEGMENTS, TORN};
+use crate::error::IoContext;
 use crate::head::HeadFile;
-use crate::lock::Lock;
+use crate::lock::{Lock, Purpose};
 use crate::read::{Survey, survey};
+use crate::session_dir::{FLOCK, META, Permissions, SEGMENTS, SessionDir, TORN};
 use crate::{Access, Chain, Depth, Error, Meta, Options, Result, State};
 
 const COPY_BYTES: usize = 1 << 20;
 
 /// The modes for what is created in a session with this `meta.json`.
-pub(crate) fn modes(options: &Options, meta: Option<&Meta>) -> Modes {
+pub(crate) fn permissions(options: &Options, meta: Option<&Meta>) -> Permissions {
     match options.access {
-        Access::Shared => Modes::SHARED,
-        Access::Owner if meta.is_some_and(Meta::shared) => Modes::SHARED,
-        Access::Owner | Access::Private => Modes::OWNER,
+        Access::Shared => Permissions::SHARED,
+        Access::Owner if meta.is_some_and(Meta::shared) => Permissions::SHARED,
+        Access::Owner | Access::Private => Permissions::OWNER,
     }
 }
 
 /// The `meta.json` that these options give a new session.
-pub(crate) fn new_meta(folder: &Folder, options: &Options) -> Result<Meta> {
-    let chained = match (options.chain, folder.seal.is_some()) {
-        (Chain::Required, false) => return Err(Error::ChainRequired(folder.id.clone())),
+pub(crate) fn new_meta(session: &SessionDir, options: &Options) -> Result<Meta> {
+    let chained = match (options.chain, session.seal.is_some()) {
+        (Chain::Required, false) => return Err(Error::ChainRequired(session.id.clone())),
         (Chain::Plain, _) => false,
         (Chain::Auto | Chain::Required, sealed) => sealed,
     };
@@ -40,43 +41,43 @@ pub(crate) fn new_meta(folder: &Folder, options: &Options) -> Result<Meta> {
 }
 
 /// Surveys the tail, and refuses a journal that these options can't write to.
-fn admit(folder: &Arc<Folder>, options: &Options) -> Result<Survey> {
-    let survey = survey(folder, Depth::Tail)?;
+fn admit(session: &Arc<SessionDir>, options: &Options) -> Result<Survey> {
+    let survey = survey(session, Depth::Tail)?;
     survey.view().intact()?;
     if options.chain == Chain::Required && !survey.layout.mode.is_chained() {
-        return Err(Error::Unchained(folder.id.clone()));
+        return Err(Error::Unchained(session.id.clone()));
     }
     Ok(survey)
 }
 
 /// Takes the lock and gets the session ready for appends. Its directory exists.
-pub(crate) fn start(folder: &Arc<Folder>, options: &Options) -> Result<Arc<Writer>> {
+pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<Writer>> {
     // A session that is refused is left exactly as it was, without even a new lock file.
-    if folder.stat(&folder.join(FLOCK))?.is_none() && folder.exists()? {
-        admit(folder, options)?;
+    if session.stat(&session.join(FLOCK))?.is_none() && session.exists()? {
+        admit(session, options)?;
     }
-    let modes = modes(options, Meta::read(folder)?.as_ref());
-    let mut lock = Lock::acquire(folder, modes, options.waive_lock)?;
+    let permissions = permissions(options, Meta::read(session)?.as_ref());
+    let mut lock = Lock::acquire(session, permissions, options.waive_lock)?;
 
     // meta.json goes first: a HEAD with a `tip_hash` but no flag beside it would be damage.
-    if !folder.exists()? {
+    if !session.exists()? {
         if !options.create {
-            return Err(Error::SessionNotFound { path: folder.path.clone() });
+            return Err(Error::SessionNotFound { path: session.path.clone() });
         }
-        let meta = new_meta(folder, options)?;
-        folder.replace(&folder.join(META), meta.json().text().as_bytes(), modes)?;
+        let meta = new_meta(session, options)?;
+        session.replace(&session.join(META), meta.json().text().as_bytes(), permissions)?;
     }
-    let survey = admit(folder, options)?;
-    lock.announce(modes);
+    let survey = admit(session, options)?;
+    lock.announce(Purpose::Writing, permissions);
     // This syncs the session directory, and so any rename that the last writer did not.
-    folder.ensure_subdir(SEGMENTS, modes)?;
-    mend(folder, &survey, modes)?;
+    session.ensure_subdir(SEGMENTS, permissions)?;
+    mend(session, &survey, permissions)?;
 
     let Survey { layout, scan, .. } = &survey;
     let end = if layout.last > scan.end.segment { scan.end.enter(layout.last) } else { scan.end };
-    let path = folder.segment(end.segment);
-    let file = folder.disk.open(&path, Open::Create(modes.file)).doing("open", &path)?;
-    let segment = adopt(folder, file, path)?;
+    let path = session.segment(end.segment);
+    let file = session.disk.open(&path, Open::Create(permissions.file)).context("open", &path)?;
+    let segment = adopt(session, file, path)?;
 
     let stored_cap = layout.head.as_ref().and_then(HeadFile::segment_cap);
     let segment_cap = options.segment_cap.or(stored_cap).unwrap_or(Options::DEFAULT_SEGMENT_CAP);
@@ -86,12 +87,13 @@ pub(crate) fn start(folder: &Arc<Folder>, options: &Options) -> Result<Arc<Write
         unusable => {
             // A chain with records and no HEAD is damage, so HEAD comes before the first record.
             let head = HeadFile::at(&end, segment_cap, &schema_version, unusable.as_ref());
-            head.write(folder, modes)?;
+            head.write(session, permissions)?;
             head
         }
     };
     let mode = layout.mode.clone();
-    let settings = Settings { folder: folder.clone(), mode, modes, segment_cap, schema_version };
+    let settings =
+        Settings { session: session.clone(), mode, permissions, segment_cap, schema_version };
     let anchor = Anchor { lock: Some(lock), head };
     Ok(Writer::new(settings, Commit::new(end, segment), survey.view().mended(), anchor))
 }
@@ -100,35 +102,35 @@ pub(crate) fn start(folder: &Arc<Folder>, options: &Options) -> Result<Arc<Write
 ///
 /// A segment that looks clean or empty is synced too, since the last writer may have cut it and
 /// died. If that cut were lost in a crash, the old bytes would mix with ours into a bad line.
-fn mend(folder: &Folder, survey: &Survey, modes: Modes) -> Result<()> {
+fn mend(session: &SessionDir, survey: &Survey, permissions: Permissions) -> Result<()> {
     let layout = &survey.layout;
     for segment in layout.live.map_or(layout.first, |(live, _)| live)..=layout.last {
-        let path = folder.segment(segment);
+        let path = session.segment(segment);
         let file = match layout.live {
             Some((live, len)) if live == segment && survey.unanchored < len => {
-                rewrite_tail(folder, survey, (segment, len), modes)?
+                rewrite_tail(session, survey, (segment, len), permissions)?
             }
-            _ => folder.disk.open(&path, Open::Read).doing("open", &path)?,
+            _ => session.disk.open(&path, Open::Read).context("open", &path)?,
         };
-        file.sync().doing("sync", &path)?;
+        file.sync().context("sync", &path)?;
     }
     Ok(())
 }
 
 /// Sets a torn tail aside, and writes the records above `HEAD` again. Returns the segment.
 fn rewrite_tail(
-    folder: &Folder,
+    session: &SessionDir,
     survey: &Survey,
     (segment, len): (u32, u64),
-    modes: Modes,
+    permissions: Permissions,
 ) -> Result<Box<dyn DiskFile>> {
     let (unanchored, end) = (survey.unanchored, survey.scan.end.byte);
-    let path = folder.segment(segment);
-    let file = folder.disk.open(&path, Open::Write).doing("open", &path)?;
+    let path = session.segment(segment);
+    let file = session.disk.open(&path, Open::Write).context("open", &path)?;
     if survey.view().state() == State::Torn {
         let name = format!("{segment:06}-{end}-{}.bin", now_micros());
-        let aside = folder.ensure_subdir(TORN, modes)?.join(name);
-        folder.replace_with(&aside, modes, |copy| {
+        let aside = session.ensure_subdir(TORN, permissions)?.join(name);
+        session.replace_with(&aside, permissions, |copy| {
             // Zeros are left as a hole, so that a sparse tail doesn't fill the disk.
             each_block(&*file, end..len, |block, at| {
                 match block.iter().fold(0, |any, byte| any | byte) {
@@ -138,23 +140,27 @@ fn rewrite_tail(
             })?;
             copy.set_len(len - end)
         })?;
-        file.set_len(end).doing("cut", &path)?;
+        file.set_len(end).context("cut", &path)?;
         tracing::warn!(
             "session {} ended in an unfinished write; its {} bytes are now in {}",
-            folder.id,
+            session.id,
             len - end,
             aside.display()
         );
     }
-    // After a failed sync, Linux keeps the pages readable but marks them clean, and a later sync
-    // succeeds without writing them. Writing them again makes the next sync mean something.
-    each_block(&*file, unanchored..end, |block, at| file.put(block, at)).doing("write", &path)?;
+    write_again(&*file, unanchored..end).context("write", &path)?;
     Ok(file)
+}
+
+/// After a failed sync, Linux keeps the pages readable but marks them clean, and a later sync
+/// succeeds without writing them. Writing them again makes the next sync mean something.
+pub(crate) fn write_again(file: &(dyn DiskFile + 'static), bytes: Range<u64>) -> io::Result<()> {
+    each_block(file, bytes, |block, at| file.put(block, at))
 }
 
 fn each_block(
     file: &(dyn DiskFile + 'static),
-    bytes: std::ops::Range<u64>,
+    bytes: Range<u64>,
     mut visit: impl FnMut(&[u8], u64) -> Result<(), (io::Error, usize)>,
 ) -> io::Result<()> {
     let size = |at: u64| (bytes.end - at).min(COPY_BYTES as u64) as usize;

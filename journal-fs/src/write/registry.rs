@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::journal::Journal;
 use super::recovery;
 use super::writer::Writer;
-use crate::error::Doing;
-use crate::folder::{Folder, ensure_dir};
+use crate::error::IoContext;
+use crate::session_dir::{SessionDir, ensure_dir};
 use crate::sync::{Mutex, lock};
 use crate::{Access, Chain, Error, Options, Reader, Result, Store, trust};
 
@@ -80,35 +80,35 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         if let Err(error) = self.close() {
-            tracing::warn!("closing session {}: {error}", self.writer.settings.folder.id);
+            tracing::warn!("closing session {}: {error}", self.writer.settings.session.id);
         }
     }
 }
 
-pub(crate) fn open(store: &Store, folder: Arc<Folder>, options: &Options) -> Result<Journal> {
-    let disk = &*folder.disk;
+pub(crate) fn open(store: &Store, session: Arc<SessionDir>, options: &Options) -> Result<Journal> {
+    let disk = &*session.disk;
     if options.segment_cap == Some(0) {
         return Err(Error::InvalidOption("the segment cap must be at least 1 byte"));
     }
     let vet = || match options.access {
         Access::Private => {
-            [store.base(), &folder.path].iter().try_for_each(|dir| trust::vet(disk, dir))
+            [store.base(), &session.path].iter().try_for_each(|dir| trust::vet(disk, dir))
         }
         _ => Ok(()),
     };
     vet()?;
-    if !folder.exists()? {
+    if !session.exists()? {
         if !options.create {
-            return Err(Error::SessionNotFound { path: folder.path.clone() });
+            return Err(Error::SessionNotFound { path: session.path.clone() });
         }
         // Options that can't make a session are refused before anything is created.
-        recovery::new_meta(&folder, options)?;
+        recovery::new_meta(&session, options)?;
     }
-    ensure_dir(disk, &folder.path, recovery::modes(options, None))?;
+    ensure_dir(disk, &session.path, recovery::permissions(options, None))?;
     // Someone else may have made a directory first, between the vetting and the creating.
     vet()?;
 
-    let path = disk.resolve(&folder.path).doing("examine", &folder.path)?;
+    let path = disk.resolve(&session.path).context("examine", &session.path)?;
     loop {
         let claim = Claim::new(&store.registry, path.clone());
         let slot = claim.slot.clone();
@@ -117,9 +117,9 @@ pub(crate) fn open(store: &Store, folder: Arc<Folder>, options: &Options) -> Res
                 *shares += 1;
                 (writer.clone(), true)
             }
-            empty => (empty.insert((recovery::start(&folder, options)?, 1)).0.clone(), false),
+            empty => (empty.insert((recovery::start(&session, options)?, 1)).0.clone(), false),
         };
-        let reader = Reader { folder: folder.clone(), writer: Arc::downgrade(&writer) };
+        let reader = Reader { session: session.clone(), writer: Arc::downgrade(&writer) };
         let share = Share { writer, claim: Some(claim) };
         // Not under the slot's lock: this may wait for a check, which may open or drop a handle.
         if !joins || can_join(&share.writer, &reader, options)? {

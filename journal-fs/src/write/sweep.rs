@@ -6,8 +6,8 @@ use journal_core::SnapshotRef;
 
 use super::writer::Writer;
 use crate::disk::{Kind, if_present};
-use crate::error::Doing;
-use crate::folder::{HEAD, HOLDER, META, SNAPSHOTS, TEMPORARY_SUFFIX, TORN};
+use crate::error::IoContext;
+use crate::session_dir::{HEAD, HOLDER, META, SNAPSHOTS, TEMPORARY_SUFFIX, TORN};
 use crate::sync::lock;
 use crate::{Reader, Result};
 
@@ -34,13 +34,13 @@ impl<'a> Sweeper<'a> {
 
     /// Deletes the temporary files that crashes left, and each snapshot that `keep` turns down.
     pub fn retain(&self, keep: impl Fn(&SnapshotRef) -> bool) -> Result<Vec<Removed>> {
-        let folder = &self.writer.settings.folder;
+        let session = &self.writer.settings.session;
         // With this, no HEAD is being written, and the session's lock can't be let go.
         let _anchor = lock(&self.writer.anchor);
         self.writer.commit.state().healthy()?;
-        let litter = Reader::new(folder.clone()).litter(keep)?;
+        let litter = Reader::new(session.clone()).litter(keep)?;
         for Removed { path, .. } in &litter {
-            if_present(folder.disk.remove_file(path)).doing("remove", path)?;
+            if_present(session.disk.remove_file(path)).context("remove", path)?;
         }
         Ok(litter)
     }
@@ -49,27 +49,27 @@ impl<'a> Sweeper<'a> {
 impl Reader {
     /// What [`Sweeper::retain`] would delete now.
     pub fn litter(&self, keep: impl Fn(&SnapshotRef) -> bool) -> Result<Vec<Removed>> {
-        let folder = &self.folder;
+        let session = &self.session;
         let mut paths = Vec::new();
-        for name in folder.disk.list(&folder.path).doing("list", &folder.path)? {
+        for name in session.disk.list(&session.path).context("list", &session.path)? {
             if replaced_by(&name).is_some_and(|target| [HEAD, META, HOLDER].contains(&target)) {
-                paths.push(folder.join(&name));
+                paths.push(session.join(&name));
             }
         }
         for dir in [SNAPSHOTS, TORN] {
-            for name in folder.list(dir)? {
+            for name in session.list(dir)? {
                 let path = format!("{dir}/{name}");
                 if replaced_by(&name).is_some()
                     || SnapshotRef::parse(&path).is_some_and(|it| !keep(&it))
                 {
-                    paths.push(folder.join(&path));
+                    paths.push(session.join(&path));
                 }
             }
         }
         paths.sort_unstable();
         let mut litter = Vec::new();
         for path in paths {
-            let file = folder.stat(&path)?.filter(|stat| stat.kind != Kind::Dir);
+            let file = session.stat(&path)?.filter(|stat| stat.kind != Kind::Dir);
             litter.extend(file.map(|file| Removed { path, bytes: file.len }));
         }
         Ok(litter)

@@ -10,7 +10,8 @@ use super::journal::Appended;
 use super::log::{Log, Settings};
 use crate::head::HeadFile;
 use crate::lock::Lock;
-use crate::read::{Position, View};
+use crate::position::Position;
+use crate::read::View;
 use crate::sync::{Mutex, MutexGuard, RwLock, lock, thread};
 use crate::{Error, Result};
 
@@ -229,7 +230,7 @@ impl Writer {
     fn schedule_flush(self: &Arc<Self>, state: &mut State) {
         if !std::mem::replace(&mut state.flush_scheduled, true) {
             let writer = self.clone();
-            self.settings.folder.disk.defer(Duration::ZERO, Box::new(move || writer.flush()));
+            self.settings.session.disk.defer(Duration::ZERO, Box::new(move || writer.flush()));
         }
     }
 
@@ -250,7 +251,7 @@ impl Writer {
         if !std::mem::replace(&mut state.tick_scheduled, true) {
             let writer = Arc::downgrade(self);
             let tick = move || writer.upgrade().map_or((), |writer| writer.tick());
-            self.settings.folder.disk.defer(TICK, Box::new(tick));
+            self.settings.session.disk.defer(TICK, Box::new(tick));
         }
     }
 
@@ -260,7 +261,7 @@ impl Writer {
         self.commit.wake(self.commit.state());
         // HEAD may lag, so a failure here loses nothing. The next write, or close, tries again.
         if let Err(error) = synced.and_then(|()| self.advance_head()) {
-            tracing::debug!(session = %self.settings.folder.id, "HEAD was not advanced: {error}");
+            tracing::debug!(session = %self.settings.session.id, "HEAD was not advanced: {error}");
         }
         self.leave(self.commit.state());
     }
@@ -277,16 +278,16 @@ impl Writer {
         let mut anchor = lock(&self.anchor);
         self.commit.state().healthy()?;
         if let Some(head) = self.next_head(&anchor).filter(|_| anchor.lock.is_some()) {
-            let Settings { folder, modes, .. } = &self.settings;
+            let Settings { session, permissions, .. } = &self.settings;
             // If the session was deleted and made anew, this HEAD would be damage to the new one.
             if let Some(lock) = &anchor.lock
                 && !lock.still_holds()?
             {
                 return Err(self
                     .commit
-                    .poison(Error::SegmentChanged { path: folder.path.clone() }));
+                    .poison(Error::SegmentChanged { path: session.path.clone() }));
             }
-            head.write(folder, *modes)?;
+            head.write(session, *permissions)?;
             anchor.head = head;
         }
         Ok(())

@@ -41,6 +41,8 @@ pub enum Step {
     Submit(usize, Await),
     Copy(Ending),
     Sync,
+    /// Someone other than the writer asks how much is durable, as a push does.
+    AskDurable,
     /// The background jobs run.
     Tick,
     /// Opens a second handle with the other durability, appends through both, and closes it.
@@ -143,7 +145,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
         Theme::Appends => vec![
             vec![Append, Tick, Append],
             vec![Append, Immediate],
-            vec![Batch(some), Batch(few)],
+            vec![Batch(some), AskDurable, Batch(few), AskDurable],
             vec![Each(some), Sync],
             vec![Checked, Close],
             vec![Submit(few, Await::Wait), Drop],
@@ -161,7 +163,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
         ],
         Theme::Copies => vec![
             vec![Copy(Ending::Whole), Tick],
-            vec![Copy(Ending::InsideBatch), Append],
+            vec![Copy(Ending::InsideBatch), Append, AskDurable],
             vec![Copy(Ending::InsideBatch), Batch(few)],
             vec![Copy(Ending::Broken), Append],
             vec![Batch(some), Close],

@@ -8,9 +8,10 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use journal_chain::ChainSeal;
 use journal_checkpoint::{Projection, Reason, checkpoint_tip_only, gc};
-use journal_core::{Event, JsonBuf, MAIN_BRANCH, SCHEMA_VERSION, Stamp};
+use journal_core::{Event, JsonBuf, MAIN_BRANCH, Offset, SCHEMA_VERSION, Stamp};
 use journal_fs::{Appended, Error, Journal, Pending, Seal, View};
 
+use super::audit::{Since, audit};
 use super::ledger::{CHECKPOINT, Labels};
 use super::workload::{Await, Ending, FIRST_SESSION, Step};
 use super::world::World;
@@ -38,6 +39,7 @@ impl World<'_> {
             Step::Submit(count, how) => self.opened(|world, it| world.submit(it, count, how)),
             Step::Copy(ending) => self.opened(|world, it| world.copy(it, ending)),
             Step::Sync => self.opened(|world, it| world.synced(sync(it))),
+            Step::AskDurable => self.ask_durable(),
             Step::Tick => self.tick(),
             Step::Join => self.opened(Self::join),
             Step::Close => self.close(true),
@@ -220,6 +222,22 @@ impl World<'_> {
         } else if self.is_alive() && journal.latest().is_ok() {
             self.ledger().entries.pop();
         }
+        Ok(())
+    }
+
+    /// Whatever is said to be durable must outlive the next power cut.
+    fn ask_durable(&mut self) -> Result<()> {
+        let (machine, name) = (self.machine.clone(), self.session.clone());
+        if audit(&machine, &name, self.ledger(), Since::Running)?.is_none() {
+            return Ok(());
+        }
+        let reader = self.store.reader(&name)?;
+        let end = reader.view().and_then(|view| reader.durable_end(&view, Offset::ZERO));
+        let Some(end) = self.excuse(end)? else { return Ok(()) };
+        let has_writer = self.journal.is_some();
+        let ledger = self.ledger();
+        ledger.admits_end(end.get() as usize, if has_writer { 0 } else { ledger.written })?;
+        ledger.acknowledge(end.get() as usize, true);
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use journal_core::json::validate;
 use journal_core::{JsonBuf, MAX_RECORD_DEPTH, Offset, SessionId};
 
 use crate::disk::{Disk, DiskFile, Kind, Open, Stat, if_present, is_not_regular};
-use crate::error::{Doing, io_error};
+use crate::error::{IoContext, io_error};
 use crate::{Damage, Error, Flaw, Result, Seal};
 
 pub(crate) const META: &str = "meta.json";
@@ -29,12 +29,12 @@ pub(crate) const LAST_SEGMENT: u32 = 999_999;
 
 /// The modes that new things get, before the umask.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Modes {
+pub(crate) struct Permissions {
     pub dir: u32,
     pub file: u32,
 }
 
-impl Modes {
+impl Permissions {
     pub const OWNER: Self = Self { dir: 0o700, file: 0o600 };
     pub const SHARED: Self = Self { dir: 0o777, file: 0o666 };
 }
@@ -48,7 +48,7 @@ pub(crate) enum Contents {
 }
 
 #[derive(Debug)]
-pub(crate) struct Folder {
+pub(crate) struct SessionDir {
     pub disk: Arc<dyn Disk>,
     pub seal: Option<Arc<dyn Seal>>,
     pub id: SessionId,
@@ -56,7 +56,7 @@ pub(crate) struct Folder {
     pub bytes_read: Arc<AtomicU64>,
 }
 
-impl Folder {
+impl SessionDir {
     pub fn join(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
@@ -70,7 +70,7 @@ impl Folder {
     }
 
     pub fn stat(&self, path: &Path) -> Result<Option<Stat>> {
-        if_present(self.disk.stat(path)).doing("examine", path)
+        if_present(self.disk.stat(path)).context("examine", path)
     }
 
     /// Whether creation got far enough for this to count as a session.
@@ -105,7 +105,7 @@ impl Folder {
     pub fn list(&self, name: &str) -> Result<Vec<String>> {
         let path = self.join(name);
         let names = if self.has_dir(name)? { if_present(self.disk.list(&path)) } else { Ok(None) };
-        Ok(names.doing("list", &path)?.unwrap_or_default())
+        Ok(names.context("list", &path)?.unwrap_or_default())
     }
 
     /// The numbers of the segments, in order.
@@ -140,12 +140,12 @@ impl Folder {
             Err(error) if is_not_regular(&error) => return Ok(Contents::NotRegular),
             Err(error) => return Err(io_error("open", path, error)),
         };
-        let len = file.stat().doing("examine", path)?.len;
+        let len = file.stat().context("examine", path)?.len;
         if len > max_bytes as u64 {
             return Ok(Contents::TooLarge);
         }
         let mut bytes = vec![0; len as usize];
-        let count = self.fill(&*file, &mut bytes, 0).doing("read", path)?;
+        let count = self.fill(&*file, &mut bytes, 0).context("read", path)?;
         bytes.truncate(count);
         Ok(Contents::Bytes(bytes))
     }
@@ -167,10 +167,10 @@ impl Folder {
 
     /// Creates one of the session's folders if need be, and makes its entry durable.
     #[track_caller]
-    pub fn ensure_subdir(&self, name: &str, modes: Modes) -> Result<PathBuf> {
+    pub fn ensure_subdir(&self, name: &str, permissions: Permissions) -> Result<PathBuf> {
         self.has_dir(name)?;
         let path = self.join(name);
-        ensure_dir(&*self.disk, &path, modes)?;
+        ensure_dir(&*self.disk, &path, permissions)?;
         Ok(path)
     }
 
@@ -178,38 +178,38 @@ impl Folder {
     pub fn swap_in(
         &self,
         path: &Path,
-        modes: Modes,
+        permissions: Permissions,
         fill: impl FnOnce(&(dyn DiskFile + 'static)) -> io::Result<()>,
     ) -> Result<()> {
         let mut attempt = 0_u32;
         let (temporary, file) = loop {
             let mut name = path.as_os_str().to_owned();
             name.push(format!(".{attempt}{TEMPORARY_SUFFIX}"));
-            match self.disk.open(name.as_ref(), Open::CreateNew(modes.file)) {
+            match self.disk.open(name.as_ref(), Open::CreateNew(permissions.file)) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
-                opened => break (PathBuf::from(name), opened.doing("write", path)?),
+                opened => break (PathBuf::from(name), opened.context("write", path)?),
             }
         };
         let swapped = fill(&*file).and_then(|()| self.disk.rename(&temporary, path));
-        swapped.inspect_err(|_| drop(self.disk.remove_file(&temporary))).doing("write", path)
+        swapped.inspect_err(|_| drop(self.disk.remove_file(&temporary))).context("write", path)
     }
 
     /// Replaces `path` with what `fill` writes, whole and durably.
     pub fn replace_with(
         &self,
         path: &Path,
-        modes: Modes,
+        permissions: Permissions,
         fill: impl FnOnce(&(dyn DiskFile + 'static)) -> io::Result<()>,
     ) -> Result<()> {
         // The bytes must be durable before the name is, or a crash could leave the name on nothing.
-        self.swap_in(path, modes, |file| fill(file).and_then(|()| file.sync()))?;
+        self.swap_in(path, permissions, |file| fill(file).and_then(|()| file.sync()))?;
         let parent = path.parent().unwrap_or(&self.path);
-        self.disk.sync_dir(parent).doing("sync", parent)
+        self.disk.sync_dir(parent).context("sync", parent)
     }
 
     /// Replaces `path` with `bytes`, whole and durably.
-    pub fn replace(&self, path: &Path, bytes: &[u8], modes: Modes) -> Result<()> {
-        self.replace_with(path, modes, |file| file.put(bytes, 0).map_err(|(error, _)| error))
+    pub fn replace(&self, path: &Path, bytes: &[u8], permissions: Permissions) -> Result<()> {
+        self.replace_with(path, permissions, |file| file.put(bytes, 0).map_err(|(error, _)| error))
     }
 }
 
@@ -218,21 +218,21 @@ impl Folder {
 /// The parent is synced even if `path` was there, since whoever made it may have died first. By the
 /// same rule, nothing is created in a directory before that directory's own entry is durable.
 #[track_caller]
-pub(crate) fn ensure_dir(disk: &dyn Disk, path: &Path, modes: Modes) -> Result<()> {
+pub(crate) fn ensure_dir(disk: &dyn Disk, path: &Path, permissions: Permissions) -> Result<()> {
     let Some(parent) = path.parent() else { return Ok(()) };
-    let existed = if_present(disk.stat(path)).doing("examine", path)?.is_some();
+    let existed = if_present(disk.stat(path)).context("examine", path)?.is_some();
     if !existed {
-        ensure_dir(disk, parent, modes)?;
-        match disk.create_dir(path, modes.dir) {
+        ensure_dir(disk, parent, permissions)?;
+        match disk.create_dir(path, permissions.dir) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            created => created.doing("create", path)?,
+            created => created.context("create", path)?,
         }
     }
     match disk.sync_dir(parent) {
         // A parent that we may not read, or that lies on a file system with nothing to sync, is
         // not one in which a writer of ours made this entry.
         Err(error) if existed && is_out_of_reach(&error) => Ok(()),
-        synced => synced.doing("sync", parent),
+        synced => synced.context("sync", parent),
     }
 }
 

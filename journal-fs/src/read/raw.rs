@@ -7,8 +7,8 @@ use std::sync::Arc;
 use journal_core::Record;
 
 use super::lines::{Lines, Stop};
-use crate::folder::Folder;
-use crate::seal::Mode;
+use crate::seal::ChainMode;
+use crate::session_dir::SessionDir;
 use crate::{Flaw, Result};
 
 /// How many places in one bad line are tried as the start of a record.
@@ -16,7 +16,7 @@ const MAX_RESTARTS: usize = 64;
 
 /// One thing that is left in a journal's segments.
 #[derive(Clone, Debug)]
-pub enum Remnant {
+pub enum RawEntry {
     /// A line that reads as a record. Nothing is known of its place among the others.
     Record {
         /// The record.
@@ -40,25 +40,25 @@ pub enum Remnant {
 /// Everything in a journal's segments, in stored order, whatever `HEAD` and `meta.json` say. None
 /// of it is to be believed without further checks.
 #[derive(Debug)]
-pub struct Remains {
-    folder: Arc<Folder>,
+pub struct RawScan {
+    session: Arc<SessionDir>,
     segments: VecDeque<u32>,
     current: Option<(u32, Lines)>,
-    ready: VecDeque<Remnant>,
+    ready: VecDeque<RawEntry>,
 }
 
-impl Remains {
-    pub(crate) fn new(folder: &Arc<Folder>) -> Result<Self> {
-        let segments = folder.segment_numbers()?.into();
-        Ok(Self { folder: folder.clone(), segments, current: None, ready: VecDeque::new() })
+impl RawScan {
+    pub(crate) fn new(session: &Arc<SessionDir>) -> Result<Self> {
+        let segments = session.segment_numbers()?.into();
+        Ok(Self { session: session.clone(), segments, current: None, ready: VecDeque::new() })
     }
 
     /// Reads one more line into `ready`. Returns whether the segment has more.
     fn read_line(&mut self, segment: u32, lines: &mut Lines) -> Result<bool, Stop> {
         let start = lines.position();
-        let file = self.folder.segment(segment);
+        let file = self.session.segment(segment);
         let mut lost = |len: u64, flaw| {
-            self.ready.push_back(Remnant::Unreadable {
+            self.ready.push_back(RawEntry::Unreadable {
                 file: file.clone(),
                 byte: start,
                 len,
@@ -85,7 +85,7 @@ impl Remains {
             }
             Err(failed) => return Err(failed),
         };
-        let (found, flaw) = match Mode::Plain.examine(bytes) {
+        let (found, flaw) = match ChainMode::Plain.examine(bytes) {
             Ok(line) => (Some((0, line)), None),
             Err(flaw) => {
                 // A line that lost its end runs into the next one, which may be whole.
@@ -97,7 +97,7 @@ impl Remains {
                 let mut starts =
                     zeros_end.into_iter().chain(openings.take(MAX_RESTARTS)).chain(alike);
                 (
-                    starts.find_map(|at| Some((at, Mode::Plain.examine(&bytes[at..]).ok()?))),
+                    starts.find_map(|at| Some((at, ChainMode::Plain.examine(&bytes[at..]).ok()?))),
                     Some(flaw),
                 )
             }
@@ -107,15 +107,15 @@ impl Remains {
         }
         if let Some((_, line)) = found {
             let sealed =
-                self.folder.seal.as_ref().is_some_and(|seal| seal.check(line.line()).is_ok());
-            self.ready.push_back(Remnant::Record { record: line.to_record(), sealed });
+                self.session.seal.as_ref().is_some_and(|seal| seal.check(line.line()).is_ok());
+            self.ready.push_back(RawEntry::Record { record: line.to_record(), sealed });
         }
         Ok(true)
     }
 }
 
-impl Iterator for Remains {
-    type Item = Result<Remnant>;
+impl Iterator for RawScan {
+    type Item = Result<RawEntry>;
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.ready.is_empty() {
@@ -123,7 +123,7 @@ impl Iterator for Remains {
                 Some(current) => current,
                 None => {
                     let segment = self.segments.pop_front()?;
-                    (segment, Lines::new(&self.folder, segment, 0, u64::MAX))
+                    (segment, Lines::new(&self.session, segment, 0, u64::MAX))
                 }
             };
             match self.read_line(segment, &mut lines) {
