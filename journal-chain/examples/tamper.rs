@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use journal_chain::journal_fs::Options;
-use journal_chain::{Verdict, verify, verify_against};
+use journal_chain::{Options, Verdict, verify, verify_against};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let base = tempfile::tempdir()?;

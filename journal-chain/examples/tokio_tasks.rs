@@ -3,7 +3,7 @@
 //! `submit` never touches the disk on the calling thread, so even a runtime with one thread keeps
 //! running while the journal syncs, and the tasks' appends share those syncs.
 
-use journal_chain::journal_fs::{AgentEvent, Error, Journal, Options};
+use journal_chain::{AgentEvent, Error, Journal, Options};
 use tokio::task::{JoinSet, spawn_blocking};
 
 async fn run_tool(journal: Journal, number: u32) -> Result<(), Error> {

@@ -3,12 +3,13 @@
 //! Each record carries the hash of the one before, and `HEAD` carries the hash of the newest
 //! durable one. So a changed, dropped, added or reordered record shows, with its offset.
 //!
+//! [`store`] gives a [`Store`] whose new sessions are chained, and [`verify`] walks a chain.
+//!
 //! The chain has no key: whoever can rewrite the whole directory can recompute it. To prove history
 //! against such a person, keep the [`Head`] somewhere else and use [`verify_against`].
 //!
 //! ```
-//! use journal_chain::{Verdict, verify};
-//! use journal_chain::journal_fs::Options;
+//! use journal_chain::{Options, Verdict, verify};
 //!
 //! # let base = tempfile::tempdir()?;
 //! let journal = journal_chain::store(&base).open("run-42", Options::default())?;
@@ -23,8 +24,11 @@ mod canonical;
 mod seal;
 mod verify;
 
-pub use canonical::canonical;
-pub use journal_core::{self, Digest, Head};
-pub use journal_fs;
-pub use seal::{ChainSeal, store};
+pub use journal_core::{self, AgentEvent, Digest, Head};
+pub use journal_fs::{self, Error, Journal, Options, Reader, Store};
+pub use seal::store;
 pub use verify::{Verdict, verify, verify_against};
+
+// For the other `journal-*` crates and their tests. These are not public API.
+#[doc(hidden)]
+pub use {canonical::canonical, seal::ChainSeal};

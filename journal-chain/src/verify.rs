@@ -9,7 +9,7 @@ use journal_fs::{Damage, Depth, Reader, Result, View};
 pub enum Verdict {
     /// Every record verifies, up to this head.
     Ok(Head),
-    /// The chain breaks here.
+    /// The chain breaks here. If an open journal was checked, its writer has stopped.
     Broken(Damage),
     /// The journal is plain, so there is no chain to walk.
     Unchained,
@@ -23,35 +23,47 @@ pub enum Verdict {
     },
 }
 
-/// Checks every record of a session, on all cores. Pass a [`Reader`], or an open
-/// [`Journal`](journal_fs::Journal), which is also checked against what its writer wrote.
+/// Checks every record of a session, on all cores. It does not look at snapshots;
+/// `journal_checkpoint::verify` checks both.
+///
+/// # It stops the writer of a broken journal
+///
+/// Given an open [`Journal`](journal_fs::Journal), it also checks the files against what the writer
+/// wrote. If the verdict is [`Broken`](Verdict::Broken), **that writer stops for good** and lets go
+/// of its lock, so that nothing is appended on top of the damage. Each later append then fails with
+/// an error that [needs a reopen](journal_fs::Error::needs_reopen). To look without that effect,
+/// pass a reader from [`Store::reader`](journal_fs::Store::reader).
+///
+/// # Errors
+///
+/// Only if the session is absent or can't be read. Damage is a verdict.
 pub fn verify(reader: &Reader) -> Result<Verdict> {
-    Ok(judge(&reader.survey(Depth::Whole)?))
+    Verdict::of_checked(&reader.survey(Depth::Whole)?, None)
 }
 
-/// Like [`verify`], and the chain must also contain `kept`: a head from an earlier verdict that was
-/// stored where the journal's writer can't reach.
+/// Like [`verify`], with the same effect on an open journal's writer, and the chain must also
+/// contain `kept`: a head from an earlier verdict that was stored where the writer can't reach.
 pub fn verify_against(reader: &Reader, kept: &Head) -> Result<Verdict> {
-    let view = reader.survey(Depth::Whole)?;
-    let head = match judge(&view) {
-        Verdict::Ok(head) => head,
-        other => return Ok(other),
-    };
-    let found = match kept.offset {
-        Offset::ZERO => Some(Digest::GENESIS),
-        offset => view.get(offset)?.and_then(|record| record.hash()),
-    };
-    Ok(if found == Some(kept.hash) {
-        Verdict::Ok(head)
-    } else {
-        Verdict::HeadMismatch { found, head }
-    })
+    Verdict::of_checked(&reader.survey(Depth::Whole)?, Some(kept))
 }
 
-fn judge(view: &View) -> Verdict {
-    match (view.damage(), view.head()) {
-        (Some(damage), _) => Verdict::Broken(damage.clone()),
-        (None, Some(head)) => Verdict::Ok(head),
-        (None, None) => Verdict::Unchained,
+impl Verdict {
+    /// The verdict on a view of which every byte has been checked.
+    #[doc(hidden)] // For `journal-checkpoint`.
+    pub fn of_checked(view: &View, kept: Option<&Head>) -> Result<Self> {
+        if let Some(damage) = view.damage() {
+            return Ok(Self::Broken(damage.clone()));
+        }
+        let Some(head) = view.head() else { return Ok(Self::Unchained) };
+        let Some(kept) = kept else { return Ok(Self::Ok(head)) };
+        let found = match kept.offset {
+            Offset::ZERO => Some(Digest::GENESIS),
+            offset => view.get(offset)?.and_then(|record| record.hash()),
+        };
+        if found == Some(kept.hash) {
+            Ok(Self::Ok(head))
+        } else {
+            Ok(Self::HeadMismatch { found, head })
+        }
     }
 }

@@ -7,10 +7,9 @@ use std::error::Error;
 use std::path::Path;
 use std::process::Command;
 
-use journal_checkpoint::journal_core::serde_json::json;
 use journal_checkpoint::{
-    AgentEvent, Body, Fold, Journal, LoadError, Options, Projection, Reason, Record,
-    close_interrupted, law,
+    AgentEvent, Body, Due, Fold, Journal, LoadError, Options, Projection, Reason, Record,
+    close_interrupted, json, law,
 };
 use serde::{Deserialize, Serialize};
 
@@ -112,7 +111,9 @@ fn run(base: &Path) -> Result<()> {
         println!("the call at offset {} may or may not have run", call.offset);
     }
     turn(&journal, "Check whether it deployed", || "version 2 is live")?;
-    view.checkpoint_if_due()?;
+    if let Due::Skipped(why) = view.checkpoint_if_due()? {
+        println!("no checkpoint was written: {why}");
+    }
     for (role, text) in &view.state().messages {
         println!("  {role:?}: {text}");
     }

@@ -1,8 +1,10 @@
 //! Everything that can go wrong with a checkpoint.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use journal_core::{ErrorKind, FoldId, Offset};
+use journal_core::json::JsonError;
+use journal_core::{Digest, ErrorKind, FoldId, Offset};
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -37,20 +39,22 @@ pub enum Error {
         tip: Option<Offset>,
     },
     /// A turn is open.
-    #[error(
-        "the turn that started at offset {0} is still open; end it first or, after a crash, run \
-         `journal resume --close`"
-    )]
+    #[error("the turn that started at offset {0} is still open; end it first")]
     MidTurn(Offset),
     /// A reserve is open.
-    #[error(
-        "the reserve at offset {0} is still open; settle or release it first or, after a crash, \
-         run `journal resume --close`"
-    )]
+    #[error("the reserve at offset {0} is still open; settle or release it first")]
     MidReserve(Offset),
     /// The state makes a snapshot that could not be restored.
     #[error("the state can't be checkpointed, because its snapshot {0}")]
-    UnrestorableSnapshot(String),
+    UnrestorableSnapshot(#[source] SnapshotFault),
+    /// No built-in fold has this name.
+    #[error("there is no fold {name:?}: the built-in ones are {built_in}")]
+    UnknownFold {
+        /// The name that was asked for.
+        name: String,
+        /// The names that there are, listed for a person.
+        built_in: &'static str,
+    },
     /// There is no checkpoint to restore from.
     #[error("{}; `resume` folds the journal from its start instead", match at {
         Some(at) => format!("offset {at} is not a checkpoint on the branch"),
@@ -113,7 +117,25 @@ pub enum Error {
         /// The file.
         path: PathBuf,
         /// What is wrong.
-        why: String,
+        #[source]
+        why: SnapshotFault,
+    },
+    /// The chain is whole, but does not contain the head that was kept.
+    #[error(
+        "the chain is whole but does not contain that head: {}. Either the head is another \
+         session's, or this one was rewritten or cut; compare it with a backup",
+        match found {
+            Some(hash) => format!("its record {offset} has the hash {hash}"),
+            None => format!("it ends at offset {last}"),
+        }
+    )]
+    HeadMismatch {
+        /// The offset of the head that was kept.
+        offset: Offset,
+        /// The hash that the journal has there, or `None` if it ends before it.
+        found: Option<Box<Digest>>,
+        /// The journal's last offset.
+        last: Offset,
     },
     /// A fork was asked for at an offset that the journal doesn't have.
     #[error("the journal has no offset {wanted}: it ends at {last}")]
@@ -146,7 +168,71 @@ pub enum Error {
     },
 }
 
+/// What is wrong with a snapshot. Each message completes the sentence "the snapshot …".
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SnapshotFault {
+    /// It passes the size limit. A fold with a smaller state, such as
+    /// [`Summary`](crate::folds::Summary), can still be checkpointed.
+    #[error("is larger than 64 MiB")]
+    TooLarge,
+    /// A symlink, a FIFO or a directory is in its place.
+    #[error("is not a regular file")]
+    NotRegular,
+    /// Its bytes are not the ones that the checkpoint names.
+    #[error("does not match its hash")]
+    WrongHash,
+    /// It is not one JSON object within the nesting limit.
+    #[error("is unusable: {0}")]
+    BadJson(#[from] JsonError),
+    /// The state's `Serialize` implementation failed.
+    #[error("can't be written as JSON; check that its maps have string keys")]
+    Unserializable,
+    /// It breaks a rule that holds for the snapshots of its fold, as described.
+    #[error("{0}")]
+    Forbidden(&'static str),
+    /// It is not of the fold's `Snapshot` type, as described.
+    #[error("does not fit the fold's type: {0}")]
+    WrongType(String),
+    /// The fold's `load` returned this error.
+    #[error("was refused by the fold: {0}")]
+    Refused(#[source] Arc<dyn std::error::Error + Send + Sync>),
+}
+
+impl SnapshotFault {
+    /// Describes a failure to deserialize by the type that was wanted. The serde error itself is
+    /// not kept, since its message quotes the data.
+    pub(crate) fn wrong_type(error: serde_json::Error) -> Self {
+        let message = error.to_string();
+        let is_from_serde = ["invalid ", "unknown "].iter().any(|start| message.starts_with(start));
+        Self::WrongType(match message.rsplit_once(", expected ") {
+            _ if message.starts_with("missing field `") => message,
+            Some((_, wanted)) if is_from_serde => format!("expected {wanted}"),
+            _ => format!(
+                "a value is not accepted at line {} column {}",
+                error.line(),
+                error.column()
+            ),
+        })
+    }
+}
+
 impl Error {
+    /// Whether the same call, on the same handle, may work later: once the disk has room, say, or
+    /// the open turn has ended.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            Self::Journal(error) => error.is_retryable(),
+            Self::MidTurn(_) | Self::MidReserve(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the journal's handle is of no more use, so that the session must be opened again.
+    pub fn needs_reopen(&self) -> bool {
+        matches!(self, Self::Journal(error) if error.needs_reopen())
+    }
+
     /// The error's stable name, such as `mid_turn`.
     pub fn code(&self) -> &'static str {
         match self {
@@ -156,6 +242,8 @@ impl Error {
             Self::MidTurn(_) => "mid_turn",
             Self::MidReserve(_) => "mid_reserve",
             Self::UnrestorableSnapshot(_) => "unrestorable_snapshot",
+            Self::UnknownFold { .. } => "unknown_fold",
+            Self::HeadMismatch { .. } => "head_mismatch",
             Self::NoCheckpoint { .. } => "no_checkpoint",
             Self::FoldMismatch { .. } => "fold_mismatch",
             Self::MalformedCheckpoint { .. } => "malformed_checkpoint",
@@ -173,12 +261,14 @@ impl Error {
         match self {
             Self::Journal(error) => error.kind(),
             Self::UnrestorableSnapshot(_)
+            | Self::UnknownFold { .. }
             | Self::NoSuchOffset { .. }
             | Self::Unredactable { .. } => ErrorKind::Invalid,
             Self::MalformedCheckpoint { .. }
             | Self::MalformedPointer(_)
             | Self::SnapshotMissing { .. }
             | Self::SnapshotCorrupt { .. }
+            | Self::HeadMismatch { .. }
             | Self::HistoryMissing { .. } => ErrorKind::Corrupt,
             Self::NoCheckpoint { .. } => ErrorKind::NotFound,
             Self::NoTip
@@ -193,12 +283,13 @@ impl Error {
     pub fn offset(&self) -> Option<Offset> {
         match self {
             Self::Journal(error) => error.damage().map(|damage| damage.offset),
-            Self::NoTip | Self::UnrestorableSnapshot(_) => None,
+            Self::NoTip | Self::UnrestorableSnapshot(_) | Self::UnknownFold { .. } => None,
             Self::InvalidTip { checkpoint, tip } => checkpoint.or(*tip),
             Self::NoCheckpoint { at, .. } | Self::Unredactable { offset: at } => *at,
             Self::MidTurn(offset)
             | Self::MidReserve(offset)
             | Self::MalformedPointer(offset)
+            | Self::HeadMismatch { offset, .. }
             | Self::NoSuchOffset { wanted: offset, .. }
             | Self::HistoryMissing { needed: offset, .. }
             | Self::FoldMismatch { checkpoint: offset, .. }

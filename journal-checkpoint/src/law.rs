@@ -11,12 +11,12 @@
 //! # Ok::<(), law::Violation>(())
 //! ```
 
-use journal_core::json::validate;
+use journal_core::json::Normalizer;
 use journal_core::{
-    EventError, Fold, IntoEvent, JsonBuf, Offset, Record, SCHEMA_VERSION, SnapshotRef, Stamp,
+    Event, EventError, Fold, IntoEvent, JsonBuf, Offset, Record, SCHEMA_VERSION, Stamp,
 };
 
-use crate::snapshot;
+use crate::{SnapshotFault, folds, snapshot};
 
 /// How a fold broke the law.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -28,15 +28,17 @@ pub enum Violation {
         /// The event, counting from 1.
         offset: Offset,
         /// Why.
+        #[source]
         cause: EventError,
     },
     /// The state at this tip makes no usable snapshot.
-    #[error("at offset {tip}: {why}")]
+    #[error("at offset {tip}, the snapshot {why}")]
     Unrestorable {
         /// The tip.
         tip: Offset,
         /// Why.
-        why: String,
+        #[source]
+        why: SnapshotFault,
     },
     /// Going on from a snapshot at this tip gave another state than never stopping.
     #[error(
@@ -58,6 +60,10 @@ pub enum Violation {
 /// elements may not, so save a set as a sorted list.
 ///
 /// It touches no disk, and its time grows with the square of the history.
+///
+/// # Errors
+///
+/// The first [`Violation`] that it finds.
 pub fn check<F: Fold>(
     fold: &F,
     history: impl IntoIterator<Item = impl IntoEvent>,
@@ -65,14 +71,17 @@ pub fn check<F: Fold>(
     let mut records = stamp(history)?;
     records.retain(|record| record.is_conversational(fold.branch()));
     let Some(last) = records.last().map(Record::offset) else { return Ok(()) };
-    let unrestorable =
-        |tip, why: &dyn ToString| Violation::Unrestorable { tip, why: why.to_string() };
-    let save = |state: &F::State, tip| {
-        Ok(snapshot::encode(fold, state).map_err(|why| unrestorable(tip, &why))?.text)
+    let reload = |state: &F::State| {
+        let json = snapshot::encode(fold, state)?;
+        folds::load(fold, json.as_json())
     };
+    // Folds the rest, and gives the last snapshot with its keys sorted.
     let finish = |mut state: F::State, rest: &[Record]| {
         rest.iter().for_each(|record| fold.apply(&mut state, record));
-        JsonBuf::parse(&save(&state, last)?).map_err(|why| unrestorable(last, &why))
+        let sort = Normalizer::new(folds::rules(fold.name()).max_depth);
+        let sorted =
+            snapshot::encode(fold, &state).and_then(|json| Ok(sort.run(json.text())?.json));
+        sorted.map_err(|why| Violation::Unrestorable { tip: last, why })
     };
 
     let full = finish(fold.init(), &records)?;
@@ -80,10 +89,7 @@ pub fn check<F: Fold>(
     for (index, record) in records.iter().enumerate() {
         let tip = record.offset();
         fold.apply(&mut state, record);
-        let text = save(&state, tip)?;
-        let json =
-            validate(&text, SnapshotRef::MAX_DEPTH).map_err(|why| unrestorable(tip, &why))?;
-        let loaded = snapshot::load(fold, json).map_err(|why| unrestorable(tip, &why))?;
+        let loaded = reload(&state).map_err(|why| Violation::Unrestorable { tip, why })?;
         let restored = finish(loaded, &records[index + 1..])?;
         if restored != full {
             return Err(Violation::Diverged { tip, restored, full });
@@ -95,7 +101,7 @@ pub fn check<F: Fold>(
 /// The records that appending `history` to a new journal would give.
 fn stamp(history: impl IntoIterator<Item = impl IntoEvent>) -> Result<Vec<Record>, Violation> {
     let version = JsonBuf::from(SCHEMA_VERSION);
-    let record = |(event, number): (Result<journal_core::Event, EventError>, u64)| {
+    let record = |(event, number): (Result<Event, EventError>, u64)| {
         let offset = Offset::new(number);
         let bad = |cause| Violation::BadEvent { offset, cause };
         let stamp =

@@ -1,63 +1,90 @@
-//! Checkpoints for a session journal: get back to work in the time of the tail.
+//! A session journal for an agent harness, with checkpoints: get back to work in the time of the
+//! tail. This crate's root has all that a harness needs, so it is the only dependency to add.
 //!
-//! A checkpoint is a record that points at a snapshot of some [`Fold`]'s state. It is written only
-//! between turns, and after its snapshot is durable. **A restore equals the full fold**, whichever
-//! checkpoint it starts from; [`law::check`] tests that for a fold of yours.
+//! # The way in
 //!
-//! This crate re-exports the ones below it, so it is the only dependency that a harness needs.
+//! 1. [`store`] gives the [`Store`] of sessions in a directory. Its new sessions are hash-chained.
+//!    (`Store::new` is for programs that do without the `chain` feature, and can't open those.)
+//! 2. [`Store::open`] gives a [`Journal`], to which you append each [`AgentEvent`].
+//! 3. [`close_interrupted`] ends the turns and calls that a crash left open.
+//! 4. [`Projection::resume`] gets the state of a [`Fold`] back: one of [`folds`], or your own.
+//! 5. [`Projection::checkpoint_if_due`], after each turn, keeps the next resume short.
 //!
-//! ```
-//! use journal_checkpoint::journal_core::serde_json::json;
-//! use journal_checkpoint::{AgentEvent, Options, Projection, Reason, Store, folds::Summary};
+#![cfg_attr(feature = "chain", doc = "```")]
+#![cfg_attr(not(feature = "chain"), doc = "```ignore")]
+//! use journal_checkpoint::folds::Summary;
+//! use journal_checkpoint::{AgentEvent, Due, Options, Projection, close_interrupted, json};
 //!
 //! # let base = tempfile::tempdir()?;
-//! // `journal_checkpoint::store` makes a store of chained journals; this one is plain.
-//! let journal = Store::new(&base).open("run-42", Options::default())?;
-//! let mut view = Projection::resume(&journal, Summary)?;
+//! let journal = journal_checkpoint::store(&base).open("run-42", Options::default())?;
+//! close_interrupted(&journal)?;
+//! let mut summary = Projection::resume(&journal, Summary)?;
 //!
 //! journal.append(AgentEvent::turn_started("t1", "Fix the failing test"))?;
 //! journal.append(AgentEvent::turn_completed("t1", json!({"output_tokens": 7})))?;
-//! view.checkpoint(Reason::Manual)?;
+//! if let Due::Skipped(why) = summary.checkpoint_if_due()? {
+//!     eprintln!("no checkpoint was written: {why}");
+//! }
 //!
-//! let restored = journal_checkpoint::restore(&journal, &Summary)?;
-//! assert_eq!(restored.state.usage["output_tokens"], 7.0);
+//! assert_eq!(summary.state().usage["output_tokens"], 7.0);
+//! assert_eq!(journal_checkpoint::verify(&journal)?.head.offset, 2);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A checkpoint is a record that points at a snapshot of a fold's state. It is written only between
+//! turns, and after its snapshot is durable. **A restore equals the full fold**, whichever
+//! checkpoint it starts from; [`law::check`] tests that for a fold of yours.
+//!
+//! # The rest
+//!
+//! | To | Use |
+//! |---|---|
+//! | Get a state without writing to the session | [`resume`], with a [`Reader`] |
+//! | Test or audit checkpoints | [`restore`], [`restore_checkpoint`], [`fold_all`], [`fold_to`] |
+//! | Checkpoint a state that you fold yourself | [`checkpoint`] |
+//! | Work with folds by name and states as JSON, as another language must | [`Checkpointer`], [`restore_by_name`] |
+//! | Check a session | [`verify`] |
+//! | Copy a session, or tidy one | [`fork`], [`salvage`], [`gc`] |
 
 mod copy;
-mod due;
 mod error;
 pub mod folds;
-mod foreign;
-mod gc;
-mod interrupted;
 pub mod law;
-mod open_work;
-mod projection;
 mod restore;
-mod search;
+mod save;
 mod snapshot;
-mod waiting;
-mod write;
+mod tail;
+mod turns;
+mod verify;
 
 pub use copy::*;
-pub use due::{Due, is_due};
-pub use error::{Error, Result};
-pub use foreign::{EXTERNAL, Recalled, checkpoint_external, newest_fold, recall};
-pub use gc::{gc, gc_dry_run};
-pub use interrupted::{
-    Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn, close_interrupted, interrupted,
-};
-pub use projection::Projection;
+pub use error::{Error, Result, SnapshotFault};
 pub use restore::{
-    Restored, Start, fold_all, fold_to, replay, restore, restore_checkpoint, resume,
+    ExternalTail, NamedState, Query, Restored, Skipped, Start, close_and_resume_by_name, fold_all,
+    fold_to, restore, restore_by_name, restore_checkpoint, resume,
 };
-pub use search::Skipped;
-pub use write::{check_tip, checkpoint, checkpoint_tip_only};
+pub use save::{
+    Checkpointer, Content, Due, Projection, checkpoint, checkpoint_tip_only, gc, gc_dry_run,
+};
+pub use turns::{close_interrupted, interrupted};
+pub use verify::{CorruptSnapshot, Snapshots, check_snapshots};
+#[cfg(feature = "chain")]
+pub use verify::{Verified, verify, verify_against};
 
 #[cfg(feature = "chain")]
-pub use journal_chain::{self, store};
+pub use journal_chain::store;
 pub use journal_core::{
-    self, AgentEvent, Body, Checkpoint, Event, Fold, LoadError, Offset, OnBranch, Reason, Record,
+    AgentEvent, Body, Checkpoint, Digest, ErrorKind, Event, EventError, Fold, FoldId, Head,
+    Interrupted, IntoEvent, Json, JsonBuf, LoadError, MAIN_BRANCH, Offset, OnBranch, OpenApproval,
+    OpenCall, OpenReserve, OpenTurn, Reason, Record, SessionId, Snapshot, SnapshotRef,
 };
-pub use journal_fs::{self, Journal, Options, Reader, Store};
+pub use journal_fs::{
+    Access, Appended, Chain, Damage, Durability, Error as JournalError, Follower, Journal, Meta,
+    Options, Pending, Reader, Removed, Status, Store, View, default_base,
+};
+pub use serde_json::{self, json};
+
+// The crates below this one, for the few types that a harness does not need.
+#[cfg(feature = "chain")]
+pub use journal_chain;
+pub use {journal_core, journal_fs};

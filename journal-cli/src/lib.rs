@@ -4,7 +4,6 @@
 
 mod commands;
 mod failure;
-mod folds;
 mod input;
 mod output;
 mod progress;

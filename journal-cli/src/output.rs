@@ -54,17 +54,7 @@ impl Output {
     /// Writes JSON text as it is. Only on a terminal are the control characters that JSON leaves
     /// raw escaped, which changes no value.
     pub fn json_text(&mut self, text: &str) -> Result<()> {
-        let is_raw_control = |character| ('\u{7f}'..='\u{9f}').contains(&character);
-        let mut rest = text;
-        while self.terminal
-            && let Some(at) = rest.find(is_raw_control)
-        {
-            let mut after = rest[at..].chars();
-            let control = after.next().map_or(0, u32::from);
-            write!(self.writer, "{}\\u{control:04X}", &rest[..at]).map_err(Failure::output)?;
-            rest = after.as_str();
-        }
-        self.writer.write_all(rest.as_bytes()).map_err(Failure::output)
+        JsonWriter(self).write_all(text.as_bytes()).map_err(Failure::output)
     }
 
     /// Writes a stored line, or other JSON text, and a newline.
@@ -81,9 +71,16 @@ impl Output {
         self.writer.write_all(&[bytes, b"\n"].concat()).map_err(Failure::output)
     }
 
+    /// Writes a value as JSON while it is serialized, without holding the text.
+    pub fn json_value(&mut self, value: &impl Serialize) -> Result<()> {
+        serde_json::to_writer(JsonWriter(self), value)
+            .map_err(|error| Failure::output(error.into()))
+    }
+
     /// Writes a value as one line of JSON.
     pub fn json(&mut self, value: &impl Serialize) -> Result<()> {
-        self.json_line(&to_json(value)?)
+        self.json_value(value)?;
+        self.json_line("")
     }
 
     pub fn flush(&mut self) -> Result<()> {
@@ -91,8 +88,35 @@ impl Output {
     }
 }
 
+#[cfg(feature = "remote")]
 pub fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|error| Failure::output(error.into()))
+}
+
+/// Takes JSON text in pieces that end between characters, as `serde_json` gives it.
+struct JsonWriter<'a>(&'a mut Output);
+
+impl Write for JsonWriter<'_> {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        let Output { writer, terminal, .. } = self.0;
+        let mut rest = piece;
+        if *terminal {
+            let text = str::from_utf8(piece).map_err(io::Error::other)?;
+            let is_raw_control = |character: &char| ('\u{7f}'..='\u{9f}').contains(character);
+            let mut written = 0;
+            for (at, control) in text.char_indices().filter(|(_, it)| is_raw_control(it)) {
+                write!(writer, "{}\\u{:04X}", &text[written..at], u32::from(control))?;
+                written = at + control.len_utf8();
+            }
+            rest = &piece[written..];
+        }
+        writer.write_all(rest)?;
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.writer.flush()
+    }
 }
 
 /// `text` on one line, with every character that could drive a terminal or reorder the line

@@ -23,6 +23,23 @@ pub fn now_micros() -> i64 {
 /// assert_eq!(event.json().get("type").map(|it| it.text()), Some("\"item_completed\""));
 /// # Ok::<(), journal_core::EventError>(())
 /// ```
+///
+/// # Strings and JSON text
+///
+/// A `&str` or a `String` given for a field is stored as **a JSON string**, even if it looks like
+/// JSON. A model API often gives a call's arguments as JSON text: to store the object that the text
+/// spells, pass it through [`JsonBuf::parse`].
+///
+/// ```
+/// use journal_core::{AgentEvent, IntoEvent, JsonBuf};
+///
+/// let text = r#"{"path":"a.rs"}"#;
+/// let as_string = AgentEvent::tool_use("t1", "c1", "read_file", text).into_event()?;
+/// let as_object = AgentEvent::tool_use("t1", "c1", "read_file", JsonBuf::parse(text)?).into_event()?;
+/// assert!(as_string.json().text().contains(r#""arguments":"{\"path\":\"a.rs\"}""#));
+/// assert!(as_object.json().text().contains(r#""arguments":{"path":"a.rs"}"#));
+/// # Ok::<(), journal_core::EventError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct AgentEvent {
@@ -75,6 +92,9 @@ impl AgentEvent {
     }
 
     /// A tool call. Append it before the tool runs, so that a crash can't hide the call.
+    ///
+    /// A `&str` for `arguments` is stored as [a string](Self#strings-and-json-text). For JSON text,
+    /// use [`JsonBuf::parse`].
     pub fn tool_use(
         turn_id: &str,
         call_id: &str,
@@ -84,7 +104,7 @@ impl AgentEvent {
         Self::item_completed(turn_id, "tool_use").call(call_id, name).with("arguments", arguments)
     }
 
-    /// The result of a tool call.
+    /// The result of a tool call. A `&str` is stored as [a string](Self#strings-and-json-text).
     pub fn tool_result(
         turn_id: &str,
         call_id: &str,

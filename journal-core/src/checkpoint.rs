@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Digest, Event, EventError, Json, JsonBuf, Offset, Record, SessionId, now_micros};
+use crate::{Digest, Json, Offset, Record};
 
 /// A fold's name and version, written `name@version`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,7 +59,8 @@ pub struct SnapshotRef(Digest);
 impl SnapshotRef {
     /// The most bytes in a snapshot.
     pub const MAX_BYTES: usize = 64 << 20;
-    /// The deepest nesting in a snapshot, where the snapshot itself is level 1.
+    /// The deepest nesting in a snapshot, where the snapshot itself is level 1. Only the built-in
+    /// `transcript` fold goes deeper, as far as it must to hold any record's values.
     pub const MAX_DEPTH: usize = 64;
 
     /// The path of the snapshot with this hash.
@@ -154,7 +155,8 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Checks the shape of a checkpoint record.
+    /// Reads a checkpoint record. It fails if a key is missing or has the wrong type, or if the tip
+    /// is not an earlier offset.
     pub fn parse(record: &Record) -> Result<Self, CheckpointFault> {
         use CheckpointFault::{Malformed, TipOutOfRange};
         let [tip, file, hash, reason] =
@@ -197,22 +199,5 @@ impl Checkpoint {
     /// The snapshot's file, unless the checkpoint is tip-only or its path is not valid.
     pub fn file(&self) -> Option<SnapshotRef> {
         self.snapshot.as_ref()?.file
-    }
-
-    /// The record to append. Only `journal-checkpoint` may: it keeps the rules on when.
-    #[doc(hidden)]
-    pub fn to_event(&self, session: &SessionId) -> Result<Event, EventError> {
-        let mut members: Vec<(&str, JsonBuf)> = vec![
-            ("kind", "checkpoint".into()),
-            ("session_id", session.as_str().into()),
-            ("branch_id", self.branch.as_str().into()),
-            ("ts", now_micros().into()),
-            ("tip_offset", self.tip.into()),
-            ("snapshot_ref", self.file().map(|file| file.to_string()).into()),
-            ("snapshot_hash", self.file().map(|file| file.hash().to_string()).into()),
-            ("reason", self.reason.unwrap_or_default().as_str().into()),
-        ];
-        members.extend(self.snapshot.as_ref().map(|it| ("fold", it.fold.to_string().into())));
-        Event::trusted(JsonBuf::object(members).text())
     }
 }

@@ -74,7 +74,7 @@ pub struct Head {
 
 /// Text that is not a [`Head`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a head is OFFSET:HASH, with 64 hex digits in HASH, as `journal verify` prints it")]
+#[error("a head is OFFSET:HASH, with 64 hex digits in HASH")]
 pub struct InvalidHead;
 
 impl FromStr for Head {

@@ -84,6 +84,7 @@ pub struct Event {
 }
 
 /// What a writer adds to an event to make it a record.
+#[doc(hidden)] // For the writer in `journal-fs`, and for `journal-chain`.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp<'a> {
     /// The record's `id`.
@@ -97,7 +98,7 @@ pub struct Stamp<'a> {
 }
 
 impl Event {
-    /// Checks JSON text.
+    /// Checks JSON text. It fails unless the text is one object that an append accepts.
     pub fn from_json(text: &str) -> Result<Self, EventError> {
         let normal = normalize(Normalizer::new(MAX_RECORD_DEPTH), text)?;
         let text = normal.json.text();
@@ -177,6 +178,7 @@ impl Event {
     }
 
     /// The same event with each float written by `respell`, or `None` if it has no floats.
+    #[doc(hidden)] // For `journal-chain`.
     pub fn respell_floats(
         &self,
         respell: fn(&str, &mut String) -> Result<(), Problem>,
@@ -189,6 +191,7 @@ impl Event {
     ///
     /// With a `prev_hash` in the stamp, the record gets a `hash` of zeros for a seal to fill in.
     /// The range is where that member lies in `out`, with its comma; otherwise it is empty.
+    #[doc(hidden)] // For the writer in `journal-fs`, and for `journal-chain`.
     pub fn write_record(&self, stamp: &Stamp<'_>, out: &mut Vec<u8>) -> Range<usize> {
         let text = self.json.text().as_bytes();
         let mut from = 1;
@@ -250,6 +253,9 @@ fn normalize(rules: Normalizer, text: &str) -> Result<Normal, EventError> {
 
 /// Anything that an append takes: an [`Event`], an [`AgentEvent`](crate::AgentEvent), a
 /// `serde_json::Value`, JSON text, or a [`Record`] to be stamped anew.
+///
+/// A `&str` or a `String` here is **JSON text**, and must be one whole object. In a field of an
+/// [`AgentEvent`](crate::AgentEvent#strings-and-json-text) it is a string.
 pub trait IntoEvent {
     /// Checks the value. An append may be under way for it, so this must not write to a journal.
     fn into_event(self) -> Result<Event, EventError>;

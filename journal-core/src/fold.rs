@@ -1,5 +1,7 @@
 //! The trait through which a harness plugs in its own state.
 
+use std::io::Write;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -36,6 +38,14 @@ pub trait Fold {
 
     /// Makes a state from a snapshot.
     fn load(&self, snapshot: Self::Snapshot) -> Result<Self::State, LoadError>;
+
+    /// Writes the snapshot as JSON, which must be what [`save`](Self::save) would serialize to.
+    ///
+    /// Override it if `save` has to copy a large state. `out` fails once the snapshot passes the
+    /// size limit, so that a state that can't fit is given up on early.
+    fn write_snapshot(&self, state: &Self::State, out: &mut dyn Write) -> serde_json::Result<()> {
+        serde_json::to_writer(out, &self.save(state))
+    }
 
     /// The branch whose records the fold sees. [`OnBranch`] moves any fold to another.
     fn branch(&self) -> &str {
@@ -78,6 +88,10 @@ impl<F: Fold> Fold for OnBranch<F> {
 
     fn load(&self, snapshot: F::Snapshot) -> Result<F::State, LoadError> {
         self.0.load(snapshot)
+    }
+
+    fn write_snapshot(&self, state: &F::State, out: &mut dyn Write) -> serde_json::Result<()> {
+        self.0.write_snapshot(state, out)
     }
 
     fn branch(&self) -> &str {

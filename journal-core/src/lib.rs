@@ -4,6 +4,8 @@
 //!   JSON text, from any serde value, or with the typed constructors of [`AgentEvent`].
 //! - A [`Record`] is a stored event. It keeps its line and parses its payload on demand.
 //! - A [`Fold`] turns the conversational records of one branch into your state.
+//! - [`Json`] and [`JsonBuf`] are JSON values kept as text, so that nothing is rounded or reordered.
+//! - [`Interrupted`] lists the turns, calls, approvals and reserves that are open.
 //!
 //! No input makes anything here panic, and no error quotes a value from the input.
 //!
@@ -25,6 +27,8 @@ mod digest;
 mod error_kind;
 mod event;
 mod fold;
+#[doc(hidden)]
+pub mod internal;
 pub mod json;
 mod offset;
 mod record;
@@ -32,6 +36,7 @@ mod session;
 #[cfg(feature = "text")]
 #[doc(hidden)]
 pub mod text;
+mod turns;
 
 pub use agent::{AgentEvent, now_micros};
 pub use body::Body;
@@ -45,6 +50,7 @@ pub use offset::Offset;
 pub use record::{Line, Record, RecordError, tip};
 pub use serde_json;
 pub use session::{InvalidSessionId, SessionId};
+pub use turns::{Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn};
 
 /// The schema version that records get unless the journal or the event has its own.
 pub const SCHEMA_VERSION: &str = "1.2.0";

@@ -57,7 +57,8 @@ pub struct Line<T> {
 pub type Record = Line<String>;
 
 impl Record {
-    /// Checks one line, given without its newline.
+    /// Checks one line, given without its newline. It fails unless the line is a JSON object within
+    /// the format's limits, with a positive integer as its `id`.
     pub fn parse(line: &str) -> Result<Self, RecordError> {
         Line::scan(line).map(|line| line.to_record())
     }
@@ -76,6 +77,7 @@ impl<'a> Line<&'a str> {
 
     /// Like [`scan`](Self::scan), but the line must be in [normal form](crate::json), with floats
     /// that `float_ok` accepts.
+    #[doc(hidden)] // For `journal-chain`.
     pub fn scan_normal(text: &'a str, float_ok: fn(&str) -> bool) -> Result<Self, RecordError> {
         Self::index::<true>(text, float_ok)
     }
@@ -225,12 +227,14 @@ impl<T: AsRef<str>> Line<T> {
     }
 
     /// Where the value of `hash` lies in the line, quotes included. Empty if there is none.
+    #[doc(hidden)] // For `journal-chain`.
     #[inline]
     pub fn hash_span(&self) -> Range<usize> {
         self.span(Key::Hash)
     }
 
     /// Whether it has a `hash` or a `prev_hash` key, whatever the value.
+    #[doc(hidden)] // For `journal-fs`.
     pub fn has_chain_keys(&self) -> bool {
         !self.span(Key::Hash).is_empty() || !self.span(Key::PrevHash).is_empty()
     }

@@ -1,21 +1,90 @@
 //! Raxol Journal's stand-in for a real model.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
-use journal_core::{Fold, FoldId, Json, JsonBuf, LoadError, Offset, Record, SessionId};
+use journal_core::{Fold, FoldId, Json, JsonBuf, LoadError, Offset, Record};
+use serde::ser::SerializeSeq;
+use serde::{Serialize, Serializer};
+
+use super::rules::Rules;
+
+/// Raxol Journal reads this fold's snapshots, so they must be safe for it.
+pub(super) const RULES: Rules = Rules {
+    objection: |snapshot| {
+        has_type_tag(snapshot)
+            .then_some("has a `$s` key, which Raxol Journal would take for a type")
+    },
+    warning: Some("the `applied` fold is a stand-in that only lists offsets; it is not real state"),
+    ..Rules::DEFAULT
+};
+
+/// Whether any object in a snapshot has a `$s` key. The recursion is bounded, since the snapshot's
+/// depth has been checked.
+fn has_type_tag(json: Json<'_>) -> bool {
+    json.members().any(|(key, value)| key == "$s" || has_type_tag(value))
+        || json.elements().any(has_type_tag)
+}
 
 /// Lists the offset of each record. It is there for Raxol Journal's checkpoints, and is no real
 /// state: every restore through it and every snapshot of it logs a warning. It redacts nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Applied;
 
-/// The state of [`Applied`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The state of [`Applied`]. It serializes as its snapshot.
+#[derive(Clone, Debug, Default)]
 pub struct AppliedState {
-    /// The offsets of the records that were folded, after whatever the snapshot's list held.
-    pub applied: Vec<JsonBuf>,
-    /// The snapshot's other keys, carried along.
-    pub others: BTreeMap<String, JsonBuf>,
+    /// The snapshot that was loaded, if any. Its `applied` list may hold any JSON.
+    loaded: BTreeMap<String, JsonBuf>,
+    /// The records folded since, which go on the end of that list.
+    folded: Vec<Offset>,
+}
+
+const LIST_KEY: &str = "applied";
+
+impl AppliedState {
+    fn loaded_list(&self) -> impl Iterator<Item = Json<'_>> {
+        self.loaded.get(LIST_KEY).into_iter().flat_map(|list| list.as_json().elements())
+    }
+}
+
+impl PartialEq for AppliedState {
+    fn eq(&self, other: &Self) -> bool {
+        Applied.save(self) == Applied.save(other)
+    }
+}
+
+impl Eq for AppliedState {}
+
+impl Serialize for AppliedState {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut members = BTreeMap::new();
+        for (key, value) in &self.loaded {
+            members.insert(key.as_str(), Member::Carried(value));
+        }
+        members.insert(LIST_KEY, Member::List(self));
+        members.serialize(serializer)
+    }
+}
+
+/// The value of one key of the snapshot.
+enum Member<'a> {
+    Carried(&'a JsonBuf),
+    List(&'a AppliedState),
+}
+
+impl Serialize for Member<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Carried(value) => value.serialize(serializer),
+            Self::List(state) => {
+                let mut list = serializer.serialize_seq(None)?;
+                state.loaded_list().try_for_each(|entry| list.serialize_element(&entry))?;
+                state.folded.iter().try_for_each(|offset| list.serialize_element(offset))?;
+                list.end()
+            }
+        }
+    }
 }
 
 impl Fold for Applied {
@@ -35,46 +104,25 @@ impl Fold for Applied {
     }
 
     fn apply(&self, state: &mut AppliedState, record: &Record) {
-        state.applied.push(record.offset().into());
+        state.folded.push(record.offset());
     }
 
     fn save(&self, state: &AppliedState) -> Self::Snapshot {
-        let mut snapshot = state.others.clone();
-        snapshot.insert("applied".to_owned(), state.applied.iter().map(JsonBuf::as_json).collect());
+        let folded = state.folded.iter().map(|&offset| JsonBuf::from(offset));
+        let list = state.loaded_list().map(JsonBuf::from).chain(folded).collect();
+        let mut snapshot = state.loaded.clone();
+        snapshot.insert(LIST_KEY.to_owned(), list);
         snapshot
     }
 
-    fn load(&self, mut others: Self::Snapshot) -> Result<AppliedState, LoadError> {
-        let applied = match others.remove("applied") {
-            Some(list) if list.as_json().is_array() => {
-                list.as_json().elements().map(Into::into).collect()
-            }
-            Some(_) => return Err("its `applied` is not a list".into()),
-            None => Vec::new(),
-        };
-        Ok(AppliedState { applied, others })
+    fn write_snapshot(&self, state: &AppliedState, out: &mut dyn Write) -> serde_json::Result<()> {
+        serde_json::to_writer(out, state)
     }
-}
 
-/// Whether any object in a snapshot has a `$s` key, from which Raxol Journal would resolve a type.
-/// The snapshot's depth has been checked.
-pub(crate) fn has_type_tag(json: Json<'_>) -> bool {
-    json.members().any(|(key, value)| key == "$s" || has_type_tag(value))
-        || json.elements().any(has_type_tag)
-}
-
-pub(crate) fn warn_if_stand_in(
-    fold: &str,
-    operation: &str,
-    session: &SessionId,
-    tip: Option<Offset>,
-) {
-    if fold == FoldId::UNLABELLED {
-        tracing::warn!(
-            operation,
-            session = session.as_str(),
-            tip = tip.unwrap_or_default().get(),
-            "the `applied` fold is a stand-in that only lists offsets; it is not real state"
-        );
+    fn load(&self, loaded: Self::Snapshot) -> Result<AppliedState, LoadError> {
+        if loaded.get(LIST_KEY).is_some_and(|list| !list.as_json().is_array()) {
+            return Err("its `applied` is not a list".into());
+        }
+        Ok(AppliedState { loaded, folded: Vec::new() })
     }
 }

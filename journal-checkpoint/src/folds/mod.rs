@@ -1,11 +1,18 @@
 //! The built-in folds.
 
 mod applied;
+mod built_in;
+mod json_state;
+mod rules;
+mod splice;
 mod summary;
 mod transcript;
+mod transcript_json;
 
 pub use applied::{Applied, AppliedState};
+pub use built_in::{BUILT_IN, DEFAULT, EXTERNAL};
 pub use summary::{Summary, SummaryState};
 pub use transcript::{Conversation, Item, ItemType, Outcome, Transcript, Turn, TurnStatus};
 
-pub(crate) use applied::{has_type_tag, warn_if_stand_in};
+pub(crate) use built_in::{BuiltIn, rules};
+pub(crate) use json_state::{JsonState, load};

@@ -1,12 +1,19 @@
 //! The conversation, turn by turn, with calls paired to their results.
 
 use std::collections::HashMap;
+use std::io::Write;
 
-use journal_core::{Body, Fold, Json, JsonBuf, LoadError, Offset, Record};
+use journal_core::internal::OpenWork;
+use journal_core::{Body, Fold, Json, JsonBuf, LoadError, MAX_RECORD_DEPTH, Offset, Record};
 use serde::{Deserialize, Serialize};
 
-use crate::open_work::OpenWork;
-use crate::{OpenCall, OpenTurn};
+use super::rules::Rules;
+
+pub(super) const NAME: &str = "transcript";
+
+/// A transcript must hold whatever a record can. A payload is level 2 of its record, and becomes
+/// level 6 of a snapshot: inside the snapshot, `turns`, a turn, `items` and an item.
+pub(super) const RULES: Rules = Rules { max_depth: MAX_RECORD_DEPTH + 4, ..Rules::DEFAULT };
 
 /// Folds a branch into its [`Conversation`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,7 +22,7 @@ pub struct Transcript;
 /// The state of [`Transcript`]. Values that came from a record are kept as their JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Conversation {
-    turns: Vec<Turn>,
+    pub(super) turns: Vec<Turn>,
     /// Whether `open` and `pending` have been worked out from `turns`.
     #[serde(skip)]
     indexed: bool,
@@ -216,6 +223,7 @@ impl Conversation {
         })
     }
 
+    /// The item of a call that was waiting for its result, and no longer is.
     fn take_pending(&mut self, call: Offset) -> Option<&mut Item> {
         let turn = self.pending.remove(&call)?;
         let turn = self.turns.binary_search_by_key(&turn, |turn| turn.offset).ok()?;
@@ -279,22 +287,11 @@ impl Conversation {
         for turn in &self.turns {
             let open = (turn.status == TurnStatus::Open).then_some(turn.offset);
             if let Some(offset) = open {
-                self.open.open_turn(OpenTurn {
-                    offset,
-                    branch: branch.to_owned(),
-                    turn_id: turn.turn_id.clone(),
-                });
+                self.open.open_turn(offset, branch, turn.turn_id.clone());
             }
             for item in turn.items.iter().filter(|item| item.outcome == Some(Outcome::Pending)) {
                 let (call_id, name) = (item.call_id.clone(), item.name.clone());
-                let call = OpenCall {
-                    offset: item.offset,
-                    branch: branch.to_owned(),
-                    turn_id: None,
-                    call_id,
-                    name,
-                };
-                self.open.open_call(call, open);
+                self.open.reopen_call(item.offset, branch, open, call_id, name);
                 self.pending.insert(item.offset, turn.offset);
             }
         }
@@ -314,7 +311,7 @@ impl Fold for Transcript {
     type Snapshot = Conversation;
 
     fn name(&self) -> &str {
-        "transcript"
+        NAME
     }
 
     fn version(&self) -> u32 {
@@ -335,6 +332,10 @@ impl Fold for Transcript {
 
     fn save(&self, state: &Conversation) -> Conversation {
         Conversation { turns: state.turns.clone(), ..Conversation::default() }
+    }
+
+    fn write_snapshot(&self, state: &Conversation, out: &mut dyn Write) -> serde_json::Result<()> {
+        serde_json::to_writer(out, state)
     }
 
     fn load(&self, snapshot: Conversation) -> Result<Conversation, LoadError> {

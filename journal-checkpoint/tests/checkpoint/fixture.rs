@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use journal_checkpoint::journal_fs::Chain;
-use journal_checkpoint::{AgentEvent, Fold, Journal, LoadError, Offset, Options, Record, Store};
+use journal_checkpoint::{
+    AgentEvent, Chain, Fold, Journal, LoadError, Offset, Options, Record, Store,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tempfile::TempDir;
@@ -38,6 +39,13 @@ impl Fixture {
 
     pub fn path(&self, relative: impl ToString) -> PathBuf {
         self.journal.dir().join(relative.to_string())
+    }
+
+    /// How many bytes `work` reads from the session's files.
+    pub fn bytes_read_by<T>(&self, work: impl FnOnce() -> T) -> u64 {
+        let before = self.store.bytes_read();
+        work();
+        self.store.bytes_read() - before
     }
 
     pub fn snapshots(&self) -> Vec<Vec<u8>> {

@@ -2,7 +2,9 @@
 
 use journal_checkpoint::folds::{Summary, Transcript};
 use journal_checkpoint::law::{self, Violation};
-use journal_checkpoint::{AgentEvent, Fold, fold_all};
+use journal_checkpoint::{
+    AgentEvent, Fold, JsonBuf, Projection, Reason, close_interrupted, fold_all, gc, restore,
+};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, Saves, Seen};
@@ -97,6 +99,38 @@ fn the_summary_stays_small_whatever_it_is_fed() {
         (state["usage"].as_object().unwrap().len(), &state["first_prompt"]),
         (32, &json!("é".repeat(200)))
     );
+}
+
+#[test]
+fn the_built_in_folds_hold_the_deepest_value_that_an_append_takes_in_every_field() {
+    let nested = |depth| JsonBuf::parse(&("[".repeat(depth) + &"]".repeat(depth))).unwrap();
+    let fields = ["prompt", "content", "name", "call_id", "arguments", "result", "usage", "reason"];
+    let deep = |mut event: AgentEvent| {
+        for field in fields {
+            event = event.with(field, nested(125));
+        }
+        event.key("turn_id", nested(126))
+    };
+    let item = |item_type| deep(AgentEvent::item_completed("", item_type));
+    let of_type = |event_type| deep(AgentEvent::new("loop", event_type));
+    let mut events = vec![of_type("turn_started"), of_type("turn_started")];
+    events.extend(
+        ["message", "reasoning", "tool_use", "tool_result", "tool_result", "odd"].map(item),
+    );
+    events.extend(["approval_requested", "error", "turn_started"].map(of_type));
+    events.push(item("tool_use"));
+    law::check(&Transcript, events.clone()).unwrap();
+    law::check(&Summary, events.clone()).unwrap();
+
+    let Fixture { journal, dir: _dir, .. } = Fixture::new(true);
+    let too_deep = AgentEvent::message("t", nested(126));
+    assert_eq!(journal.append(too_deep).unwrap_err().code(), "too_deep");
+    journal.append_many(events).unwrap();
+    close_interrupted(&journal).unwrap();
+    let mut view = Projection::resume(&journal, Transcript).unwrap();
+    view.checkpoint(Reason::Manual).unwrap();
+    assert_eq!(gc(&journal, std::num::NonZero::new(1)).unwrap(), []);
+    assert_eq!(&restore(&journal, &Transcript).unwrap().state, view.state());
 }
 
 #[test]

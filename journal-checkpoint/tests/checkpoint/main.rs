@@ -3,8 +3,10 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod copies;
+mod cost;
 mod fixture;
 mod folds;
 mod props;
 mod restoring;
+mod verifying;
 mod writing;

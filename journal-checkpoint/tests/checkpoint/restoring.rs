@@ -277,16 +277,3 @@ fn closing_what_a_crash_left_answers_every_call_and_allows_a_checkpoint() {
         );
     }
 }
-
-#[test]
-fn checkpoint_and_resume_read_only_the_tail() {
-    let fixture = Fixture::new(true);
-    (0..400).for_each(|_| assert!(fixture.turn(&"x".repeat(100_000)) > Offset::ZERO));
-    Projection::resume(&fixture.journal, Summary).unwrap().checkpoint(Reason::Manual).unwrap();
-    fixture.turn("late");
-    let before = fixture.store.bytes_read();
-    let mut view = Projection::resume(&fixture.journal, Summary).unwrap();
-    view.checkpoint(Reason::Manual).unwrap();
-    assert_eq!(view.state().turns, 401);
-    assert!(fixture.store.bytes_read() - before < fixture.journal.size().unwrap());
-}

@@ -1,13 +1,15 @@
 //! Writing checkpoints.
 
 use std::cell::Cell;
+use std::fs;
 use std::num::NonZero;
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use journal_checkpoint::folds::Transcript;
 use journal_checkpoint::{
-    AgentEvent, Body, Due, Offset, OnBranch, Projection, Reason, checkpoint, checkpoint_tip_only,
-    gc, restore,
+    AgentEvent, Body, Checkpointer, Content, Due, Error, Offset, OnBranch, Projection, Reason,
+    checkpoint, checkpoint_tip_only, gc, restore,
 };
 use serde_json::{Value, json};
 
@@ -191,7 +193,7 @@ fn checkpoints_that_are_due_take_space_in_proportion_to_the_journal() {
 }
 
 #[test]
-fn a_due_checkpoint_that_cannot_be_written_is_an_outcome_and_backs_off() {
+fn a_due_checkpoint_that_cannot_be_written_is_reported_every_time_and_tried_less_often() {
     let fixture = Fixture::new(true);
     let tries = Cell::new(0);
     let unsavable = Saves(|_| (tries.set(tries.get() + 1), Value::Null).1);
@@ -206,9 +208,99 @@ fn a_due_checkpoint_that_cannot_be_written_is_an_outcome_and_backs_off() {
     );
     for _ in 0..100 {
         fixture.turn(&"x".repeat(1000));
-        view.checkpoint_if_due().unwrap();
+        assert!(matches!(view.checkpoint_if_due(), Ok(Due::Skipped(why)) if !why.is_retryable()));
     }
     assert_eq!((tries.get(), view.offset()), (4, Offset::new(302)));
+}
+
+/// Collects the messages that are logged as warnings.
+#[derive(Clone, Default)]
+struct Warnings(Arc<Mutex<Vec<String>>>);
+
+impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Warnings {
+    fn on_event(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<'_, S>) {
+        event.record(&mut |field: &tracing::field::Field, value: &dyn std::fmt::Debug| {
+            if field.name() == "message" && *event.metadata().level() == tracing::Level::WARN {
+                self.0.lock().unwrap().push(format!("{value:?}"));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_lasting_reason_to_skip_is_logged_for_a_caller_who_ignores_the_outcome() {
+    use tracing_subscriber::layer::SubscriberExt;
+    let warnings = Warnings::default();
+    // Global, since `tracing` remembers for all threads whether anyone listens.
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(warnings.clone()))
+        .unwrap();
+    let logged = |text| warnings.0.lock().unwrap().iter().filter(|it| it.contains(text)).count();
+
+    let fixture = Fixture::new(true);
+    let mut view = Projection::resume(&fixture.journal, Saves(|_| json!({}))).unwrap();
+    fixture.turn(&"x".repeat(10_000));
+    let _ = view.checkpoint_if_due().unwrap();
+    assert_eq!(logged("it has no count"), 1);
+
+    let mut view = Projection::resume(&fixture.journal, Seen(1)).unwrap();
+    fixture.journal.append(AgentEvent::reserve("never settled")).unwrap();
+    for expected in [0, 0, 1, 1] {
+        let _ = view.checkpoint_if_due().unwrap();
+        assert_eq!(logged("the reserve at offset 4 is still open"), expected);
+        fixture.turn(&"x".repeat(20_000));
+    }
+}
+
+#[test]
+fn no_checkpoint_goes_on_top_of_records_that_were_damaged_since_the_last() {
+    type Write<'a> = Box<dyn FnMut() -> Result<journal_checkpoint::Checkpoint, Error> + 'a>;
+    fn writer(fixture: &Fixture, which: usize) -> Write<'_> {
+        let mut view = Projection::resume(&fixture.journal, Seen(1)).unwrap();
+        let mut checkpointer = Checkpointer::new(&fixture.journal);
+        Box::new(move || match which {
+            0 => view.checkpoint(Reason::Manual),
+            1 => checkpointer.checkpoint("main", Content::BuiltIn("summary"), Reason::Manual),
+            2 => checkpointer.checkpoint("main", Content::TipOnly { tip: None }, Reason::Manual),
+            _ => checkpoint_tip_only(&fixture.journal, "main", None, Reason::Manual),
+        })
+    }
+    for which in 0..4 {
+        for fixture in both() {
+            let mut write = writer(&fixture, which);
+            fixture.turn("a");
+            write().unwrap();
+            // The refusal has the writer read these records while they are still good.
+            fixture.turn("victim");
+            fixture.journal.append(AgentEvent::turn_started("open", "")).unwrap();
+            assert!(write().unwrap_err().is_retryable());
+            fixture.journal.append(AgentEvent::turn_canceled("open", "")).unwrap();
+
+            let segment = fixture.path("journal/000001.jsonl");
+            let damaged = fs::read_to_string(&segment).unwrap().replacen("victim", "vi\"tim", 1);
+            fs::write(&segment, &damaged).unwrap();
+            let error = write().unwrap_err();
+            assert_eq!((error.code(), error.offset()), ("damaged", Some(5.into())));
+            assert!(error.needs_reopen() && fixture.journal.append("{}").is_err());
+            assert_eq!(fs::read_to_string(&segment).unwrap(), damaged);
+        }
+    }
+}
+
+#[test]
+fn a_snapshot_that_is_gone_or_altered_puts_off_no_checkpoint() {
+    let fixture = Fixture::new(true);
+    fixture.turn(&"x".repeat(10_000));
+    let ask = || {
+        let content = Content::BuiltIn("summary");
+        match Checkpointer::new(&fixture.journal).checkpoint_if_due("main", content, Reason::Auto) {
+            Ok(Due::Written(checkpoint)) => Some(fixture.path(checkpoint.file().unwrap())),
+            Ok(Due::NotYet) => None,
+            other => panic!("{other:?}"),
+        }
+    };
+    fs::remove_file(ask().unwrap()).unwrap();
+    fs::write(ask().unwrap(), "{}").unwrap();
+    assert!(ask().is_some() && ask().is_none());
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use journal_checkpoint::Checkpointer;
 use journal_core::{Event, Offset};
 use journal_fs::{Appended, Error, Journal, Partial};
 use serde_json::json;
@@ -46,7 +47,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     }
 
     let mut options = args.creation.options();
-    // If this can't be told, opening says why.
+    // If it can't be told whether the session exists, opening it reports the cause.
     if !reader.exists().unwrap_or(true) {
         if let Some(expected) = args.expect.filter(|&expected| expected > Offset::ZERO) {
             return Err(Error::Conflict { expected, actual: Offset::ZERO }.into());
@@ -84,6 +85,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     }
 }
 
+/// Adds to a failure how much of the input was stored before it.
 fn stopped(failure: Failure, appended: u64) -> Failure {
     let stored = match appended {
         0 => "Nothing was stored".to_owned(),
@@ -122,6 +124,7 @@ impl Waiting {
     }
 }
 
+/// Stores the input's events, and acknowledges them if that was asked for.
 struct Sink<'a> {
     journal: &'a Journal,
     acks: Option<&'a mut Output>,
@@ -133,6 +136,7 @@ struct Sink<'a> {
 impl Sink<'_> {
     /// Stores each line as it arrives. Lines that have already arrived share a sync.
     fn drain(&mut self, input: &mut Input, bytes: &AtomicU64) -> Result<()> {
+        let mut checkpointer = Checkpointer::new(self.journal);
         let read = loop {
             if !input.has_line() {
                 self.store()?;
@@ -144,7 +148,7 @@ impl Sink<'_> {
             bytes.fetch_add(line.bytes.len() as u64, Relaxed);
             if self.acks.is_some() && checkpoint::is_request(line.bytes) {
                 self.store()?;
-                let reply = checkpoint::answer(self.journal, line.bytes);
+                let reply = checkpoint::answer(&mut checkpointer, line.bytes);
                 self.reply(|out| match &reply {
                     Ok(reply) => out.json(reply),
                     Err(failure) => out.json(failure),
@@ -171,15 +175,18 @@ impl Sink<'_> {
         match stored {
             Ok(appended) => self.acknowledge(appended),
             Err((appended, error)) => {
-                appended.map_or(Ok(()), |appended| self.acknowledge(appended))?;
+                if let Some(appended) = appended {
+                    self.acknowledge(appended)?;
+                }
                 let index = match error {
                     Error::Refused { index, .. } => Some(index),
                     _ => appended.map(|appended| appended.len() as usize),
                 };
-                let line = index.and_then(|index| lines.get(index));
-                Err(line
-                    .into_iter()
-                    .fold(error.into(), |failure: Failure, &line| failure.at_line(line)))
+                let failure = Failure::from(error);
+                match index.and_then(|index| lines.get(index)) {
+                    Some(&line) => Err(failure.at_line(line)),
+                    None => Err(failure),
+                }
             }
         }
     }

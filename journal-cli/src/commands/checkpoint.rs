@@ -3,15 +3,13 @@
 use std::path::PathBuf;
 
 use journal_checkpoint::{
-    Due, EXTERNAL, Error, Projection, check_tip, checkpoint_external, checkpoint_tip_only, is_due,
+    Checkpointer, Content, Due, Error, ErrorKind, JsonBuf, MAIN_BRANCH, Offset, Reason,
+    SnapshotFault, SnapshotRef, folds,
 };
-use journal_core::{ErrorKind, Fold, JsonBuf, MAIN_BRANCH, Offset, Reason, SnapshotRef};
-use journal_fs::Journal;
 use serde::{Deserialize, Serialize};
 
 use super::LockArgs;
 use crate::failure::{Failure, Result};
-use crate::folds::{self, WithFold};
 use crate::{Context, input};
 
 #[derive(Debug, clap::Args)]
@@ -51,6 +49,7 @@ struct Request {
     fold: Option<String>,
     tip_only: bool,
     state: Option<JsonBuf>,
+    /// The text of the file that `--state` names.
     #[serde(skip)]
     state_file: Option<String>,
     tip: Option<Offset>,
@@ -67,6 +66,9 @@ pub struct Reply {
     /// The name of the error that kept a due checkpoint from being written.
     #[serde(skip_serializing_if = "Option::is_none")]
     skipped: Option<&'static str>,
+    /// That error's message, which says what would work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
 }
 
 impl From<&Due> for Reply {
@@ -76,10 +78,13 @@ impl From<&Due> for Reply {
                 offset: Some(it.offset),
                 tip_offset: Some(it.tip),
                 snapshot_ref: it.file(),
-                skipped: None,
+                ..Self::default()
             },
             Due::NotYet => Self::default(),
-            Due::Skipped(error) => Self { skipped: Some(error.code()), ..Self::default() },
+            Due::Skipped(error) => {
+                let Failure { code, message, .. } = error.clone().into();
+                Self { skipped: Some(code), message: Some(message), ..Self::default() }
+            }
         }
     }
 }
@@ -99,7 +104,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         branch: Some(branch),
     };
     let journal = lock.open(&session, context)?;
-    let due = context.reading("folding", || request.carry_out(&journal))?;
+    let due = context.reading("folding", || request.carry_out(&mut Checkpointer::new(&journal)))?;
     journal.close()?;
     if context.json {
         return context.out.json(&Reply::from(&due));
@@ -119,21 +124,24 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
             )
         }
         Due::NotYet => "no checkpoint is due".to_owned(),
-        Due::Skipped(error) => format!("skipped, because {error}"),
+        Due::Skipped(error) => format!("skipped, because {}", Failure::from(error).message),
     })
 }
 
+/// The text of a `--state` file.
 fn text(state: Vec<u8>) -> Result<String> {
-    let refuse = |why: &str| Error::UnrestorableSnapshot(why.to_owned()).into();
     if state.len() > SnapshotRef::MAX_BYTES {
-        return Err(refuse("is larger than 64 MiB"));
+        return Err(Error::UnrestorableSnapshot(SnapshotFault::TooLarge).into());
     }
+    let not_utf8 = |detail: String| {
+        let message = format!("the state can't be checkpointed, because it is not UTF-8{detail}");
+        Failure::new(ErrorKind::Invalid, "unrestorable_snapshot", message)
+    };
     if let Some(advice) = input::utf16_advice(&state) {
-        return Err(refuse(&format!("is not UTF-8: {advice}")));
+        return Err(not_utf8(format!(": {advice}")));
     }
-    String::from_utf8(state).map_err(|error| {
-        refuse(&format!("is not UTF-8 (at byte {})", error.utf8_error().valid_up_to() + 1))
-    })
+    String::from_utf8(state)
+        .map_err(|error| not_utf8(format!(" (at byte {})", error.utf8_error().valid_up_to() + 1)))
 }
 
 /// Whether a line on the pipe is `["checkpoint", {…}]`. No event is an array.
@@ -143,7 +151,7 @@ pub fn is_request(line: &[u8]) -> bool {
 }
 
 /// Carries out a request from the pipe.
-pub fn answer(journal: &Journal, line: &[u8]) -> Result<Reply> {
+pub fn answer(checkpointer: &mut Checkpointer, line: &[u8]) -> Result<Reply> {
     let (_, request): (String, Request) = serde_json::from_slice(line).map_err(|error| {
         Failure::usage(format!(
             "the request is malformed at byte {}; send [\"checkpoint\", {{…}}] with any of the keys \
@@ -151,11 +159,11 @@ pub fn answer(journal: &Journal, line: &[u8]) -> Result<Reply> {
             error.column()
         ))
     })?;
-    Ok(Reply::from(&request.carry_out(journal)?))
+    Ok(Reply::from(&request.carry_out(checkpointer)?))
 }
 
 impl Request {
-    fn carry_out(&self, journal: &Journal) -> Result<Due> {
+    fn carry_out(&self, checkpointer: &mut Checkpointer) -> Result<Due> {
         let branch = self.branch.as_deref().unwrap_or(MAIN_BRANCH);
         let reason = match &self.reason {
             Some(reason) => Reason::parse(reason)
@@ -164,50 +172,16 @@ impl Request {
             None => Reason::Manual,
         };
         let state = self.state.as_ref().map(JsonBuf::text).or(self.state_file.as_deref());
-        // A wrong tip is the caller's mistake now, whether or not a checkpoint is due.
-        if let Some(tip) = self.tip.filter(|_| self.if_due) {
-            check_tip(&journal.latest()?, branch, tip)?;
-        }
-        let write_if_due = |fold, write: &dyn Fn() -> Result<_, Error>| match self.if_due {
-            true if is_due(journal, fold, branch)? => Due::of(write()),
-            true => Ok(Due::NotYet),
-            false => write().map(Due::Written),
-        };
-        Ok(match (self.fold.as_deref(), self.tip_only, state, self.tip) {
-            (None, true, None, tip) => {
-                write_if_due(None, &|| checkpoint_tip_only(journal, branch, tip, reason))?
-            }
-            (None, false, Some(state), Some(tip)) => write_if_due(Some(EXTERNAL), &|| {
-                checkpoint_external(journal, branch, state, tip, reason)
-            })?,
-            (fold, false, None, None) => {
-                let (fold, work) =
-                    (fold.unwrap_or(folds::DEFAULT), Save { journal, reason, if_due: self.if_due });
-                folds::with(fold, branch, work).map_err(|_| {
-                    let built_in = folds::NAMES;
-                    let message = format!("there is no fold {fold:?}: the built-in ones are {built_in}; for a state of your own, use --state");
-                    Failure::new(ErrorKind::Invalid, "unknown_fold", message)
-                })??
-            }
+        let content = match (self.fold.as_deref(), self.tip_only, state, self.tip) {
+            (None, true, None, tip) => Content::TipOnly { tip },
+            (None, false, Some(state), Some(tip)) => Content::External { state, tip },
+            (fold, false, None, None) => Content::BuiltIn(fold.unwrap_or(folds::DEFAULT)),
             _ => return Err(Failure::usage("give one of fold, tip_only, or state with its tip")),
-        })
-    }
-}
-
-struct Save<'a> {
-    journal: &'a Journal,
-    reason: Reason,
-    if_due: bool,
-}
-
-impl WithFold for Save<'_> {
-    type Output = Result<Due, Error>;
-
-    fn run<F: Fold>(self, fold: F) -> Self::Output {
-        let mut projection = Projection::resume(self.journal, fold)?;
-        match self.if_due {
-            true => projection.checkpoint_if_due_for(self.reason),
-            false => projection.checkpoint(self.reason).map(Due::Written),
+        };
+        if self.if_due {
+            Ok(checkpointer.checkpoint_if_due(branch, content, reason)?)
+        } else {
+            Ok(Due::Written(checkpointer.checkpoint(branch, content, reason)?))
         }
     }
 }

@@ -1,17 +1,15 @@
 //! `journal restore` and `journal resume`, which print the same object.
 
+use journal_checkpoint::folds::{BUILT_IN, EXTERNAL};
 use journal_checkpoint::{
-    EXTERNAL, Interrupted, Skipped, Start, close_interrupted, interrupted, newest_fold, recall,
-    replay,
+    MAIN_BRANCH, NamedState, Offset, Query, Restored, Skipped, Start, close_and_resume_by_name,
+    restore_by_name,
 };
-use journal_core::{Fold, FoldId, MAIN_BRANCH, Offset};
-use journal_fs::Reader;
 use serde::Serialize;
 
 use super::LockArgs;
 use crate::failure::Result;
-use crate::folds::{self, WithFold};
-use crate::output::to_json;
+use crate::output::Output;
 use crate::{Context, report};
 
 #[derive(Debug, clap::Args)]
@@ -59,30 +57,32 @@ pub fn restore(args: RestoreArgs, context: &mut Context) -> Result<()> {
         (_, _, Some(_)) => Start::NewestIfAny,
         _ => Start::Newest,
     };
+    let query = args.subject.query(start, args.to);
     let reader = context.store.reader(&args.subject.session)?;
-    Job { reader: &reader, start, to: args.to, closed: None, context }.print(&args.subject)
+    let restored = context.reading("folding", || restore_by_name(&reader, query))?;
+    print(&restored, query, &mut context.out)
 }
 
 pub fn resume(args: ResumeArgs, context: &mut Context) -> Result<()> {
-    let reader = context.store.reader(&args.subject.session)?;
-    // The lock is held until the state is read, so that no one can open a turn in between.
-    let journal = args.close.then(|| args.lock.open(&args.subject.session, context)).transpose()?;
-    let closed = journal.as_ref().map(close_interrupted).transpose()?;
-    Job { reader: &reader, start: Start::NewestGood, to: None, closed, context }
-        .print(&args.subject)?;
-    Ok(journal.map_or(Ok(()), |journal| journal.close())?)
+    let session = &args.subject.session;
+    let query = args.subject.query(Start::NewestGood, None);
+    if !args.close {
+        let reader = context.store.reader(session)?;
+        let resumed = context.reading("folding", || restore_by_name(&reader, query))?;
+        return print(&resumed, query, &mut context.out);
+    }
+    // The lock is held until the state is printed, so that no one can open a turn in between.
+    let journal = args.lock.open(session, context)?;
+    let resumed = context
+        .reading("folding", || close_and_resume_by_name(&journal, query.fold, query.branch))?;
+    print(&resumed, query, &mut context.out)?;
+    Ok(journal.close()?)
 }
 
-#[derive(Serialize)]
-struct Printed<S> {
-    fold: String,
-    checkpoint: Option<Offset>,
-    last_offset: Offset,
-    state: S,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    skipped: Option<Vec<SkippedReport>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    interrupted: Option<Interrupted>,
+impl Subject {
+    fn query(&self, start: Start, to: Option<Offset>) -> Query<'_> {
+        Query { fold: self.fold.as_deref(), branch: &self.branch, start, to }
+    }
 }
 
 #[derive(Serialize)]
@@ -92,97 +92,53 @@ struct SkippedReport {
     message: String,
 }
 
-struct Job<'a> {
-    reader: &'a Reader,
-    start: Start,
-    to: Option<Offset>,
-    /// What `--close` ended.
-    closed: Option<Interrupted>,
-    context: &'a mut Context,
+impl From<&Skipped> for SkippedReport {
+    fn from(Skipped { offset, error, .. }: &Skipped) -> Self {
+        Self { offset: *offset, error: error.code(), message: error.to_string() }
+    }
 }
 
-impl Job<'_> {
-    fn print(self, subject: &Subject) -> Result<()> {
-        let Subject { fold, branch, .. } = subject;
-        let label = self.context.reading("reading", || -> Result<_> {
-            let view = self.reader.view()?;
-            if !view.is_empty() && view.tip(branch)?.is_none() {
-                report::no_conversation(branch);
-            }
-            let at = if let Start::At(offset) = self.start { Some(offset) } else { None };
-            Ok(match fold {
-                Some(label) => label.clone(),
-                None => newest_fold(self.reader, branch, at)?
-                    .map_or(folds::DEFAULT.to_owned(), |fold| fold.name),
-            })
-        })?;
-        folds::with(&label, branch, self).unwrap_or_else(|job| job.print_foreign(&label, branch))
+/// Prints one object, a member at a time, since the state and the tail can be very large.
+fn print(restored: &Restored<NamedState>, query: Query<'_>, out: &mut Output) -> Result<()> {
+    warn_if_empty(restored, query);
+    let NamedState { fold, json, tail, .. } = &restored.state;
+    out.json_text(r#"{"fold":"#)?;
+    out.json_value(fold)?;
+    out.json_text(r#","checkpoint":"#)?;
+    out.json_value(&restored.checkpoint.as_ref().map(|checkpoint| checkpoint.offset))?;
+    out.json_text(r#","last_offset":"#)?;
+    out.json_value(&restored.last_offset)?;
+    out.json_text(r#","state":"#)?;
+    out.json_text(json.as_ref().map_or("null", |state| state.text()))?;
+    if query.start == Start::NewestGood {
+        out.json_text(r#","skipped":"#)?;
+        out.json_value(&restored.skipped.iter().map(SkippedReport::from).collect::<Vec<_>>())?;
+        out.json_text(r#","interrupted":"#)?;
+        out.json_value(&restored.interrupted)?;
     }
-
-    fn skipped(&self, skipped: &[Skipped]) -> Option<Vec<SkippedReport>> {
-        let report = |it: &Skipped| SkippedReport {
-            offset: it.offset,
-            error: it.error.code(),
-            message: it.error.to_string(),
-        };
-        (self.start == Start::NewestGood).then(|| skipped.iter().map(report).collect())
-    }
-
-    /// For a fold that is not built in: its snapshot, and the tail for its owner to fold.
-    fn print_foreign(self, label: &str, branch: &str) -> Result<()> {
-        let recalled = self.context.reading("reading", || -> Result<_> {
-            let recalled = recall(self.reader, label, branch, self.start, self.to)?;
-            // The tail is streamed, so damage in it has to be found before printing starts.
-            recalled.tail().try_for_each(|record| record.map(drop))?;
-            Ok(recalled)
-        })?;
-        let fold = match recalled.checkpoint.as_ref().and_then(|it| it.snapshot.as_ref()) {
-            Some(snapshot) => snapshot.fold.clone(),
-            None => FoldId::parse(label).unwrap_or_else(|| FoldId::new(label, 1)),
-        };
-        if recalled.snapshot.is_none() && fold.name != EXTERNAL {
-            report::warn(&format!(
-                "the fold {label:?} is not built in (those are {}) and no snapshot of it was used, so \
-                 `state` is null and `tail` is the whole conversation",
-                folds::NAMES
-            ));
-        }
-        let skipped = self.skipped(&recalled.skipped);
-        let open =
-            skipped.is_some().then(|| self.closed.map_or_else(|| interrupted(self.reader), Ok));
-        let object = to_json(&Printed {
-            fold: fold.to_string(),
-            checkpoint: recalled.checkpoint.as_ref().map(|checkpoint| checkpoint.offset),
-            last_offset: recalled.last_offset,
-            state: &recalled.snapshot,
-            interrupted: open.transpose()?,
-            skipped,
-        })?;
-        let out = &mut self.context.out;
-        out.json_text(object.strip_suffix('}').unwrap_or(&object))?;
-        out.json_text(",\"tail\":[")?;
-        for (index, record) in recalled.tail().enumerate() {
+    if let Some(tail) = tail {
+        out.json_text(r#","tail":["#)?;
+        for (index, record) in tail.records().enumerate() {
             out.json_text(if index == 0 { "" } else { "," })?;
             out.json_text(record?.json().text())?;
         }
-        out.json_line("]}")
+        out.json_text("]")?;
     }
+    out.json_line("}")
 }
 
-impl WithFold for Job<'_> {
-    type Output = Result<()>;
-
-    fn run<F: Fold>(self, fold: F) -> Result<()> {
-        let restored =
-            self.context.reading("folding", || replay(self.reader, &fold, self.start, self.to))?;
-        let skipped = self.skipped(&restored.skipped);
-        self.context.out.json(&Printed {
-            fold: fold.id().to_string(),
-            checkpoint: restored.checkpoint.map(|checkpoint| checkpoint.offset),
-            last_offset: restored.last_offset,
-            state: fold.save(&restored.state),
-            interrupted: skipped.is_some().then(|| self.closed.unwrap_or(restored.interrupted)),
-            skipped,
-        })
+/// Says why there is no state, where that is likely to be a mistake.
+fn warn_if_empty(restored: &Restored<NamedState>, query: Query<'_>) {
+    let saw_all = query.to.is_none_or(|to| to > restored.last_offset);
+    if saw_all && restored.tip.is_none() && restored.last_offset > Offset::ZERO {
+        report::no_conversation(query.branch);
+    }
+    let NamedState { fold, json, .. } = &restored.state;
+    if json.is_none() && fold.name != EXTERNAL {
+        let label = query.fold.unwrap_or(&fold.name);
+        report::warn(&format!(
+            "the fold {label:?} is not built in (those are {BUILT_IN}) and no snapshot of it was \
+             used, so `state` is null and `tail` is the whole conversation"
+        ));
     }
 }

@@ -1,6 +1,7 @@
 //! `journal status`.
 
-use journal_core::{Digest, Json, Offset};
+use journal_checkpoint::{Snapshots, check_snapshots};
+use journal_core::{Digest, Json, Offset, SnapshotRef};
 use journal_fs::{Meta, Reader, State, Status};
 use serde::Serialize;
 
@@ -11,6 +12,7 @@ use crate::text::{BAD, DIM, GOOD, NOTICE};
 
 /// How many of the newest checkpoints a person is shown.
 const CHECKPOINTS_SHOWN: usize = 8;
+const LABEL_COLUMNS: usize = 12;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,6 +29,9 @@ struct Report<'a> {
     chained: bool,
     tip_hash: Option<Digest>,
     checkpoints: &'a [Offset],
+    snapshots: u64,
+    snapshots_missing: u64,
+    snapshots_corrupt: Vec<CorruptReport>,
     meta: Option<journal_core::JsonBuf>,
     damage: Option<DamageReport>,
 }
@@ -38,6 +43,13 @@ struct DamageReport {
     reason: String,
 }
 
+#[derive(Serialize)]
+struct CorruptReport {
+    offset: Offset,
+    file: SnapshotRef,
+    reason: String,
+}
+
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let reader = context.store.reader(&args.session)?;
     let status = context.reading("checking", || reader.status())?;
@@ -46,7 +58,11 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
             "meta.json is missing or is not a JSON object; the records don't depend on it",
         );
     }
-    let report = Report::new(&reader, &status);
+    let snapshots = context.reading("checking", || check_snapshots(&reader, &status))?;
+    for corrupt in &snapshots.corrupt {
+        crate::report::warn(&journal_checkpoint::Error::from(corrupt.clone()).to_string());
+    }
+    let report = Report::new(&reader, &status, &snapshots);
     let printed = if context.json {
         context.out.json(&report)
     } else {
@@ -57,8 +73,13 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
 }
 
 impl<'a> Report<'a> {
-    fn new(reader: &Reader, status: &'a Status) -> Self {
+    fn new(reader: &Reader, status: &'a Status, snapshots: &Snapshots) -> Self {
         let Status { view, tip, checkpoints, meta, .. } = status;
+        let corrupt = snapshots.corrupt.iter().map(|corrupt| CorruptReport {
+            offset: corrupt.checkpoint,
+            file: corrupt.file,
+            reason: corrupt.why.to_string(),
+        });
         Self {
             state: view.state().as_str(),
             records: view.len(),
@@ -67,6 +88,9 @@ impl<'a> Report<'a> {
             chained: meta.as_ref().is_some_and(Meta::chained),
             tip_hash: view.head().map(|head| head.hash),
             checkpoints,
+            snapshots: snapshots.intact,
+            snapshots_missing: snapshots.missing,
+            snapshots_corrupt: corrupt.collect(),
             meta: meta.as_ref().map(|meta| one_line(meta.json())),
             damage: view.damage().map(|damage| DamageReport {
                 offset: damage.offset,
@@ -84,6 +108,18 @@ impl<'a> Report<'a> {
 
 fn one_line(json: Json<'_>) -> journal_core::JsonBuf {
     journal_core::JsonBuf::parse(json.text()).unwrap_or_else(|_| json.into())
+}
+
+/// The counts, and a line for each snapshot that is corrupt. `None` if no checkpoint names one.
+fn describe_snapshots(report: &Report<'_>, out: &Output) -> Option<String> {
+    let Report { snapshots: intact, snapshots_missing: missing, snapshots_corrupt, .. } = report;
+    let corrupt = snapshots_corrupt.len() as u64;
+    let mut text = format!("{intact} intact, {missing} absent, {corrupt} corrupt");
+    for CorruptReport { offset, file, reason } in snapshots_corrupt {
+        let line = out.paint(BAD, format_args!("{file}, of checkpoint {offset}, {reason}"));
+        text += &format!("\n{:LABEL_COLUMNS$} {line}", "");
+    }
+    (intact + missing + corrupt > 0).then_some(text)
 }
 
 fn describe(report: &Report<'_>, status: &Status, out: &mut Output) -> Result<()> {
@@ -118,10 +154,11 @@ fn describe(report: &Report<'_>, status: &Status, out: &mut Output) -> Result<()
         ("last offset", Some(report.last_offset.to_string())),
         ("tip", or_none(report.tip_offset.map(|tip| tip.to_string()))),
         ("checkpoints", or_none((!checkpoints.is_empty()).then(|| checkpoints.join(" ")))),
+        ("snapshots", describe_snapshots(report, out)),
         ("chain head", or_none(status.view.head().map(|head| head.to_string()))),
     ];
     for (label, value) in rows.into_iter().filter_map(|(label, value)| Some((label, value?))) {
-        let label = out.paint(DIM, format_args!("{label:<12}"));
+        let label = out.paint(DIM, format_args!("{label:<LABEL_COLUMNS$}"));
         out.line(format_args!("{label} {value}"))?;
     }
     Ok(())

@@ -1,11 +1,10 @@
 //! `journal verify`.
 
-use journal_chain::{Head, Verdict, verify, verify_against};
-use journal_core::ErrorKind;
-use journal_fs::Error;
+use journal_checkpoint::{Head, verify, verify_against};
+use serde::Serialize;
 
-use crate::Context;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
+use crate::{Context, report};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -16,30 +15,39 @@ pub struct Args {
     head: Option<Head>,
 }
 
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    head: Head,
+    /// Left out for a session whose checkpoints name no snapshot.
+    #[serde(flatten)]
+    counts: Option<SnapshotCounts>,
+}
+
+#[derive(Serialize)]
+struct SnapshotCounts {
+    snapshots: u64,
+    snapshots_missing: u64,
+}
+
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let reader = context.store.reader(&args.session)?;
-    let verdict = context.reading("verifying", || match &args.head {
+    let verified = context.reading("verifying", || match &args.head {
         Some(kept) => verify_against(&reader, kept),
         None => verify(&reader),
-    });
-    match verdict? {
-        Verdict::Ok(head) if context.json => context.out.json(&head),
-        Verdict::Ok(head) => context.out.line(head),
-        Verdict::Broken(damage) => Err(Error::from(damage).into()),
-        Verdict::Unchained => Err(Error::Unchained(reader.id().clone()).into()),
-        Verdict::HeadMismatch { found, head } => {
-            let offset = args.head.map(|kept| kept.offset);
-            let finding = match found {
-                Some(hash) => {
-                    format!("its record {} has the hash {hash}", offset.unwrap_or_default())
-                }
-                None => format!("it ends at offset {}", head.offset),
-            };
-            let message = format!(
-                "the chain is whole but does not contain that head: {finding}. Either the head is \
-                 another session's, or this one was rewritten or cut; compare it with a backup"
-            );
-            Err(Failure { offset, ..Failure::new(ErrorKind::Corrupt, "head_mismatch", message) })
-        }
+    })?;
+    let (head, snapshots, snapshots_missing) =
+        (verified.head, verified.snapshots, verified.snapshots_missing);
+    let named = snapshots + snapshots_missing;
+    if context.json {
+        let counts = (named > 0).then_some(SnapshotCounts { snapshots, snapshots_missing });
+        return context.out.json(&Report { head, counts });
     }
+    // Standard output is the head alone, for scripts to keep.
+    if snapshots_missing > 0 {
+        report::warn(&format!(
+            "snapshots that are absent, and so were not checked: {snapshots_missing} of {named}"
+        ));
+    }
+    context.out.line(head)
 }

@@ -187,3 +187,31 @@ fn input_is_stored_even_if_nobody_reads_the_acks() {
     );
     assert_eq!(sandbox.run("verify s").json()["offset"], 100_000);
 }
+
+/// Only Linux says how much a process has read.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_checkpoint_request_on_the_pipe_reads_only_what_is_new() {
+    let turn = [
+        event("t", "turn_started", json!({"prompt": "x".repeat(10_000)})),
+        event("t", "turn_completed", json!({})),
+    ];
+    let sandbox = Sandbox::with("--chain", &turn.concat().repeat(200));
+    let mut pipe = sandbox.spawn("append s --ack");
+    let counters = format!("/proc/{}/io", pipe.child.id());
+    let mut read_after_turn = || {
+        let [_, tip] = turn.each_ref().map(|line| pipe.ask(line.trim_end()));
+        let state = format!(r#""state":{{}},"tip":{tip}"#);
+        for content in
+            [r#""fold":"transcript""#, r#""fold":"summary""#, r#""tip_only":true"#, &state]
+        {
+            let reply = pipe.ask(&format!(r#"["checkpoint",{{"if_due":true,{content}}}]"#));
+            assert!(reply.starts_with(r#"{"offset":"#), "{reply}");
+        }
+        let counters = fs::read_to_string(&counters).unwrap();
+        counters.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    let first = read_after_turn();
+    let read = (0..20).map(|_| read_after_turn()).last().unwrap() - first;
+    assert!(read < 20 * (128 << 10), "{read} bytes for 20 turns of 10 KB");
+}

@@ -133,3 +133,69 @@ fn the_stand_in_fold_and_a_journal_with_no_conversation_get_warnings() {
         Sandbox::with("--chain", &notes(2)).run("resume s").ok().stderr.contains("conversational")
     );
 }
+
+#[test]
+fn verify_refuses_an_altered_snapshot_and_status_lists_it() {
+    for mode in MODES {
+        let sandbox = Sandbox::with(mode, SAMPLE);
+        let [altered, absent, _] = ["transcript", "summary", "applied"].map(|fold| {
+            sandbox.run(&format!("checkpoint s --fold {fold}")).json()["snapshot_ref"].take()
+        });
+        let path = |file: &Value| sandbox.path("sessions/s").join(file.as_str().unwrap());
+        fs::remove_file(path(&absent)).unwrap();
+        if mode == "--chain" {
+            let verified = sandbox.run("verify s").json();
+            assert_eq!([&verified["snapshots"], &verified["snapshots_missing"]], [2, 1]);
+        }
+
+        fs::write(path(&altered), r#"{"turns":[]}"#).unwrap();
+        assert_eq!(sandbox.run("verify s").fails(3, "snapshot_corrupt")["offset"], 14);
+        let run = sandbox.run("status s");
+        assert!(run.stderr.contains("does not match its hash"), "{run:?}");
+        let status = run.json();
+        let corrupt = json!([{"offset": 14, "file": altered, "reason": "does not match its hash"}]);
+        assert_eq!(
+            ["state", "snapshots", "snapshots_missing", "snapshots_corrupt"]
+                .map(|key| &status[key]),
+            [&json!("ok"), &json!(1), &json!(1), &corrupt]
+        );
+        assert!(sandbox.human("status s").ok().stdout.contains(altered.as_str().unwrap()));
+    }
+}
+
+#[test]
+fn the_deepest_value_that_an_append_takes_is_checkpointed_and_printed() {
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    let deep = nested(125);
+    let line = event("t", "item_completed", json!({"item_type": "odd", "value": "DEEP"}));
+    let sandbox = Sandbox::with("--chain", &line.replace("\"DEEP\"", &deep));
+    sandbox.run("checkpoint s").ok();
+    sandbox.run("verify s").ok();
+    for command in ["restore s", "resume s", "restore s --full", "show s"] {
+        assert!(sandbox.run(command).ok().stdout.contains(&deep), "{command}");
+    }
+    let state = format!("{{\"a\":{}}}", nested(64));
+    sandbox.feed("checkpoint s --state - --tip 1", state).fails(2, "unrestorable_snapshot");
+}
+
+/// Only Linux enforces `ulimit -d`.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_large_transcript_takes_little_more_memory_than_its_json() {
+    let message = json!({"item_type": "message", "content": "x".repeat(1 << 20)});
+    let turn = event("t", "turn_started", json!({}))
+        + &event("t", "item_completed", message)
+        + &event("t", "turn_completed", json!({}));
+    let sandbox = Sandbox::with("--plain", &turn.repeat(60));
+    let capped = |mib: u32, command| {
+        sandbox.shell(&format!("ulimit -d {} && journal --json {command} >/dev/null", mib << 10))
+    };
+    for command in ["resume s", "checkpoint s", "restore s"] {
+        capped(90, command).ok();
+    }
+    sandbox.feed("append s", turn.repeat(40)).ok();
+    capped(150, "resume s").ok();
+    let refusal = capped(100, "checkpoint s").fails(2, "unrestorable_snapshot");
+    assert!(refusal["message"].as_str().unwrap().contains("--fold summary"), "{refusal}");
+    capped(100, "checkpoint s --fold summary").ok();
+}

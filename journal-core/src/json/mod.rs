@@ -18,10 +18,15 @@ mod string;
 mod value;
 
 pub use error::{JsonError, Problem};
-pub use normal::{Normal, Normalizer};
 pub use number::MAX_INTEGER_DIGITS;
-pub use scan::{utf8, validate};
 pub use value::{Json, JsonBuf};
+
+// For the other `journal-*` crates. These are not public API.
+#[doc(hidden)]
+pub use {
+    normal::{Normal, Normalizer},
+    scan::{utf8, validate},
+};
 
 pub(crate) use normal::Member;
 pub(crate) use scan::scan_object;

@@ -41,16 +41,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         }
     }
     accepted.truncate(16);
-    for checked in [law::check(&Transcript, accepted.clone()), law::check(&Summary, accepted)] {
-        // A record may nest deeper than a snapshot can.
-        assert!(
-            checked
-                .as_ref()
-                .err()
-                .is_none_or(|violation| violation.to_string().contains("nested deeper")),
-            "{checked:?}"
-        );
-    }
+    law::check(&Transcript, accepted.clone()).unwrap();
+    law::check(&Summary, accepted).unwrap();
     close_interrupted(&journal).unwrap();
     assert!(interrupted(&journal).unwrap().is_empty());
 });

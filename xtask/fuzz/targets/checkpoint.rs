@@ -3,7 +3,10 @@
 #![no_main]
 
 use journal_checkpoint::folds::{Applied, Summary, Transcript};
-use journal_checkpoint::{Fold, Reader, Start, Store, gc_dry_run, recall, restore, resume};
+use journal_checkpoint::{
+    Fold, Query, Reader, Start, Store, check_snapshots, gc_dry_run, restore, restore_by_name,
+    resume,
+};
 use journal_core::Digest;
 use journal_fuzz::{base_with, parts};
 use sha2::{Digest as _, Sha256};
@@ -49,11 +52,12 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     try_fold(&reader, Transcript);
     try_fold(&reader, Summary);
     try_fold(&reader, Applied);
-    assert!(
-        recall(&reader, "summary", "main", Start::NewestGood, None)
-            .unwrap()
-            .tail()
-            .all(|record| record.is_ok())
-    );
+    for fold in [None, Some("transcript"), Some("summary"), Some("applied"), Some("external")] {
+        let query = Query { fold, branch: "main", start: Start::NewestGood, to: None };
+        // This fails if a built-in fold makes a state that is not JSON, whatever it loaded.
+        let resumed = restore_by_name(&reader, query).unwrap();
+        assert!(resumed.state.tail.is_none_or(|tail| tail.records().all(|record| record.is_ok())));
+    }
+    check_snapshots(&reader, &reader.status().unwrap()).unwrap();
     gc_dry_run(&reader, std::num::NonZero::new(1)).unwrap();
 });

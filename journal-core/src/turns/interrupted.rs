@@ -1,11 +1,8 @@
-//! What a crash left open, and ending it.
+//! The lists of what is open, and the events that end it.
 
-use journal_core::{AgentEvent, JsonBuf, MAIN_BRANCH, Offset};
-use journal_fs::{Journal, Reader};
 use serde::Serialize;
 
-use crate::open_work::OpenWork;
-use crate::{Error, Result};
+use crate::{AgentEvent, JsonBuf, MAIN_BRANCH, Offset};
 
 const UNKNOWN_OUTCOME: &str = "Outcome unknown: the session was interrupted before this call's \
                                result was recorded. The tool may have run.";
@@ -90,13 +87,19 @@ impl Interrupted {
 
     /// The events that end it all. Closers go oldest first, because one that has no id to give
     /// closes the oldest that is open.
-    fn closers(&self) -> Vec<AgentEvent> {
-        let place = |event: AgentEvent, branch: &str, turn_id: &Option<JsonBuf>| {
-            let event = if branch == MAIN_BRANCH { event } else { event.branch(branch) };
-            turn_id.iter().fold(event, |event, id| event.key("turn_id", id.clone()))
+    pub(super) fn closers(&self) -> Vec<AgentEvent> {
+        let place = |mut event: AgentEvent, branch: &str, turn_id: &Option<JsonBuf>| {
+            if branch != MAIN_BRANCH {
+                event = event.branch(branch);
+            }
+            if let Some(turn_id) = turn_id {
+                event = event.key("turn_id", turn_id.clone());
+            }
+            event
         };
-        let with = |event: AgentEvent, field: &str, value: &Option<JsonBuf>| {
-            value.iter().fold(event, |event, value| event.with(field, value.clone()))
+        let with = |event: AgentEvent, field: &str, value: &Option<JsonBuf>| match value {
+            Some(value) => event.with(field, value.clone()),
+            None => event,
         };
         let approvals = self.approvals.iter().map(|approval| {
             let decided = AgentEvent::approval_decided(approval.offset, "canceled");
@@ -121,26 +124,4 @@ impl Interrupted {
         });
         approvals.chain(calls).chain(reserves).chain(turns).collect()
     }
-}
-
-/// What is open in a journal. It reads back to the newest checkpoint.
-pub fn interrupted(reader: &Reader) -> Result<Interrupted> {
-    Ok(OpenWork::read(&reader.view()?)?.interrupted())
-}
-
-/// Ends all that is open, in one batch, and returns what that was. Afterwards the transcript is
-/// valid for a model API, and a checkpoint can be written.
-///
-/// A call gets a result that says "outcome unknown", never a failure: the tool may have run. An
-/// approval is decided as `canceled`, a reserve is released, and a turn is canceled.
-pub fn close_interrupted(journal: &Journal) -> Result<Interrupted> {
-    let before = journal.latest()?;
-    let mut open = OpenWork::read(&before)?;
-    let mut closed = Interrupted::default();
-    journal.append_checked(|now| {
-        open.catch_up(now, before.last_offset())?;
-        closed = open.interrupted();
-        Ok::<_, Error>(closed.closers().into_iter().map(|event| event.session(journal.id())))
-    })?;
-    Ok(closed)
 }

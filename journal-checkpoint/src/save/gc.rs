@@ -7,13 +7,18 @@ use journal_core::{Checkpoint, FoldId, Offset, SnapshotRef};
 use journal_fs::{Journal, Reader, Removed};
 
 use crate::Result;
-use crate::search::Search;
+use crate::restore::Selector;
+use crate::tail::Tail;
 
 /// Deletes temporaries and the snapshots that no record points at. With `keep`, it also deletes
 /// all but that many of the newest intact snapshots of each fold and branch.
 ///
 /// It checks the whole journal first, and deletes nothing from a damaged one: its snapshots may be
-/// all that is left of something. A checkpoint on another thread waits for it, or it for that.
+/// all that is left of something. It never runs at the same time as a checkpoint on another thread.
+///
+/// # Errors
+///
+/// If the journal is damaged anywhere, or a file can't be read or deleted.
 pub fn gc(journal: &Journal, keep: Option<NonZero<usize>>) -> Result<Vec<Removed>> {
     journal.sweep(|sweeper| {
         let needed = needed(journal, keep)?;
@@ -21,34 +26,31 @@ pub fn gc(journal: &Journal, keep: Option<NonZero<usize>>) -> Result<Vec<Removed
     })
 }
 
-/// What [`gc`] would delete now. It takes no lock and changes nothing.
+/// What [`gc`] would delete now. It takes no lock and changes nothing. It fails as `gc` does.
 pub fn gc_dry_run(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<Vec<Removed>> {
     let needed = needed(reader, keep)?;
     Ok(reader.litter(|file| needed.contains(file))?)
 }
 
+/// The snapshots that must stay.
 fn needed(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<BTreeSet<SnapshotRef>> {
     let status = reader.status()?;
-    let view = status.view.intact()?;
+    let mut tail = Tail::new(status.view.intact()?);
     let mut kept: HashMap<_, BTreeSet<SnapshotRef>> = HashMap::new();
     for &offset in status.checkpoints.iter().rev() {
-        let Some(record) = view.get(offset)? else { continue };
+        let Some(record) = tail.get(offset)? else { continue };
         let Some(file) = Checkpoint::file_of(&record) else { continue };
         let (fold, branch) = (FoldId::of(&record), record.branch());
         let files = kept.entry((fold.clone(), branch.to_string())).or_default();
-        let name = fold.as_ref().map_or("", |fold| &fold.name);
-        let search = Search {
-            reader,
-            view: &view,
-            name,
-            version: None,
-            branch: &branch,
-            tip_only: false,
-            to: Offset::MAX,
+        let is_needed = match (keep, &fold) {
+            (None, _) => true,
+            (Some(keep), Some(fold)) if files.len() < keep.get() => {
+                let selector = Selector::for_fold(reader, fold, &branch, Offset::MAX);
+                selector.load_if_good(&mut tail, &record, |_| Ok(()))?.is_some()
+            }
+            _ => false,
         };
-        if keep.map_or(Ok(true), |keep| {
-            if files.len() < keep.get() { search.is_intact(&record) } else { Ok(false) }
-        })? {
+        if is_needed {
             files.insert(file);
         }
     }

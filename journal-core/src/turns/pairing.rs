@@ -2,12 +2,9 @@
 //!
 //! These rules live here alone, so that the boundary check, `resume` and the transcript agree.
 
-use journal_core::{Body, Json, JsonBuf, Offset, Record};
-use journal_fs::View;
-
-use crate::interrupted::{Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn};
-use crate::waiting::Waiting;
-use crate::{Error, Result};
+use super::interrupted::{Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn};
+use super::waiting::Waiting;
+use crate::{AgentEvent, Body, Json, JsonBuf, Offset, Record};
 
 /// An id as text, so that two spellings of one string are the same id.
 type Name = String;
@@ -20,6 +17,7 @@ enum Owner {
     Branch(String),
 }
 
+/// The ways in which a closing record can name what it closes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
     Branch(String),
@@ -34,7 +32,7 @@ enum Key {
 
 /// How a record relates to what was open before it.
 #[derive(Debug, Default)]
-pub(crate) struct Relation {
+pub struct Relation {
     /// The open turn that it belongs to, starts or ends.
     pub turn: Option<Offset>,
     /// The call that it answers.
@@ -43,8 +41,9 @@ pub(crate) struct Relation {
     pub abandons: Vec<Offset>,
 }
 
+/// What is open after the records that it has [observed](Self::observe).
 #[derive(Clone, Debug, Default)]
-pub(crate) struct OpenWork {
+pub struct OpenWork {
     turns: Waiting<Key, OpenTurn>,
     calls: Waiting<Key, OpenCall>,
     approvals: Waiting<Key, OpenApproval>,
@@ -60,40 +59,22 @@ fn name_of(id: &Option<JsonBuf>) -> Option<Name> {
 }
 
 impl OpenWork {
-    /// What is open at the end of `view`. Nothing was at the newest checkpoint, so it reads no
-    /// further back than that.
-    pub fn read(view: &View) -> Result<Self> {
-        let mut since = Offset::ZERO;
-        for record in view.backward() {
-            let record = record?;
-            if record.is_checkpoint() {
-                since = record.offset();
-                break;
-            }
-        }
-        let mut open = Self::default();
-        open.catch_up(view, since)?;
-        Ok(open)
+    /// The record that started the oldest open turn, on any branch.
+    pub fn oldest_turn(&self) -> Option<Offset> {
+        self.turns.oldest()
     }
 
-    /// Takes in the records of `view` after `reached`.
-    pub fn catch_up(&mut self, view: &View, reached: Offset) -> Result<()> {
-        for record in view.records(reached.next()..) {
-            let record = record?;
-            self.observe(&record, &record.body());
-        }
-        Ok(())
+    /// The record that made the oldest open reserve, on any branch.
+    pub fn oldest_reserve(&self) -> Option<Offset> {
+        self.reserves.oldest()
     }
 
-    /// Refuses a checkpoint here unless every turn and reserve, on every branch, is closed.
-    pub fn at_boundary(&self) -> Result<()> {
-        match (self.turns.oldest(), self.reserves.oldest()) {
-            (Some(turn), _) => Err(Error::MidTurn(turn)),
-            (None, Some(reserve)) => Err(Error::MidReserve(reserve)),
-            (None, None) => Ok(()),
-        }
+    /// The events that end all that is open.
+    pub fn closers(&self) -> Vec<AgentEvent> {
+        self.interrupted().closers()
     }
 
+    /// Lists all that is open.
     pub fn interrupted(&self) -> Interrupted {
         Interrupted {
             turns: self.turns.values().cloned().collect(),
@@ -103,7 +84,9 @@ impl OpenWork {
         }
     }
 
-    pub fn open_turn(&mut self, turn: OpenTurn) {
+    /// Notes a turn as open. A fold that has loaded a snapshot calls this for each that was.
+    pub fn open_turn(&mut self, offset: Offset, branch: &str, turn_id: Option<JsonBuf>) {
+        let turn = OpenTurn { offset, branch: branch.to_owned(), turn_id };
         let named = name_of(&turn.turn_id).map(|id| Key::BranchAndId(turn.branch.clone(), id));
         self.turns.insert(
             turn.offset,
@@ -112,7 +95,20 @@ impl OpenWork {
         );
     }
 
-    pub fn open_call(&mut self, call: OpenCall, turn: Option<Offset>) {
+    /// Notes a call of `turn` as waiting for its result, for a fold that has loaded a snapshot.
+    pub fn reopen_call(
+        &mut self,
+        offset: Offset,
+        branch: &str,
+        turn: Option<Offset>,
+        call_id: Option<JsonBuf>,
+        name: Option<JsonBuf>,
+    ) {
+        let branch = branch.to_owned();
+        self.open_call(OpenCall { offset, branch, turn_id: None, call_id, name }, turn);
+    }
+
+    fn open_call(&mut self, call: OpenCall, turn: Option<Offset>) {
         let owner = owner(turn, &call.branch);
         let tool = name_of(&call.name).unwrap_or_default();
         let mut keys =
@@ -133,6 +129,7 @@ impl OpenWork {
         let own = |json: Option<Json<'_>>| json.map(JsonBuf::from);
         let mut relation = Relation::default();
         match *body {
+            // A checkpoint is written only when no turn or reserve is open.
             Body::Other if record.is_checkpoint() => *self = Self::default(),
             Body::Other => {}
             Body::Reserve { cost_ref } => {
@@ -144,7 +141,9 @@ impl OpenWork {
                 self.reserves.take_all(Key::Id(name(id)));
             }
             Body::Settle { cost_ref: None } | Body::Release { cost_ref: None } => {
-                self.reserves.oldest().and_then(|oldest| self.reserves.remove(oldest));
+                if let Some(oldest) = self.reserves.oldest() {
+                    self.reserves.remove(oldest);
+                }
             }
             Body::ApprovalDecided { request_ref, call_id, .. } => {
                 let fits = |open: &OpenApproval| {
@@ -152,28 +151,29 @@ impl OpenWork {
                         || open.call_id.is_none()
                         || name_of(&open.call_id) == call_id.map(name)
                 };
-                let request =
-                    request_ref.filter(|&request| self.approvals.get(request).is_some_and(fits));
-                let by_offset = request.and_then(|request| self.approvals.remove(request));
-                by_offset.or_else(|| self.approvals.take_oldest(Key::Id(name(call_id?))));
+                if let Some(request) = request_ref
+                    && self.approvals.get(request).is_some_and(fits)
+                {
+                    self.approvals.remove(request);
+                } else if let Some(call_id) = call_id {
+                    self.approvals.take_oldest(Key::Id(name(call_id)));
+                }
             }
             Body::TurnStarted { .. } => {
                 relation.abandons = self.abandon(owner(None, &branch));
                 // Starting a turn that is open already goes on with it: one closer ends both.
                 relation.turn = self.named_turn(record).flatten();
                 if relation.turn.is_none() {
-                    self.open_turn(OpenTurn {
-                        offset,
-                        branch: branch.into(),
-                        turn_id: own(record.turn_id()),
-                    });
+                    self.open_turn(offset, &branch, own(record.turn_id()));
                     relation.turn = Some(offset);
                 }
             }
             Body::TurnCompleted { .. } | Body::TurnCanceled { .. } | Body::Error { .. } => {
                 let oldest = || self.turns.with(Key::Branch(branch.to_string())).next();
                 relation.turn = self.named_turn(record).unwrap_or_else(oldest);
-                relation.turn.and_then(|turn| self.turns.remove(turn));
+                if let Some(turn) = relation.turn {
+                    self.turns.remove(turn);
+                }
                 relation.abandons = self.abandon(owner(relation.turn, &branch));
             }
             _ => {
@@ -185,12 +185,13 @@ impl OpenWork {
         relation
     }
 
-    /// If the record names a turn: that turn, provided it is open.
+    /// `None` if the record has no `turn_id`. Otherwise the open turn with that id, if there is one.
     fn named_turn(&self, record: &Record) -> Option<Option<Offset>> {
         let key = Key::BranchAndId(record.branch().into(), name(record.turn_id()?));
         Some(self.turns.with(key).next())
     }
 
+    /// Gives up on the calls and approvals of `owner`, and returns the calls.
     fn abandon(&mut self, owner: Owner) -> Vec<Offset> {
         self.approvals.take_all(Key::Owner(owner.clone()));
         self.calls.take_all(Key::Owner(owner))
@@ -215,7 +216,8 @@ impl OpenWork {
                 None
             }
             Body::ToolResult { name: tool, call_id, call_ref, .. } => {
-                // Offsets shift when events are appended elsewhere, so all else must fit too.
+                // In events that were copied from another session, `call_ref` may point at the
+                // wrong call. So it counts only if the branch, the id and the tool agree too.
                 let fits = |call: &OpenCall| {
                     call.branch == branch
                         && name_of(&call.call_id) == call_id.map(name)

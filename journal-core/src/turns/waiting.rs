@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use journal_core::Offset;
+use crate::Offset;
 
 /// Each entry is known by the offset that opened it.
 #[derive(Clone, Debug)]
@@ -18,6 +18,7 @@ impl<K, T> Default for Waiting<K, T> {
 }
 
 impl<K: Clone + Ord, T> Waiting<K, T> {
+    /// Adds an entry, which any of `keys` will find.
     pub fn insert(&mut self, offset: Offset, keys: impl IntoIterator<Item = K>, value: T) {
         self.remove(offset);
         let keys: Vec<K> = keys.into_iter().collect();
@@ -25,6 +26,7 @@ impl<K: Clone + Ord, T> Waiting<K, T> {
         self.entries.insert(offset, (keys, value));
     }
 
+    /// Removes an entry, and returns its offset if it was there.
     pub fn remove(&mut self, offset: Offset) -> Option<Offset> {
         for key in self.entries.remove(&offset)?.0 {
             self.by_key.remove(&(key, offset));
@@ -38,11 +40,13 @@ impl<K: Clone + Ord, T> Waiting<K, T> {
         self.by_key.range(all).map(|(_, offset)| *offset)
     }
 
+    /// Removes the oldest entry that has `key`.
     pub fn take_oldest(&mut self, key: K) -> Option<Offset> {
         let oldest = self.with(key).next()?;
         self.remove(oldest)
     }
 
+    /// Removes every entry that has `key`.
     pub fn take_all(&mut self, key: K) -> Vec<Offset> {
         std::iter::from_fn(|| self.take_oldest(key.clone())).collect()
     }

@@ -1,0 +1,81 @@
+//! Restoring the state of a [`Fold`].
+
+use journal_core::{Fold, Offset};
+use journal_fs::{Reader, View};
+
+use super::replay::{Replay, Restored};
+use super::select::{Selector, Start};
+use crate::tail::Tail;
+use crate::{Result, folds};
+
+/// Gets a fold's state back, whatever has happened to its snapshots. It starts from the newest
+/// checkpoint that is good, or from the beginning, and reports which ones it skipped and what a
+/// crash left open. It changes no file.
+///
+/// To go on working with the state, use [`Projection::resume`](crate::Projection::resume).
+///
+/// # Errors
+///
+/// If the session is absent, or the records that the fold needs are damaged, pruned or unreadable.
+pub fn resume<F: Fold>(reader: &Reader, fold: &F) -> Result<Restored<F::State>> {
+    run(reader, fold, Start::NewestGood, Offset::MAX)
+}
+
+/// The strict form of [`resume`]: it starts from the fold's newest checkpoint and no other.
+///
+/// # Errors
+///
+/// As for `resume`, and also if there is no checkpoint, or the newest one fails a check.
+pub fn restore<F: Fold>(reader: &Reader, fold: &F) -> Result<Restored<F::State>> {
+    run(reader, fold, Start::Newest, Offset::MAX)
+}
+
+/// Like [`restore`], from the checkpoint at `offset`, on to the end of the journal.
+pub fn restore_checkpoint<F: Fold>(
+    reader: &Reader,
+    fold: &F,
+    offset: Offset,
+) -> Result<Restored<F::State>> {
+    run(reader, fold, Start::At(offset), Offset::MAX)
+}
+
+/// Folds every record, using no checkpoint. It fails as [`resume`] does.
+pub fn fold_all<F: Fold>(reader: &Reader, fold: &F) -> Result<Restored<F::State>> {
+    run(reader, fold, Start::Beginning, Offset::MAX)
+}
+
+/// The state as of `offset`. It starts from the newest checkpoint that reaches no further and still
+/// has its snapshot, or else from the beginning.
+///
+/// # Errors
+///
+/// As for [`resume`], and also if that checkpoint fails a check.
+pub fn fold_to<F: Fold>(reader: &Reader, fold: &F, offset: Offset) -> Result<Restored<F::State>> {
+    run(reader, fold, Start::NewestIfAny, offset)
+}
+
+fn run<F: Fold>(reader: &Reader, fold: &F, start: Start, to: Offset) -> Result<Restored<F::State>> {
+    let (replay, state) = replay_fold(reader, reader.view()?, fold, start, to)?;
+    Ok(replay.finish(state))
+}
+
+/// Folds `view` from `start` up to `to` or the end.
+pub(crate) fn replay_fold<F: Fold>(
+    reader: &Reader,
+    view: View,
+    fold: &F,
+    start: Start,
+    to: Offset,
+) -> Result<(Replay, F::State)> {
+    let (id, mut tail) = (fold.id(), Tail::new(view));
+    let selector = Selector::for_fold(reader, &id, fold.branch(), to);
+    let (mut replay, state) =
+        Replay::begin(&selector, &mut tail, start, |json| folds::load(fold, json.as_json()))?;
+    let mut state = state.unwrap_or_else(|| fold.init());
+    replay.advance(&tail, to, |record| {
+        fold.apply(&mut state, record);
+        Ok(())
+    })?;
+    folds::rules(&id.name).warn("restore", reader.id(), replay.tip);
+    Ok((replay, state))
+}

@@ -1,0 +1,17 @@
+//! Writing checkpoints, deciding when one is due, and collecting the snapshots that aren't needed.
+//!
+//! A `Projection` writes the checkpoints of a `Fold`, and a `Checkpointer` writes all others. Both
+//! end in `commit`.
+
+mod checkpointer;
+mod commit;
+mod due;
+mod gc;
+mod index;
+mod live_states;
+mod projection;
+
+pub use checkpointer::{Checkpointer, Content, checkpoint, checkpoint_tip_only};
+pub use due::Due;
+pub use gc::{gc, gc_dry_run};
+pub use projection::Projection;

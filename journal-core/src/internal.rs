@@ -1,0 +1,41 @@
+//! What the other `journal-*` crates need from this one. **It is not public API**: it can change in
+//! any release, and it skips checks that the public API makes.
+
+use crate::json::{JsonError, validate};
+use crate::{Checkpoint, Event, EventError, JsonBuf, SessionId, now_micros};
+
+pub use crate::turns::{OpenWork, Relation};
+
+/// The record for a checkpoint. Appending it is right only after the checks that
+/// `journal-checkpoint` makes: the tip is valid, nothing is open, and the snapshot is durable.
+pub fn unchecked_checkpoint_event(
+    checkpoint: &Checkpoint,
+    session: &SessionId,
+) -> Result<Event, EventError> {
+    let file = checkpoint.file();
+    let mut members: Vec<(&str, JsonBuf)> = vec![
+        ("kind", "checkpoint".into()),
+        ("session_id", session.as_str().into()),
+        ("branch_id", checkpoint.branch.as_str().into()),
+        ("ts", now_micros().into()),
+        ("tip_offset", checkpoint.tip.into()),
+        ("snapshot_ref", file.map(|file| file.to_string()).into()),
+        ("snapshot_hash", file.map(|file| file.hash().to_string()).into()),
+        ("reason", checkpoint.reason.unwrap_or_default().as_str().into()),
+    ];
+    if let Some(snapshot) = &checkpoint.snapshot {
+        members.push(("fold", snapshot.fold.to_string().into()));
+    }
+    Event::trusted(JsonBuf::object(members).text())
+}
+
+/// Checks that `bytes` are one JSON object, nested at most `max_depth` deep, and takes them over
+/// without a copy.
+pub fn json_object(bytes: Vec<u8>, max_depth: usize) -> Result<JsonBuf, JsonError> {
+    let mut text = String::from_utf8(bytes)
+        .map_err(|error| crate::json::Problem::NotUtf8.at(error.utf8_error().valid_up_to()))?;
+    validate(&text, max_depth)?;
+    text.truncate(text.trim_ascii_end().len());
+    text.drain(..text.len() - text.trim_ascii_start().len());
+    Ok(JsonBuf::new(text))
+}
