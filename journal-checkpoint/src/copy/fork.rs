@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 
-use journal_core::{Checkpoint, Json, JsonBuf, Offset};
-use journal_fs::{Chain, Draft, Durability, Meta, Options, Reader, Records, SnapshotFile, Store};
+use journal_core::text::Find;
+use journal_core::{Checkpoint, ErrorKind, Json, JsonBuf, Offset, SnapshotRef};
+use journal_fs::{Chain, Draft, Durability, Meta, Options, Reader, Records, Store};
 
-use super::redact::{Find, Redactor};
-use super::restamp::Restamper;
-use crate::{Error, Result, snapshot};
+use super::redact::{self, Redactor};
+use super::snapshots::read_intact;
+use crate::{Error, Result};
 
 /// How to [`fork`].
 #[derive(Clone, Copy, Default)]
@@ -26,11 +27,13 @@ impl<'a> ForkOptions<'a> {
     }
 
     /// Replaces whatever `find` finds in a decoded string, key or number, in the records and in
-    /// `meta.json`. `find` returns byte ranges. Inside a string, it is also shown the text with
-    /// JSON and percent escapes undone, up to three layers deep.
+    /// `meta.json`. `find` returns byte ranges. It is also shown each text with its terminal codes
+    /// and its JSON, percent and form encoding undone, up to five layers deep, and with its accents
+    /// composed and decomposed. The format's own words and the data of pictures are left alone.
     ///
-    /// The chain is sealed anew. No snapshot is copied, since it may hold the secret in any form,
-    /// and checkpoints become meta records.
+    /// The records before the first match are copied byte for byte, with their snapshots; a
+    /// checkpoint whose snapshot has a match counts as one. From there on the chain is sealed anew,
+    /// and checkpoints become meta records. A last record, of type `redacted`, lists what changed.
     pub fn redact(self, find: &'a dyn Fn(&str) -> Vec<Range<usize>>) -> Self {
         Self { redact: Some(find), ..self }
     }
@@ -49,7 +52,7 @@ impl fmt::Debug for ForkOptions<'_> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Forked {
-    /// The records in the new session.
+    /// The records in the new session, with the one that a redaction adds.
     pub records: u64,
     /// Its last offset.
     pub last_offset: Offset,
@@ -66,6 +69,12 @@ pub struct Forked {
 ///
 /// The new session appears whole or not at all, and never over an existing one. The source is only
 /// read, so it may be open for writing.
+///
+/// # Errors
+///
+/// `session_not_found`, `session_exists`, `invalid_offset` if the source ends before
+/// [`at`](ForkOptions::at), `damaged` if a record to be copied is, and `unredactable` if a match
+/// runs across the JSON between values.
 pub fn fork(store: &Store, source: &str, new: &str, options: ForkOptions<'_>) -> Result<Forked> {
     store.session_dir(new)?;
     let reader = store.reader(source)?;
@@ -78,66 +87,60 @@ pub fn fork(store: &Store, source: &str, new: &str, options: ForkOptions<'_>) ->
     if at > last {
         return Err(Error::NoSuchOffset { wanted: at, last });
     }
+    let is_chained = view.head().is_some();
     let mut origin = vec![("session", JsonBuf::from(source)), ("offset", at.into())];
-    match options.redact {
-        Some(_) => origin.push(("redacted", true.into())),
-        None => origin.extend(
-            view.get(at)?
-                .and_then(|it| view.head().and(it.hash()))
-                .map(|it| ("hash", it.as_str().into())),
-        ),
+    if options.redact.is_some() {
+        // The source's hash is left out, since it covers the secret.
+        origin.push(("redacted", true.into()));
+    } else if let Some(hash) = view.get(at)?.and_then(|it| it.hash()).filter(|_| is_chained) {
+        origin.push(("hash", hash.as_str().into()));
     }
     let mut meta = inherit(&reader, "forked_from", JsonBuf::object(origin))?;
     let mut redactor = options.redact.map(Redactor::new);
     if let Some(redactor) = &mut redactor {
-        meta = redactor.object(meta.as_json()).ok_or(Error::Unredactable { offset: None })?;
+        meta = redact::meta(&reader, &view, meta.as_json(), redactor)?;
     }
-    let draft = draft(store, &reader, new, meta.as_json(), view.head().is_some())?;
-    let mut forked = match &mut redactor {
-        Some(redactor) => copy_redacted(view.records(..=at), &draft, redactor)?,
-        None => copy(&reader, view.records(..=at), &draft)?,
+
+    let draft = draft(store, &reader, new, meta.as_json(), is_chained)?;
+    let mut forked = Forked::default();
+    let snapshots = match &mut redactor {
+        Some(redactor) => {
+            let snapshots = redact::records(&reader, &view, at, &draft, redactor)?;
+            forked.redacted = redactor.replaced;
+            forked.snapshots_missing = snapshots.missing.len() as u64;
+            snapshots.clean
+        }
+        None => copy_lines(view.records(..=at), &draft)?,
     };
+    for file in snapshots {
+        if let Some(bytes) = read_intact(&reader, &file)? {
+            draft.with_snapshot(&file, &bytes, || Ok::<_, Error>(()))?;
+            forked.snapshots += 1;
+        } else {
+            forked.snapshots_missing += 1;
+        }
+    }
     let made = draft.latest()?;
     (forked.records, forked.last_offset) = (made.len(), made.last_offset());
     draft.publish()?;
     Ok(forked)
 }
 
-fn copy(source: &Reader, records: Records, draft: &Draft) -> Result<Forked> {
-    let mut files = BTreeSet::new();
+/// Copies `records` byte for byte, and returns the snapshots that they point at.
+fn copy_lines(records: Records, draft: &Draft) -> Result<BTreeSet<SnapshotRef>> {
+    let mut snapshots = BTreeSet::new();
     draft.copy_lines(records.map(|record| {
         let record = record?;
-        files.extend(Checkpoint::file_of(&record));
+        snapshots.extend(Checkpoint::file_of(&record));
         Ok::<_, Error>(record.into_line())
     }))?;
-    let mut forked = Forked::default();
-    for file in files {
-        match source.snapshot(&file)? {
-            SnapshotFile::Bytes(bytes) if snapshot::hash(&bytes) == file.hash() => {
-                draft.with_snapshot(&file, &bytes, || Ok::<_, Error>(()))?;
-                forked.snapshots += 1;
-            }
-            _ => forked.snapshots_missing += 1,
-        }
-    }
-    Ok(forked)
-}
-
-fn copy_redacted(records: Records, draft: &Draft, redactor: &mut Redactor<'_>) -> Result<Forked> {
-    let mut restamper = Restamper::default();
-    for record in records {
-        let record = record?;
-        let clean = redactor.object(restamper.event(&record).as_json());
-        let clean = clean.ok_or(Error::Unredactable { offset: Some(record.offset()) })?;
-        restamper.copied(record.offset(), draft.append(clean)?);
-    }
-    Ok(Forked { redacted: redactor.count, ..Forked::default() })
+    Ok(snapshots)
 }
 
 /// The source's `meta.json` for a session that is made from it now, with `origin` under `key`.
 pub(crate) fn inherit(source: &Reader, key: &str, origin: JsonBuf) -> Result<JsonBuf> {
     let meta = match source.meta() {
-        Err(error) if error.code() == "damaged" => None,
+        Err(error) if error.kind() == ErrorKind::Corrupt => None,
         meta => Some(meta?),
     };
     let members = meta.iter().map(Meta::json).flat_map(Json::members);
@@ -156,8 +159,10 @@ pub(crate) fn draft(
     meta: Json<'_>,
     chained: bool,
 ) -> Result<Draft> {
-    let options =
-        meta.members().fold(Options::default(), |options, (key, value)| options.meta(&key, value));
+    let mut options = Options::default();
+    for (key, value) in meta.members() {
+        options = options.meta(&key, value);
+    }
     let cap = source.segment_cap().ok().flatten().unwrap_or(Options::DEFAULT_SEGMENT_CAP);
     let options =
         options.chain(if chained { Chain::Required } else { Chain::Plain }).segment_cap(cap);

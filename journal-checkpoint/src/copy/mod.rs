@@ -4,6 +4,7 @@ mod fork;
 mod redact;
 mod restamp;
 mod salvage;
+mod snapshots;
 
 pub use fork::{ForkOptions, Forked, fork};
 pub use salvage::{Salvaged, Span, Unreadable, salvage};

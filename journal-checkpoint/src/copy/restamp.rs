@@ -12,12 +12,18 @@ const REFERENCES: [&str; 2] = ["request_ref", "call_ref"];
 /// Where the records that were copied so far have gone.
 #[derive(Debug, Default)]
 pub(crate) struct Restamper {
-    /// Runs of records that stayed together: by the first one's old offset, its new one and how
-    /// many they are.
+    /// Runs of records that stayed together. The key is the first one's old offset, and the value
+    /// is its new offset and the run's length.
     runs: BTreeMap<Offset, (Offset, u64)>,
 }
 
 impl Restamper {
+    /// For a copy in which every record keeps its offset, so that none needs to be noted.
+    pub fn in_place() -> Self {
+        Self { runs: BTreeMap::from([(Offset::ZERO, (Offset::ZERO, Offset::MAX.get()))]) }
+    }
+
+    /// Notes that the source's record at `old` is at `new` in the copy.
     pub fn copied(&mut self, old: Offset, new: Offset) {
         match self.runs.range_mut(..old).next_back() {
             Some((first, (moved, len))) if (first.plus(*len), moved.plus(*len)) == (old, new) => {
@@ -27,6 +33,7 @@ impl Restamper {
         }
     }
 
+    /// Where the source's record at `old` is in the copy, unless it was lost.
     fn moved(&self, old: Offset) -> Option<Offset> {
         let (first, (moved, len)) = self.runs.range(..=old).next_back()?;
         Some(old.get() - first.get()).filter(|index| index < len).map(|index| moved.plus(index))

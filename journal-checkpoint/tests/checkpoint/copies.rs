@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::num::NonZero;
-use std::ops::Range;
 
 use journal_checkpoint::folds::{Summary, Transcript};
 use journal_checkpoint::{
@@ -13,15 +12,11 @@ use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, Seen, both, files};
 
-fn checkpointed_turn(fixture: &Fixture, text: &str) -> std::path::PathBuf {
+pub fn checkpointed_turn(fixture: &Fixture, text: &str) -> std::path::PathBuf {
     fixture.turn(text);
     let written =
         Projection::resume(&fixture.journal, Transcript).unwrap().checkpoint(Reason::Manual);
     fixture.path(written.unwrap().file().unwrap())
-}
-
-fn finder(needle: &'static str) -> impl Fn(&str) -> Vec<Range<usize>> {
-    move |text| text.match_indices(needle).map(|(at, _)| at..at + needle.len()).collect()
 }
 
 #[test]
@@ -61,82 +56,6 @@ fn a_fork_has_the_same_lines_and_the_snapshots_that_are_left() {
                 && fs::read_dir(store.base()).unwrap().count() == 2
         );
     }
-}
-
-#[test]
-fn a_redacting_fork_leaves_the_secret_in_no_file() {
-    for fixture in both() {
-        let store = &fixture.store;
-        checkpointed_turn(&fixture, "title and title");
-        let hidden =
-            r#"{"title1":{"ti\u0074le":[77123],"[REDACTED]":0},"text":"{\"a\":\"ti\\u0074le\"}"}"#;
-        fixture.journal.append(hidden).unwrap();
-        let forked =
-            fork(store, "s", "new", ForkOptions::default().redact(&finder("title"))).unwrap();
-        assert_eq!((forked.records, forked.snapshots), (5, 0));
-        let stored =
-            String::from_utf8(files(&store.base().join("new")).into_values().flatten().collect())
-                .unwrap();
-        assert_eq!(stored.matches("title").count(), 1, "only the key in meta.json: {stored}");
-        assert!(!stored.contains("u0074") && stored.contains("A [REDACTED]"), "{stored}");
-
-        let new = store.reader("new").unwrap();
-        let status = new.status().unwrap();
-        assert_eq!(
-            (status.view.state().as_str(), status.view.head().is_some()),
-            ("ok", fixture.journal.is_chained())
-        );
-        assert!(status.checkpoints.is_empty() && resume(&new, &Summary).unwrap().state.turns == 1);
-
-        fork(store, "s", "digits", ForkOptions::default().redact(&finder("77123"))).unwrap();
-        assert!(
-            store.reader("digits").unwrap().read_all(..).unwrap()[4]
-                .line()
-                .contains(r#"["[REDACTED]"]"#)
-        );
-        let spanning = fork(store, "s", "no", ForkOptions::default().redact(&finder(":[77123]")));
-        assert_eq!(spanning.unwrap_err().code(), "unredactable");
-        assert!(!store.base().join("no").exists());
-    }
-}
-
-#[test]
-fn redaction_sees_through_escapes_and_spares_only_the_envelopes_own_values() {
-    let in_a_string = |json: Value| Value::from(json.to_string());
-    let secret = "p%40\"ss/😀";
-    let rows = [
-        json!({"v": secret}),
-        json!({"ts": secret, "schema_version": secret, "created_at": {"by": secret}}),
-        json!({"twice": in_a_string(json!([in_a_string(json!({"pw": secret}))]))}),
-        json!({"half a line": r#"{"cut":"\ud83d\np%40\"ss\/\ud83d\ude00 and th"#}),
-        json!({"percent": r#"%FF "p%2540\"ss/😀""#}),
-    ];
-    let fixture = Fixture::new(true);
-    fixture.journal.append_many(rows).unwrap();
-    let forked = fork(&fixture.store, "s", "new", ForkOptions::default().redact(&finder(secret)));
-    assert_eq!(forked.unwrap().redacted, 7);
-    let records = fixture.store.reader("new").unwrap().read_all(..).unwrap();
-    assert!(
-        records.iter().all(|it| !it.line().contains("ss") && it.line().contains("[REDACTED]")),
-        "{records:?}"
-    );
-
-    // The `n` of `\n` is no letter.
-    fixture.journal.append(json!({"text": "\nice"})).unwrap();
-    let forked = fork(&fixture.store, "s", "nice", ForkOptions::default().redact(&finder("nice")));
-    assert_eq!(forked.unwrap().redacted, 0);
-}
-
-#[test]
-fn ids_that_are_redacted_still_pair_the_same_records() {
-    let fixture = Fixture::new(true);
-    let calls = ["idA", "idB"].map(|id| AgentEvent::tool_use("t", id, "ls", id == "idA"));
-    let results = ["idB", "idA"].map(|id| AgentEvent::tool_result("t", id, "ls", id == "idA"));
-    fixture.journal.append_many(calls.into_iter().chain(results)).unwrap();
-    let find = |text: &str| [finder("idA")(text), finder("idB")(text)].concat();
-    fork(&fixture.store, "s", "new", ForkOptions::default().redact(&find)).unwrap();
-    let state = resume(&fixture.store.reader("new").unwrap(), &Transcript).unwrap().state;
-    assert_eq!(state.turns()[0].items.iter().filter(|it| it.arguments == it.result).count(), 2);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod cost;
 mod fixture;
 mod folds;
 mod props;
+mod redaction;
 mod restoring;
 mod verifying;
 mod writing;

@@ -278,7 +278,7 @@ fn a_secret_that_was_logged_is_found_and_forked_away() {
     assert_eq!(sandbox.human("search in-the-state").ok().stdout, "s:3:snapshot: sk-in-the-state\n");
 
     assert_eq!(sandbox.run("fork s clean --redact sk-[a-z0-9-]+").json()["redacted"], 2);
-    assert_eq!(sandbox.run("verify clean").json()["offset"], 3);
+    assert_eq!(sandbox.run("verify clean").json()["offset"], 4);
     assert!(
         sandbox
             .files("sessions/clean")

@@ -10,6 +10,7 @@ mod import;
 mod looking;
 mod managing;
 mod reading;
+mod redaction;
 mod released;
 #[cfg(feature = "remote")]
 mod remote;

@@ -60,20 +60,6 @@ fn gc_skips_what_is_being_written_or_damaged_and_a_dry_run_changes_nothing() {
 }
 
 #[test]
-fn a_long_key_in_an_imported_prompt_is_left_in_no_file_not_even_in_part() {
-    let line = json!({"type": "user", "uuid": "u1", "sessionId": "s", "message": {"role": "user", "content": "sk-".to_owned() + &"Ab3dE".repeat(19)}});
-    let sandbox = Sandbox::new();
-    sandbox.feed("import s", format!("{line}\n")).ok();
-    sandbox.run(r"fork s clean --redact \bsk-\w{95}").ok();
-    assert!(
-        sandbox
-            .files("sessions/clean")
-            .values()
-            .all(|it| !String::from_utf8_lossy(it).contains("Ab3dE"))
-    );
-}
-
-#[test]
 fn an_earlier_state_can_be_had_after_gc_took_its_snapshot() {
     let sandbox = Sandbox::new();
     for _ in 0..2 {

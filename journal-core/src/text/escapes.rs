@@ -1,71 +1,73 @@
-//! Undoing one layer of escapes in any text, while remembering where each character came from.
+//! Finding JSON escapes and percent escapes in any text. What only looks like the start of one is
+//! passed over.
 
 use std::ops::Range;
 
-#[derive(Clone, Copy, Debug)]
-pub enum Escapes {
-    /// `\n`, `\"`, `\u00e9` and the like.
-    Json,
-    /// `%40` and the like, for ASCII.
-    Percent,
+/// Each JSON escape in `text`, such as `\n` or `\u00e9`: where it lies, and what it stands for.
+pub fn json_escapes(text: &str) -> impl Iterator<Item = (Range<usize>, char)> {
+    read_at(text, memchr::memchr_iter(b'\\', text.as_bytes()), json_escape)
 }
 
-impl Escapes {
-    /// The character that the start of `text` is an escape for, and that escape's length.
-    fn read(self, text: &str) -> Option<(char, usize)> {
-        let hex = |digits: Range<usize>| u16::from_str_radix(text.get(digits)?, 16).ok();
-        let Self::Json = self else {
-            return Some((char::from_u32(hex(1..3)?.into()).filter(char::is_ascii)?, 3));
-        };
-        if text.starts_with("\\u") {
-            let second = text.get(6..8).filter(|it| *it == "\\u").and_then(|_| hex(8..12));
-            let character =
-                char::decode_utf16([hex(2..6)?].into_iter().chain(second)).next()?.ok()?;
-            return Some((character, 6 * character.len_utf16()));
+/// Each percent-encoded character in `text`, such as `%40` or `%C3%A4`.
+pub(super) fn percent_escapes(text: &str) -> impl Iterator<Item = (Range<usize>, char)> {
+    read_at(text, memchr::memchr_iter(b'%', text.as_bytes()), percent_escape)
+}
+
+/// Like [`percent_escapes`], and each `+` stands for a space, as in an HTML form.
+pub(super) fn form_escapes(text: &str) -> impl Iterator<Item = (Range<usize>, char)> {
+    let read = |rest: &[u8]| if rest[0] == b'+' { Some((' ', 1)) } else { percent_escape(rest) };
+    read_at(text, memchr::memchr2_iter(b'%', b'+', text.as_bytes()), read)
+}
+
+/// Tries `read` at each of `starts` that is not inside the escape before it.
+fn read_at(
+    text: &str,
+    starts: impl Iterator<Item = usize>,
+    read: fn(&[u8]) -> Option<(char, usize)>,
+) -> impl Iterator<Item = (Range<usize>, char)> {
+    let mut end = 0;
+    starts.filter_map(move |start| {
+        if start < end {
+            return None;
         }
-        let index = "\"\\/bfnrt".find(text[1..].chars().next()?)?;
-        Some((char::from(b"\"\\/\x08\x0c\n\r\t"[index]), 2))
-    }
+        let (character, len) = read(&text.as_bytes()[start..])?;
+        end = start + len;
+        Some((start..end, character))
+    })
 }
 
-/// Text with its escapes undone. What only looks like the start of one is left as it is.
-#[derive(Debug)]
-pub struct Unescaped {
-    pub text: String,
-    /// For each escape, where it ends in `text` and where it lay in the source.
-    escapes: Vec<(usize, Range<usize>)>,
+/// The number that `bytes` spell if they start with `prefix` and then `digits` hex digits.
+fn hex_after(prefix: &[u8], digits: usize, bytes: &[u8]) -> Option<u16> {
+    let mut number = 0;
+    for &digit in bytes.strip_prefix(prefix)?.get(..digits)? {
+        number = number * 16 + char::from(digit).to_digit(16)? as u16;
+    }
+    Some(number)
 }
 
-impl Unescaped {
-    /// `None` if `source` has no such escape.
-    pub fn new(source: &str, kind: Escapes) -> Option<Self> {
-        let (mut text, mut escapes, mut copied) = (String::new(), Vec::new(), 0);
-        for (at, _) in source.match_indices(if let Escapes::Json = kind { '\\' } else { '%' }) {
-            if let Some((character, len)) = kind.read(&source[at..]).filter(|_| at >= copied) {
-                text.push_str(&source[copied..at]);
-                text.push(character);
-                copied = at + len;
-                escapes.push((text.len(), at..copied));
-            }
-        }
-        (copied > 0).then(|| Self { text: text + &source[copied..], escapes })
+/// The character that the start of `bytes` is a JSON escape for, and that escape's length.
+fn json_escape(bytes: &[u8]) -> Option<(char, usize)> {
+    if let Some(first) = hex_after(br"\u", 4, bytes) {
+        let second = hex_after(br"\u", 4, &bytes[6..]);
+        let character = char::decode_utf16([first].into_iter().chain(second)).next()?.ok()?;
+        return Some((character, 6 * character.len_utf16()));
     }
+    let index = memchr::memchr(*bytes.get(1)?, br#""\/bfnrt"#)?;
+    Some((char::from(b"\"\\/\x08\x0c\n\r\t"[index]), 2))
+}
 
-    /// The part of the source that a part of the text came from.
-    pub fn source(&self, range: Range<usize>) -> Range<usize> {
-        let place = |at: usize| match self.escapes
-            [..self.escapes.partition_point(|(end, _)| *end <= at)]
-            .last()
-        {
-            Some((end, source)) => source.end + at - end,
-            None => at,
-        };
-        place(range.start)..place(range.end)
+/// The character that the start of `bytes` is percent-encoded for, and the length of its escapes.
+/// A byte that starts no UTF-8 character is taken for Latin-1, as older encoders write it.
+fn percent_escape(bytes: &[u8]) -> Option<(char, usize)> {
+    let (mut decoded, mut len) = ([0; 4], 0);
+    while len < decoded.len()
+        && let Some(byte) = hex_after(b"%", 2, &bytes[3 * len..])
+    {
+        decoded[len] = byte as u8;
+        len += 1;
     }
-
-    /// Whether a place in the source is not inside an escape.
-    pub fn is_boundary(&self, at: usize) -> bool {
-        let next = self.escapes.partition_point(|(_, source)| source.end <= at);
-        self.escapes.get(next).is_none_or(|(_, source)| source.start >= at)
+    match decoded[..len].utf8_chunks().next()?.valid().chars().next() {
+        Some(character) => Some((character, 3 * character.len_utf8())),
+        None => Some((char::from(decoded[0]), 3)),
     }
 }

@@ -27,10 +27,11 @@ impl World<'_> {
         let find = |text: &str| Vec::from_iter(text.find(SECRET).map(|at| at..at + SECRET.len()));
         if redact {
             options = options.redact(&find);
-            entries = entries
-                .iter()
-                .map(|it| resealed(&it.label.replace(SECRET, "[REDACTED]")))
-                .collect();
+            // What comes before the first match is copied as it is.
+            for entry in entries.iter_mut().skip_while(|it| !it.label.contains(SECRET)) {
+                *entry = resealed(&entry.label.replace(SECRET, "[REDACTED]"));
+            }
+            entries.push(resealed("redacted"));
         }
         let name = self.expect_session(entries);
         let forked = fork(&self.store, source.id().as_str(), &name, options);

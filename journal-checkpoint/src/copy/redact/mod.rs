@@ -1,0 +1,174 @@
+//! Copying a session without a secret.
+//!
+//! Records are copied byte for byte up to the first that has a match, or that points at a snapshot
+//! with one. Every hash from there on covers the secret, so the rest is stamped anew.
+
+mod cuts;
+mod redactor;
+mod titles;
+mod words;
+
+use std::collections::BTreeSet;
+
+use journal_core::json::validate;
+use journal_core::{Checkpoint, FoldId, Json, JsonBuf, Offset, Record, SnapshotRef};
+use journal_fs::{Draft, Reader, View};
+
+pub(super) use self::redactor::Redactor;
+use self::words::Place;
+use super::restamp::Restamper;
+use super::snapshots::read_intact;
+use crate::{Error, Result};
+
+/// The most runs of changed offsets that the last record lists.
+const MAX_LISTED: usize = 1000;
+
+/// A source's `meta.json` without its matches, and without the pieces of matches that were cut
+/// from the records of `view`.
+pub(super) fn meta(
+    source: &Reader,
+    view: &View,
+    meta: Json<'_>,
+    redactor: &mut Redactor<'_>,
+) -> Result<JsonBuf> {
+    let meta = titles::without_cut_matches(source, view, meta, redactor);
+    redactor.meta(meta.as_json(), view.last_offset()).ok_or(Error::Unredactable { offset: None })
+}
+
+/// Copies the records of `view` up to `last` into `draft`, and appends the record that says what
+/// changed.
+pub(super) fn records(
+    source: &Reader,
+    view: &View,
+    last: Offset,
+    draft: &Draft,
+    redactor: &mut Redactor<'_>,
+) -> Result<Snapshots> {
+    let mut records = view.records(..=last);
+    let mut start = CleanStart { source, view, snapshots: Snapshots::default() };
+    let (mut first_match, replaced_before) = (None, redactor.replaced);
+    let copied = draft.copy_lines(std::iter::from_fn(|| {
+        let checked = records.next()?.map_err(Error::from).and_then(|record| {
+            start.check(&record, redactor)?;
+            Ok(record)
+        });
+        match checked {
+            Ok(record) if redactor.replaced > replaced_before => {
+                first_match = Some(record);
+                None
+            }
+            checked => Some(checked.map(Record::into_line)),
+        }
+    }))?;
+
+    // The first record with a match is about to be redacted again, and must not count twice.
+    let replaced_so_far = std::mem::replace(&mut redactor.replaced, replaced_before);
+    // Only a pruned journal starts above 1, and only copied lines can start the copy there.
+    let offsets_shift = copied.is_empty() && view.first_offset() > Offset::FIRST;
+    let mut restamper = if offsets_shift { Restamper::default() } else { Restamper::in_place() };
+    let mut changed = Changed::default();
+    for record in first_match.into_iter().map(Ok).chain(records) {
+        let (record, replaced) = (record?, redactor.replaced);
+        redactor.distrust_hashes_of(&record);
+        let moved = draft.append(redactor.record(&record, restamper.event(&record).as_json())?)?;
+        if offsets_shift {
+            restamper.copied(record.offset(), moved);
+        }
+        if changed.records == 0 || redactor.replaced > replaced || record.is_checkpoint() {
+            changed.insert(record.offset());
+        }
+        // Its matches may have been in a snapshot, which is dropped instead.
+        redactor.replaced = redactor.replaced.max(replaced_so_far);
+    }
+    draft.append(changed.into_event(redactor.uncounted(source.id().as_str()), last))?;
+    Ok(start.snapshots)
+}
+
+/// The snapshots that the unchanged records point at.
+#[derive(Default)]
+pub(super) struct Snapshots {
+    /// Those that hold no match.
+    pub clean: BTreeSet<SnapshotRef>,
+    /// Those that are gone or corrupt.
+    pub missing: BTreeSet<SnapshotRef>,
+}
+
+/// Looks for the first match.
+struct CleanStart<'a> {
+    source: &'a Reader,
+    view: &'a View,
+    snapshots: Snapshots,
+}
+
+impl CleanStart<'_> {
+    /// Has `redactor` count the matches in a record as it is stored, and in its snapshot.
+    fn check(&mut self, record: &Record, redactor: &mut Redactor<'_>) -> Result<()> {
+        let before = redactor.replaced;
+        redactor.stored_record(record, self.view.head().is_some())?;
+        let Some(file) = Checkpoint::file_of(record) else { return Ok(()) };
+        if redactor.replaced > before || self.snapshots.clean.contains(&file) {
+            return Ok(());
+        }
+        let Some(bytes) = read_intact(self.source, &file)? else {
+            self.snapshots.missing.insert(file);
+            return Ok(());
+        };
+        let text = String::from_utf8_lossy(&bytes);
+        let fold = FoldId::of(record).map(|fold| fold.name).unwrap_or_default();
+        match validate(&text, journal_core::MAX_RECORD_DEPTH) {
+            Ok(state) => {
+                let is_pruned = self.view.first_offset() > Offset::FIRST;
+                redactor.snapshot(state, Place::of_snapshot(&fold, is_pruned));
+                // The whole prompt may be gone, and then nothing shows that the cut missed a match.
+                if is_pruned && fold == "summary" && has_cut_prompt(state) {
+                    redactor.replaced += 1;
+                }
+            }
+            Err(_) => redactor.snapshot(JsonBuf::from(&*text).as_json(), Place::User),
+        }
+        if redactor.replaced == before {
+            self.snapshots.clean.insert(file);
+        }
+        Ok(())
+    }
+}
+
+/// Whether a `summary` state's `first_prompt` has the 200 characters at which that fold cuts it.
+fn has_cut_prompt(summary: Json<'_>) -> bool {
+    summary.get("first_prompt").is_some_and(|prompt| prompt.to_text().chars().count() >= 200)
+}
+
+/// The source's offsets at which the copy says something else.
+#[derive(Default)]
+struct Changed {
+    records: u64,
+    /// The first and last offset of each run.
+    runs: Vec<(Offset, Offset)>,
+    truncated: bool,
+}
+
+impl Changed {
+    fn insert(&mut self, offset: Offset) {
+        self.records += 1;
+        if let Some((_, to)) = self.runs.last_mut().filter(|(_, to)| to.next() == offset) {
+            *to = offset;
+        } else if self.runs.len() < MAX_LISTED {
+            self.runs.push((offset, offset));
+        } else {
+            self.truncated = true;
+        }
+    }
+
+    /// The copy's last record. It has no `ts`, since it is no activity of the session.
+    fn into_event(self, source: String, last_offset: Offset) -> serde_json::Value {
+        let runs = self.runs.iter().map(|(from, to)| serde_json::json!({ "from": from, "to": to }));
+        let payload = serde_json::json!({
+            "source": source,
+            "last_offset": last_offset,
+            "changed": Vec::from_iter(runs),
+            "changed_records": self.records,
+            "truncated": self.truncated,
+        });
+        serde_json::json!({ "family": "meta", "type": "redacted", "v": 0, "payload": payload })
+    }
+}

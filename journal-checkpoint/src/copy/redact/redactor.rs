@@ -1,0 +1,327 @@
+//! Taking a pattern's matches out of JSON, wherever its text has them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+
+use journal_core::text::{self, Find, Spellings, is_picture_member, is_source_line, json_escapes};
+use journal_core::{Checkpoint, Json, JsonBuf, Offset, Record};
+
+use super::cuts::MatchedLine;
+use super::words::{Context, Place};
+use crate::{Error, Result};
+
+/// What stands in for a match: the first that doesn't make a match itself.
+pub(super) const MARKS: [&str; 3] = ["[REDACTED]", "***", "\u{2588}"];
+
+/// How many hex digits of a hash are enough to recognise it.
+const HASH_PREFIX: usize = 16;
+
+/// Redacts the parts of one session, in their order.
+pub(in crate::copy) struct Redactor<'a> {
+    find: Find<'a>,
+    /// The ids that had a match, each with the number that now tells it from the others.
+    ids: HashMap<String, usize>,
+    /// The start of each of the source's hashes that covers a match. An agent that ran `verify`
+    /// has one in its records, and it would let anyone test guesses at the secret.
+    tainted_hashes: HashSet<u64>,
+    /// Whether the record is a line that a salvage kept as text, with the hashes of an older chain.
+    all_hashes_tainted: bool,
+    /// The transcript's line that the next events came from, if it had a match.
+    matched_line: Option<MatchedLine>,
+    context: Context,
+    /// How many matches have been replaced.
+    pub replaced: u64,
+}
+
+impl<'a> Redactor<'a> {
+    pub fn new(find: Find<'a>) -> Self {
+        Self {
+            find,
+            ids: HashMap::new(),
+            tainted_hashes: HashSet::new(),
+            all_hashes_tainted: false,
+            matched_line: None,
+            context: Context::default(),
+            replaced: 0,
+        }
+    }
+
+    /// A `meta.json` without its matches, or `None` if some can't be taken out.
+    pub(super) fn meta(&mut self, meta: Json<'_>, last_offset: Offset) -> Option<JsonBuf> {
+        self.context = Context { offset: last_offset, ..Context::default() };
+        self.document(meta, Place::Meta)
+    }
+
+    /// Counts the matches in a record, stamps included, without changing it.
+    pub(super) fn stored_record(&mut self, record: &Record, is_sealed: bool) -> Result<()> {
+        self.redact_record(record, record.json(), is_sealed).map(drop)
+    }
+
+    /// The `event` that `record` was, without its matches.
+    pub(super) fn record(&mut self, record: &Record, event: Json<'_>) -> Result<JsonBuf> {
+        self.redact_record(record, event, false)
+    }
+
+    /// Counts the matches in a snapshot.
+    pub(super) fn snapshot(&mut self, state: Json<'_>, place: Place) {
+        let is_clean = self.document(state, place).is_some();
+        self.replaced += u64::from(!is_clean);
+    }
+
+    /// From now on, takes out the hashes of `record` and of its snapshot too.
+    pub(super) fn distrust_hashes_of(&mut self, record: &Record) {
+        let hashes = [record.hash(), Checkpoint::file_of(record).map(|file| file.hash())];
+        let prefixes = hashes.iter().flatten().filter_map(|hash| hash_prefix(hash.as_str()));
+        self.tainted_hashes.extend(prefixes);
+        self.all_hashes_tainted = record.event_type().is_some_and(|it| it == "salvaged_line");
+    }
+
+    /// `text` without its matches, and without these `pieces` of matches.
+    pub(super) fn text_with_pieces(&mut self, text: &str, mut pieces: Vec<Range<usize>>) -> String {
+        pieces.extend(self.matches(text));
+        text::merge(&mut pieces);
+        self.replaced += pieces.len() as u64;
+        self.replace(text, &pieces, Place::User)
+    }
+
+    /// `text` without its matches, which are not counted as replaced.
+    pub(super) fn uncounted(&self, text: &str) -> String {
+        self.replace(text, &self.matches(text), Place::User)
+    }
+
+    /// The matches in any spelling of `text`, in order.
+    pub(super) fn matches(&self, text: &str) -> Vec<Range<usize>> {
+        text::find(text, Spellings::All, &|spelling| {
+            let mut matches = self.callers_matches(spelling);
+            matches.extend(self.tainted_hashes_in(spelling));
+            matches
+        })
+    }
+
+    fn redact_record(
+        &mut self,
+        record: &Record,
+        json: Json<'_>,
+        is_sealed: bool,
+    ) -> Result<JsonBuf> {
+        let (offset, is_source_line) = (record.offset(), is_source_line(record));
+        let is_checkpoint = record.is_checkpoint();
+        self.context = Context { offset, is_source_line, is_checkpoint, is_sealed };
+        if is_source_line || (self.matched_line.is_some() && json.get("provenance").is_none()) {
+            self.matched_line = None;
+        }
+        let before = self.replaced;
+        let clean = self.document(json, Place::Envelope);
+        if let Some(line) = record.payload().filter(|_| is_source_line && self.replaced > before) {
+            self.matched_line = Some(MatchedLine::new(line, |text| self.matches(text)));
+        }
+        clean.ok_or(Error::Unredactable { offset: Some(offset) })
+    }
+
+    /// A whole record, `meta.json` or snapshot without its matches. It is `None` if the JSON text
+    /// would still match, as it does for a pattern that spans a key and its value.
+    fn document(&mut self, json: Json<'_>, place: Place) -> Option<JsonBuf> {
+        let clean = self.value(json, place);
+        if !self.has_match_across_values(clean.text()) {
+            return Some(clean);
+        }
+        // The colon before a `ts` makes it look like a port number, for one.
+        let is_ours = |(key, value): &(std::borrow::Cow<'_, str>, Json<'_>)| {
+            let is_ours =
+                |place: Place, key: &str, value| place.owns_value(key, value, self.context);
+            is_ours(place, key, *value)
+                || (key == "provenance"
+                    && value.is_object()
+                    && value.members().all(|(key, value)| is_ours(Place::Payload, &key, value)))
+        };
+        let rest = JsonBuf::object(clean.as_json().members().filter(|member| !is_ours(member)));
+        (!self.has_match_across_values(rest.text())).then_some(clean)
+    }
+
+    /// Whether JSON text has a match that takes in a quote, an escape or the punctuation between
+    /// values. Any other match was seen in its own key or value, and left there on purpose.
+    fn has_match_across_values(&self, json: &str) -> bool {
+        let mut matches = self.callers_matches(json);
+        text::merge(&mut matches);
+        let mut escapes = json_escapes(json).map(|(escape, _)| escape).peekable();
+        let (mut at, mut in_string) = (0, false);
+        for found in matches {
+            while at < found.start {
+                match escapes.next_if(|escape| escape.start == at) {
+                    Some(escape) => at = escape.end,
+                    None => {
+                        in_string ^= json.as_bytes()[at] == b'"';
+                        at += 1;
+                    }
+                }
+            }
+            let syntax: &[char] =
+                if in_string { &['"', '\\'] } else { &['"', ':', ',', '[', ']', '{', '}'] };
+            // In `\nabc`, no reader sees `nabc`.
+            let starts_in_escape = at > found.start;
+            if !starts_in_escape && json[found].contains(syntax) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn value(&mut self, json: Json<'_>, place: Place) -> JsonBuf {
+        if json.is_array() {
+            return json.elements().map(|element| self.value(element, place)).collect();
+        }
+        if !json.is_object() {
+            return self.scalar(json, place, |_| false).unwrap_or_else(|| json.into());
+        }
+        let mut members = BTreeMap::new();
+        for (index, (key, value)) in json.members().enumerate() {
+            let clean = match is_picture_member(json, &key, value) {
+                true => value.into(),
+                false => self.member(&key, value, place),
+            };
+            let key_place = if place == Place::Content { place } else { Place::User };
+            let redacted_key = self.text(&key, key_place, |_| place.owns_key(&key));
+            let mut key = redacted_key.unwrap_or_else(|| key.into_owned());
+            while members.contains_key(&key) {
+                key = format!("{key}#{index}");
+            }
+            members.insert(key, clean);
+        }
+        JsonBuf::object(members)
+    }
+
+    /// The value under `key`, in an object that stands at `place`.
+    fn member(&mut self, key: &str, value: Json<'_>, place: Place) -> JsonBuf {
+        let (inside, before) = (place.inside(key, value, self.context), self.replaced);
+        let clean = if value.is_object() || value.is_array() {
+            self.value(value, inside)
+        } else {
+            let is_spared = |context| place.owns_value(key, value, context);
+            self.scalar(value, inside, is_spared).unwrap_or_else(|| value.into())
+        };
+        if self.replaced == before || !place.is_id(key) {
+            return clean;
+        }
+        let next = self.ids.len() + 1;
+        let number = *self.ids.entry(value.to_text().into_owned()).or_insert(next);
+        format!("{}#{number}", clean.as_json().to_text()).into()
+    }
+
+    /// A string or number without its matches, if it has any and is not spared.
+    fn scalar(
+        &mut self,
+        json: Json<'_>,
+        place: Place,
+        is_spared: impl FnOnce(Context) -> bool,
+    ) -> Option<JsonBuf> {
+        if json.is_null() || json.as_bool().is_some() {
+            return None;
+        }
+        let clean = self.text(&json.to_text(), place, is_spared)?;
+        // A tool would refuse a line that has a string in place of a count.
+        let stays_a_number = place == Place::Source && json.as_str().is_none();
+        Some(if stays_a_number && self.matches("0").is_empty() { 0.into() } else { clean.into() })
+    }
+
+    /// `text` without its matches, if it has any and is not spared.
+    fn text(
+        &mut self,
+        text: &str,
+        place: Place,
+        is_spared: impl FnOnce(Context) -> bool,
+    ) -> Option<String> {
+        let mut matches = self.matches_at(text, place);
+        if let Some(line) = self.matched_line.as_mut().filter(|_| place == Place::Content) {
+            matches.extend(line.pieces_in(text));
+            text::merge(&mut matches);
+        }
+        if matches.is_empty() || is_spared(self.context) {
+            return None;
+        }
+        if text.starts_with('{') {
+            widen_to_whole_escapes(text, &mut matches);
+        }
+        self.replaced += matches.len() as u64;
+        Some(self.replace(text, &matches, place))
+    }
+
+    fn matches_at(&self, text: &str, place: Place) -> Vec<Range<usize>> {
+        let mut matches = self.matches(text);
+        matches.retain(|found| !place.owns_match(text, found));
+        matches
+    }
+
+    /// `text` with a mark for each of `matches`. It is empty if every mark would make a new match.
+    fn replace(&self, text: &str, matches: &[Range<usize>], place: Place) -> String {
+        for mark in MARKS {
+            let (mut clean, mut from) = (String::new(), 0);
+            for found in matches {
+                clean.extend([&text[from..found.start], mark]);
+                from = found.end;
+            }
+            clean.push_str(&text[from..]);
+            if self.matches_at(&clean, place).is_empty() {
+                return clean;
+            }
+        }
+        String::new()
+    }
+
+    /// What the caller's function finds, made safe to slice `text` with.
+    fn callers_matches(&self, text: &str) -> Vec<Range<usize>> {
+        let mut matches = (self.find)(text);
+        matches.retain_mut(|found| {
+            found.end = found.end.min(text.len());
+            if found.start >= found.end {
+                return false;
+            }
+            while !text.is_char_boundary(found.start) {
+                found.start -= 1;
+            }
+            while !text.is_char_boundary(found.end) {
+                found.end += 1;
+            }
+            true
+        });
+        matches
+    }
+
+    /// The runs of hex digits in `text` that start as a tainted hash does.
+    fn tainted_hashes_in(&self, text: &str) -> Vec<Range<usize>> {
+        let (mut found, mut start) = (Vec::new(), 0);
+        if self.tainted_hashes.is_empty() && !self.all_hashes_tainted {
+            return found;
+        }
+        for run in text.as_bytes().split(|byte| !byte.is_ascii_hexdigit()) {
+            let place = start..start + run.len();
+            start = place.end + 1;
+            if run.len() >= HASH_PREFIX
+                && let Some(prefix) = hash_prefix(&text[place.clone()])
+                && (self.tainted_hashes.contains(&prefix)
+                    || (self.all_hashes_tainted && run.len() == 64))
+            {
+                found.push(place);
+            }
+        }
+        found
+    }
+}
+
+fn hash_prefix(hex: &str) -> Option<u64> {
+    u64::from_str_radix(hex.get(..HASH_PREFIX)?, 16).ok()
+}
+
+/// Widens `matches` so that none leaves half an escape, which would break the JSON in `text`.
+fn widen_to_whole_escapes(text: &str, matches: &mut Vec<Range<usize>>) {
+    let mut escapes = json_escapes(text).map(|(escape, _)| escape).peekable();
+    let mut escape_around = |edge: usize| {
+        while escapes.next_if(|escape| escape.end <= edge).is_some() {}
+        escapes.peek().filter(|escape| escape.start < edge).cloned()
+    };
+    for found in matches.iter_mut() {
+        let start = escape_around(found.start).map_or(found.start, |escape| escape.start);
+        let end = escape_around(found.end).map_or(found.end, |escape| escape.end);
+        *found = start..end;
+    }
+    text::merge(matches);
+}

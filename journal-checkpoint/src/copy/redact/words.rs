@@ -1,0 +1,285 @@
+//! The words that belong to a format, which a redaction leaves alone.
+//!
+//! A word is spared only if it is listed here and stands where the format puts it. So a secret
+//! can't pass for one by being a `type` or a field's name, and a user's text is never spared for
+//! having such a word in it. Whatever is not listed is redacted like any other text.
+
+use std::ops::Range;
+
+use journal_core::text::SOURCE_LINE;
+use journal_core::{Digest, Json, Offset, SnapshotRef};
+
+const ENVELOPE_KEYS: &str = "actor batch_size branch_id family fold hash id kind payload prev_hash \
+    provenance reason schema_version scope session_id snapshot_hash snapshot_ref tier tip_offset \
+    ts turn_id type v";
+
+/// The fields of payloads, and of the `usage`, `provenance` and reports in them.
+const PAYLOAD_KEYS: &str = "altered arguments byte cache_read_tokens cache_write_tokens call_id \
+    call_ref chained changed changed_records content copied cost_ref damaged_at decision \
+    dropped_turn escaped file final fold format from gaps input_tokens is_error item_id item_type \
+    iteration json last_offset len line message name outcome output_tokens prompt reason \
+    request_id request_ref result source text tip_offset to truncated turns unreadable unverified \
+    usage";
+
+const META_KEYS: &str = "chain created_at cwd damaged_at forked_from git_branch offset redacted \
+    salvaged_from schema_version session shared title";
+
+/// The keys whose values are names, and the names that the format gives them.
+const TAG_KEYS: &str = "branch_id decision family fold format item_type kind outcome reason tier \
+    type";
+const TAGS: &str = "allow applied@1 approval approval_decided approval_requested auto canceled \
+    checkpoint claude codex compaction deny durable ephemeral error event external@1 \
+    former_checkpoint interrupted item_completed item_delta item_started loop main manual message \
+    meta pi reasoning redacted release reserve rewind rewound salvaged salvaged_line settle \
+    summary@1 tool_result tool_use transcript@1 turn_canceled turn_completed turn_started \
+    unfinished unknown";
+
+/// The keys whose values are offsets or line numbers.
+const POSITION_KEYS: &str = "batch_size call_ref changed_records copied damaged_at from id \
+    iteration last_offset line offset request_ref tip_offset to";
+
+/// The keys by which records are paired.
+const ID_KEYS: &str = "branch_id call_id cost_ref item_id request_id turn_id";
+
+/// The keys and names that the built-in folds add in their snapshots.
+const SNAPSHOT_WORDS: &str = "answered applied completed errors first_prompt implicit items \
+    last_activity messages offset open other pending records result_offset status tool_call \
+    tool_calls tool_results turns_canceled turns_completed";
+
+/// The keys in the lines of the tools that can be imported: Claude Code, then Codex, then pi.
+const SOURCE_KEYS: &str = "\
+    activeForm agentId agentName aiTitle attachment backupFileName backupTime cache_creation \
+    cache_creation_input_tokens cache_read_input_tokens commandMode compactMetadata content \
+    customTitle cwd data disabled durationMs entrypoint ephemeral_1h_input_tokens \
+    ephemeral_5m_input_tokens file filePath filenames gitBranch id inference_geo input \
+    input_tokens interrupted isApiErrorMessage isCompactSummary isImage isMeta isSidechain \
+    isSnapshotUpdate isVisibleInTranscriptOnly is_error iterations kind lastPrompt leafUuid level \
+    lines logicalParentUuid media_type message messageId model name newLines newStart newString \
+    newTodos numFiles numLines oldLines oldStart oldString oldTodos operation origin originalFile \
+    output_tokens parentToolUseID parentUuid parent_tool_use_id permissionMode preTokens prompt \
+    promptId replaceAll requestId result role server_tool_use service_tier sessionId session_id \
+    signature slug snapshot source sourceToolAssistantUUID startLine status stderr stdout \
+    stop_reason stop_sequence structuredPatch subtype summary teamName text thinking \
+    thinkingMetadata timestamp todos toolUseID toolUseResult tool_use_id totalDurationMs \
+    totalLines totalTokens totalToolUseCount trackedFileBackups trigger triggers type usage \
+    userModified userType uuid version web_fetch_requests web_search_requests \
+    \
+    access action aggregated_output approval_policy arguments base_instructions branch \
+    cache_write_input_tokens cached_input_tokens call_id changes cli_version cmd \
+    collaboration_mode collaboration_mode_kind command commit_hash compaction_response_id \
+    completed_at current_date developer_instructions duration duration_ms effort \
+    encrypted_content end_byte_offset end_ordinal_exclusive entries error exclude_slash_tmp \
+    exclude_tmpdir_env_var exit_code file_system forked_from_id formatted_output git history_base \
+    history_mode image_url images info instructions item last_agent_message last_token_usage \
+    limit limit_id local_images memory_citation metadata mode model_context_window model_provider \
+    namespace nanos network network_access num_turns ordinal originator output parent_thread_id \
+    parsed_cmd path payload permission_profile personality phase plan_type primary process_id \
+    queries query rate_limits realtime_active reason reasoning_effort reasoning_output_tokens \
+    record_type replacement_history repository_url resets_at response_id revised_prompt \
+    sandbox_policy secondary secs settings started_at subagent_history_start_ordinal success \
+    text_elements thread_id thread_name time_to_first_token_ms timezone tools total_token_usage \
+    total_tokens truncation_policy turn_id used_percent user_instructions value window_minutes \
+    writable_roots \
+    \
+    api cacheRead cacheWrite cancelled cost customType details diff display errorMessage exitCode \
+    firstKeptEntryId fromId isError label mimeType modelId parentId parentSession partialJson \
+    provider stopReason targetId textSignature thinkingLevel thinkingSignature title tokensBefore \
+    toolCallId toolName total truncated";
+
+/// Those tools' keys whose values are names, and the names.
+const SOURCE_TAG_KEYS: &str = "approval_policy commandMode kind level media_type mimeType mode \
+    operation permissionMode phase reason record_type role service_tier status stopReason \
+    stop_reason subtype thinkingLevel trigger type userType";
+const SOURCE_TAGS: &str = "\
+    acceptEdits agent-name agent-setting ai-title assistant attachment auto base64 \
+    bypassPermissions compact_boundary completed create custom-title default dequeue document \
+    end_turn enqueue external file-history-snapshot human image image/gif image/jpeg image/png \
+    image/webp in_progress info last-prompt local_command manual max_tokens message mode pending \
+    permission-mode progress prompt queue-operation queued_command redacted_thinking refusal \
+    remove result server_tool_use standard stop_sequence summary system task-notification text \
+    thinking tool_result tool_use turn_duration update user web_search_tool_result \
+    \
+    AgentMessage CommandExecution UserMessage agent_message agent_reasoning commentary compacted \
+    context_compacted current_working_directory custom_tool_call custom_tool_call_output \
+    danger-full-access developer error event_msg exec_command_begin exec_command_end failed \
+    final_answer function_call function_call_output image_generation_call input_file input_image \
+    input_text inter_agent_communication_metadata interrupted item_completed list_files \
+    local_image local_shell_call managed never on-request output_text patch_apply_begin \
+    patch_apply_end path read read-only reasoning reasoning_text response_item restricted root \
+    search session_meta slash_tmp special state summary_text task_complete task_started \
+    thread_name_updated thread_rolled_back thread_settings_applied tmpdir token_count \
+    token_usage_record tool_search_call tool_search_output turn_aborted turn_complete \
+    turn_context turn_started unknown user_message web_search_call web_search_end workspace-write \
+    \
+    aborted bashExecution branch_summary compaction custom custom_message high label length low \
+    medium model_change off session session_info stop thinking_level_change toolCall toolResult \
+    toolUse";
+
+/// The elements in which those tools wrap what they write in the user's name.
+const SOURCE_ELEMENTS: &str = "bash-input bash-stderr bash-stdout command-args command-message \
+    command-name environment_context hook_prompt ide_diagnostics ide_opened_file ide_selection \
+    local-command-caveat local-command-stderr local-command-stdout session-start-hook skill \
+    subagent_notification synthetic system-reminder task-notification turn_aborted user-memory-input \
+    user-prompt-submit-hook user_action user_instructions user_shell_command";
+
+/// The messages by which Claude Code marks the end of a turn.
+const SOURCE_NOTICES: [&str; 2] =
+    ["[Request interrupted by user]", "[Request interrupted by user for tool use]"];
+
+/// None of those tools' words or notices is longer than this.
+const MAX_WORD_BYTES: usize = 48;
+
+/// The keys by which those tools link their lines.
+const SOURCE_ID_KEYS: &str = "agentId firstKeptEntryId fromId id leafUuid logicalParentUuid \
+    messageId parentId parentUuid parent_tool_use_id sourceToolAssistantUUID targetId toolCallId \
+    tool_use_id uuid";
+
+fn has(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+/// Where in a session a JSON value stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    /// The top level of a record.
+    Envelope,
+    /// A record's payload, or one of the format's own objects in a record.
+    Payload,
+    /// `meta.json`.
+    Meta,
+    /// The snapshot of a built-in fold, which only repeats records that had no match.
+    Snapshot,
+    /// A line of an imported transcript.
+    Source,
+    /// A line of an imported transcript that is kept as a string.
+    SourceText,
+    /// A prompt, message, call or result. An import may have cut it out of a longer text.
+    Content,
+    /// Anything else: nothing in it is the format's.
+    User,
+}
+
+/// What decides whether a value in a record is the format's own.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Context {
+    pub offset: Offset,
+    pub is_source_line: bool,
+    pub is_checkpoint: bool,
+    /// Whether the record's `hash` and `prev_hash` have been checked to be the chain's.
+    pub is_sealed: bool,
+}
+
+impl Place {
+    /// The place of a fold's snapshot. In a pruned journal, it has text that no record has.
+    pub fn of_snapshot(fold: &str, is_pruned: bool) -> Self {
+        if !is_pruned && has("summary transcript", fold) { Self::Snapshot } else { Self::User }
+    }
+
+    /// The place of the value under `key` in an object that stands here.
+    pub fn inside(self, key: &str, value: Json<'_>, context: Context) -> Self {
+        match (self, key) {
+            (Self::Envelope, "payload" | "provenance") => Self::Payload,
+            (Self::Payload, "json") if context.is_source_line => Self::Source,
+            (Self::Payload, "text" | "escaped") if context.is_source_line => Self::SourceText,
+            (Self::Payload, "prompt" | "content" | "arguments" | "result" | "reason") => {
+                Self::Content
+            }
+            (
+                Self::Payload,
+                "usage" | "changed" | "gaps" | "unverified" | "altered" | "unreadable",
+            ) => Self::Payload,
+            (Self::Meta, "forked_from" | "salvaged_from") => Self::Meta,
+            (Self::Source, "input" | "arguments") if value.is_object() => Self::User,
+            (Self::Source | Self::Snapshot | Self::Content, _) => self,
+            _ => Self::User,
+        }
+    }
+
+    /// Whether `key` is one of the format's own here.
+    pub fn owns_key(self, key: &str) -> bool {
+        match self {
+            Self::Envelope => has(ENVELOPE_KEYS, key),
+            Self::Payload => has(PAYLOAD_KEYS, key),
+            Self::Meta => has(META_KEYS, key),
+            Self::Snapshot => is_snapshot_word(key),
+            Self::Source => has(SOURCE_KEYS, key),
+            Self::SourceText | Self::Content | Self::User => false,
+        }
+    }
+
+    /// Whether the string or number under `key` is the format's own here.
+    pub fn owns_value(self, key: &str, value: Json<'_>, context: Context) -> bool {
+        let text = value.to_text();
+        match (self, key) {
+            (Self::Envelope, "ts") => value.as_f64().is_some(),
+            (Self::Envelope, "v") => value.as_u64().is_some_and(|version| version < 10),
+            (Self::Envelope, "hash" | "prev_hash") => context.is_sealed,
+            (Self::Envelope, "snapshot_ref") => {
+                context.is_checkpoint && SnapshotRef::parse(&text).is_some()
+            }
+            (Self::Envelope, "snapshot_hash") => {
+                context.is_checkpoint && Digest::from_hex(&text).is_some()
+            }
+            (Self::Envelope | Self::Meta, "schema_version") => {
+                text.split('.').count() <= 3 && text.split('.').all(|it| it.parse::<u8>().is_ok())
+            }
+            (Self::Envelope | Self::Payload | Self::Meta, _) if self.owns_key(key) => {
+                // After a salvage, a line number or a reported offset may be above the record's own.
+                let is_position = |number| number <= context.offset.get().max(999_999);
+                match value.as_u64() {
+                    Some(number) => has(POSITION_KEYS, key) && is_position(number),
+                    None => has(TAG_KEYS, key) && (has(TAGS, &text) || text == SOURCE_LINE),
+                }
+            }
+            (Self::Snapshot, _) => value.as_str().is_none() || is_snapshot_word(&text),
+            (Self::Source, "timestamp") => value.as_u64().is_some() || is_time(&text),
+            (Self::Source, "text" | "content") => SOURCE_NOTICES.contains(&&*text),
+            (Self::Source, _) => has(SOURCE_TAG_KEYS, key) && has(SOURCE_TAGS, &text),
+            _ => false,
+        }
+    }
+
+    /// Whether `found` lies within one of a tool's own words, in a `text` that stands here.
+    pub fn owns_match(self, text: &str, found: &Range<usize>) -> bool {
+        let is_element = |name: &str| has(SOURCE_ELEMENTS, name.trim_start_matches('/'));
+        let in_element_name = || enclosed(text, found, *b"<>").is_some_and(is_element);
+        let in_quoted_word = || enclosed(text, found, *b"\"\"").is_some_and(is_source_word);
+        match self {
+            Self::Source => in_element_name(),
+            Self::SourceText => in_element_name() || in_quoted_word(),
+            _ => false,
+        }
+    }
+
+    /// Whether the value under `key` links records or lines, so that two of them must not become one.
+    pub fn is_id(self, key: &str) -> bool {
+        has(ID_KEYS, key) || (self == Self::Source && has(SOURCE_ID_KEYS, key))
+    }
+}
+
+fn is_snapshot_word(word: &str) -> bool {
+    [SNAPSHOT_WORDS, ENVELOPE_KEYS, PAYLOAD_KEYS, TAGS].into_iter().any(|list| has(list, word))
+}
+
+fn is_source_word(word: &str) -> bool {
+    has(SOURCE_KEYS, word)
+        || has(SOURCE_TAGS, word)
+        || SOURCE_NOTICES.contains(&word)
+        || is_time(word)
+}
+
+/// The text between the `open` before `found` and the `close` after it, if both are near.
+fn enclosed<'a>(text: &'a str, found: &Range<usize>, [open, close]: [u8; 2]) -> Option<&'a str> {
+    let (before, after) = (text[..found.start].bytes().rev(), text[found.end..].bytes());
+    let start = found.start - before.take(MAX_WORD_BYTES).position(|byte| byte == open)?;
+    let end = found.end + after.take(MAX_WORD_BYTES).position(|byte| byte == close)?;
+    Some(&text[start..end])
+}
+
+/// Whether `text` has the shape of `2026-03-02T10:00:01.000Z`, with or without the fraction.
+fn is_time(text: &str) -> bool {
+    let shape = |byte: u8| if byte.is_ascii_digit() { b'0' } else { byte };
+    ["0000-00-00T00:00:00Z", "0000-00-00T00:00:00.000Z", "0000-00-00T00:00:00.000000Z"]
+        .into_iter()
+        .any(|time| text.bytes().map(shape).eq(time.bytes()))
+}

@@ -1,0 +1,343 @@
+//! Forking without a secret.
+
+use std::fs;
+use std::ops::Range;
+
+use journal_checkpoint::folds::{Summary, Transcript};
+use journal_checkpoint::{
+    AgentEvent, ForkOptions, Forked, Options, Projection, Reason, fork, restore, resume, salvage,
+};
+use serde_json::{Value, json};
+
+use crate::copies::checkpointed_turn;
+use crate::fixture::{Fixture, Saves, both, files};
+
+fn finder(needle: &'static str) -> impl Fn(&str) -> Vec<Range<usize>> {
+    move |text| text.match_indices(needle).map(|(at, _)| at..at + needle.len()).collect()
+}
+
+/// Finds runs of at least `len` letters, digits and underscores, as `\w{len,}` would.
+fn long_words(len: usize) -> impl Fn(&str) -> Vec<Range<usize>> {
+    move |text| {
+        let words = text.split(|it: char| !it.is_alphanumeric() && it != '_' && it != '\u{301}');
+        let start = |word: &str| word.as_ptr() as usize - text.as_ptr() as usize;
+        let long = words.filter(|word| word.chars().count() >= len);
+        long.map(|word| start(word)..start(word) + word.len()).collect()
+    }
+}
+
+/// A redacted fork of `source`, called `new`.
+struct Copy {
+    forked: Forked,
+    lines: Vec<String>,
+    records: Vec<Value>,
+    /// The text of all its files.
+    stored: String,
+}
+
+fn redact(fixture: &Fixture, source: &str, find: &dyn Fn(&str) -> Vec<Range<usize>>) -> Copy {
+    let store = &fixture.store;
+    let forked = fork(store, source, "new", ForkOptions::default().redact(find)).unwrap();
+    let status = store.reader("new").unwrap().status().unwrap();
+    let records = status.view.intact().unwrap().records(..);
+    let lines: Vec<_> = records.map(|record| record.unwrap().into_line()).collect();
+    let stored = files(&store.base().join("new")).into_values().flatten().collect();
+    store.remove("new").unwrap();
+    let records = lines.iter().map(|line| serde_json::from_str(line).unwrap()).collect();
+    Copy { forked, lines, records, stored: String::from_utf8(stored).unwrap() }
+}
+
+fn lines(fixture: &Fixture) -> Vec<String> {
+    fixture.journal.read_all(..).unwrap().into_iter().map(|record| record.into_line()).collect()
+}
+
+#[test]
+fn a_redacting_fork_leaves_the_secret_in_no_file() {
+    for fixture in both() {
+        let store = &fixture.store;
+        checkpointed_turn(&fixture, "title and title");
+        let hidden =
+            r#"{"title1":{"ti\u0074le":[77123],"[REDACTED]":0},"text":"{\"a\":\"ti\\u0074le\"}"}"#;
+        fixture.journal.append(hidden).unwrap();
+        let forked =
+            fork(store, "s", "new", ForkOptions::default().redact(&finder("title"))).unwrap();
+        assert_eq!((forked.records, forked.snapshots), (6, 0));
+        let stored =
+            String::from_utf8(files(&store.base().join("new")).into_values().flatten().collect())
+                .unwrap();
+        assert_eq!(stored.matches("title").count(), 1, "only the key in meta.json: {stored}");
+        assert!(!stored.contains("u0074") && stored.contains("A [REDACTED]"), "{stored}");
+
+        let new = store.reader("new").unwrap();
+        let status = new.status().unwrap();
+        assert_eq!(
+            (status.view.state().as_str(), status.view.head().is_some()),
+            ("ok", fixture.journal.is_chained())
+        );
+        assert!(status.checkpoints.is_empty() && resume(&new, &Summary).unwrap().state.turns == 1);
+
+        fork(store, "s", "digits", ForkOptions::default().redact(&finder("77123"))).unwrap();
+        assert!(
+            store.reader("digits").unwrap().read_all(..).unwrap()[4]
+                .line()
+                .contains(r#"["[REDACTED]"]"#)
+        );
+        let spanning = fork(store, "s", "no", ForkOptions::default().redact(&finder(":[77123]")));
+        assert_eq!(spanning.unwrap_err().code(), "unredactable");
+        assert!(!store.base().join("no").exists());
+    }
+}
+
+#[test]
+fn redaction_sees_through_escapes_and_spares_only_the_envelopes_own_values() {
+    let in_a_string = |json: Value| Value::from(json.to_string());
+    let secret = "p%40\"ss/😀";
+    let rows = [
+        json!({"v": secret}),
+        json!({"ts": secret, "schema_version": secret, "created_at": {"by": secret}}),
+        json!({"twice": in_a_string(json!([in_a_string(json!({"pw": secret}))]))}),
+        json!({"half a line": r#"{"cut":"\ud83d\np%40\"ss\/\ud83d\ude00 and th"#}),
+        json!({"percent": r#"%FF "p%2540\"ss/😀""#}),
+    ];
+    let fixture = Fixture::new(true);
+    fixture.journal.append_many(rows).unwrap();
+    let forked = fork(&fixture.store, "s", "new", ForkOptions::default().redact(&finder(secret)));
+    assert_eq!(forked.unwrap().redacted, 7);
+    let records = fixture.store.reader("new").unwrap().read_all(..).unwrap();
+    assert!(
+        records[..5].iter().all(|it| !it.line().contains("ss") && it.line().contains("[REDACTED]")),
+        "{records:?}"
+    );
+
+    // The `n` of `\n` is no letter.
+    fixture.journal.append(json!({"text": "\nice"})).unwrap();
+    let forked = fork(&fixture.store, "s", "nice", ForkOptions::default().redact(&finder("nice")));
+    assert_eq!(forked.unwrap().redacted, 0);
+}
+
+#[test]
+fn ids_that_are_redacted_still_pair_the_same_records() {
+    let fixture = Fixture::new(true);
+    let calls = ["idA", "idB"].map(|id| AgentEvent::tool_use("t", id, "ls", id == "idA"));
+    let results = ["idB", "idA"].map(|id| AgentEvent::tool_result("t", id, "ls", id == "idA"));
+    fixture.journal.append_many(calls.into_iter().chain(results)).unwrap();
+    let find = |text: &str| [finder("idA")(text), finder("idB")(text)].concat();
+    fork(&fixture.store, "s", "new", ForkOptions::default().redact(&find)).unwrap();
+    let state = resume(&fixture.store.reader("new").unwrap(), &Transcript).unwrap().state;
+    assert_eq!(state.turns()[0].items.iter().filter(|it| it.arguments == it.result).count(), 2);
+}
+
+#[test]
+fn a_secret_is_found_under_any_mixture_of_layers() {
+    fn percent(text: &str) -> String {
+        let byte = |byte: u8| match byte.is_ascii_alphanumeric() {
+            true => char::from(byte).to_string(),
+            false => format!("%{byte:02X}"),
+        };
+        text.bytes().map(byte).collect()
+    }
+    fn ascii_json(text: &str) -> String {
+        let unit = |unit: u16| match char::from_u32(unit.into()) {
+            Some('\\') => r"\\".to_owned(),
+            Some(plain @ ' '..='~') => plain.to_string(),
+            _ => format!(r"\u{unit:04x}"),
+        };
+        text.encode_utf16().map(unit).collect()
+    }
+    fn colour(text: &str) -> String {
+        // Right after a digit: where `grep --color` could put one, be that inside an escape.
+        let at = text.rfind('4').unwrap() + 1;
+        format!("{}\x1b[01;31m\x1b[K{}", &text[..at], &text[at..])
+    }
+    let layers: [fn(&str) -> String; 4] =
+        [percent, |text| percent(text).replace("%20", "+"), ascii_json, colour];
+    let spellings = ["P\u{e4}ss w+rd 42😀!", "Pa\u{308}ss w+rd 42😀!"];
+    let (mut texts, mut outermost) = (Vec::new(), Vec::from(spellings.map(str::to_owned)));
+    for _ in 0..=3 {
+        let next = outermost.iter().flat_map(|text| layers.map(|layer| layer(text))).collect();
+        texts.append(&mut outermost);
+        outermost = next;
+    }
+    texts
+        .extend(["P%E4ss%20w%2brd 42😀!", "P\u{e4}\x1b]8;;x\x1b\\ss w+rd 42😀!"].map(String::from));
+
+    let fixture = Fixture::new(false);
+    let events = texts.iter().map(|text| json!({"text": format!("<\u{e9}{text}e\u{301}>")}));
+    fixture.journal.append_many(events).unwrap();
+    for pattern in spellings {
+        let copy = redact(&fixture, "s", &finder(pattern));
+        for (record, text) in copy.records.iter().zip(&texts) {
+            assert_eq!(record["text"], "<\u{e9}[REDACTED]e\u{301}>", "{pattern} in {text:?}");
+        }
+        assert_eq!(copy.forked.redacted, texts.len() as u64);
+    }
+}
+
+#[test]
+fn decomposing_an_accent_makes_no_match_of_its_own() {
+    let fixture = Fixture::new(true);
+    fixture.journal.append(json!({"text": "caf\u{e9} r\u{e9}p\u{e9}titivit\u{e9}s"})).unwrap();
+    assert_eq!(redact(&fixture, "s", &finder("cafe")).forked.redacted, 0);
+    assert_eq!(redact(&fixture, "s", &long_words(14)).forked.redacted, 0);
+}
+
+#[test]
+fn the_formats_own_words_are_spared_and_nothing_can_pose_as_one() {
+    for fixture in both() {
+        checkpointed_turn(&fixture, "hi");
+        Projection::resume(&fixture.journal, Summary).unwrap().checkpoint(Reason::Manual).unwrap();
+        fixture.turn("item_completed");
+        let secret = "correct_horse_battery";
+        let picture = "iVBORw0KGgoAAAANSUhEUgAAq7JWTh3eX6SIfMzQ0bOb9kff";
+        let posers = [
+            json!({"family": secret, "type": secret, "kind": secret, "tier": secret, secret: true}),
+            json!({"payload": {"item_type": secret, secret: 1, "call_ref": 41111111111111111_u64}}),
+            json!({"provenance": {"format": secret, "line": 41111111111111111_u64, secret: 1}}),
+            json!({"payload": {"arguments": {"type": "item_completed", "schema_version": 1}}}),
+            json!({"snapshot_hash": "41".repeat(32), "payload": {"hash": "41".repeat(32)}}),
+            json!({"url": format!("data:image/png;base64,{}", "4111".repeat(16))}),
+            json!({"url": format!("data:image/{secret};base64,{picture}_{secret}")}),
+        ];
+        fixture.journal.append_many(posers).unwrap();
+        let pictures = json!([picture, format!("data:image/png;base64,{picture}")]);
+        fixture.journal.append(json!({"pictures": pictures})).unwrap();
+
+        let copy = redact(&fixture, "s", &long_words(14));
+        assert_eq!((&copy.lines[..5], copy.forked.snapshots), (&lines(&fixture)[..5], 2));
+        let types = Value::from_iter(copy.records[5..8].iter().map(|it| it["type"].clone()));
+        assert_eq!(types, json!(["turn_started", "item_completed", "turn_completed"]));
+        assert_eq!(
+            copy.records[6]["payload"],
+            json!({"item_type": "message", "content": "[REDACTED]"})
+        );
+        assert_eq!(
+            copy.records[11]["payload"]["arguments"],
+            json!({"type": "[REDACTED]", "[REDACTED]": 1})
+        );
+        assert!(
+            !copy.stored.contains(secret) && !copy.stored.contains("41111111"),
+            "{}",
+            copy.stored
+        );
+        assert!(!copy.stored.contains("41414141") && copy.stored.contains("\"schema_version\""));
+        assert_eq!(copy.records[15]["pictures"], pictures);
+
+        // Even a pattern that matches every word leaves a conversation.
+        let every_word = long_words(1);
+        fork(&fixture.store, "s", "all", ForkOptions::default().redact(&every_word)).unwrap();
+        let all = fixture.store.reader("all").unwrap();
+        let state = resume(&all, &Summary).unwrap().state;
+        assert_eq!((state.turns, state.turns_completed, state.messages), (2, 2, 2));
+        assert_eq!(all.meta().unwrap().title().as_deref(), Some("*** ***"));
+    }
+}
+
+#[test]
+fn what_comes_before_the_first_match_is_copied_as_it_is_with_its_snapshots() {
+    for fixture in both() {
+        checkpointed_turn(&fixture, "a");
+        // The first match is in the middle of a batch.
+        let batch = ["b", "hunter2", "hunter2", "c"].map(|text| AgentEvent::message("t", text));
+        fixture.journal.append_many(batch).unwrap();
+        checkpointed_turn(&fixture, "d");
+        fixture.journal.append(AgentEvent::approval_decided(2.into(), "allow")).unwrap();
+
+        let copy = redact(&fixture, "s", &finder("hunter2"));
+        assert_eq!(copy.lines[..5], lines(&fixture)[..5]);
+        let Forked { records, snapshots, redacted, .. } = copy.forked;
+        assert_eq!((records, snapshots, redacted), (14, 1, 2));
+        assert_eq!(copy.records[12]["payload"]["request_ref"], 2);
+        let changed = json!([{"from": 6, "to": 7}, {"from": 12, "to": 12}]);
+        assert_eq!(
+            json!([copy.records[13]["type"], copy.records[13]["payload"]]),
+            json!(["redacted", {
+                "source": "s", "last_offset": 13, "changed": changed, "changed_records": 3,
+                "truncated": false,
+            }])
+        );
+
+        for at in 4..=13 {
+            let (find, name) = (finder("hunter2"), format!("at{at}"));
+            let options = ForkOptions::default().at(at.into()).redact(&find);
+            fork(&fixture.store, "s", &name, options).unwrap();
+            let new = fixture.store.open(&name, Options::default()).unwrap();
+            assert_eq!(new.append("{}").unwrap(), at + 2);
+            assert_eq!(new.status().unwrap().view.state().as_str(), "ok");
+            let restored = restore(&new, &Transcript).unwrap().state;
+            assert_eq!(restored, journal_checkpoint::fold_all(&new, &Transcript).unwrap().state);
+        }
+    }
+}
+
+#[test]
+fn the_list_of_changed_offsets_is_bounded() {
+    let fixture = Fixture::new(false);
+    let events = (0..2100).map(|index| json!({"text": (["hunter2", "a"][index % 2])}));
+    fixture.journal.append_many(events).unwrap();
+    let report = &redact(&fixture, "s", &finder("hunter2")).records[2100]["payload"];
+    assert_eq!(
+        json!([
+            report["changed"].as_array().unwrap().len(),
+            report["changed_records"],
+            report["truncated"]
+        ]),
+        json!([1000, 1050, true])
+    );
+}
+
+#[test]
+fn no_hash_that_covers_the_secret_is_kept() {
+    let fixture = Fixture::new(true);
+    checkpointed_turn(&fixture, "a");
+    // Only this snapshot has the secret, so its checkpoint is the first record to change.
+    let leaky = Saves(|count| json!({"count": count, "env": "KEY=hunter%32"}));
+    let written = Projection::resume(&fixture.journal, leaky).unwrap().checkpoint(Reason::Manual);
+    let snapshot = written.unwrap().file().unwrap();
+    let head = fixture.journal.latest().unwrap().head().unwrap();
+    fixture.turn(&format!("verify printed {head}, and ls printed {snapshot}"));
+    fork(&fixture.store, "s", "plain", ForkOptions::default()).unwrap();
+
+    for source in ["s", "plain"] {
+        let copy = redact(&fixture, source, &finder("hunter2"));
+        assert_eq!((&copy.lines[..4], copy.forked.snapshots), (&lines(&fixture)[..4], 1));
+        assert_eq!(copy.records[4]["type"], "former_checkpoint");
+        let covering = fixture.journal.read_all(..).unwrap().split_off(4);
+        for hash in covering.iter().map(|it| it.hash().unwrap()).chain([snapshot.hash()]) {
+            assert!(!copy.stored.contains(hash.as_str()), "{hash} is in {}", copy.stored);
+        }
+        assert!(!copy.stored.contains("hunter"));
+    }
+}
+
+#[test]
+fn a_line_that_a_salvage_kept_as_text_loses_its_old_hashes() {
+    let fixture = Fixture::new(true);
+    fixture.journal.append(json!({"a": "hunter2", "b": 1})).unwrap();
+    let hash = fixture.journal.latest().unwrap().head().unwrap().hash;
+    // An append refuses a key that is there twice.
+    let segment = fixture.path("journal/000001.jsonl");
+    fs::write(&segment, fs::read_to_string(&segment).unwrap().replace("\"b\":1", "\"a\":1"))
+        .unwrap();
+    salvage(&fixture.store, "s", "saved").unwrap();
+    let copy = redact(&fixture, "saved", &finder("hunter2"));
+    assert_eq!(copy.records[0]["type"], "salvaged_line");
+    assert!(!copy.stored.contains("hunter2") && !copy.stored.contains(hash.as_str()));
+}
+
+#[test]
+fn a_summary_keeps_no_piece_of_a_secret_even_if_the_prompt_was_pruned() {
+    let fixture = Fixture::new(false);
+    let options = Options::default().chain(journal_checkpoint::journal_fs::Chain::Plain);
+    let journal = fixture.store.open("cut", options.segment_cap(1)).unwrap();
+    let prompt = format!("{}open sesame 42", "x".repeat(191));
+    journal.append(AgentEvent::turn_started("t", &*prompt)).unwrap();
+    journal.append(AgentEvent::turn_completed("t", json!({}))).unwrap();
+    Projection::resume(&journal, Summary).unwrap().checkpoint(Reason::Manual).unwrap();
+    let first_segment = journal.dir().join("journal/000001.jsonl");
+    journal.close().unwrap();
+
+    assert!(!redact(&fixture, "cut", &finder("open sesame 42")).stored.contains("open sesa"));
+    fs::remove_file(first_segment).unwrap();
+    let copy = redact(&fixture, "cut", &finder("open sesame 42"));
+    assert!(!copy.stored.contains("open sesa") && copy.records[0]["id"] == 2, "{}", copy.stored);
+}
