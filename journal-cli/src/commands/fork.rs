@@ -2,8 +2,8 @@
 
 use journal_checkpoint::{ForkOptions, fork};
 use journal_core::{ErrorKind, Offset};
+use journal_search::Matcher;
 
-use super::search::compile;
 use crate::failure::{Failure, Result};
 use crate::output::count;
 use crate::{Context, report};
@@ -17,30 +17,31 @@ pub struct Args {
     /// Copy the history only up to this offset
     #[arg(long, value_name = "OFFSET")]
     at: Option<Offset>,
-    /// Replace every match of this regular expression, and copy no snapshot
+    /// Replace every match of this regular expression
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
     redact: Option<String>,
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let Args { session, new, at, redact } = &args;
-    let pattern = redact.as_deref().map(|pattern| compile(pattern, false)).transpose()?;
-    if pattern.as_ref().is_some_and(|pattern| pattern.is_match("")) {
+    let matcher = redact.as_deref().map(Matcher::new).transpose()?;
+    let find = |text: &str| matcher.as_ref().map(|it| it.find_all(text)).unwrap_or_default();
+    if !find("").is_empty() {
         return Err(Failure::new(
             ErrorKind::Invalid,
             "invalid_pattern",
             "the pattern matches empty text; make it match the secret itself",
         ));
     }
-    let find = |text: &str| {
-        pattern.iter().flat_map(|it| it.find_iter(text)).map(|found| found.range()).collect()
-    };
-    let mut options = at.map_or(ForkOptions::default(), |at| ForkOptions::default().at(at));
-    if pattern.is_some() {
+    let mut options = ForkOptions::default();
+    if let Some(at) = at {
+        options = options.at(*at);
+    }
+    if redact.is_some() {
         options = options.redact(&find);
     }
     let forked = context.reading("copying", || fork(&context.store, session, new, options))?;
-    if pattern.is_some() && forked.redacted == 0 {
+    if redact.is_some() && forked.redacted == 0 {
         report::warn("the pattern matched nothing; `journal search` shows what it finds");
     }
     if context.json {
@@ -48,7 +49,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         object["session"] = new.as_str().into();
         return context.out.json(&object);
     }
-    let rest = match (pattern, forked.snapshots_missing) {
+    let rest = match (redact, forked.snapshots_missing) {
         (Some(_), _) => {
             format!("{} replaced; {session} still holds the text", count(forked.redacted, "secret"))
         }

@@ -113,103 +113,22 @@ fn tail_prints_the_newest_lines_and_follows_across_segments_and_restarts() {
 }
 
 #[test]
-fn search_matches_decoded_text() {
-    for mode in MODES {
-        let lines = [
-            result("say \"hi\"\nC:\\temp/a\tb"),
-            result("Ünïcode 設定 😀"),
-            "{\"status\":404,\"a.b\":[\"(x)\"]}\n".to_owned(),
-        ];
-        let sandbox = Sandbox::with(mode, &lines.concat());
-        let rows: [(&[&str], &[u64]); 12] = [
-            (&["say \"hi\""], &[1]),
-            (&["\"\\nC:"], &[1]),
-            (&["-F", "C:\\temp/a\tb"], &[1]),
-            (&["^C.*b$"], &[1]),
-            (&["-i", "üNÏ"], &[2]),
-            (&["\\p{Han}+ 😀"], &[2]),
-            (&["\\b[4a]"], &[1, 3, 3]),
-            (&["-F", "(x)"], &[3]),
-            (&["-F", "\\n"], &[]),
-            (&["üNÏ"], &[]),
-            (&["tool_result|loop|1\\.2\\.0"], &[]),
-            (&["[0-9a-f]{64}"], &[]),
-        ];
-        for (args, offsets) in rows {
-            let run = sandbox.exec(&[&["search", "--json"], args].concat(), "");
-            let found: Vec<_> =
-                run.lines().iter().map(|hit| hit["offset"].as_u64().unwrap()).collect();
-            assert_eq!(
-                (&*found, run.code),
-                (offsets, if offsets.is_empty() { 5 } else { 0 }),
-                "{args:?}"
-            );
-        }
-        sandbox.run("search (").fails(2, "invalid_pattern");
-    }
-}
-
-#[test]
-fn search_finds_text_that_another_writer_escaped() {
-    let sandbox = Sandbox::with("--plain", "{\"text\":\"needle a/b\"}");
-    fs::write(
-        sandbox.segment(),
-        "{\"id\":1,\"text\":\"n\\u0065edle\"}\n{\"id\":2,\"text\":\"a\\/b\"}\n",
-    )
-    .unwrap();
+fn search_takes_its_flags_and_says_by_its_exit_code_whether_it_found_anything() {
+    let sandbox = Sandbox::with("--chain", &(result("one Needle\tin (hay)") + &result("a needle")));
     assert_eq!(
-        sandbox.human("search needle|a/b").ok().stdout,
-        "s:1:record: needle\ns:2:record: a/b\n"
+        sandbox.human("search -i needle").ok().stdout,
+        "s:1:tool_result: one Needle in (hay)\ns:2:tool_result: a needle\n"
     );
-}
-
-#[test]
-fn search_keeps_its_order_over_a_session_that_is_split_between_threads() {
-    let sandbox = Sandbox::with(
-        "--segment-cap 1MiB",
-        &result(&format!("{}\nneedle", "hay ".repeat(1000))).repeat(2000),
-    );
-    let offsets: Vec<_> = sandbox
-        .run("search needle")
-        .ok()
-        .lines()
-        .iter()
-        .map(|hit| hit["offset"].as_u64().unwrap())
-        .collect();
-    assert_eq!(offsets, Vec::from_iter(1..=2000));
-}
-
-#[test]
-fn search_reports_imported_text_once_and_still_finds_what_only_the_source_has() {
-    let source = |line: Value| {
-        format!("{}\n", json!({"family": "meta", "type": "source_line", "payload": {"line": line}}))
-    };
-    let lines = [
-        source(
-            json!({"output": "one needle", "again": "{\"cmd\":\"one needle\"}", "extra": "a pin"}),
-        ),
-        result("one needle"),
-        source(json!({"echo": "1→one needle", "extra": "a pin", "new": "no needle"})),
-        result("one needle"),
-    ];
-    let sandbox = Sandbox::with("--chain", &lines.concat());
     assert_eq!(
-        sandbox.human("search needle|pin").ok().stdout,
-        "s:1:source_line: a pin\ns:2:tool_result: one needle\ns:3:source_line: no needle\ns:4:tool_result: one needle\n"
+        sandbox.run("search -F (hay) s").json(),
+        json!({
+            "session": "s", "offset": 1, "type": "tool_result", "field": "payload.result",
+            "text": "one Needle\tin (hay)", "match": "(hay)",
+        })
     );
-}
-
-#[test]
-fn search_finds_what_only_a_title_or_a_source_lines_key_or_number_has() {
-    let line =
-        json!({"family": "meta", "type": "source_line", "payload": {"json": {"a_key": 4111}}});
-    let sandbox = Sandbox::with("--title a_title", &line.to_string());
-    let found =
-        ["a_key", "4111", "a_title"].map(|it| sandbox.human(&format!("search {it}")).ok().stdout);
-    assert_eq!(
-        found.concat(),
-        "s:1:source_line: a_key\ns:1:source_line: 4111\ns:0:title: a_title\n"
-    );
+    sandbox.run("search NEEDLE").fails(5, "no_match");
+    sandbox.run("search (").fails(2, "invalid_pattern");
+    sandbox.run("search needle other").fails(5, "session_not_found");
 }
 
 #[test]

@@ -101,6 +101,7 @@ fn main() -> Result<()> {
     }
     if is_wanted("store") {
         scale::many_sessions(&bench, &workloads[0], &mut report)?;
+        scale::matches_in_one_record(&bench, &mut report)?;
         scale::import(&bench, &transcripts, &mut report)?;
     }
     report.finish();

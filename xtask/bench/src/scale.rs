@@ -9,8 +9,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use journal_checkpoint::folds::Summary;
 use journal_checkpoint::{Projection, Reason, restore};
-use journal_core::Event;
+use journal_core::{AgentEvent, Event};
 use journal_fs::{Options, Store};
+use serde_json::{Value, json};
 use wait4::Wait4;
 
 use crate::report::{Report, Samples, Target, interleave, time};
@@ -202,6 +203,45 @@ fn follow(bench: &Bench, store: &Store, report: &mut Report) -> Result<()> {
     let used = idle.wait4()?.rusage;
     let share = (used.utime + used.stime).as_secs_f64() / seconds as f64 * 100.0;
     report.fact("`tail -f`", format!("a record shows after {median:.0} ms, at worst {worst:.0} of 100 tries; idle, {share:.2}% of a core"));
+    Ok(())
+}
+
+/// One record with many matches, in each shape that a record can have them, and with ten times as
+/// many.
+pub fn matches_in_one_record(bench: &Bench, report: &mut Report) -> Result<()> {
+    fn strings(count: usize) -> Value {
+        json!(vec!["a needle"; count])
+    }
+    type Shape = fn(usize) -> Value;
+    let shapes: [(&str, Shape); 4] = [
+        ("lines of one string", |count| json!("a needle\n".repeat(count))),
+        ("strings", strings),
+        ("strings 100 levels deep", |count| {
+            (0..100).fold(strings(count), |it, _| json!({"in": it}))
+        }),
+        (
+            "strings under a key as long",
+            |count| json!({"a long key".repeat(count): strings(count)}),
+        ),
+    ];
+    for (shape, make) in shapes {
+        let (dir, sessions) = (bench.scratch()?, [("many", 200_000), ("few", 20_000)]);
+        for (session, count) in sessions {
+            let journal = journal_chain::store(&dir).open(session, Options::default())?;
+            journal.append(AgentEvent::tool_result("t", "c", "shell", make(count)))?;
+        }
+        let [many, few] = interleave(bench.repeats, |side| {
+            bench.time_command(dir.path(), &format!("search needle {}", sessions[side].0))
+        })?;
+        let work = format!("`search`, 200,000 matches in one record: {shape}");
+        report.compare(
+            (&work, "small", "ms"),
+            &many,
+            "the same, 20,000",
+            &few,
+            Target::AtMost(12.0),
+        );
+    }
     Ok(())
 }
 

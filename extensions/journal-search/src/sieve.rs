@@ -1,8 +1,8 @@
 //! Ruling out a stored line without decoding it, which is most of the work of a search.
 
+use journal_core::text::needs_respelling;
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
-use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 /// How a character that JSON must escape is stored: after more backslashes if it is in JSON that a
@@ -11,7 +11,7 @@ const ESCAPE: &str = r#"(?:\\+(?:["bfnrt]|u00[01][[:xdigit:]])?)"#;
 
 /// Passes every line in whose decoded text a pattern could match, and few others.
 #[derive(Clone, Debug)]
-pub struct Sieve {
+pub(crate) struct Sieve {
     /// The pattern, rewritten for stored text.
     stored: Regex,
     unicode_escape: Finder<'static>,
@@ -19,28 +19,33 @@ pub struct Sieve {
 }
 
 impl Sieve {
-    pub fn new(pattern: &str, ignore_case: bool) -> Option<Self> {
-        let pattern =
-            ParserBuilder::new().case_insensitive(ignore_case).build().parse(pattern).ok()?;
-        let stored = Regex::new(&rewrite(&pattern)?).ok()?;
+    /// `None` if the pattern can't be rewritten, and then every line must be decoded.
+    pub fn new(pattern: &Hir) -> Option<Self> {
         Some(Self {
-            stored,
+            stored: Regex::new(&rewrite(pattern)?).ok()?,
             unicode_escape: Finder::new(br"\u"),
             slash_escape: Finder::new(br"\/"),
         })
     }
 
     pub fn passes(&self, line: &str) -> bool {
-        // Where its shortcut by an inner literal gives up, `is_match` falls back on a far slower
-        // engine than `find` does.
-        self.stored.find(line.as_bytes()).is_some() || self.has_optional_escape(line.as_bytes())
+        // Not `is_match`: where its shortcut by an inner literal gives up, it falls back on a far
+        // slower engine than `find` does.
+        self.stored.find(line.as_bytes()).is_some()
+            || self.has_unforeseen_escape(line.as_bytes())
+            || needs_respelling(line)
     }
 
-    /// `stored` allows only for the escapes that JSON requires.
-    fn has_optional_escape(&self, line: &[u8]) -> bool {
-        let is_control = |at: usize| matches!(line[at + 2..], [b'0', b'0', b'0' | b'1', ..]);
+    /// Whether the line has an escape that the rewritten pattern doesn't allow for: one that JSON
+    /// doesn't require, or an ESC, whose terminal code may lie in the middle of a match.
+    fn has_unforeseen_escape(&self, line: &[u8]) -> bool {
+        let is_foreseen = |at: usize| match line[at + 2..] {
+            [b'0', b'0', b'1', b'b' | b'B', ..] => false,
+            [b'0', b'0', b'0' | b'1', ..] => true,
+            _ => false,
+        };
         self.slash_escape.find(line).is_some()
-            || !self.unicode_escape.find_iter(line).all(is_control)
+            || !self.unicode_escape.find_iter(line).all(is_foreseen)
     }
 }
 
@@ -48,6 +53,7 @@ fn is_escaped(character: char) -> bool {
     character < ' ' || character == '"' || character == '\\'
 }
 
+/// A pattern that matches the stored spelling of whatever `pattern` matches.
 fn rewrite(pattern: &Hir) -> Option<String> {
     let all = |parts: &[Hir], between| {
         Some(parts.iter().map(rewrite).collect::<Option<Vec<_>>>()?.join(between))
@@ -89,8 +95,31 @@ fn rewrite(pattern: &Hir) -> Option<String> {
 mod tests {
     use journal_core::JsonBuf;
 
-    use super::Sieve;
-    use crate::commands::search::compile;
+    use crate::Matcher;
+
+    /// Tries each pair of `atoms` on each text of three `letters`, stored as a string and as a
+    /// string in a string. Returns how many texts matched, and how many were ruled out.
+    fn check(atoms: &[&str], letters: &[&str]) -> (u32, u32) {
+        let count = letters.len();
+        let texts: Vec<String> = (0..count.pow(3))
+            .map(|at| [1, count, count * count].map(|it| letters[at / it % count]).concat())
+            .collect();
+        let (mut matched, mut ruled_out) = (0, 0);
+        for (first, second) in atoms.iter().flat_map(|it| atoms.iter().map(move |next| (it, next)))
+        {
+            let matcher = Matcher::new(&format!("{first}{second}")).unwrap();
+            for text in &texts {
+                let once = JsonBuf::from(text.as_str());
+                let passes = [once.text(), JsonBuf::from(once.text()).text()]
+                    .map(|stored| matcher.may_match_stored(stored));
+                let is_match = !matcher.first_of_each_line(text).is_empty();
+                assert!(passes == [true; 2] || !is_match, "{first}{second} in {once}");
+                matched += u32::from(is_match);
+                ruled_out += u32::from(!passes[0]);
+            }
+        }
+        (matched, ruled_out)
+    }
 
     #[test]
     fn it_passes_whatever_matches_once_decoded() {
@@ -98,24 +127,19 @@ mod tests {
             "a", "\"", r"\\", r"\n", ".", r"\s", r"\W", "[^a]", "^", "$", r"\b", "n+", "(a|\t)*",
             "(?i:É)", "/", r"\S{2}",
         ];
-        let letters = ['a', 'n', '"', '\\', '\n', '\t', '\u{1}', 'é', '/'];
-        let texts: Vec<String> = (0..letters.len().pow(3))
-            .map(|at| [1, 9, 81].map(|it| letters[at / it % 9]).iter().collect())
-            .collect();
-        let (mut matched, mut ruled_out) = (0, 0);
-        for pattern in atoms.iter().flat_map(|first| atoms.map(|second| format!("{first}{second}")))
-        {
-            let (regex, sieve) =
-                (compile(&pattern, false).unwrap(), Sieve::new(&pattern, false).unwrap());
-            for text in &texts {
-                let once = JsonBuf::from(text.as_str());
-                let passes = [once.text(), JsonBuf::from(once.text()).text()]
-                    .map(|stored| sieve.passes(stored));
-                assert!(passes == [true; 2] || !regex.is_match(text), "{pattern} in {once}");
-                matched += u32::from(regex.is_match(text));
-                ruled_out += u32::from(!passes[0]);
-            }
-        }
+        let letters = ["a", "n", "\"", "\\", "\n", "\t", "\u{1}", "é", "/"];
+        let (matched, ruled_out) = check(&atoms, &letters);
         assert!(matched > 10_000 && ruled_out > 10_000);
+    }
+
+    #[test]
+    fn it_passes_whatever_matches_without_terminal_codes_or_with_accents_composed() {
+        let atoms = ["e", "é", "e\u{301}", "K", "가", "$"];
+        #[rustfmt::skip]
+        let letters = [
+            "e", "é", "\u{301}", "\u{212a}", "\u{1100}", "\u{1161}", "\x1b[m", r"\u001b[1m", "\u{9b}K",
+        ];
+        let (matched, ruled_out) = check(&atoms, &letters);
+        assert!(matched > 1000 && ruled_out > 100);
     }
 }

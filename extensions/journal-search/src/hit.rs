@@ -1,0 +1,57 @@
+//! A match, with what a person needs to recognise it.
+
+use std::borrow::Cow;
+
+use journal_core::Offset;
+
+/// How many characters of its line are kept on either side of a match.
+const BEFORE_CHARS: usize = 32;
+const AFTER_CHARS: usize = 48;
+/// How many characters are kept of the match itself, of a label, and of each key in a path.
+pub(crate) const MAX_CHARS: usize = 200;
+
+/// The first match in one line of text. Long parts are cut, and `…` marks where.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hit {
+    /// The record. For a snapshot it is the checkpoint, and for the title it is 0.
+    pub offset: Offset,
+    /// What the text is part of: `prompt`, an item's type such as `tool_result`, the record's type,
+    /// `record` if it has none, `title` or `snapshot`.
+    pub label: String,
+    /// The path to the value, such as `payload.result`.
+    pub field: String,
+    /// The line before the match.
+    pub before: String,
+    /// The match.
+    pub matched: String,
+    /// The line after the match.
+    pub after: String,
+    /// Whether it is in an import's copy of a transcript's line, and so may be in an event too.
+    pub(crate) in_source_line: bool,
+}
+
+impl Hit {
+    /// The match in its context.
+    pub fn text(&self) -> String {
+        [&*self.before, &self.matched, &self.after].concat()
+    }
+}
+
+/// A line's parts before, in and after a match, cut to the size of a [`Hit`].
+pub(crate) fn excerpt([before, matched, after]: [&str; 3]) -> [String; 3] {
+    let before = before.trim_start();
+    let before = match before.char_indices().nth_back(BEFORE_CHARS) {
+        Some((at, dropped)) => format!("…{}", &before[at + dropped.len_utf8()..]),
+        None => before.to_owned(),
+    };
+    [before, cut_end(matched, MAX_CHARS).into(), cut_end(after.trim_end(), AFTER_CHARS).into()]
+}
+
+/// The first `chars` characters of `text`, and `…` if there are more.
+pub(crate) fn cut_end(text: &str, chars: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}

@@ -1,0 +1,150 @@
+//! What counts as a match in a text.
+
+use std::ops::Range;
+
+use journal_core::text::{self, Spellings, composed, without_terminal_codes};
+use regex::{Regex, RegexBuilder};
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::Hir;
+
+use crate::hit::excerpt;
+use crate::sieve::Sieve;
+use crate::{Error, Result};
+
+/// The settings of a [`Matcher`].
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct MatcherBuilder {
+    ignore_case: bool,
+    literal: bool,
+}
+
+impl MatcherBuilder {
+    /// Sets whether upper and lower case match each other.
+    pub fn ignore_case(self, ignore_case: bool) -> Self {
+        Self { ignore_case, ..self }
+    }
+
+    /// Sets whether the pattern is plain text, instead of a regular expression.
+    pub fn literal(self, literal: bool) -> Self {
+        Self { literal, ..self }
+    }
+
+    /// Compiles `pattern`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidPattern`] if it is not a regular expression, or is too large.
+    pub fn build(self, pattern: &str) -> Result<Matcher> {
+        let pattern = if self.literal { regex::escape(pattern) } else { pattern.to_owned() };
+        let mut builder = RegexBuilder::new(&pattern);
+        builder.case_insensitive(self.ignore_case).multi_line(true).crlf(true);
+        let mut regex = builder.build().map_err(invalid)?;
+        let mut syntax = self.parse(&pattern);
+        // Texts are also searched with their accents composed, so the pattern needs that spelling.
+        let respelled = composed(&pattern);
+        if respelled != pattern
+            && let Some(both) = self.parse(&respelled).zip(syntax.clone())
+        {
+            let either = Hir::alternation(vec![both.0, both.1]);
+            regex = Regex::new(&either.to_string()).map_err(invalid)?;
+            syntax = Some(either);
+        }
+        Ok(Matcher { regex, sieve: syntax.as_ref().and_then(Sieve::new) })
+    }
+
+    fn parse(self, pattern: &str) -> Option<Hir> {
+        let mut parser = ParserBuilder::new();
+        parser.case_insensitive(self.ignore_case).multi_line(true).crlf(true);
+        parser.build().parse(pattern).ok()
+    }
+}
+
+fn invalid(error: regex::Error) -> Error {
+    // The last line says what is wrong. Those before it quote the pattern, which may be a secret.
+    let error = error.to_string();
+    let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    Error::InvalidPattern { reason: reason.to_owned() }
+}
+
+/// A compiled [regular expression](regex#syntax), in which `^` and `$` match at each line.
+#[derive(Clone, Debug)]
+pub struct Matcher {
+    regex: Regex,
+    sieve: Option<Sieve>,
+}
+
+impl Matcher {
+    /// Compiles `pattern` with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidPattern`] if it is not a regular expression, or is too large.
+    pub fn new(pattern: &str) -> Result<Self> {
+        Self::builder().build(pattern)
+    }
+
+    /// The default settings, to be changed.
+    pub fn builder() -> MatcherBuilder {
+        MatcherBuilder::default()
+    }
+
+    /// The byte range of every match in `text`, just as it is spelled. This is the function that a
+    /// redacting fork takes, which tries the other spellings itself.
+    pub fn find_all(&self, text: &str) -> Vec<Range<usize>> {
+        self.regex.find_iter(text).map(|found| found.range()).collect()
+    }
+
+    /// Whether a record's stored line is worth decoding.
+    pub(crate) fn may_match_stored(&self, line: &str) -> bool {
+        self.sieve.as_ref().is_none_or(|sieve| sieve.passes(line))
+    }
+
+    /// The first match of each line of `text`, be it as the text is stored or as it is displayed.
+    pub(crate) fn first_of_each_line(&self, text: &str) -> Vec<Range<usize>> {
+        let mut matches = text::find(text, Spellings::Displayed, &|spelling| {
+            let (mut matches, mut from) = (Vec::new(), 0);
+            while from < spelling.len()
+                && let Some(found) = self.regex.find_at(spelling, from)
+            {
+                from = next_line(spelling, &found.range());
+                matches.push(found.range());
+            }
+            matches
+        });
+        // Two spellings may each have given a match in the same line.
+        let mut from = 0;
+        matches.retain(|found| {
+            let is_first = found.start >= from;
+            if is_first {
+                from = next_line(text, found);
+            }
+            is_first
+        });
+        matches
+    }
+
+    /// The line around a match, as a hit shows it. If terminal codes were in the way of the match,
+    /// the line is shown without them.
+    pub(crate) fn excerpt(&self, text: &str, found: &Range<usize>) -> [String; 3] {
+        let line_start = text[..found.start].rfind('\n').map_or(0, |newline| newline + 1);
+        let line_end = text.len().min(next_line(text, found));
+        let parts =
+            [&text[line_start..found.start], &text[found.clone()], &text[found.end..line_end]];
+        match without_terminal_codes(parts[1]) {
+            Some(_) if !self.regex.is_match(parts[1]) => {
+                let plain = parts.map(|it| without_terminal_codes(it).unwrap_or_else(|| it.into()));
+                excerpt(plain.each_ref().map(String::as_str))
+            }
+            _ => excerpt(parts),
+        }
+    }
+}
+
+/// Where the line after a match starts. It is past the end of `text` if there is none.
+fn next_line(text: &str, found: &Range<usize>) -> usize {
+    if text[found.clone()].ends_with('\n') {
+        return found.end;
+    }
+    text[found.end..].find('\n').map_or(text.len(), |len| found.end + len) + 1
+}

@@ -1,0 +1,79 @@
+//! Reporting a match once, though an import keeps text twice or more: in the agent event, and in
+//! the source lines near it.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow::{self, Continue};
+
+use hashlink::LruCache;
+use journal_core::Offset;
+
+use crate::Hit;
+use crate::values::Emit;
+
+/// How many records apart the copies of one text can be.
+const NEAR: u64 = 64;
+/// The most hits that are held back, and the most texts that are remembered. It bounds memory.
+const MAX_HELD: usize = 20_000;
+/// How much of its line, on either side, tells one match from another.
+const CONTEXT_CHARS: usize = 16;
+
+/// Holds hits back until it is known whether an event nearby has the same text. Events are always
+/// reported; a source line only for text that nothing nearby has been reported for.
+pub(crate) struct Repeats {
+    held: VecDeque<Hit>,
+    /// By [`fingerprint`]: where a text was last seen in an event, or reported from a source line.
+    seen: LruCache<String, Offset>,
+}
+
+/// A match and the text around it, less the line number or diff mark that a tool may have put in
+/// front of one copy.
+fn fingerprint(hit: &Hit) -> String {
+    let before = hit.before.trim_start_matches(|it: char| {
+        it.is_ascii_digit() || it.is_whitespace() || "→:+-".contains(it)
+    });
+    let before = before.chars().rev().take(CONTEXT_CHARS);
+    before.chain(hit.matched.chars()).chain(hit.after.chars().take(CONTEXT_CHARS)).collect()
+}
+
+impl Repeats {
+    pub fn new() -> Self {
+        Self { held: VecDeque::new(), seen: LruCache::new(MAX_HELD) }
+    }
+
+    /// Takes a session's next hit, and reports those that are now known to be no repeats.
+    pub fn push(&mut self, hit: Hit, report: Emit<'_>) -> ControlFlow<()> {
+        while self.held.len() >= MAX_HELD
+            || self.held.front().is_some_and(|first| first.offset.plus(NEAR) < hit.offset)
+        {
+            self.release_oldest(report)?;
+        }
+        if !hit.in_source_line {
+            self.seen.insert(fingerprint(&hit), hit.offset);
+            if self.held.is_empty() {
+                return report(hit);
+            }
+        }
+        self.held.push_back(hit);
+        Continue(())
+    }
+
+    /// Reports what is still held, at the session's end.
+    pub fn finish(mut self, report: Emit<'_>) -> ControlFlow<()> {
+        while !self.held.is_empty() {
+            self.release_oldest(report)?;
+        }
+        Continue(())
+    }
+
+    fn release_oldest(&mut self, report: Emit<'_>) -> ControlFlow<()> {
+        let Some(hit) = self.held.pop_front() else { return Continue(()) };
+        if hit.in_source_line {
+            let fingerprint = fingerprint(&hit);
+            if self.seen.peek(&fingerprint).is_some_and(|seen| seen.plus(NEAR) >= hit.offset) {
+                return Continue(());
+            }
+            self.seen.insert(fingerprint, hit.offset);
+        }
+        report(hit)
+    }
+}

@@ -1,0 +1,166 @@
+//! Going through the keys, strings and numbers of a record, and making a hit of each match.
+
+use std::cell::LazyCell;
+use std::fmt::Write;
+use std::ops::ControlFlow::{self, Continue};
+
+use journal_core::json::validate;
+use journal_core::text::{is_picture_member, is_source_line};
+use journal_core::{Json, Line, MAX_RECORD_DEPTH, Offset};
+
+use crate::hit::{MAX_CHARS, cut_end};
+use crate::{Hit, Matcher};
+
+/// Down to this depth, JSON that a transcript's line holds as a string is searched as values.
+const MAX_DEPTH_OF_NESTED_JSON: usize = 8;
+
+/// Takes each hit, and says whether to go on.
+pub(crate) type Emit<'a> = &'a mut dyn FnMut(Hit) -> ControlFlow<()>;
+
+/// Searches a record, but for what only the journal put there: its stamps and, in an agent event,
+/// the envelope and the names of the payload's fields.
+pub(crate) fn search_record(
+    matcher: &Matcher,
+    record: &Line<&str>,
+    emit: Emit<'_>,
+) -> ControlFlow<()> {
+    if !matcher.may_match_stored(record.line()) {
+        return Continue(());
+    }
+    let is_agent_event = record.family().is_some_and(|family| family == "loop" || family == "meta");
+    // Finding the label reads the whole payload, so it is done once, and only for a hit.
+    let label = LazyCell::new(|| label(record));
+    let label = || label.clone();
+    let mut walk = Walk::new(matcher, record.offset(), &label, emit);
+    walk.in_source_line = is_source_line(record);
+    for (key, value) in record.json().members() {
+        match &*key {
+            "id" | "hash" | "prev_hash" | "batch_size" | "schema_version" => {}
+            _ if !is_agent_event => walk.member(record.json(), &key, value)?,
+            "v" | "ts" | "family" | "type" | "session_id" | "turn_id" | "branch_id" | "tier"
+            | "provenance" => {}
+            "payload" if value.is_object() => walk.inside(Step::Key(&key), |walk| {
+                let mut fields = value.members().filter(|(field, _)| field != "item_type");
+                fields.try_for_each(|(field, inner)| walk.value_of(value, &field, inner))
+            })?,
+            _ => walk.value_of(record.json(), &key, value)?,
+        }
+    }
+    Continue(())
+}
+
+/// Searches all of a value that is not a record, such as a title or a snapshot.
+pub(crate) fn search_value(
+    matcher: &Matcher,
+    label: &str,
+    offset: Offset,
+    json: Json<'_>,
+    emit: Emit<'_>,
+) -> ControlFlow<()> {
+    Walk::new(matcher, offset, &|| label.to_owned(), emit).value(json)
+}
+
+/// The item's type, else the record's.
+fn label(record: &Line<&str>) -> String {
+    let item_type = record.payload().and_then(|payload| payload.get("item_type")?.as_str());
+    match item_type.or(record.event_type()).as_deref() {
+        Some("turn_started") => "prompt".to_owned(),
+        label => label.unwrap_or("record").chars().take(MAX_CHARS).collect(),
+    }
+}
+
+enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+struct Walk<'a> {
+    matcher: &'a Matcher,
+    offset: Offset,
+    label: &'a dyn Fn() -> String,
+    in_source_line: bool,
+    /// The path to the current value, and how many steps it has.
+    field: String,
+    depth: usize,
+    emit: Emit<'a>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(
+        matcher: &'a Matcher,
+        offset: Offset,
+        label: &'a dyn Fn() -> String,
+        emit: Emit<'a>,
+    ) -> Self {
+        Self { matcher, offset, label, in_source_line: false, field: String::new(), depth: 0, emit }
+    }
+
+    /// Runs `search` one step further down the path.
+    fn inside(
+        &mut self,
+        step: Step<'_>,
+        search: impl FnOnce(&mut Self) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let len = self.field.len();
+        match step {
+            Step::Key(key) => {
+                self.field.extend([if len == 0 { "" } else { "." }, &cut_end(key, MAX_CHARS)]);
+            }
+            Step::Index(index) => _ = write!(self.field, "[{index}]"),
+        }
+        self.depth += 1;
+        let flow = search(self);
+        self.depth -= 1;
+        self.field.truncate(len);
+        flow
+    }
+
+    /// Searches a key of `object`, and its value.
+    fn member(&mut self, object: Json<'_>, key: &str, value: Json<'_>) -> ControlFlow<()> {
+        self.text(key)?;
+        self.value_of(object, key, value)
+    }
+
+    /// Searches the value under a key of `object`.
+    fn value_of(&mut self, object: Json<'_>, key: &str, value: Json<'_>) -> ControlFlow<()> {
+        if is_picture_member(object, key, value) {
+            return Continue(());
+        }
+        self.inside(Step::Key(key), |walk| walk.value(value))
+    }
+
+    fn value(&mut self, json: Json<'_>) -> ControlFlow<()> {
+        if json.is_array() {
+            return json.elements().enumerate().try_for_each(|(index, element)| {
+                self.inside(Step::Index(index), |walk| walk.value(element))
+            });
+        }
+        if json.is_object() {
+            return json.members().try_for_each(|(key, value)| self.member(json, &key, value));
+        }
+        if json.is_null() || json.as_bool().is_some() {
+            return Continue(());
+        }
+        let text = json.to_text();
+        // A transcript may hold as a string the JSON that its event holds as a value. Searching
+        // both as values gives the same hits, which can then be told for repeats.
+        if self.in_source_line
+            && self.depth < MAX_DEPTH_OF_NESTED_JSON
+            && text.starts_with('{')
+            && let Ok(inner) = validate(&text, MAX_RECORD_DEPTH)
+        {
+            return self.value(inner);
+        }
+        self.text(&text)
+    }
+
+    fn text(&mut self, text: &str) -> ControlFlow<()> {
+        for found in self.matcher.first_of_each_line(text) {
+            let [before, matched, after] = self.matcher.excerpt(text, &found);
+            let (offset, in_source_line) = (self.offset, self.in_source_line);
+            let (label, field) = ((self.label)(), self.field.clone());
+            (self.emit)(Hit { offset, label, field, before, matched, after, in_source_line })?;
+        }
+        Continue(())
+    }
+}
