@@ -32,6 +32,18 @@ pub enum Flaw {
     /// The line holds NUL bytes.
     #[error("the line holds NUL bytes")]
     Nul,
+    /// The line would be sound without the carriage return at its end.
+    #[error(
+        "the line ends in CRLF, as after git's autocrlf, an editor or a transfer in text mode, and \
+         is sound again once its line ending is changed back"
+    )]
+    CarriageReturn,
+    /// The line would be sound without the byte-order mark at its start.
+    #[error(
+        "the line starts with a byte-order mark, as after being saved from an editor, and is sound \
+         again once that is removed"
+    )]
+    ByteOrderMark,
     /// The line's `id` is this one, which is not the next offset.
     #[error("the record there has the id {0}")]
     WrongId(Offset),
@@ -45,7 +57,10 @@ pub enum Flaw {
     #[error("the segment is missing")]
     MissingSegment,
     /// The journal ends before this offset, which it is known to have reached.
-    #[error("the journal ends here, but it had reached offset {0}")]
+    #[error(
+        "the journal ends here, but it had reached offset {0}: it was cut, or this is a copy that \
+         was taken while the session was being written"
+    )]
     Shortened(Offset),
     /// The record is not the one that `HEAD`, or the open writer, names.
     #[error("the record's hash is not the one that HEAD has for it")]
@@ -56,6 +71,12 @@ pub enum Flaw {
     /// The journal has a chain marker, but `meta.json` lacks the flag.
     #[error("the journal was chained, but meta.json no longer says so")]
     FlagRemoved,
+    /// The journal has a chain marker, but `meta.json` can't be read.
+    #[error(
+        "meta.json is missing, zeroed or not JSON, as after an interrupted copy or sync, so it no \
+         longer says that the journal is chained"
+    )]
+    MetaUnreadable,
     /// A symlink, a FIFO or the like stands in for one of the journal's files or folders.
     #[error("it is a symlink, a FIFO or some other thing that does not belong there")]
     NotRegular,
@@ -65,5 +86,11 @@ impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { session, offset, file, flaw } = self;
         write!(f, "session {session} is damaged at offset {offset}, in {}: {flaw}", file.display())
+    }
+}
+
+impl std::error::Error for Damage {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.flaw)
     }
 }

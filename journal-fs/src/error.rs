@@ -1,12 +1,13 @@
 //! Everything that can go wrong in this crate.
 
-use std::io;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, io};
 
 use journal_core::{ErrorKind, EventError, InvalidSessionId, Offset, SessionId};
 
-use crate::{Damage, UntrustedReason};
+use crate::damage::Damage;
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,7 +24,8 @@ pub enum Error {
         /// To what.
         path: PathBuf,
         /// The system's error.
-        cause: Arc<io::Error>,
+        #[source]
+        cause: IoCause,
     },
     /// No base directory was given, and none can be worked out.
     #[error("there is no home directory to keep sessions in; set RAXOL_SESSIONS_DIR")]
@@ -40,6 +42,7 @@ pub enum Error {
         /// Which of the call's events, counting from 0.
         index: usize,
         /// Why.
+        #[source]
         cause: EventError,
     },
     /// The session does not exist.
@@ -54,9 +57,17 @@ pub enum Error {
         /// Where it is.
         path: PathBuf,
     },
+    /// No session can be created under this name.
+    #[error("{} is taken by {by}; choose another name", path.display())]
+    NameTaken {
+        /// Where the session would be.
+        path: PathBuf,
+        /// What is there.
+        by: &'static str,
+    },
     /// The stored journal is bad.
     #[error("{0}")]
-    Damaged(Box<Damage>),
+    Damaged(#[source] Box<Damage>),
     /// `meta.json` is missing or is not a JSON object.
     #[error("{} is missing or is not a JSON object of at most 1 MiB", path.display())]
     BadMeta {
@@ -84,7 +95,8 @@ pub enum Error {
         /// The lock file.
         path: PathBuf,
         /// The system's error.
-        cause: Arc<io::Error>,
+        #[source]
+        cause: IoCause,
     },
     /// A private journal was asked for in a directory that others could tamper with.
     #[error("{} can't hold a private journal: {reason}", path.display())]
@@ -92,6 +104,7 @@ pub enum Error {
         /// The directory.
         path: PathBuf,
         /// What is wrong with it.
+        #[source]
         reason: UntrustedReason,
     },
     /// The journal is chained, or a chain was asked for, and this store has no seal.
@@ -119,10 +132,68 @@ pub enum Error {
     /// The writer stopped for good after this failure, and let go of its lock. Appends that it had
     /// not acknowledged may or may not be stored.
     #[error("{0}; the writer has stopped, so open the session again to go on")]
-    Poisoned(Box<Error>),
-    /// The check of an `append_checked` tried to write to its own journal.
-    #[error("a check can't write to the journal that it is checking; return the events instead")]
+    Poisoned(#[source] Box<Error>),
+    /// Why a writer has stopped: the journal was closed.
+    #[error("the journal was closed")]
+    Closed,
+    /// Why a writer has stopped: its [`Seal`](crate::Seal) panicked.
+    #[error("the seal panicked while records were being written")]
+    Panicked,
+    /// The handle came from the parent process, through `fork()`.
+    #[error(
+        "this handle on session {0} belongs to the parent process; open the session again in this one"
+    )]
+    Inherited(SessionId),
+    /// Code that the journal was running, such as the check of an `append_checked`, called back into
+    /// the journal in a way that would have waited for ever.
+    #[error("a journal can't be written from inside its own check or sweep; do it afterwards")]
     Reentrant,
+}
+
+/// The operating system's error behind an [`Error`]. It dereferences to the [`io::Error`], which is
+/// also the error's `source()`.
+#[derive(Clone, Debug)]
+pub struct IoCause(Arc<io::Error>);
+
+impl From<io::Error> for IoCause {
+    fn from(error: io::Error) -> Self {
+        Self(Arc::new(error))
+    }
+}
+
+impl Deref for IoCause {
+    type Target = io::Error;
+
+    fn deref(&self) -> &io::Error {
+        &self.0
+    }
+}
+
+impl fmt::Display for IoCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Why a directory can't hold a private journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum UntrustedReason {
+    /// It is a symlink.
+    #[error("it is a symlink; give the real directory")]
+    Symlink,
+    /// It is not a directory.
+    #[error("it is not a directory; choose another path")]
+    NotADirectory,
+    /// It can't be examined.
+    #[error("it can't be examined ({0}); check the directories above it")]
+    Unexaminable(std::io::ErrorKind),
+    /// Another user owns it.
+    #[error("it belongs to another user; choose a directory of your own")]
+    ForeignOwner,
+    /// Its group or others may write to it.
+    #[error("its group or others may write to it")]
+    Writable,
 }
 
 impl Error {
@@ -134,7 +205,7 @@ impl Error {
             Self::InvalidOption(_) => "invalid_option",
             Self::Refused { cause, .. } => cause.code(),
             Self::SessionNotFound { .. } => "session_not_found",
-            Self::SessionExists { .. } => "session_exists",
+            Self::SessionExists { .. } | Self::NameTaken { .. } => "session_exists",
             Self::Damaged(_) | Self::BadMeta { .. } => "damaged",
             Self::Locked { .. } => "journal_locked",
             Self::LockUnavailable { .. } => "lock_unavailable",
@@ -143,6 +214,9 @@ impl Error {
             Self::Unchained(_) => "unchained_journal",
             Self::Conflict { .. } => "conflict",
             Self::Poisoned(cause) => cause.code(),
+            Self::Closed => "journal_closed",
+            Self::Panicked => "writer_panicked",
+            Self::Inherited(_) => "inherited_handle",
             Self::Reentrant => "reentrant_append",
         }
     }
@@ -150,7 +224,9 @@ impl Error {
     /// The group that the error belongs to.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Io { .. } | Self::NoBase | Self::SegmentChanged { .. } => ErrorKind::System,
+            Self::Io { .. } | Self::NoBase | Self::SegmentChanged { .. } | Self::Panicked => {
+                ErrorKind::System
+            }
             Self::InvalidSessionId(_)
             | Self::InvalidOption(_)
             | Self::Refused { .. }
@@ -160,6 +236,9 @@ impl Error {
             Self::Locked { .. } | Self::LockUnavailable { .. } => ErrorKind::Locked,
             Self::SessionNotFound { .. } => ErrorKind::NotFound,
             Self::SessionExists { .. }
+            | Self::NameTaken { .. }
+            | Self::Closed
+            | Self::Inherited(_)
             | Self::UntrustedDir { .. }
             | Self::Unchained(_)
             | Self::Conflict { .. } => ErrorKind::Refused,
@@ -170,12 +249,19 @@ impl Error {
     /// Whether the same call, on the same handle, may work later: once the disk has room, say, or
     /// the other writer has finished.
     pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::Io { .. } | Self::Locked { .. })
+        use io::ErrorKind::{InvalidFilename, NotADirectory, PermissionDenied, ReadOnlyFilesystem};
+        match self {
+            Self::Io { cause, .. } => !matches!(
+                cause.kind(),
+                InvalidFilename | NotADirectory | PermissionDenied | ReadOnlyFilesystem
+            ),
+            other => matches!(other, Self::Locked { .. }),
+        }
     }
 
     /// Whether the handle is of no more use, so that the session must be opened again.
     pub fn needs_reopen(&self) -> bool {
-        matches!(self, Self::Poisoned(_))
+        matches!(self, Self::Poisoned(_) | Self::Inherited(_))
     }
 
     /// The damage behind this error, if any.
@@ -212,5 +298,13 @@ impl<T> IoContext<T> for io::Result<T> {
 }
 
 pub(crate) fn io_error(action: &'static str, path: &Path, cause: io::Error) -> Error {
-    Error::Io { action, path: path.to_owned(), cause: Arc::new(cause) }
+    Error::Io { action, path: path.to_owned(), cause: cause.into() }
+}
+
+/// Takes damage, such as a FIFO in a file's place, for finding nothing there.
+pub(crate) fn unless_damaged<T: Default>(read: Result<T>) -> Result<T> {
+    match read {
+        Err(Error::Damaged(_)) => Ok(T::default()),
+        read => read,
+    }
 }

@@ -49,6 +49,11 @@ impl HeadFile {
         self.number("segment_cap").filter(|&cap| cap > 0)
     }
 
+    /// Whether it is a journal's `HEAD`, and not some other program's.
+    pub fn is_recognisable(&self) -> bool {
+        self.offset().is_some() && self.segment().is_some()
+    }
+
     /// Whether it has a `tip_hash` key, which only a chained journal's does.
     pub fn marks_chain(&self) -> bool {
         self.0.as_json().members().any(|(key, _)| key == "tip_hash")

@@ -6,6 +6,15 @@
 //! - A torn tail is set aside when a writer opens. Anything worse is reported, never repaired.
 //! - Only [`Reader::status`] and reading everything cost more than the journal's tail.
 //!
+//! | Type | Its part |
+//! |---|---|
+//! | [`Store`] | A base directory. It opens, lists and removes sessions |
+//! | [`Journal`] | A session that is open for writing |
+//! | [`Reader`] | A session to read. Each call looks at the disk anew |
+//! | [`View`] | The records that a session had at one moment |
+//! | [`Follower`] | Each new record, as it is appended |
+//! | [`Draft`] | A new session that appears whole or not at all |
+//!
 //! This crate hashes nothing. For chained journals, start from `journal_chain::store`.
 //!
 //! ```
@@ -25,6 +34,7 @@
 //! A process that may meet a file size limit (`ulimit -f`) should handle or ignore `SIGXFSZ`. The
 //! append then fails with an error; otherwise the kernel ends the process.
 
+mod base;
 mod checker;
 mod damage;
 #[doc(hidden)]
@@ -32,10 +42,12 @@ pub mod disk;
 mod error;
 mod head;
 mod lock;
+mod long_line;
 mod meta;
 mod options;
 mod per_process;
 mod position;
+mod presence;
 mod process;
 mod read;
 mod seal;
@@ -45,18 +57,20 @@ mod sync;
 mod trust;
 mod write;
 
-#[doc(hidden)]
-pub use checker::LineChecker;
 pub use damage::{Damage, Flaw};
-pub use error::{Error, Result};
+pub use error::{Error, IoCause, Result, UntrustedReason};
 pub use journal_core::{self, AgentEvent, ErrorKind, Event, IntoEvent, Offset, Record, SessionId};
 pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
-pub use read::{
-    Backward, Depth, Follower, Overview, RawEntry, RawScan, Reader, Records, SnapshotFile, State,
-    Status, View,
-};
+pub use read::{Backward, Depth, Follower, Overview, Reader, Records, State, Status, View};
 pub use seal::Seal;
 pub use store::{Store, default_base};
-pub use trust::UntrustedReason;
-pub use write::{Appended, Draft, Journal, Partial, Pending, Removed, Sweeper};
+pub use write::{Appended, Draft, Journal, Partial, Pending, Removal, Removed};
+
+// For the other crates of this project. These are not public API.
+#[doc(hidden)]
+pub use {
+    checker::LineChecker,
+    read::{RawEntry, RawScan, SnapshotFile},
+    write::Sweeper,
+};

@@ -129,7 +129,8 @@ impl Drop for Lock {
 /// Takes the kernel lock, or returns `None` if another has it.
 fn take(session: &SessionDir, permissions: Permissions) -> Result<Option<Box<dyn DiskFile>>> {
     let path = session.join(FLOCK);
-    let unavailable = |cause| Error::LockUnavailable { path: path.clone(), cause: Arc::new(cause) };
+    let unavailable =
+        |cause: std::io::Error| Error::LockUnavailable { path: path.clone(), cause: cause.into() };
     let file = match session.disk.open(&path, Open::Create(permissions.file)) {
         Ok(file) => file,
         Err(error) if is_not_regular(&error) => return Err(unavailable(error)),

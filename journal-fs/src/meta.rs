@@ -1,13 +1,12 @@
 //! `meta.json`: what a session is, written once by its first opener.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use journal_core::{Json, JsonBuf};
 
-use crate::session_dir::{MAX_SIDECAR_BYTES, META, SessionDir};
-use crate::{Access, Error, Options, Result};
+use crate::error::Result;
+use crate::session_dir::{META, SessionDir};
 
 /// The contents of `meta.json`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,25 +22,11 @@ impl Meta {
         Ok(session.sidecar(META)?.map(Self))
     }
 
-    pub(crate) fn new(options: &Options, chained: bool) -> Result<Self> {
-        let now = humantime::format_rfc3339_micros(SystemTime::now().max(UNIX_EPOCH));
-        let mut keys =
-            BTreeMap::from(["cwd", "git_branch", "title"].map(|key| (key, None::<&str>.into())));
-        keys.insert("created_at", now.to_string().into());
-        keys.insert("schema_version", options.schema_version.clone());
-        keys.extend(options.meta.iter().map(|(key, value)| (key.as_str(), value.clone())));
-        for (key, set) in [("chain", chained), ("shared", options.access == Access::Shared)] {
-            if set {
-                keys.insert(key, true.into())
-            } else {
-                keys.remove(key)
-            };
-        }
-        let json = JsonBuf::parse(JsonBuf::object(keys).text()).ok();
-        json.filter(|json| json.text().len() <= MAX_SIDECAR_BYTES).map(Self).ok_or(Error::InvalidOption(
-            "the title and the other keys of meta.json must be JSON that a record could hold, and \
-             fit in 1 MiB",
-        ))
+    /// Whether it has every key that a writer gives a new session. Many programs write a
+    /// `meta.json`, and some of them one with a `schema_version`.
+    pub(crate) fn is_recognisable(&self) -> bool {
+        let keys = ["created_at", "cwd", "git_branch", "schema_version", "title"];
+        keys.iter().all(|wanted| self.json().members().any(|(key, _)| key == *wanted))
     }
 
     /// The whole object, with any keys that this version doesn't know.
@@ -87,7 +72,7 @@ impl Meta {
         self.flag("chain")
     }
 
-    /// Whether the session was created with [`Access::Shared`].
+    /// Whether the session was created with [`Access::Shared`](crate::Access::Shared).
     pub fn shared(&self) -> bool {
         self.flag("shared")
     }

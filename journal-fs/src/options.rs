@@ -1,8 +1,13 @@
 //! How to open a journal.
 
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use journal_core::{Event, Json, JsonBuf, SCHEMA_VERSION};
 
-use crate::Meta;
+use crate::error::{Error, Result};
+use crate::meta::Meta;
+use crate::session_dir::{MAX_SIDECAR_BYTES, Permissions};
 
 /// When an append returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -155,6 +160,35 @@ impl Options {
     /// process holds is still honoured.
     pub fn waive_lock(self, waive_lock: bool) -> Self {
         Self { waive_lock, ..self }
+    }
+
+    /// The modes for what is created in a session with this `meta.json`.
+    pub(crate) fn permissions(&self, meta: Option<&Meta>) -> Permissions {
+        match self.access {
+            Access::Shared => Permissions::SHARED,
+            Access::Owner if meta.is_some_and(Meta::shared) => Permissions::SHARED,
+            Access::Owner | Access::Private => Permissions::OWNER,
+        }
+    }
+
+    /// The `meta.json` of a session that is created now.
+    pub(crate) fn new_meta(&self, chained: bool) -> Result<Meta> {
+        let now = humantime::format_rfc3339_micros(SystemTime::now().max(UNIX_EPOCH));
+        let mut keys =
+            BTreeMap::from(["cwd", "git_branch", "title"].map(|key| (key, None::<&str>.into())));
+        keys.insert("created_at", now.to_string().into());
+        keys.insert("schema_version", self.schema_version.clone());
+        keys.extend(self.meta.iter().map(|(key, value)| (key.as_str(), value.clone())));
+        for (key, is_set) in [("chain", chained), ("shared", self.access == Access::Shared)] {
+            keys.remove(key);
+            keys.extend(is_set.then(|| (key, true.into())));
+        }
+        let json = JsonBuf::parse(JsonBuf::object(keys).text()).ok();
+        let json = json.filter(|json| json.text().len() <= MAX_SIDECAR_BYTES);
+        json.and_then(|json| Meta::from_json(json.as_json())).ok_or(Error::InvalidOption(
+            "the title and the other keys of meta.json must be JSON that a record could hold, and \
+             fit in 1 MiB",
+        ))
     }
 }
 

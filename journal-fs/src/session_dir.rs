@@ -8,9 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use journal_core::json::validate;
 use journal_core::{JsonBuf, MAX_RECORD_DEPTH, Offset, SessionId};
 
+use crate::damage::{Damage, Flaw};
 use crate::disk::{Disk, DiskFile, Kind, Open, Stat, if_present, is_not_regular};
+use crate::error::{Error, Result};
 use crate::error::{IoContext, io_error};
-use crate::{Damage, Error, Flaw, Result, Seal};
+use crate::long_line::LongLine;
+use crate::seal::Seal;
 
 pub(crate) const META: &str = "meta.json";
 pub(crate) const HEAD: &str = "HEAD";
@@ -19,7 +22,7 @@ pub(crate) const FLOCK: &str = "writer.flock";
 pub(crate) const SEGMENTS: &str = "journal";
 pub(crate) const SNAPSHOTS: &str = "snapshots";
 pub(crate) const TORN: &str = "torn";
-pub(crate) const TEMPORARY_SUFFIX: &str = ".tmp";
+const TEMPORARY_SUFFIX: &str = ".tmp";
 
 /// The most bytes in `meta.json` or `HEAD`.
 pub(crate) const MAX_SIDECAR_BYTES: usize = 1 << 20;
@@ -47,13 +50,15 @@ pub(crate) enum Contents {
     TooLarge,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SessionDir {
     pub disk: Arc<dyn Disk>,
     pub seal: Option<Arc<dyn Seal>>,
     pub id: SessionId,
     pub path: PathBuf,
     pub bytes_read: Arc<AtomicU64>,
+    /// Set for a quick look, which then reads a very long record only once.
+    pub long_line: Option<Arc<LongLine>>,
 }
 
 impl SessionDir {
@@ -73,20 +78,21 @@ impl SessionDir {
         if_present(self.disk.stat(path)).context("examine", path)
     }
 
-    /// Whether creation got far enough for this to count as a session.
-    pub fn exists(&self) -> Result<bool> {
-        Ok(self.stat(&self.join(META))?.is_some()
-            || self.stat(&self.join(HEAD))?.is_some()
-            || !self.segment_numbers()?.is_empty())
+    pub fn not_found(&self) -> Error {
+        Error::SessionNotFound { path: self.path.clone() }
     }
 
-    /// `session_not_found` unless the session exists.
-    pub fn require(&self) -> Result<()> {
-        if self.exists()? {
-            Ok(())
-        } else {
-            Err(Error::SessionNotFound { path: self.path.clone() })
+    /// Where the session really is, if its name in the base is a symbolic link.
+    pub fn link_target(&self) -> Result<Option<PathBuf>> {
+        if self.stat(&self.path)?.is_none_or(|stat| stat.kind != Kind::Symlink) {
+            return Ok(None);
         }
+        if_present(self.disk.resolve(&self.path)).context("examine", &self.path)
+    }
+
+    /// The names in the session's directory.
+    pub fn names(&self) -> Result<Vec<String>> {
+        Ok(if_present(self.disk.list(&self.path)).context("list", &self.path)?.unwrap_or_default())
     }
 
     /// Whether one of the session's folders is there. A link in its place could lead out of the
@@ -110,12 +116,8 @@ impl SessionDir {
 
     /// The numbers of the segments, in order.
     pub fn segment_numbers(&self) -> Result<Vec<u32>> {
-        let number = |name: &String| {
-            let digits = name.strip_suffix(".jsonl")?;
-            let is_number = digits.len() == 6 && digits.bytes().all(|byte| byte.is_ascii_digit());
-            is_number.then(|| digits.parse().ok())?
-        };
-        let mut numbers: Vec<u32> = self.list(SEGMENTS)?.iter().filter_map(number).collect();
+        let names = self.list(SEGMENTS)?;
+        let mut numbers: Vec<u32> = names.iter().filter_map(|name| segment_number(name)).collect();
         numbers.sort_unstable();
         Ok(numbers)
     }
@@ -130,6 +132,14 @@ impl SessionDir {
         let count = file.fill(buffer, at)?;
         self.bytes_read.fetch_add(count as u64, Ordering::Relaxed);
         Ok(count)
+    }
+
+    /// See [`LongLine::offer`].
+    #[inline]
+    pub fn keep_if_long(&self, segment: u32, start: u64, line: &[u8]) {
+        if let Some(kept) = &self.long_line {
+            kept.offer(segment, start, line);
+        }
     }
 
     /// Reads a whole file, having checked its kind and size.
@@ -150,12 +160,14 @@ impl SessionDir {
         Ok(Contents::Bytes(bytes))
     }
 
-    /// The JSON object in `meta.json` or `HEAD`, if it holds one.
+    /// The JSON object in `meta.json` or `HEAD`, if it holds one. An editor may have put a
+    /// byte-order mark in front.
     pub fn sidecar(&self, name: &str) -> Result<Option<JsonBuf>> {
         let path = self.join(name);
         Ok(match self.read(&path, MAX_SIDECAR_BYTES)? {
             Contents::Bytes(bytes) => str::from_utf8(&bytes)
                 .ok()
+                .map(|text| text.strip_prefix('\u{feff}').unwrap_or(text))
                 .and_then(|text| validate(text, MAX_RECORD_DEPTH).ok())
                 .map(JsonBuf::from),
             Contents::Missing | Contents::TooLarge => None,
@@ -170,7 +182,7 @@ impl SessionDir {
     pub fn ensure_subdir(&self, name: &str, permissions: Permissions) -> Result<PathBuf> {
         self.has_dir(name)?;
         let path = self.join(name);
-        ensure_dir(&*self.disk, &path, permissions)?;
+        ensure_dir(&*self.disk, &path, Some(permissions))?;
         Ok(path)
     }
 
@@ -213,30 +225,43 @@ impl SessionDir {
     }
 }
 
-/// Creates `path` and its parents if need be, and makes its entry durable.
+/// The number of the segment that has this file name.
+pub(crate) fn segment_number(name: &str) -> Option<u32> {
+    let digits = name.strip_suffix(".jsonl")?;
+    let is_number = digits.len() == 6 && digits.bytes().all(|byte| byte.is_ascii_digit());
+    is_number.then(|| digits.parse().ok())?
+}
+
+/// If `name` is one of our temporary files, the file that it was to replace.
+pub(crate) fn replaced_by(name: &str) -> Option<&str> {
+    let (target, attempt) = name.strip_suffix(TEMPORARY_SUFFIX)?.rsplit_once('.')?;
+    attempt.parse::<u32>().is_ok().then_some(target)
+}
+
+/// Makes the entry of the directory `path` durable. Given `create`, it first creates the directory
+/// and its parents if need be.
 ///
 /// The parent is synced even if `path` was there, since whoever made it may have died first. By the
 /// same rule, nothing is created in a directory before that directory's own entry is durable.
 #[track_caller]
-pub(crate) fn ensure_dir(disk: &dyn Disk, path: &Path, permissions: Permissions) -> Result<()> {
+pub(crate) fn ensure_dir(disk: &dyn Disk, path: &Path, create: Option<Permissions>) -> Result<()> {
     let Some(parent) = path.parent() else { return Ok(()) };
     let existed = if_present(disk.stat(path)).context("examine", path)?.is_some();
-    if !existed {
-        ensure_dir(disk, parent, permissions)?;
+    if !existed && let Some(permissions) = create {
+        ensure_dir(disk, parent, create)?;
         match disk.create_dir(path, permissions.dir) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
             created => created.context("create", path)?,
         }
     }
     match disk.sync_dir(parent) {
-        // A parent that we may not read, or that lies on a file system with nothing to sync, is
-        // not one in which a writer of ours made this entry.
+        // No writer of ours can have made this entry in a parent that it can't read or write.
         Err(error) if existed && is_out_of_reach(&error) => Ok(()),
         synced => synced.context("sync", parent),
     }
 }
 
 fn is_out_of_reach(error: &io::Error) -> bool {
-    use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
-    matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput)
+    use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+    matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem)
 }

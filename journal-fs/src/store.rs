@@ -1,16 +1,21 @@
 //! A base directory of sessions.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use journal_core::SessionId;
+use once_cell::race::OnceBox;
 
-use crate::disk::{Disk, OsDisk, if_present};
-use crate::error::IoContext;
-use crate::session_dir::{HOLDER, SessionDir};
-use crate::write::{self, Registry};
-use crate::{Draft, Error, Journal, Meta, Options, Overview, Reader, Removed, Result, Seal};
+use crate::base::Base;
+use crate::disk::{Disk, OsDisk};
+use crate::error::{Error, Result};
+use crate::meta::Meta;
+use crate::options::Options;
+use crate::read::{Overview, Reader};
+use crate::seal::Seal;
+use crate::session_dir::HOLDER;
+use crate::write::{self, Draft, Journal, Registry, Removal, Removed};
 
 /// The base directory for a caller who has none of their own: `$RAXOL_SESSIONS_DIR`, else
 /// `~/.raxol/sessions`.
@@ -23,18 +28,17 @@ pub fn default_base() -> Result<PathBuf> {
 /// A base directory, with one directory in it for each session. Making one touches nothing.
 #[derive(Clone, Debug)]
 pub struct Store {
-    base: PathBuf,
-    seal: Option<Arc<dyn Seal>>,
-    bytes_read: Arc<AtomicU64>,
-    pub(crate) disk: Arc<dyn Disk>,
-    pub(crate) registry: Arc<Registry>,
+    base: Base,
+    registry: Arc<Registry>,
 }
 
 impl Store {
-    /// A store of plain journals. It refuses a chained one with `chain_required`.
+    /// A store of plain journals, with no hash chain. It refuses a chained one with
+    /// `chain_required`. Most programs want `journal_chain::store`, which opens both kinds.
     pub fn new(base: impl AsRef<Path>) -> Self {
-        static WRITERS: LazyLock<Arc<Registry>> = LazyLock::new(Arc::default);
-        Self { registry: WRITERS.clone(), ..Self::on_disk(base, Arc::new(OsDisk)) }
+        static WRITERS: OnceBox<Arc<Registry>> = OnceBox::new();
+        let store = Self::on_disk(base, Arc::new(OsDisk));
+        Self { registry: WRITERS.get_or_init(|| Box::new(store.registry)).clone(), ..store }
     }
 
     /// A store on another disk. Like another process, it joins no writer but its own.
@@ -42,50 +46,37 @@ impl Store {
     pub fn on_disk(base: impl AsRef<Path>, disk: Arc<dyn Disk>) -> Self {
         // Absolute, so that a change of directory can't move it; and with no trailing slash, which
         // would hide that it is a symlink.
-        let base = Path::new(".").join(base);
-        let base = std::path::absolute(&base).unwrap_or(base).components().collect();
-        Self { base, seal: None, bytes_read: Arc::default(), disk, registry: Arc::default() }
+        let path = Path::new(".").join(base);
+        let path = std::path::absolute(&path).unwrap_or(path).components().collect();
+        let base = Base { path, disk, seal: None, bytes_read: Arc::default() };
+        Self { base, registry: Arc::new(Registry::new()) }
     }
 
     /// Makes the store create chained journals, unless told otherwise, and open both kinds.
     #[must_use]
-    pub fn with_seal(self, seal: impl Seal + 'static) -> Self {
-        Self { seal: Some(Arc::new(seal)), ..self }
+    pub fn with_seal(mut self, seal: impl Seal + 'static) -> Self {
+        self.base.seal = Some(Arc::new(seal));
+        self
     }
 
     /// The base directory.
     pub fn base(&self) -> &Path {
-        &self.base
+        &self.base.path
     }
 
     /// How many bytes this store and its clones have read so far, for showing progress.
     pub fn bytes_read(&self) -> u64 {
-        self.bytes_read.load(Ordering::Relaxed)
+        self.base.bytes_read.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn session(&self, id: &str) -> Result<Arc<SessionDir>> {
-        let id = SessionId::new(id)?;
-        Ok(self.session_at(self.base.join(id.as_str()), id))
-    }
-
-    pub(crate) fn session_at(&self, path: PathBuf, id: SessionId) -> Arc<SessionDir> {
-        let (disk, seal, bytes_read) =
-            (self.disk.clone(), self.seal.clone(), self.bytes_read.clone());
-        Arc::new(SessionDir { disk, seal, id, path, bytes_read })
-    }
-
-    pub(crate) fn names(&self) -> Result<Vec<String>> {
-        Ok(if_present(self.disk.list(&self.base)).context("list", &self.base)?.unwrap_or_default())
-    }
-
-    /// The directory that a session has, or would have.
+    /// The directory that a session has, or would have. It fails only if the id is not allowed.
     pub fn session_dir(&self, id: impl AsRef<str>) -> Result<PathBuf> {
-        Ok(self.session(id.as_ref())?.path.clone())
+        Ok(self.base.session(id.as_ref())?.path.clone())
     }
 
     /// The file that names a session's writer, `writer.lock`.
     pub fn lock_path(&self, id: impl AsRef<str>) -> Result<PathBuf> {
-        Ok(self.session(id.as_ref())?.join(HOLDER))
+        Ok(self.base.session(id.as_ref())?.join(HOLDER))
     }
 
     /// A session's `meta.json`. It is an error if that is missing or not an object.
@@ -95,8 +86,8 @@ impl Store {
 
     /// The ids of the sessions, in order. A directory that can't be examined is included.
     pub fn sessions(&self) -> Result<Vec<SessionId>> {
-        let folders = self.names()?.into_iter().filter_map(|name| self.session(&name).ok());
-        let sessions = folders.filter(|session| session.exists().unwrap_or(true));
+        let dirs = self.base.names()?.into_iter().filter_map(|name| self.base.session(&name).ok());
+        let sessions = dirs.filter(|dir| dir.exists().unwrap_or(true));
         let mut ids: Vec<_> = sessions.map(|session| session.id.clone()).collect();
         ids.sort_unstable();
         Ok(ids)
@@ -107,36 +98,43 @@ impl Store {
     pub fn list(&self) -> Result<Vec<Overview>> {
         let overview = |id| Ok(Overview::read(&self.reader(id)?));
         let mut list = self.sessions()?.into_iter().map(overview).collect::<Result<Vec<_>>>()?;
+        // Those that were removed while the others were read.
+        list.retain(|overview| !matches!(overview.error, Some(Error::SessionNotFound { .. })));
         list.sort_by_key(|overview| std::cmp::Reverse(overview.last_activity));
         Ok(list)
     }
 
     /// A reader of a session. This checks only the id: each call on it looks at the disk anew.
     pub fn reader(&self, id: impl AsRef<str>) -> Result<Reader> {
-        Ok(Reader::new(self.session(id.as_ref())?))
+        Ok(Reader::new(self.base.session(id.as_ref())?))
     }
 
     /// Opens a session for writing, creating it if need be and setting aside a torn tail.
     ///
     /// If this process has it open already, the new handle joins that writer. If another process
-    /// has, the error is `journal_locked`.
+    /// has, the error is `journal_locked`. It is `damaged` if the journal's tail is, and
+    /// `session_exists` if the name belongs to a folder that is neither a session nor empty.
     pub fn open(&self, id: impl AsRef<str>, options: Options) -> Result<Journal> {
-        write::open(self, self.session(id.as_ref())?, &options)
+        write::open(&self.base, &self.registry, &self.base.session(id.as_ref())?, &options)
     }
 
-    /// Starts a session that appears, whole, only when it is [published](Draft::publish).
+    /// Starts a session that appears, whole, only when it is [published](Draft::publish). The error
+    /// is `session_exists` if anything has that name.
     pub fn draft(&self, id: impl AsRef<str>, options: Options) -> Result<Draft> {
-        Draft::start(self, &*self.session(id.as_ref())?, options)
+        Draft::start(&self.base, &self.registry, &*self.base.session(id.as_ref())?, options)
     }
 
-    /// Deletes a session that nobody is writing, damaged or not. After a crash it is either whole
-    /// or gone.
-    pub fn remove(&self, id: impl AsRef<str>) -> Result<()> {
-        write::remove(self, &self.session(id.as_ref())?)
+    /// Deletes a session, damaged or not. After a crash it is either whole or gone. Of a session
+    /// that is a symbolic link, only the link is removed.
+    ///
+    /// The error is `journal_locked` while it is being written, and `session_not_found` for anything
+    /// that is not recognisably a session.
+    pub fn remove(&self, id: impl AsRef<str>) -> Result<Removal> {
+        write::remove(&self.base, &self.base.session(id.as_ref())?)
     }
 
     /// Deletes what crashes left of drafts and of half-removed sessions.
     pub fn sweep(&self, dry_run: bool) -> Result<Vec<Removed>> {
-        write::sweep_base(self, dry_run)
+        write::sweep_base(&self.base, dry_run)
     }
 }

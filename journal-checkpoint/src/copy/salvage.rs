@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use journal_core::{AgentEvent, Digest, JsonBuf, Offset, Record};
+use journal_core::{AgentEvent, Digest, Head, JsonBuf, Offset, Record};
 use journal_fs::{Draft, Flaw, RawEntry, Store};
 use serde::Serialize;
 
@@ -50,12 +50,16 @@ pub struct Salvaged {
     pub copied: u64,
     /// The records that are lost.
     pub gaps: Vec<Span>,
-    /// The records that were copied from past the sound part, which the chain doesn't vouch for.
+    /// The records that were copied, but that no unbroken chain from the first record vouches for.
+    /// In a plain journal, those from the damage on.
     pub unverified: Vec<Span>,
     /// Those of them that contradict their own hash or the record before.
     pub altered: Vec<Span>,
     /// The bytes that were left behind.
     pub unreadable: Vec<Unreadable>,
+    /// Files that look like copies of a segment, such as a sync tool makes in a conflict. They were
+    /// not read.
+    pub stray_files: Vec<String>,
     /// Whether a list was cut at 1,000 entries.
     pub truncated: bool,
 }
@@ -90,25 +94,68 @@ impl Runs {
     }
 }
 
+/// Tells which records of the source can still be believed, as they go by.
+enum Proof {
+    /// Those that extend an unbroken chain from the first record, whatever happened around them.
+    Chain {
+        reached: Head,
+        /// The record that `HEAD` names. `None` if it names none, or the chain contradicts it.
+        anchor: Option<Head>,
+    },
+    /// This many more, which lie before the damage.
+    Plain(u64),
+}
+
+impl Proof {
+    fn covers(&mut self, record: &Record, sealed: bool) -> bool {
+        match self {
+            Self::Chain { reached, anchor } => {
+                let follows = record.offset() == reached.offset.next()
+                    && record.prev_hash() == Some(reached.hash);
+                let Some(hash) = record.hash().filter(|_| sealed && follows) else { return false };
+                *reached = Head { offset: record.offset(), hash };
+                anchor.take_if(|anchor| anchor.offset == reached.offset && anchor.hash != hash);
+                true
+            }
+            Self::Plain(left) => left.checked_sub(1).map(|fewer| *left = fewer).is_some(),
+        }
+    }
+
+    /// Without `HEAD`'s word on it, a chain that was rewritten from any point on looks the same.
+    fn is_void(&self) -> bool {
+        matches!(self, Self::Chain { anchor: None, .. })
+    }
+}
+
 /// Copies every record of `source` that can still be read into the session `new`.
 ///
-/// The source is only read. The copy has a chain of its own, so it can't pass for the original: its
+/// The source is only read, up to where it ends when the call begins, so it may have a writer. The copy has a chain of its own, so it can't pass for the original: its
 /// `meta.json` has `salvaged_from`, and its last record, of type `salvaged`, holds the report.
 /// Offsets shift, so checkpoints become meta records.
 pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
     store.session_dir(new)?;
     let reader = store.reader(source)?;
+    // The scan's end is fixed first, so that the status covers all of it.
+    let scan = reader.raw_scan()?;
     let status = reader.status()?;
-    let (sound, damage) = (&status.view, status.view.damage());
+    let damage = status.view.damage();
     let chained = status.meta.is_some_and(|meta| meta.chained())
-        || damage.is_some_and(|it| it.flaw == Flaw::FlagRemoved);
-    let damaged_at = damage.map(|damage| damage.offset);
-    // Without HEAD's word on it, a chain that was rewritten from any point on looks the same.
-    let is_unanchored =
-        damage.is_some_and(|it| matches!(it.flaw, Flaw::WrongAnchor | Flaw::NoAnchor));
-    let sound_records = if is_unanchored { 0 } else { sound.len() };
+        || damage.is_some_and(|it| matches!(it.flaw, Flaw::FlagRemoved | Flaw::MetaUnreadable));
+    let (damaged_at, head_offset) = (damage.map(|damage| damage.offset), scan.head_offset());
+    let mut proof = match chained {
+        true => {
+            let reached = Head { offset: Offset::ZERO, hash: Digest::GENESIS };
+            let anchor = scan.head_hash().map(|hash| Head { offset: head_offset, hash });
+            Proof::Chain {
+                reached,
+                anchor: anchor.filter(|it| it.offset > Offset::ZERO || *it == reached),
+            }
+        }
+        false => Proof::Plain(status.view.len()),
+    };
+    let (source_id, stray_files) = (source.to_owned(), reader.stray_segments()?);
     let mut report =
-        Salvaged { source: source.to_owned(), chained, damaged_at, ..Salvaged::default() };
+        Salvaged { source: source_id, chained, damaged_at, stray_files, ..Salvaged::default() };
 
     let origin =
         JsonBuf::object([("session", JsonBuf::from(source)), ("damaged_at", damaged_at.into())]);
@@ -118,8 +165,8 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
         (Runs::default(), Runs::default(), Runs::default());
     let mut restamper = Restamper::default();
     let mut previous = (Offset::ZERO, Some(Digest::GENESIS));
-    for remnant in reader.remains()? {
-        match remnant? {
+    for entry in scan {
+        match entry? {
             RawEntry::Unreadable { .. } if report.unreadable.len() > MAX_LISTED => {}
             RawEntry::Unreadable { file, byte, len, flaw } => {
                 let file = file.strip_prefix(reader.dir()).unwrap_or(&file).display().to_string();
@@ -129,13 +176,14 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
                 let offset = record.offset();
                 let unlinked = offset == previous.0.next() && record.prev_hash() != previous.1;
                 previous = (offset, record.hash());
+                let is_proved = proof.covers(&record, sealed);
                 let Some(moved) = keep(&record, restamper.event(&record), &draft)? else {
                     continue;
                 };
                 restamper.copied(offset, moved);
                 report.copied += 1;
                 copied.insert(offset);
-                if report.copied > sound_records {
+                if !is_proved {
                     unverified.insert(offset);
                 }
                 if chained && (!sealed || unlinked) {
@@ -144,18 +192,15 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
             }
         }
     }
-    // A HEAD that is there but can't be read just now may be the only sign of a lost tail.
-    let known_end = match reader.durable_offset() {
-        Err(error) if error.damage().is_some() => previous.0,
-        head => head?.max(previous.0),
-    };
-    report.gaps = copied.gaps(known_end);
-    (report.unverified, report.altered) = (unverified.spans(), altered.spans());
+    report.gaps = copied.gaps(head_offset.max(previous.0));
+    report.unverified = if proof.is_void() { copied.spans() } else { unverified.spans() };
+    report.altered = altered.spans();
     for list in [&mut report.gaps, &mut report.unverified, &mut report.altered] {
         report.truncated |= list.len() > MAX_LISTED;
         list.truncate(MAX_LISTED);
     }
-    report.truncated |= report.unreadable.len() > MAX_LISTED;
+    report.truncated |= report.unreadable.len().max(report.stray_files.len()) > MAX_LISTED;
+    report.stray_files.truncate(MAX_LISTED);
     report.unreadable.truncate(MAX_LISTED);
 
     let note =

@@ -50,6 +50,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     for reader in super::readers(&args.sessions, store)? {
         match context.reading("checking", || collect(&reader, &args, context)) {
             Ok(files) => removed.extend(files),
+            // It was removed meanwhile, and nobody asked for it by name.
+            Err(why) if why.kind == ErrorKind::NotFound && args.sessions.is_empty() => {}
             Err(why) => report.skipped.push(Skipped { session: reader.id().to_string(), why }),
         }
     }

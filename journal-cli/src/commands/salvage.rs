@@ -4,7 +4,7 @@ use journal_checkpoint::{Span, salvage};
 
 use crate::Context;
 use crate::failure::Result;
-use crate::output::count;
+use crate::output::{count, visible};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -39,6 +39,12 @@ pub fn run(Args { session, new }: Args, context: &mut Context) -> Result<()> {
     for bytes in &report.unreadable {
         let (len, byte, file) = (count(bytes.len, "byte"), bytes.byte, &bytes.file);
         out.line(format_args!("  unreadable  {len} at byte {byte} of {file}: {}", bytes.reason))?;
+    }
+    for file in &report.stray_files {
+        out.line(format_args!(
+            "  not read    {}, which looks like a copy of a segment",
+            visible(file)
+        ))?;
     }
     if report.truncated {
         out.line("  (each list stops at 1,000 entries)")?;

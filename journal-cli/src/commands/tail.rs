@@ -33,7 +33,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     if !args.follow {
         return view.records(from..).visit(|record| context.out.json_line(record.line()));
     }
-    let mut follower = reader.follow(from)?;
+    let mut follower = view.follow(from);
+    // It may hold a very long record.
+    drop(view);
     loop {
         while let Some(record) = follower.poll()? {
             context.out.json_line(record.line())?;

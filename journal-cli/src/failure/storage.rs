@@ -1,7 +1,7 @@
 //! The errors of events and of the session directory, with the command that helps.
 
 use journal_core::{ErrorKind, EventError};
-use journal_fs::Error;
+use journal_fs::{Error, UntrustedReason};
 
 use super::Failure;
 
@@ -22,6 +22,9 @@ impl From<Error> for Failure {
             Error::Unchained(session) => failure.advise(format_args!(
                 "for a chained copy, run `journal read {session} --events | journal append NEW`"
             )),
+            Error::UntrustedDir { reason: UntrustedReason::Writable, .. } => {
+                failure.advise("run `chmod go-w` on it")
+            }
             _ => failure,
         }
     }

@@ -38,6 +38,10 @@ pub trait Disk: Debug + Send + Sync {
     /// Makes a directory's entries durable.
     #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Makes sure that [`defer`](Self::defer) has threads to run jobs on.
+    fn start_background(&self) -> io::Result<()> {
+        Ok(())
+    }
     /// Runs `job` after `delay`, never on the calling thread.
     fn defer(&self, delay: Duration, job: Job);
 }

@@ -79,7 +79,13 @@ impl Disk for OsDisk {
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        File::from(retry_on_intr(|| rustix::fs::open(dir, flags, Mode::empty()))?).sync_all()
+        let dir = File::from(retry_on_intr(|| rustix::fs::open(dir, flags, Mode::empty()))?);
+        // Some file systems, such as SMB, can't sync a directory. SQLite goes on there too.
+        if_supported(if_supported(dir.sync_all(), || plain_sync(&dir)), || Ok(()))
+    }
+
+    fn start_background(&self) -> io::Result<()> {
+        pool::start()
     }
 
     fn defer(&self, delay: Duration, job: Job) {
@@ -101,8 +107,8 @@ impl DiskFile for File {
     }
 
     fn sync(&self) -> io::Result<()> {
-        // On macOS, `std` makes this `F_FULLFSYNC`.
-        self.sync_data()
+        // On macOS, `std` makes this `F_FULLFSYNC`, which network file systems lack.
+        if_supported(self.sync_data(), || plain_sync(self))
     }
 
     /// Asked to drop dirty pages, Linux starts to write them and keeps them. `sync_file_range` is
@@ -131,6 +137,23 @@ impl DiskFile for File {
     }
 }
 
+fn plain_sync(file: &File) -> io::Result<()> {
+    Ok(retry_on_intr(|| rustix::fs::fsync(file))?)
+}
+
+/// The result of a sync or, if the file system lacks that kind, of `otherwise`. A sync that was
+/// tried and failed is never tried again in another way: that could hide lost data.
+fn if_supported(
+    synced: io::Result<()>,
+    otherwise: impl FnOnce() -> io::Result<()>,
+) -> io::Result<()> {
+    let unsupported = [Errno::NOTSUP, Errno::OPNOTSUPP, Errno::INVAL, Errno::NOTTY, Errno::NOSYS];
+    match synced.as_ref().err().and_then(Errno::from_io_error) {
+        Some(errno) if unsupported.contains(&errno) => otherwise(),
+        _ => synced,
+    }
+}
+
 fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match call() {
@@ -153,5 +176,27 @@ fn describe(metadata: Metadata) -> Stat {
         identity: (metadata.dev(), metadata.ino()),
         mode: metadata.mode() & 0o7777,
         ours: metadata.uid() == rustix::process::geteuid().as_raw(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_sync_that_is_unsupported_gives_way_to_another() {
+        let after = |errno: Errno| if_supported(Err(errno.into()), || Ok(())).is_ok();
+        assert_eq!(
+            [Errno::NOTSUP, Errno::INVAL, Errno::IO, Errno::NOSPC].map(after),
+            [true, true, false, false]
+        );
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_directory_that_cannot_be_synced_is_no_error() {
+        let refusal = File::open("/proc").unwrap().sync_all().unwrap_err();
+        assert_eq!(refusal.kind(), io::ErrorKind::InvalidInput);
+        OsDisk.sync_dir(Path::new("/proc")).unwrap();
     }
 }

@@ -1,9 +1,8 @@
 //! Streaming records from the newest to the oldest.
 
-use journal_core::{Digest, MAX_RECORD_BYTES, Offset, Record, RecordError};
-use memchr::memrchr;
+use journal_core::{Digest, Offset, Record};
 
-use super::lines::{FIRST_READ, STEADY_READ, Segment, Stop};
+use super::lines::{LinesBackward, Stop};
 use super::survey::{Depth, survey};
 use super::view::View;
 use crate::{Error, Flaw, Result};
@@ -12,79 +11,61 @@ use crate::{Error, Flaw, Result};
 #[derive(Debug)]
 pub struct Backward {
     view: View,
-    segment: Segment,
-    /// The bytes of the segment from `start` up to the last record returned.
-    buffer: Vec<u8>,
-    start: u64,
-    read_size: usize,
+    segment: u32,
+    lines: LinesBackward,
     /// The record that must come next.
     offset: Offset,
     hash: Option<Digest>,
     done: bool,
 }
 
-impl Backward {
-    pub(crate) fn new(view: View) -> Self {
-        Self {
-            segment: Segment::new(&view.session, view.end.segment),
-            buffer: Vec::new(),
-            start: view.end.byte,
-            read_size: FIRST_READ,
-            offset: view.end.offset,
-            hash: view.end.hash,
-            done: false,
-            view,
-        }
+impl View {
+    /// Streams the records from the newest to the oldest, reading only as far as it is asked to.
+    pub fn backward(&self) -> Backward {
+        Backward::new(self.clone())
     }
 
-    /// Puts earlier bytes in front of the buffer.
-    fn extend(&mut self) -> Result<(), Stop> {
-        if self.buffer.len() > MAX_RECORD_BYTES + 1 {
-            return Err(Flaw::from(RecordError::TooLarge).into());
+    /// The newest conversational record of `branch`.
+    pub fn tip(&self, branch: &str) -> Result<Option<Offset>> {
+        for record in self.backward() {
+            let record = record?;
+            if record.is_conversational(branch) {
+                return Ok(Some(record.offset()));
+            }
         }
-        let room = MAX_RECORD_BYTES + 2 - self.buffer.len();
-        let size = self.start.min(self.read_size.max(self.buffer.len()).min(room) as u64) as usize;
-        self.read_size = STEADY_READ.min(self.read_size * 2);
-        self.start -= size as u64;
-        let mut bytes = vec![0; size + self.buffer.len()];
-        if self.segment.fill(&mut bytes[..size], self.start)? < size {
-            return Err(Flaw::Shortened(self.view.end.offset).into());
-        }
-        bytes[size..].copy_from_slice(&self.buffer);
-        self.buffer = bytes;
-        Ok(())
+        Ok(None)
+    }
+}
+
+impl Backward {
+    fn new(view: View) -> Self {
+        let end = view.end;
+        let lines = LinesBackward::new(&view.session, end.segment, end.byte);
+        Self { view, segment: end.segment, lines, offset: end.offset, hash: end.hash, done: false }
     }
 
     fn previous(&mut self) -> Result<Record, Stop> {
+        let View { session, mode, first_segment, .. } = &self.view;
         loop {
-            let start = match self.buffer.split_last() {
-                Some((b'\n', before)) => match memrchr(b'\n', before) {
-                    Some(newline) => Some(newline + 1),
-                    None => (self.start == 0).then_some(0),
-                },
-                Some(_) => return Err(Flaw::Unterminated.into()),
-                None if self.start > 0 => None,
-                None if self.segment.number > self.view.first_segment => {
-                    self.segment = Segment::new(&self.view.session, self.segment.number - 1);
-                    self.start =
-                        self.view.segment_len(self.segment.number).map_err(Stop::Failed)?;
-                    continue;
+            let Some((start, line)) = self.lines.previous()? else {
+                if self.segment <= *first_segment {
+                    return Err(Flaw::MissingSegment.into());
                 }
-                None => return Err(Flaw::MissingSegment.into()),
-            };
-            let Some(start) = start else {
-                self.extend()?;
+                self.segment -= 1;
+                let len = self.view.segment_len(self.segment).map_err(Stop::Failed)?;
+                self.lines = LinesBackward::new(session, self.segment, len);
                 continue;
             };
-            let bytes = &self.buffer[start..self.buffer.len() - 1];
-            let record =
-                (!bytes.is_empty()).then(|| self.view.mode.examine(bytes).map(|it| it.to_record()));
-            self.buffer.truncate(start);
-            let Some(record) = record.transpose()? else { continue };
+            let line = line.strip_suffix(b"\n").ok_or(Flaw::Unterminated)?;
+            if line.is_empty() {
+                continue;
+            }
+            let record = mode.examine(line)?.to_record();
+            session.keep_if_long(self.segment, start, line);
             if record.offset() != self.offset {
                 return Err(Flaw::WrongId(record.offset()).into());
             }
-            if self.view.mode.is_chained() {
+            if mode.is_chained() {
                 if record.hash() != self.hash {
                     return Err(Flaw::BrokenLink.into());
                 }
@@ -98,8 +79,7 @@ impl Backward {
     /// Names the first bad offset, which only a scan from the beginning can.
     fn diagnose(&self, flaw: Flaw) -> Error {
         let session = &self.view.session;
-        let here =
-            || session.damage(self.offset, session.segment(self.segment.number), flaw).into();
+        let here = || session.damage(self.offset, session.segment(self.segment), flaw).into();
         survey(session, Depth::Whole)
             .and_then(|survey| survey.view().intact())
             .err()
@@ -118,9 +98,11 @@ impl Iterator for Backward {
             // The newest records are behind the damage, and older ones must not pass for them.
             Some(damage) => Err(damage.clone().into()),
             None if self.offset < self.view.first_offset => return None,
-            None => self.previous().map_err(|stop| match stop {
-                Stop::Bad(flaw) => self.diagnose(flaw),
-                Stop::Failed(error) => error,
+            None => self.previous().map_err(|stop| {
+                self.view.unless_gone(match stop {
+                    Stop::Bad(flaw) => self.diagnose(flaw),
+                    Stop::Failed(error) => error,
+                })
             }),
         };
         self.done = item.is_err();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use journal_core::{Offset, Record};
 
-use super::Records;
+use super::forward::Records;
 use super::survey::Survey;
 use super::view::View;
 use crate::{Flaw, Result};
@@ -21,22 +21,28 @@ const POLLS_PER_RECHECK: u32 = 40;
 pub struct Follower {
     view: View,
     records: Records,
-    from: Offset,
+    /// The first record that has not been returned.
+    next: Offset,
     /// The lengths of the view's last segment and of the one after it, when last surveyed.
     seen: Option<[Option<u64>; 2]>,
     idle_polls: u32,
     failed: bool,
 }
 
+impl View {
+    /// Follows the journal from the record at `from`, which need not exist yet.
+    pub fn follow(&self, from: Offset) -> Follower {
+        let (view, records) = (self.clone(), self.records(from..));
+        Follower { view, records, next: from, seen: None, idle_polls: 0, failed: false }
+    }
+}
+
 impl Follower {
     /// How long the iterator sleeps when there is nothing new.
     pub const INTERVAL: Duration = Duration::from_millis(25);
 
-    pub(crate) fn new(view: View, from: Offset) -> Self {
-        Self { records: view.records(from..), view, from, seen: None, idle_polls: 0, failed: false }
-    }
-
-    /// The next record if there is one already. It never waits.
+    /// The next record if there is one already. It never waits. After an error, the next call goes
+    /// on from the first record that has not been returned.
     pub fn poll(&mut self) -> Result<Option<Record>> {
         if let Some(record) = self.next_known()? {
             return Ok(Some(record));
@@ -46,12 +52,12 @@ impl Follower {
             Ok::<_, crate::Error>(session.stat(&session.segment(segment))?.map(|it| it.len))
         };
         let now = [len(known.segment)?, len(known.segment + 1)?];
-        let is_plain_to_see = now[0].unwrap_or(0) == known.byte && now[1].is_none();
-        if self.seen == Some(now) && (is_plain_to_see || self.idle_polls < POLLS_PER_RECHECK) {
+        let has_no_torn_tail = now[0].unwrap_or(0) == known.byte && now[1].is_none();
+        if self.seen == Some(now) && (has_no_torn_tail || self.idle_polls < POLLS_PER_RECHECK) {
             self.idle_polls = self.idle_polls.saturating_add(1);
             return Ok(None);
         }
-        let view = Survey::after(&session, known)?.view();
+        let view = Survey::after(&self.view)?.view();
         if view.end.offset < known.offset && view.damage().is_none() {
             let file = session.segment(view.end.segment);
             return Err(session
@@ -69,10 +75,21 @@ impl Follower {
     }
 
     fn next_known(&mut self) -> Result<Option<Record>> {
-        let from = self.from;
-        self.records
-            .find(|record| !matches!(record, Ok(record) if record.offset() < from))
-            .transpose()
+        loop {
+            match self.records.next().transpose() {
+                Ok(Some(record)) if record.offset() < self.next => {}
+                Ok(Some(record)) => {
+                    self.next = record.offset().next();
+                    return Ok(Some(record));
+                }
+                Ok(None) => return Ok(None),
+                Err(error) => {
+                    // A stream ends with its error, so the next poll needs a new one.
+                    self.records = self.view.records(self.next..);
+                    return Err(error);
+                }
+            }
+        }
     }
 }
 

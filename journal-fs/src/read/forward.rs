@@ -1,10 +1,10 @@
 //! Streaming records in order, from any offset.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::{Bound, ControlFlow, Range, RangeBounds};
 
 use journal_core::{Line, Offset, Record};
 
-use super::lines::{FIRST_READ, Stop};
+use super::lines::{FIRST_READ, STEADY_READ, Stop};
 use super::view::View;
 use super::walk::Walk;
 use crate::position::Position;
@@ -20,8 +20,31 @@ pub struct Records {
     done: bool,
 }
 
+impl View {
+    /// Streams the records whose offsets are in `range`. If the range reaches damage, the stream
+    /// gives what lies before it and ends with the error.
+    pub fn records(&self, range: impl RangeBounds<Offset>) -> Records {
+        let from = match range.start_bound() {
+            Bound::Included(&from) => from,
+            Bound::Excluded(&before) => before.next(),
+            Bound::Unbounded => Offset::ZERO,
+        };
+        let to = match range.end_bound() {
+            Bound::Included(&to) => to,
+            Bound::Excluded(&after) => after.previous(),
+            Bound::Unbounded => Offset::MAX,
+        };
+        Records::new(self.clone(), from, to)
+    }
+
+    /// The record at `offset`, if there is one.
+    pub fn get(&self, offset: Offset) -> Result<Option<Record>> {
+        self.records(offset..=offset).next().transpose()
+    }
+}
+
 impl Records {
-    pub(crate) fn new(view: View, from: Offset, to: Offset) -> Self {
+    fn new(view: View, from: Offset, to: Offset) -> Self {
         Self { view, from, to, walk: None, done: from > to }
     }
 
@@ -43,7 +66,12 @@ impl Records {
 
     /// Goes on until `visit` breaks with a value, or the stream ends.
     #[inline]
-    fn run<T>(
+    fn run<T>(&mut self, visit: impl FnMut(&Line<&str>) -> ControlFlow<T>) -> Result<Option<T>> {
+        self.read(visit).map_err(|error| self.view.unless_gone(error))
+    }
+
+    #[inline]
+    fn read<T>(
         &mut self,
         mut visit: impl FnMut(&Line<&str>) -> ControlFlow<T>,
     ) -> Result<Option<T>> {
@@ -103,7 +131,7 @@ impl Iterator for Records {
 }
 
 fn walk(view: &View, at: Position) -> Walk {
-    Walk::new(&view.session, &view.mode, at, view.limit(at.segment))
+    Walk::new(&view.session, &view.mode, at, view.extent(at.segment))
 }
 
 /// A place shortly before the record at `target`, by binary search: first over the segments, then
@@ -116,7 +144,7 @@ fn seek(view: &View, target: Offset) -> Result<Position> {
     }
     // The place after the first record that starts within `bytes`, if that is before the target.
     let probe = |segment, bytes: Range<u64>| {
-        let found = Walk::within(&view.session, &view.mode, segment, bytes, view.limit(segment))
+        let found = Walk::within(&view.session, &view.mode, segment, bytes, view.extent(segment))
             .and_then(|mut walk| Ok(walk.next()?.map(|(_, after)| *after)));
         match found {
             Ok(after) => Ok(after.filter(|after| after.offset < target)),
@@ -135,7 +163,9 @@ fn seek(view: &View, target: Offset) -> Result<Position> {
     let mut beyond = view.segment_len(best.segment)?;
     while beyond > best.byte + FIRST_READ as u64 && best.offset.next() < target {
         let middle = best.byte.midpoint(beyond);
-        match probe(best.segment, middle..beyond)? {
+        // Looking further for a line's start could cost as much as reading the record that is there.
+        let reach = ((beyond - best.byte) / 32).max(STEADY_READ as u64);
+        match probe(best.segment, middle..beyond.min(middle + reach))? {
             Some(after) => best = after,
             None => beyond = middle,
         }

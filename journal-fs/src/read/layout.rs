@@ -1,11 +1,12 @@
 //! A session's files as they stood at one moment, before any record is read.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use journal_core::{Digest, Offset};
 
 use super::lines::Stop;
-use super::walk::Walk;
+use super::walk::{Extent, Walk};
 use crate::disk::Kind;
 use crate::head::HeadFile;
 use crate::position::Position;
@@ -16,6 +17,8 @@ use crate::{Error, Flaw, Meta, Result};
 #[derive(Debug)]
 pub(crate) struct Layout {
     pub session: Arc<SessionDir>,
+    /// When the session was created, which tells it from a later one of the same name.
+    pub created: Option<SystemTime>,
     pub head: Option<HeadFile>,
     pub mode: ChainMode,
     /// `HEAD`'s offset, or zero. Nothing at or below it can be torn.
@@ -36,17 +39,21 @@ pub(crate) struct Layout {
 impl Layout {
     /// Damage that is known without a scan comes back as an error.
     pub fn read(session: &Arc<SessionDir>) -> Result<Self> {
+        // This comes first, so that whatever is read after it can be told from a successor's.
+        let meta = Meta::read(session).map_err(|error| session.unless_gone(None, error))?;
+        let created = meta.as_ref().and_then(Meta::created_at);
+        Self::read_rest(session, meta).map_err(|error| session.unless_gone(created, error))
+    }
+
+    fn read_rest(session: &Arc<SessionDir>, meta: Option<Meta>) -> Result<Self> {
         // A writer creates meta.json, then HEAD, then segments, and HEAD never leads the segments.
         // In this order, what is read later is at least as new as what it must agree with.
         let head = HeadFile::read(session)?;
-        let meta = Meta::read(session)?;
-        let mut numbers = session.segment_numbers()?;
-        if !is_contiguous(&numbers) {
-            // A listing can miss an entry that is created while it runs, yet show a later one.
-            let newest = numbers.last().copied();
-            numbers = session.segment_numbers()?;
-            numbers.retain(|&number| Some(number) <= newest);
+        if meta.is_none() && Meta::read(session)?.is_some() {
+            // The session was created, or renamed into place, meanwhile.
+            return Self::read(session);
         }
+        let numbers = list_segments(session)?;
         let mut live = None;
         for &number in numbers.iter().rev() {
             let stat = session.stat(&session.segment(number))?;
@@ -55,13 +62,13 @@ impl Layout {
                 break;
             }
         }
-        if live.is_none() {
-            // Whatever was read above, the session may have been removed since.
+        if live.is_none() || !head.as_ref().is_some_and(HeadFile::is_recognisable) {
+            // It may be no session at all, or have been removed since the above was read.
             session.require()?;
         }
         if head.is_none() {
             if HeadFile::read(session)?.is_some() {
-                // The session was created, or renamed into place, meanwhile.
+                // Its first HEAD was written, or it was renamed into place, meanwhile.
                 return Self::read(session);
             }
             // It has no HEAD, unless it has come and gone.
@@ -75,6 +82,7 @@ impl Layout {
         let anchors = head.as_ref().filter(|head| mode.is_chained() && head.anchors());
         let mut layout = Self {
             session: session.clone(),
+            created: meta.as_ref().and_then(Meta::created_at),
             anchor: head.as_ref().and_then(HeadFile::offset).unwrap_or_default(),
             anchor_hash: anchors.map(HeadFile::tip_hash),
             first: numbers.first().copied().unwrap_or(1),
@@ -86,13 +94,18 @@ impl Layout {
             live,
         };
         if !layout.mode.is_chained() {
-            layout.check_plain()?;
+            layout.check_plain(if meta.is_some() {
+                Flaw::FlagRemoved
+            } else {
+                Flaw::MetaUnreadable
+            })?;
         }
         Ok(layout)
     }
 
     /// Makes sure that a journal without the chain flag never had it, and finds where it starts.
-    fn check_plain(&mut self) -> Result<()> {
+    /// `flaw` is what is wrong if it had.
+    fn check_plain(&mut self, flaw: Flaw) -> Result<()> {
         let mut marked = self.head.as_ref().is_some_and(HeadFile::marks_chain);
         for segment in self.with_bytes() {
             match self.walk(Position::jump(segment, 0)).next() {
@@ -108,7 +121,7 @@ impl Layout {
         }
         if marked {
             let meta = self.session.join(META);
-            return Err(self.session.damage(Offset::FIRST, meta, Flaw::FlagRemoved).into());
+            return Err(self.session.damage(Offset::FIRST, meta, flaw).into());
         }
         Ok(())
     }
@@ -119,22 +132,43 @@ impl Layout {
     }
 
     /// How far to read in `segment`. A busy writer can't keep a reader chasing it.
-    pub fn limit(&self, segment: u32) -> u64 {
-        self.live.filter(|&(live, _)| live == segment).map_or(u64::MAX, |(_, len)| len)
+    pub fn extent(&self, segment: u32) -> Extent {
+        match self.live {
+            Some((live, len)) if live == segment => Extent { limit: len, settled: self.anchor },
+            _ => Extent { limit: u64::MAX, settled: Offset::MAX },
+        }
     }
 
     pub fn len(&self, segment: u32) -> Result<u64> {
         let stat = self.session.stat(&self.session.segment(segment))?;
-        Ok(stat.map_or(0, |stat| stat.len).min(self.limit(segment)))
+        Ok(stat.map_or(0, |stat| stat.len).min(self.extent(segment).limit))
     }
 
     pub fn walk(&self, from: Position) -> Walk {
-        Walk::new(&self.session, &self.mode, from, self.limit(from.segment))
+        Walk::new(&self.session, &self.mode, from, self.extent(from.segment))
+    }
+
+    /// Whether the record before `place` is the one that `HEAD` names, but has another hash.
+    #[inline]
+    pub fn contradicts_anchor(&self, place: &Position) -> bool {
+        place.offset == self.anchor && self.anchor_hash.is_some_and(|hash| hash != place.hash)
     }
 
     pub fn origin(&self) -> Position {
         Position::origin(self.first, &self.mode)
     }
+}
+
+/// The numbers of the segments, in order, with no gap that a writer's rotation could cause.
+pub(crate) fn list_segments(session: &SessionDir) -> Result<Vec<u32>> {
+    let mut numbers = session.segment_numbers()?;
+    if !is_contiguous(&numbers) {
+        // A listing can miss an entry that is created while it runs, yet show a later one.
+        let newest = numbers.last().copied();
+        numbers = session.segment_numbers()?;
+        numbers.retain(|&number| Some(number) <= newest);
+    }
+    Ok(numbers)
 }
 
 fn is_contiguous(numbers: &[u32]) -> bool {

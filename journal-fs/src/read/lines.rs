@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use journal_core::{MAX_RECORD_BYTES, RecordError};
-use memchr::memchr;
+use memchr::{memchr, memrchr};
 
 use crate::disk::{DiskFile, Open, if_present, is_not_regular};
 use crate::error::io_error;
@@ -29,9 +29,9 @@ impl From<Flaw> for Stop {
 
 /// A segment that is opened when it is first read.
 #[derive(Debug)]
-pub(crate) struct Segment {
+struct Segment {
     session: Arc<SessionDir>,
-    pub number: u32,
+    number: u32,
     file: Option<Box<dyn DiskFile>>,
 }
 
@@ -48,16 +48,16 @@ impl Segment {
             Some(file) => file,
             unopened => match if_present(self.session.disk.open(&path(), Open::Read)) {
                 Ok(Some(file)) => unopened.insert(file),
-                Ok(None) => {
-                    // A segment that went with its whole session is no damage.
-                    self.session.require().map_err(Stop::Failed)?;
-                    return Err(Flaw::MissingSegment.into());
-                }
+                Ok(None) => return Err(Flaw::MissingSegment.into()),
                 Err(error) if is_not_regular(&error) => return Err(Flaw::NotRegular.into()),
                 Err(error) => return Err(failed(error)),
             },
         };
-        self.session.fill(&**file, buffer, at).map_err(failed)
+        let read = |buffer: &mut [u8], at| self.session.fill(&**file, buffer, at).map_err(failed);
+        match &self.session.long_line {
+            Some(kept) => kept.fill(self.number, buffer, at, read),
+            None => read(buffer, at),
+        }
     }
 }
 
@@ -94,11 +94,14 @@ impl Lines {
         self.position
     }
 
-    /// Reads again from `position`. The start of a line is never joined to bytes that were read
-    /// later, since a writer may have cut it in between.
+    /// Reads again from `position`. The start of a line is not joined to bytes that were read later,
+    /// since a writer may have cut it in between.
     fn refill(&mut self) -> Result<(), Stop> {
         let steady = (self.buffer.len() * 2).clamp(FIRST_READ, STEADY_READ);
-        let wanted = steady.max((self.filled - self.next) * 2).min(MAX_RECORD_BYTES + 1);
+        // What has been read of a long line is read again, so its buffer grows in few steps.
+        let partial = self.filled - self.next;
+        let wanted = steady.max(partial * if partial < STEADY_READ { 2 } else { 8 });
+        let wanted = wanted.min(MAX_RECORD_BYTES + 1);
         let left = self.limit.saturating_sub(self.position);
         let size = left.min(wanted as u64) as usize;
         if self.buffer.len() < size {
@@ -108,6 +111,25 @@ impl Lines {
         (self.next, self.filled) = (0, 0);
         self.filled = self.segment.fill(&mut self.buffer[..size], self.position)?;
         self.exhausted = self.filled < size || size as u64 == left;
+        Ok(())
+    }
+
+    /// Reads on, keeping what there is of the line. Only for a line that no writer can cut.
+    fn extend(&mut self) -> Result<(), Stop> {
+        if self.next > 0 {
+            self.buffer.copy_within(self.next..self.filled, 0);
+        }
+        (self.next, self.filled) = (0, self.filled - self.next);
+        let at = self.position + self.filled as u64;
+        let left = self.limit.saturating_sub(at);
+        let wanted = STEADY_READ.max(self.filled / 16).min(MAX_RECORD_BYTES + 1 - self.filled);
+        let end = self.filled + left.min(wanted as u64) as usize;
+        if self.buffer.len() < end {
+            self.buffer.reserve_exact(end - self.buffer.len());
+            self.buffer.resize(end, 0);
+        }
+        self.filled += self.segment.fill(&mut self.buffer[self.filled..end], at)?;
+        self.exhausted = self.filled < end || left <= wanted as u64;
         Ok(())
     }
 
@@ -132,7 +154,7 @@ impl Lines {
     /// After [`Flaw::Nul`], moves past the last NUL byte in sight and any that follow it.
     pub fn skip_zeros(&mut self) -> Result<(), Stop> {
         let rest = &self.buffer[self.next..self.filled];
-        self.consume(memchr::memrchr(0, rest).unwrap_or(0));
+        self.consume(memrchr(0, rest).unwrap_or(0));
         loop {
             let rest = &self.buffer[self.next..self.filled];
             self.consume(rest.iter().take_while(|&&byte| byte == 0).count());
@@ -151,26 +173,94 @@ impl Lines {
     }
 
     /// The next line that is not empty and starts before `until`, without its newline, and the
-    /// byte after that newline.
+    /// byte after that newline. `is_settled` says that no writer can cut the line.
     #[inline]
-    pub fn next(&mut self, until: u64) -> Result<Option<(&[u8], u64)>, Stop> {
+    pub fn next(&mut self, until: u64, is_settled: bool) -> Result<Option<(&[u8], u64)>, Stop> {
+        // How much of the line is known to have no newline and no NUL byte.
+        let mut searched = 0;
         while self.position < until {
             let (start, rest) = (self.next, &self.buffer[self.next..self.filled]);
-            match memchr(b'\n', rest) {
+            match memchr(b'\n', &rest[searched..]).map(|at| searched + at) {
                 Some(0) => self.consume(1),
                 Some(len) => {
                     self.consume(len + 1);
                     return Ok(Some((&self.buffer[start..start + len], self.position)));
                 }
                 None if rest.is_empty() && self.exhausted => break,
-                None if memchr(0, rest).is_some() => return Err(Flaw::Nul.into()),
+                None if memchr(0, &rest[searched..]).is_some() => return Err(Flaw::Nul.into()),
                 None if rest.len() > MAX_RECORD_BYTES => {
                     return Err(Flaw::from(RecordError::TooLarge).into());
                 }
                 None if self.exhausted => return Err(Flaw::Unterminated.into()),
+                None if is_settled && rest.len() >= FIRST_READ => {
+                    searched = rest.len();
+                    self.extend()?;
+                }
                 None => self.refill()?,
             }
         }
         Ok(None)
+    }
+}
+
+/// The lines of one segment, from a given byte back to its start.
+#[derive(Debug)]
+pub(crate) struct LinesBackward {
+    segment: Segment,
+    /// The bytes of the segment from `start` on. Those from `returned` on have been given out.
+    buffer: Vec<u8>,
+    returned: usize,
+    start: u64,
+    read_size: usize,
+}
+
+impl LinesBackward {
+    pub fn new(session: &Arc<SessionDir>, segment: u32, end: u64) -> Self {
+        let segment = Segment::new(session, segment);
+        Self { segment, buffer: Vec::new(), returned: 0, start: end, read_size: FIRST_READ }
+    }
+
+    /// Puts earlier bytes in front of the buffer, back to a newline or the segment's start.
+    fn extend(&mut self) -> Result<(), Stop> {
+        let mut len = self.buffer.len();
+        let mut pieces = vec![std::mem::take(&mut self.buffer)];
+        while self.start > 0 {
+            if len > MAX_RECORD_BYTES + 1 {
+                return Err(Flaw::from(RecordError::TooLarge).into());
+            }
+            let mut piece = vec![0; self.start.min(self.read_size as u64) as usize];
+            self.read_size = STEADY_READ.min(self.read_size * 2);
+            self.start -= piece.len() as u64;
+            if self.segment.fill(&mut piece, self.start)? < piece.len() {
+                return Err(Flaw::Unterminated.into());
+            }
+            let has_newline = memchr(b'\n', &piece).is_some();
+            len += piece.len();
+            pieces.push(piece);
+            if has_newline {
+                break;
+            }
+        }
+        pieces.reverse();
+        self.buffer = pieces.concat();
+        Ok(())
+    }
+
+    /// The line before, with its newline if it has one, and the byte at which it starts.
+    pub fn previous(&mut self) -> Result<Option<(u64, &[u8])>, Stop> {
+        self.buffer.truncate(self.returned);
+        loop {
+            let before_last = &self.buffer[..self.buffer.len().saturating_sub(1)];
+            self.returned = match memrchr(b'\n', before_last) {
+                Some(newline) => newline + 1,
+                None if self.start == 0 => 0,
+                None => {
+                    self.extend()?;
+                    continue;
+                }
+            };
+            let line = &self.buffer[self.returned..];
+            return Ok((!line.is_empty()).then_some((self.start + self.returned as u64, line)));
+        }
     }
 }

@@ -27,4 +27,5 @@ pub use reader::{Reader, SnapshotFile, Status};
 pub use survey::Depth;
 pub use view::{State, View};
 
+pub(crate) use reader::LiveWriter;
 pub(crate) use survey::{Survey, survey};

@@ -4,10 +4,12 @@ use std::time::UNIX_EPOCH;
 
 use journal_core::{Body, MAIN_BRANCH, Record, SessionId};
 
-use super::{Depth, Reader, State};
+use super::reader::Reader;
+use super::survey::Depth;
+use super::view::State;
 use crate::{Error, Meta, Result};
 
-/// How far from either end a prompt or a time is looked for.
+/// How far from either end a prompt or a time is looked for. Checkpoints count only as bytes.
 const LOOK_RECORDS: usize = 64;
 const LOOK_BYTES: usize = 512 << 10;
 const PROMPT_CHARS: usize = 200;
@@ -26,9 +28,9 @@ pub struct Overview {
     pub records: Option<u64>,
     /// The bytes in its segments and snapshots.
     pub bytes: Option<u64>,
-    /// The start of its first prompt, if that comes early.
+    /// The start of its first prompt's text, if that comes early.
     pub first_prompt: Option<String>,
-    /// The last `ts`, else `created_at`, in microseconds since the Unix epoch. Never a file's time.
+    /// The last event's `ts`, else `created_at`, in microseconds since the Unix epoch. Never a file's time.
     pub last_activity: Option<i64>,
     /// The process that is writing it.
     pub writer_pid: Option<u32>,
@@ -67,7 +69,7 @@ impl Overview {
         self.last_activity = look(view.backward(), Record::ts)?.or(self.last_activity);
         self.first_prompt = look(view.records(..), |record| match record.body() {
             Body::TurnStarted { prompt } if record.branch() == MAIN_BRANCH => {
-                Some(prompt?.to_text().chars().take(PROMPT_CHARS).collect())
+                Some(prompt?.to_plain_text().chars().take(PROMPT_CHARS).collect())
             }
             _ => None,
         })?;
@@ -75,18 +77,30 @@ impl Overview {
     }
 }
 
+/// The first thing that `find` finds in the events among the next few `records`.
 fn look<T>(
     records: impl Iterator<Item = Result<Record>>,
     find: impl Fn(&Record) -> Option<T>,
 ) -> Result<Option<T>> {
-    let mut bytes = 0;
-    for record in records.take(LOOK_RECORDS) {
+    let (mut events, mut bytes) = (0, 0);
+    for record in records {
         let record = record?;
+        if is_event(&record) {
+            if let Some(found) = find(&record) {
+                return Ok(Some(found));
+            }
+            events += 1;
+        }
         bytes += record.line().len();
-        match find(&record) {
-            None if bytes < LOOK_BYTES => {}
-            found => return Ok(found),
+        if events >= LOOK_RECORDS || bytes >= LOOK_BYTES {
+            break;
         }
     }
     Ok(None)
+}
+
+/// Whether a record tells of something that happened in the session, and not of its upkeep. In a
+/// salvaged or redacted copy, a checkpoint has become a `former_checkpoint`.
+fn is_event(record: &Record) -> bool {
+    record.kind() == "event" && record.event_type().is_none_or(|name| name != "former_checkpoint")
 }

@@ -2,7 +2,7 @@
 //!
 //! Each line carries its predecessor's hash, so stretches of lines can be checked apart and only
 //! the links between stretches need an order. This never gives a verdict: it moves a [`Scan`] over
-//! what is plainly good and below `HEAD`, and leaves the rest to the classifier.
+//! what is plainly good and not above `HEAD`, and leaves the rest to the classifier.
 
 use std::num::NonZero;
 use std::ops::Range;
@@ -104,14 +104,16 @@ fn round(scan: &mut Scan, layout: &Layout, plan: &[Stretch]) -> bool {
 fn check(layout: &Layout, stretch: &Stretch) -> Checked {
     let Layout { session, mode, anchor, .. } = layout;
     let mut checked = Checked { ends: None, notes: Notes::default(), whole: false };
-    let limit = layout.limit(stretch.segment);
-    let Ok(mut walk) = Walk::within(session, mode, stretch.segment, stretch.bytes.clone(), limit)
+    let extent = layout.extent(stretch.segment);
+    let Ok(mut walk) = Walk::within(session, mode, stretch.segment, stretch.bytes.clone(), extent)
     else {
         return checked;
     };
     loop {
         match walk.next() {
-            Ok(Some((line, after))) if after.offset < *anchor => {
+            Ok(Some((line, after)))
+                if after.offset <= *anchor && !layout.contradicts_anchor(after) =>
+            {
                 checked.ends.get_or_insert_with(|| (line.offset(), line.prev_hash(), *after)).2 =
                     *after;
                 checked.notes.take_in(&line);

@@ -3,13 +3,19 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use journal_core::Record;
+use journal_core::{Digest, Offset, Record};
 
+use super::layout::list_segments;
 use super::lines::{Lines, Stop};
-use crate::seal::ChainMode;
+use super::scan::Verdict;
+use super::survey::{Depth, survey};
+use crate::error::unless_damaged;
+use crate::head::HeadFile;
+use crate::seal::{ChainMode, without_editor_marks};
 use crate::session_dir::SessionDir;
-use crate::{Flaw, Result};
+use crate::{Flaw, Meta, Result, lock};
 
 /// How many places in one bad line are tried as the start of a record.
 const MAX_RESTARTS: usize = 64;
@@ -37,20 +43,55 @@ pub enum RawEntry {
     },
 }
 
-/// Everything in a journal's segments, in stored order, whatever `HEAD` and `meta.json` say. None
-/// of it is to be believed without further checks.
+/// Everything that a journal's segments held at one moment, in stored order, whatever `HEAD` and
+/// `meta.json` say. None of it is to be believed without further checks.
 #[derive(Debug)]
 pub struct RawScan {
     session: Arc<SessionDir>,
+    created: Option<SystemTime>,
+    head: Option<HeadFile>,
     segments: VecDeque<u32>,
+    /// Where the last of the segments ends.
+    last_len: u64,
     current: Option<(u32, Lines)>,
     ready: VecDeque<RawEntry>,
 }
 
 impl RawScan {
     pub(crate) fn new(session: &Arc<SessionDir>) -> Result<Self> {
-        let segments = session.segment_numbers()?.into();
-        Ok(Self { session: session.clone(), segments, current: None, ready: VecDeque::new() })
+        let created = unless_damaged(Meta::read(session))?.and_then(|meta| meta.created_at());
+        // HEAD is read first, so that it can't name a record that is written after the scan's end.
+        let head = unless_damaged(HeadFile::read(session))?;
+        let end = sound_end(session)?;
+        let mut segments = list_segments(session)?;
+        let (last, last_len) = match end {
+            Some(end) => end,
+            None => {
+                let last = segments.last().copied().unwrap_or_default();
+                (last, session.stat(&session.segment(last))?.map_or(0, |stat| stat.len))
+            }
+        };
+        segments.retain(|&segment| segment <= last);
+        let (session, segments) = (session.clone(), segments.into());
+        Ok(Self {
+            session,
+            created,
+            head,
+            segments,
+            last_len,
+            current: None,
+            ready: VecDeque::new(),
+        })
+    }
+
+    /// The offset in `HEAD`, or zero. Every record up to it should be among the entries.
+    pub fn head_offset(&self) -> Offset {
+        self.head.as_ref().and_then(HeadFile::offset).unwrap_or_default()
+    }
+
+    /// The hash that `HEAD` has for that record.
+    pub fn head_hash(&self) -> Option<Digest> {
+        self.head.as_ref().filter(|head| head.anchors())?.tip_hash()
     }
 
     /// Reads one more line into `ready`. Returns whether the segment has more.
@@ -65,9 +106,12 @@ impl RawScan {
                 flaw,
             });
         };
-        let (bytes, end) = match lines.next(u64::MAX) {
+        let (bytes, end) = match lines.next(u64::MAX, false) {
             Ok(Some(line)) => line,
             Ok(None) => return Ok(false),
+            Err(Stop::Bad(Flaw::MissingSegment)) if self.session.is_gone(self.created) => {
+                return Err(Stop::Failed(self.session.not_found()));
+            }
             Err(Stop::Bad(flaw @ (Flaw::NotRegular | Flaw::MissingSegment))) => {
                 lost(0, flaw);
                 return Ok(false);
@@ -85,6 +129,10 @@ impl RawScan {
             }
             Err(failed) => return Err(failed),
         };
+        let bytes = without_editor_marks(bytes);
+        if bytes.is_empty() {
+            return Ok(true);
+        }
         let (found, flaw) = match ChainMode::Plain.examine(bytes) {
             Ok(line) => (Some((0, line)), None),
             Err(flaw) => {
@@ -114,6 +162,22 @@ impl RawScan {
     }
 }
 
+/// The segment and byte at which the journal ends, if its end is sound. What a live writer has begun
+/// after that is no part of it, whereas a dead writer's torn tail is there to be salvaged.
+fn sound_end(session: &Arc<SessionDir>) -> Result<Option<(u32, u64)>> {
+    let was_written = unless_damaged(lock::writer(session))?.is_some();
+    let Some(survey) = unless_damaged(survey(session, Depth::Glance).map(Some))? else {
+        return Ok(None);
+    };
+    let is_sound = match (&survey.verdict, survey.layout.live) {
+        (Verdict::Torn, Some((live, len))) => {
+            was_written || session.stat(&session.segment(live))?.is_some_and(|it| it.len != len)
+        }
+        (verdict, _) => *verdict == Verdict::Ok,
+    };
+    Ok(is_sound.then_some((survey.scan.end.segment, survey.scan.end.byte)))
+}
+
 impl Iterator for RawScan {
     type Item = Result<RawEntry>;
 
@@ -123,7 +187,8 @@ impl Iterator for RawScan {
                 Some(current) => current,
                 None => {
                     let segment = self.segments.pop_front()?;
-                    (segment, Lines::new(&self.session, segment, 0, u64::MAX))
+                    let limit = if self.segments.is_empty() { self.last_len } else { u64::MAX };
+                    (segment, Lines::new(&self.session, segment, 0, limit))
                 }
             };
             match self.read_line(segment, &mut lines) {

@@ -1,27 +1,46 @@
 //! The reading side of a session.
 
 use std::ops::RangeBounds;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use journal_core::{Offset, Record, SessionId, SnapshotRef};
 
+use super::follow::Follower;
+use super::forward::Records;
+use super::raw::RawScan;
 use super::scan::{Notes, Verdict};
 use super::survey::{Depth, survey};
-use super::{Follower, RawScan, Records, View};
+use super::view::View;
 use crate::disk::Kind;
+use crate::error::unless_damaged;
 use crate::head::HeadFile;
-use crate::session_dir::{Contents, META, SEGMENTS, SNAPSHOTS, SessionDir};
-use crate::write::Writer;
+use crate::position::Position;
+use crate::session_dir::{Contents, META, SEGMENTS, SNAPSHOTS, SessionDir, segment_number};
 use crate::{Error, Flaw, Meta, Result, lock};
 
 /// Reads one session. It takes no lock, writes nothing, works on read-only media, and is safe
-/// beside a writer. A [`Journal`](crate::Journal) is a `Reader` too.
+/// beside a writer.
+///
+/// A [`Journal`](crate::Journal) is a `Reader` too, with one difference: **if a check through it
+/// finds damage, the writer stops**, since a damaged journal must take no appends. To check a
+/// session without that, take a reader from the [`Store`](crate::Store).
+///
+/// A call fails with `session_not_found` if the session does not exist or is removed meanwhile.
 #[derive(Clone, Debug)]
 pub struct Reader {
     pub(crate) session: Arc<SessionDir>,
-    /// The writer whose handle this came from. It knows better than `HEAD` what must be there.
-    pub(crate) writer: Weak<Writer>,
+    /// The writer whose handle this came from.
+    writer: Option<Weak<dyn LiveWriter>>,
+}
+
+/// A writer of this process. It knows better than `HEAD` what a reader must find.
+pub(crate) trait LiveWriter: Send + Sync {
+    /// A place that every reader must reach, unless the writer has stopped.
+    fn readable(&self) -> Option<Position>;
+
+    /// Stops the writer for good, and lets go of the session.
+    fn stop(&self, cause: Error);
 }
 
 /// The result of checking every byte of a session.
@@ -53,7 +72,11 @@ pub enum SnapshotFile {
 
 impl Reader {
     pub(crate) fn new(session: Arc<SessionDir>) -> Self {
-        Self { session, writer: Weak::new() }
+        Self { session, writer: None }
+    }
+
+    pub(crate) fn of_writer(session: Arc<SessionDir>, writer: Weak<dyn LiveWriter>) -> Self {
+        Self { session, writer: Some(writer) }
     }
 
     /// The session.
@@ -66,7 +89,7 @@ impl Reader {
         &self.session.path
     }
 
-    /// Whether the session exists.
+    /// Whether the session exists. A folder that is not recognisably a session doesn't count.
     pub fn exists(&self) -> Result<bool> {
         self.session.exists()
     }
@@ -76,7 +99,7 @@ impl Reader {
         match Meta::read(&self.session)? {
             Some(meta) => Ok(meta),
             None if self.exists()? => Err(Error::BadMeta { path: self.session.join(META) }),
-            None => Err(Error::SessionNotFound { path: self.dir().to_owned() }),
+            None => Err(self.session.not_found()),
         }
     }
 
@@ -109,8 +132,8 @@ impl Reader {
     }
 
     fn check(&self, depth: Depth) -> Result<(View, Notes)> {
-        let writer = self.writer.upgrade();
-        let written = writer.as_ref().and_then(|writer| writer.written());
+        let writer = self.writer.as_ref().and_then(Weak::upgrade);
+        let written = writer.as_ref().and_then(|writer| writer.readable());
         let (mut view, notes) = match survey(&self.session, depth) {
             Ok(survey) => (survey.view(), survey.scan.notes),
             Err(Error::Damaged(damage)) => {
@@ -136,7 +159,7 @@ impl Reader {
             }
         }
         if let (Some(writer), Some(damage)) = (writer, view.damage()) {
-            writer.poison(damage.clone().into());
+            writer.stop(damage.clone().into());
         }
         Ok((view, notes))
     }
@@ -154,10 +177,7 @@ impl Reader {
     /// Checks every byte. Damage is in the status, not an error.
     pub fn status(&self) -> Result<Status> {
         let (view, Notes { tip, checkpoints, .. }) = self.check(Depth::Whole)?;
-        let meta = match Meta::read(&self.session) {
-            Err(Error::Damaged(_)) => None,
-            meta => meta?,
-        };
+        let meta = unless_damaged(Meta::read(&self.session))?;
         Ok(Status { view, tip, checkpoints, meta })
     }
 
@@ -181,21 +201,48 @@ impl Reader {
 
     /// Follows the journal from the record at `from`, which need not exist yet.
     pub fn follow(&self, from: Offset) -> Result<Follower> {
-        Ok(Follower::new(self.survey(Depth::Glance)?, from))
+        Ok(self.survey(Depth::Glance)?.follow(from))
     }
 
     /// Whatever can still be read in the segments, past any damage.
-    pub fn remains(&self) -> Result<RawScan> {
+    #[doc(hidden)]
+    pub fn raw_scan(&self) -> Result<RawScan> {
         RawScan::new(&self.session)
     }
 
+    /// Whether [`Store::remove`](crate::Store::remove) would find something to remove: a session, or
+    /// what is left of a creation that died early.
+    pub fn is_removable(&self) -> Result<bool> {
+        self.session.is_removable()
+    }
+
+    /// Where the session really is, if its name in the base is a symbolic link.
+    pub fn link_target(&self) -> Result<Option<PathBuf>> {
+        self.session.link_target()
+    }
+
+    /// The files beside the segments that look like copies of one, such as a sync tool makes in a
+    /// conflict, by their paths within the session. They are never read, but may hold records.
+    pub fn stray_segments(&self) -> Result<Vec<String>> {
+        // macOS keeps a file's attributes in `._NAME` on volumes that have no room for them.
+        let is_stray = |name: &String| {
+            name.contains("jsonl") && segment_number(name).is_none() && !name.starts_with("._")
+        };
+        let mut names = unless_damaged(self.session.list(SEGMENTS))?;
+        names.retain(is_stray);
+        names.sort_unstable();
+        Ok(names.iter().map(|name| format!("{SEGMENTS}/{name}")).collect())
+    }
+
     /// The size of a snapshot's file, if it is there. It reads none of it.
+    #[doc(hidden)]
     pub fn snapshot_len(&self, file: &SnapshotRef) -> Result<Option<u64>> {
         let stat = self.session.stat(&self.session.join(&file.to_string()))?;
         Ok(stat.filter(|stat| stat.kind == Kind::File).map(|stat| stat.len))
     }
 
     /// Reads a snapshot's file, if it is a regular file of this session within the size limit.
+    #[doc(hidden)]
     pub fn snapshot(&self, file: &SnapshotRef) -> Result<SnapshotFile> {
         let session = &self.session;
         if session.stat(&session.join(SNAPSHOTS))?.is_some_and(|stat| stat.kind != Kind::Dir) {
@@ -203,7 +250,7 @@ impl Reader {
         }
         Ok(match session.read(&session.join(&file.to_string()), SnapshotRef::MAX_BYTES)? {
             Contents::Bytes(bytes) => SnapshotFile::Bytes(bytes),
-            Contents::Missing => SnapshotFile::Missing,
+            Contents::Missing => session.require().map(|()| SnapshotFile::Missing)?,
             Contents::NotRegular => SnapshotFile::NotRegular,
             Contents::TooLarge => SnapshotFile::TooLarge,
         })

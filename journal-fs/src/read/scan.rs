@@ -130,9 +130,7 @@ impl Scan {
             match walk.next() {
                 Ok(Some((line, after))) => {
                     let offset = after.offset;
-                    if offset == layout.anchor
-                        && layout.anchor_hash.is_some_and(|hash| hash != after.hash)
-                    {
+                    if layout.contradicts_anchor(after) {
                         break (offset, Flaw::WrongAnchor);
                     }
                     if is_live && offset > layout.anchor {
@@ -156,6 +154,9 @@ impl Scan {
                     if is_live && reached >= layout.anchor =>
                 {
                     return Ok(Verdict::Torn);
+                }
+                Err(Stop::Bad(Flaw::Unterminated)) if is_live => {
+                    break (reached.next(), Flaw::Shortened(layout.anchor));
                 }
                 Err(Stop::Bad(flaw)) => break (reached.next(), flaw),
                 Err(Stop::Failed(error)) => return Err(error),

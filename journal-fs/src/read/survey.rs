@@ -1,16 +1,20 @@
 //! Finding where a journal ends and what state it is in, reading no more than was asked for.
+//!
+//! H is the offset in `HEAD`. The live segment is the newest that has bytes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use journal_core::{Digest, Offset};
 
 use super::layout::Layout;
-use super::lines::Stop;
+use super::lines::{LinesBackward, Stop};
 use super::parallel;
 use super::scan::{Scan, Verdict};
 use super::view::View;
 use super::walk::Walk;
 use crate::position::Position;
+use crate::seal::ChainMode;
 use crate::session_dir::{HEAD, SessionDir};
 use crate::{Flaw, Result};
 
@@ -24,7 +28,7 @@ const READINGS: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Depth {
-    /// The last 64 KiB, and all that is above `HEAD`.
+    /// The records in the last 64 KiB, the one that `HEAD` names, and all above that.
     Glance,
     /// Whole segments, back to at least 8 MiB from the end.
     Tail,
@@ -43,9 +47,10 @@ pub(crate) struct Survey {
 
 impl Survey {
     pub fn view(&self) -> View {
-        let Layout { session, mode, first, first_offset, .. } = &self.layout;
+        let Layout { session, mode, first, first_offset, created, .. } = &self.layout;
         View {
             session: session.clone(),
+            created: *created,
             mode: mode.clone(),
             first_segment: *first,
             first_offset: *first_offset,
@@ -54,20 +59,54 @@ impl Survey {
         }
     }
 
-    /// Surveys only what lies after `known`, a place that an earlier survey reached.
-    pub fn after(session: &Arc<SessionDir>, known: Position) -> Result<Self> {
-        let layout = Layout::read(session)?;
-        if layout.live.is_none_or(|live| live < (known.segment, known.byte)) {
-            // Nothing is there, not even the known place: look afresh.
-            return survey(session, Depth::Glance);
+    /// Whether a new survey would find the same, because the journal is sound and nothing in it has
+    /// been written since.
+    pub fn is_current(&self) -> Result<bool> {
+        let (then, now) = (&self.layout, Layout::read(&self.layout.session)?);
+        let is_same = (&then.head, then.created, then.live, then.last)
+            == (&now.head, now.created, now.live, now.last);
+        Ok(is_same && self.verdict == Verdict::Ok)
+    }
+
+    /// Surveys only what lies after the end of `known`.
+    pub fn after(known: &View) -> Result<Self> {
+        let session = Arc::new(SessionDir { long_line: None, ..(*known.session).clone() });
+        let (layout, end) = (Layout::read(&session)?, known.end);
+        if layout.created != known.created && session.is_gone(known.created) {
+            return Err(session.not_found());
         }
-        let (scan, verdict, unanchored) = classify(&layout, Scan::from(known))?;
+        if layout.live.is_none_or(|live| live < (end.segment, end.byte)) {
+            // Nothing is there, not even the known place: look afresh.
+            return survey(&session, Depth::Glance);
+        }
+        let classified = classify(&layout, Scan::from(end));
+        Self::conclude(layout, classified)
+    }
+
+    /// A session that was removed while it was read is neither damaged nor a failure of the disk.
+    fn conclude(layout: Layout, classified: Result<Classified>) -> Result<Self> {
+        let Layout { session, created, .. } = &layout;
+        let (scan, verdict, unanchored) =
+            classified.map_err(|error| session.unless_gone(*created, error))?;
+        if matches!(verdict, Verdict::Damaged(_)) && session.is_gone(*created) {
+            return Err(session.not_found());
+        }
         Ok(Self { layout, scan, verdict, unanchored })
     }
 }
 
+/// A scan that has reached the end, its verdict, and [`Survey::unanchored`].
+type Classified = (Scan, Verdict, u64);
+
 pub(crate) fn survey(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> {
-    let layout = Layout::read(session)?;
+    let long_line = (depth == Depth::Glance).then(Arc::default);
+    let layout = Layout::read(&Arc::new(SessionDir { long_line, ..(**session).clone() }))?;
+    let classified = classify_to_depth(&layout, depth);
+    Survey::conclude(layout, classified)
+}
+
+fn classify_to_depth(layout: &Layout, depth: Depth) -> Result<Classified> {
+    let session = &layout.session;
     if layout.anchor == Offset::ZERO
         && layout.anchor_hash.is_some_and(|hash| hash != Some(Digest::GENESIS))
     {
@@ -76,11 +115,11 @@ pub(crate) fn survey(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> 
     let run = |start: Position| {
         let mut scan = Scan::from(start);
         if start.byte == 0 {
-            parallel::advance(&mut scan, &layout)?;
+            parallel::advance(&mut scan, layout)?;
         }
-        classify(&layout, scan)
+        classify(layout, scan)
     };
-    for start in shortcuts(&layout, depth)? {
+    for start in shortcuts(layout, depth)? {
         let (scan, verdict, unanchored) = run(start)?;
         if let Verdict::Damaged(_) = verdict {
             // Only a scan from the beginning can name the first bad offset.
@@ -90,11 +129,10 @@ pub(crate) fn survey(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> 
         let may_start_above =
             start.byte == 0 && (!layout.mode.is_chained() || layout.anchor == Offset::ZERO);
         if scan.notes.first.is_some_and(|first| first <= layout.anchor || may_start_above) {
-            return Ok(Survey { layout, scan, verdict, unanchored });
+            return Ok((scan, verdict, unanchored));
         }
     }
-    let (scan, verdict, unanchored) = run(layout.origin())?;
-    Ok(Survey { layout, scan, verdict, unanchored })
+    run(layout.origin())
 }
 
 /// The places after the beginning from which a scan may be enough, nearest the end first.
@@ -115,21 +153,13 @@ fn shortcuts(layout: &Layout, depth: Depth) -> Result<Vec<Position>> {
         covered = covered.saturating_add(len);
     }
     let mut starts = Vec::new();
-    // A glance reaches further back while it finds no line start, or none at or below H.
-    let mut back = wanted.saturating_sub(covered - len);
-    while depth == Depth::Glance && back < len {
-        match Walk::within(&layout.session, &layout.mode, segment, len - back..len, len) {
-            Ok(mut walk) => {
-                let start = walk.at;
-                if matches!(walk.next(), Ok(Some((line, _))) if line.offset() <= layout.anchor) {
-                    starts.push(start);
-                    break;
-                }
-            }
-            Err(Stop::Bad(_)) => break,
+    let back = wanted.saturating_sub(covered - len);
+    if depth == Depth::Glance && back < len && layout.anchor > Offset::ZERO {
+        match glance_start(layout, segment, len - back..len) {
+            Ok(start) => starts.extend(start),
+            Err(Stop::Bad(_)) => {}
             Err(Stop::Failed(error)) => return Err(error),
         }
-        back = back.saturating_mul(4).saturating_add(GLANCE_BYTES);
     }
     // Record H is in the segment that HEAD names, or in the one before if that was still empty.
     let named = layout.head.as_ref().and_then(|head| head.segment()).unwrap_or(live);
@@ -139,8 +169,35 @@ fn shortcuts(layout: &Layout, depth: Depth) -> Result<Vec<Position>> {
     Ok(starts)
 }
 
-/// Runs `scan` to the end. Also returns where in the live segment the unanchored part begins.
-fn classify(layout: &Layout, mut scan: Scan) -> Result<(Scan, Verdict, u64)> {
+/// The start of a record at or below H: the first within `bytes` of `segment`, or else the newest.
+fn glance_start(
+    layout: &Layout,
+    segment: u32,
+    bytes: Range<u64>,
+) -> Result<Option<Position>, Stop> {
+    let Layout { session, mode, anchor, .. } = layout;
+    let mut walk = Walk::within(session, mode, segment, bytes, layout.extent(segment))?;
+    let start = walk.at;
+    if matches!(walk.next(), Ok(Some((line, _))) if line.offset() <= *anchor) {
+        return Ok(Some(start));
+    }
+    for segment in layout.with_bytes().rev() {
+        let mut lines =
+            LinesBackward::new(session, segment, layout.len(segment).map_err(Stop::Failed)?);
+        while let Some((start, line)) = lines.previous()? {
+            if let Some(line) = line.strip_suffix(b"\n")
+                && ChainMode::Plain.examine(line).is_ok_and(|line| line.offset() <= *anchor)
+            {
+                session.keep_if_long(segment, start, line);
+                return Ok(Some(Position::jump(segment, start)));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Runs `scan` to the end.
+fn classify(layout: &Layout, mut scan: Scan) -> Result<Classified> {
     if let Some(damaged) = scan.run_settled(layout)? {
         return Ok((scan, damaged, 0));
     }

@@ -1,12 +1,12 @@
 //! A journal as it stood at one moment.
 
-use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use journal_core::{Head, Offset, Record, SessionId};
+use journal_core::{Head, Offset, SessionId};
 
 use super::scan::Verdict;
-use super::{Backward, Records};
+use super::walk::Extent;
 use crate::position::Position;
 use crate::seal::ChainMode;
 use crate::session_dir::SessionDir;
@@ -35,10 +35,11 @@ impl State {
 }
 
 /// The records that a journal had at one moment. Later appends don't change it, and it holds no
-/// lock, no file and no records.
+/// lock and no file.
 #[derive(Clone, Debug)]
 pub struct View {
     pub(crate) session: Arc<SessionDir>,
+    pub(crate) created: Option<SystemTime>,
     pub(crate) mode: ChainMode,
     pub(crate) first_segment: u32,
     pub(crate) first_offset: Offset,
@@ -51,6 +52,7 @@ impl View {
     pub(crate) fn of_damage(session: &Arc<SessionDir>, damage: Box<Damage>) -> Self {
         Self {
             session: session.clone(),
+            created: None,
             mode: ChainMode::Plain,
             first_segment: 1,
             first_offset: Offset::FIRST,
@@ -126,46 +128,15 @@ impl View {
         if actual == expected { Ok(()) } else { Err(Error::Conflict { expected, actual }) }
     }
 
-    /// Streams the records whose offsets are in `range`. If the range reaches damage, the stream
-    /// gives what lies before it and ends with the error.
-    pub fn records(&self, range: impl RangeBounds<Offset>) -> Records {
-        let from = match range.start_bound() {
-            Bound::Included(&from) => from,
-            Bound::Excluded(&before) => before.next(),
-            Bound::Unbounded => Offset::ZERO,
-        };
-        let to = match range.end_bound() {
-            Bound::Included(&to) => to,
-            Bound::Excluded(&after) => after.previous(),
-            Bound::Unbounded => Offset::MAX,
-        };
-        Records::new(self.clone(), from, to)
-    }
-
-    /// Streams the records from the newest to the oldest, reading only as far as it is asked to.
-    pub fn backward(&self) -> Backward {
-        Backward::new(self.clone())
-    }
-
-    /// The record at `offset`, if there is one.
-    pub fn get(&self, offset: Offset) -> Result<Option<Record>> {
-        self.records(offset..=offset).next().transpose()
-    }
-
-    /// The newest conversational record of `branch`.
-    pub fn tip(&self, branch: &str) -> Result<Option<Offset>> {
-        for record in self.backward() {
-            let record = record?;
-            if record.is_conversational(branch) {
-                return Ok(Some(record.offset()));
-            }
-        }
-        Ok(None)
-    }
-
     /// How far to read in `segment`.
-    pub(crate) fn limit(&self, segment: u32) -> u64 {
-        if segment == self.end.segment { self.end.byte } else { u64::MAX }
+    pub(crate) fn extent(&self, segment: u32) -> Extent {
+        let limit = if segment == self.end.segment { self.end.byte } else { u64::MAX };
+        Extent { limit, settled: Offset::MAX }
+    }
+
+    /// `error`, unless its real cause is that the session has been removed since the view was taken.
+    pub(crate) fn unless_gone(&self, error: Error) -> Error {
+        self.session.unless_gone(self.created, error)
     }
 
     /// How many bytes of `segment` are in the view.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use journal_core::Offset;
 use rustix::io::Errno;
 
-use super::recovery::{permissions, write_again};
+use super::recovery::write_again;
 use crate::disk::Open;
 use crate::error::{Error, IoContext, Result};
 use crate::lock::{self, Lock, Purpose};
@@ -43,7 +43,7 @@ impl Reader {
 
 /// Makes the records above `HEAD` durable. Returns false if they are a live writer's.
 fn sync_unless_written(session: &Arc<SessionDir>) -> Result<bool> {
-    let permissions = permissions(&Options::default(), Meta::read(session)?.as_ref());
+    let permissions = Options::default().permissions(Meta::read(session)?.as_ref());
     let mut lock = match Lock::acquire(session, permissions, false) {
         Ok(lock) => Some(lock),
         Err(Error::Locked { .. }) => return Ok(false),

@@ -1,83 +1,27 @@
 //! The handle through which a session is written.
 
 use std::ops::Deref;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use journal_core::{Event, IntoEvent, Offset, SnapshotRef};
 
-use super::commit::{Events, Request, Ticket};
+use super::appended::{Appended, Partial};
+use super::pending::Pending;
 use super::registry::Share;
+use super::request::{Events, Request, Ticket};
+use super::snapshot_lock::Role;
+use super::sweep::Sweeper;
 use super::writer::Writer;
-use super::{Pending, Sweeper};
+use crate::error::{Error, Result};
 use crate::options::SyncPolicy;
+use crate::read::{Reader, View};
 use crate::session_dir::SNAPSHOTS;
 use crate::sync::mpsc;
-use crate::{Error, Reader, Result, View};
 
 /// From this many events on, checking a batch takes longer than waking a second thread for it.
 const LONG_BATCH: usize = 256;
 /// How many events of a long batch are handed over at a time.
 const PART: usize = 32;
-
-/// The consecutive offsets that one call's events were given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Appended {
-    before: Offset,
-    len: u64,
-}
-
-impl Appended {
-    pub(crate) fn after(before: Offset, len: u64) -> Self {
-        Self { before, len }
-    }
-
-    /// The part that is at or below `offset`.
-    pub(crate) fn up_to(self, offset: Offset) -> Self {
-        let before = self.before.min(offset);
-        Self { before, len: self.len.min(offset.get() - before.get()) }
-    }
-
-    /// The first event's offset.
-    pub fn first(&self) -> Offset {
-        self.before.next()
-    }
-
-    /// The last event's offset or, if there were none, where the journal ended.
-    pub fn last(&self) -> Offset {
-        self.before.plus(self.len)
-    }
-
-    /// The number of events.
-    pub fn len(&self) -> u64 {
-        self.len
-    }
-
-    /// Whether there were no events.
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
-    /// Each event's offset.
-    pub fn offsets(&self) -> impl Iterator<Item = Offset> + use<> {
-        (self.first().get()..=self.last().get()).map(Offset::new)
-    }
-}
-
-/// An [`append_each`](Journal::append_each) that stopped part of the way.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{error}")]
-pub struct Partial {
-    /// The events before the failure, which are stored.
-    pub appended: Appended,
-    /// Why the next one is not.
-    pub error: Error,
-}
-
-impl From<Partial> for Error {
-    fn from(partial: Partial) -> Self {
-        partial.error
-    }
-}
 
 #[derive(Debug)]
 struct Handle {
@@ -86,24 +30,47 @@ struct Handle {
     policy: SyncPolicy,
 }
 
-/// A session that is open for writing. Clone it to share it between threads; the last handle
-/// closes it. It dereferences to its [`Reader`].
+/// A session that is open for writing. Clone it to share it between threads; the last clone closes
+/// it. It dereferences to its [`Reader`].
+///
+/// Any call that writes can fail in these ways:
+///
+/// | Error | What was stored | What to do |
+/// |---|---|---|
+/// | [`Refused`](Error::Refused) | Nothing of that event or its batch | Fix the event |
+/// | One that [`is_retryable`](Error::is_retryable), such as a full disk | The same | Try again later |
+/// | One that [`needs_reopen`](Error::needs_reopen), such as a failed sync | Perhaps all of it | Open the session again, and look |
+///
+/// A handle belongs to the process that opened it. In a child made by `fork()`, writing through it
+/// is [`Inherited`](Error::Inherited), and dropping it changes nothing for the parent.
 #[derive(Clone, Debug)]
-pub struct Journal(Arc<Handle>);
+pub struct Journal {
+    handle: Arc<Handle>,
+    /// Counts the clones that the caller has. A [`dependent`](Self::dependent) handle has none.
+    owners: Option<Arc<()>>,
+}
 
 impl Journal {
     pub(crate) fn new(share: Share, reader: Reader, policy: SyncPolicy) -> Self {
-        Self(Arc::new(Handle { share, reader, policy }))
+        Self { handle: Arc::new(Handle { share, reader, policy }), owners: Some(Arc::default()) }
     }
 
-    fn writer(&self) -> &Arc<Writer> {
-        &self.0.share.writer
+    /// A handle for a library type to keep. It keeps the session open if the caller drops their
+    /// handles, but not if they [`close`](Self::close) the last of them.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn dependent(&self) -> Self {
+        Self { handle: self.handle.clone(), owners: None }
     }
 
-    fn enqueue(&self, events: Events, background: bool) -> Result<Arc<Ticket>> {
-        let ticket = Ticket::new(self.0.policy.syncs(events.ready()));
-        self.writer().enqueue(Request { events, ticket: ticket.clone() }, background)?;
-        Ok(ticket)
+    fn writer(&self) -> Result<&Arc<Writer>> {
+        let writer = &self.handle.share.writer;
+        writer.refuse_inherited().map(|()| writer)
+    }
+
+    fn request(&self, events: Events) -> Request {
+        let synced = self.handle.policy.syncs(events.checked());
+        Request::new(events, synced)
     }
 
     /// Appends one event and returns its offset. By default it is durable on return.
@@ -117,20 +84,21 @@ impl Journal {
         &self,
         events: impl IntoIterator<Item = impl IntoEvent>,
     ) -> Result<Appended> {
+        let writer = self.writer()?;
         let events: Vec<_> = events.into_iter().collect();
         // Which events a batched handle syncs for can't be told before they have been checked.
-        let ticket = if events.len() >= LONG_BATCH && self.0.policy.syncs(&[]) {
-            self.hand_over(events)?
+        let ticket = if events.len() >= LONG_BATCH && self.handle.policy.syncs(&[]) {
+            self.hand_over(writer, events)?
         } else {
-            self.enqueue(Events::Batch(checked(events)?), false)?
+            writer.enqueue(self.request(Events::Batch(checked(events)?)), false)?
         };
-        Ok(self.writer().drive(&ticket)?)
+        Ok(writer.drive(&ticket)?)
     }
 
     /// Has the pool hash and write the start of a long batch while this thread checks the rest.
-    fn hand_over(&self, events: Vec<impl IntoEvent>) -> Result<Arc<Ticket>> {
+    fn hand_over(&self, writer: &Arc<Writer>, events: Vec<impl IntoEvent>) -> Result<Arc<Ticket>> {
         let (sender, parts) = mpsc::channel();
-        let ticket = self.enqueue(Events::Arriving(events.len(), parts), true)?;
+        let ticket = writer.enqueue(self.request(Events::Arriving(events.len(), parts)), true)?;
         let mut events = events.into_iter().map(IntoEvent::into_event);
         // Nobody receives once the batch has failed.
         while events.len() > 0 && sender.send(events.by_ref().take(PART).collect()).is_ok() {}
@@ -141,8 +109,9 @@ impl Journal {
     /// one fails, or the machine crashes, those before it stay.
     pub fn append_each(&self, events: Vec<Event>) -> Result<Appended, Partial> {
         let nothing = |error| Partial { appended: Appended::after(self.last_offset(), 0), error };
-        let ticket = self.enqueue(Events::Each(events), false).map_err(nothing)?;
-        self.writer().drive(&ticket)
+        let writer = self.writer().map_err(nothing)?;
+        let ticket = writer.enqueue(self.request(Events::Each(events)), false).map_err(nothing)?;
+        writer.drive(&ticket)
     }
 
     /// Shows `check` the freshest records and appends, as one batch, the events that it returns.
@@ -169,19 +138,25 @@ impl Journal {
         I: IntoIterator<Item: IntoEvent>,
         E: From<Error>,
     {
-        let ticket = self.writer().write_checked(|view| {
+        let writer = self.writer()?;
+        let ticket = writer.write_checked(|view| {
             let events = checked(check(view)?)?;
-            let synced = self.0.policy.syncs(&events);
+            let synced = self.handle.policy.syncs(&events);
             Ok::<_, E>((events, synced))
         })?;
-        Ok(self.writer().drive(&ticket).map_err(Error::from)?)
+        Ok(writer.drive(&ticket).map_err(Error::from)?)
     }
 
-    /// Queues events as one batch, and returns at once without touching the disk. They land in the
-    /// order of the calls, whether or not anyone waits for them.
+    /// Queues events as one batch, and returns without touching the disk. They land in the order of
+    /// the calls, whether or not anyone waits for them.
+    ///
+    /// The queue holds 32 MiB. If the disk falls that far behind, this call writes the queue first,
+    /// and blocks while it does.
     pub fn submit(&self, events: impl IntoIterator<Item = impl IntoEvent>) -> Pending {
-        let ticket = checked(events).and_then(|events| self.enqueue(Events::Batch(events), true));
-        Pending::new(self.writer().clone(), ticket)
+        Pending::new(self.writer().and_then(|writer| {
+            let request = self.request(Events::Batch(checked(events)?));
+            Ok((writer.clone(), writer.enqueue(request, true)?))
+        }))
     }
 
     /// Appends lines that another journal stored, byte for byte and without their newlines, and
@@ -191,68 +166,81 @@ impl Journal {
         &self,
         lines: impl IntoIterator<Item = Result<impl AsRef<[u8]>, E>>,
     ) -> Result<Appended, E> {
-        self.writer().copy(lines.into_iter())
+        self.writer()?.copy(lines.into_iter())
     }
 
     /// Makes everything that was appended or submitted durable.
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        self.writer().sync()
+        self.writer()?.sync()
     }
 
     /// The offset of the last record that was written, or zero.
     pub fn last_offset(&self) -> Offset {
-        self.writer().commit.state().written.offset
+        self.handle.share.writer.commit.last_offset()
     }
 
     /// Whether the journal is hash-chained.
     pub fn is_chained(&self) -> bool {
-        self.writer().settings.mode.is_chained()
+        self.handle.share.writer.settings.mode.is_chained()
     }
 
     /// The journal as the writer knows it. Unlike [`Reader::view`] this reads nothing, so it suits
     /// a caller who asks after every turn. Records are still checked as they are read.
     pub fn latest(&self) -> Result<View> {
-        self.writer().view()
+        self.writer()?.view()
     }
 
     /// Stores a snapshot durably, then runs `point`, which appends the record that points at it.
     /// No [sweep](Self::sweep) runs in between. The caller vouches that `file` names `bytes`.
+    #[doc(hidden)]
     pub fn with_snapshot<T, E: From<Error>>(
         &self,
         file: &SnapshotRef,
         bytes: &[u8],
         point: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let Writer { settings, snapshots, commit, .. } = &**self.writer();
-        commit.state().not_in_check()?;
-        let _pinned = snapshots.read().unwrap_or_else(PoisonError::into_inner);
-        commit.state().healthy()?;
-        let session = &settings.session;
-        session.ensure_subdir(SNAPSHOTS, settings.permissions)?;
-        session.replace(&session.join(&file.to_string()), bytes, settings.permissions)?;
-        point()
+        let Writer { settings, snapshots, commit, .. } = &**self.writer()?;
+        commit.state().refuse_reentry()?;
+        snapshots.hold(Role::Storing, || {
+            commit.state().healthy()?;
+            let session = &settings.session;
+            session.ensure_subdir(SNAPSHOTS, settings.permissions)?;
+            session.replace(&session.join(&file.to_string()), bytes, settings.permissions)?;
+            point()
+        })?
     }
 
     /// Runs `work` while no snapshot is being written, and lets it delete files that aren't needed.
-    /// Every record is durable by then, so a pointer that `work` sees will outlive a crash.
+    /// Every record is durable by then, so a pointer that `work` sees will outlive a crash. Storing
+    /// a snapshot from inside `work` is [`Reentrant`](Error::Reentrant).
+    #[doc(hidden)]
     pub fn sweep<T, E: From<Error>>(
         &self,
         work: impl FnOnce(&Sweeper<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let writer = self.writer();
-        writer.commit.state().not_in_check()?;
-        let _alone = writer.snapshots.write().unwrap_or_else(PoisonError::into_inner);
-        writer.sync()?;
-        work(&Sweeper::new(writer))
+        let writer = self.writer()?;
+        writer.commit.state().refuse_reentry()?;
+        writer.snapshots.hold(Role::Sweeping, || {
+            writer.sync()?;
+            work(&Sweeper::new(writer))
+        })?
     }
 
-    /// Syncs, and gives up this handle. If it was the last, `HEAD` is written and the lock is let
-    /// go. Dropping does the same, but can only log an error.
+    /// Syncs, and gives up this handle. If no clone of it is left, and this process has not opened
+    /// the session a second time, `HEAD` is written and the lock is let go. A `Projection` of the
+    /// journal doesn't hold that up: its calls fail from then on.
+    ///
+    /// Dropping the last handle and projection does the same, but can only log an error.
     pub fn close(self) -> Result<()> {
         let synced = self.sync();
-        let closed = Arc::into_inner(self.0).map_or(Ok(()), |mut handle| handle.share.close());
-        synced.and(closed)
+        let is_last = self.owners.and_then(Arc::into_inner).is_some();
+        synced.and(if is_last { self.handle.share.close() } else { Ok(()) })
+    }
+
+    /// Closes the session whatever clones are left. Their calls fail from then on.
+    pub(crate) fn close_all(&self) -> Result<()> {
+        self.handle.share.close()
     }
 }
 
@@ -260,7 +248,7 @@ impl Deref for Journal {
     type Target = Reader;
 
     fn deref(&self) -> &Reader {
-        &self.0.reader
+        &self.handle.reader
     }
 }
 

@@ -9,8 +9,10 @@ use std::sync::Arc;
 
 use journal_core::{Event, EventError, JsonBuf, Line, Offset, Stamp};
 
-use super::commit::{Commit, Events, OpenSegment, Request};
-use super::journal::{Appended, Partial};
+use super::appended::Appended;
+use super::commit::Commit;
+use super::request::{Events, Request};
+use super::state::OpenSegment;
 use crate::disk::{DiskFile, Open};
 use crate::error::{IoContext, io_error};
 use crate::position::{BatchTracker, Position};
@@ -31,7 +33,7 @@ pub(crate) struct Settings {
     pub schema_version: JsonBuf,
 }
 
-/// One turn at writing. Only the holder of the writer's log lock makes one.
+/// One round of writing to the open segment. Only the holder of the writer's log lock makes one.
 ///
 /// A **unit** is a single record or an atomic batch. Readers return a unit only once all of it is
 /// in the file, so a rollback cuts the unfinished unit and keeps every whole one.
@@ -54,11 +56,7 @@ pub(crate) struct Log<'a> {
 
 impl<'a> Log<'a> {
     pub fn begin(settings: &'a Settings, commit: &'a Commit) -> Result<Self> {
-        let state = commit.state();
-        state.healthy()?;
-        let closed =
-            || io_error("write", &settings.session.path, io::ErrorKind::NotConnected.into());
-        let (segment, written) = (state.segment.clone().ok_or_else(closed)?, state.written);
+        let (segment, written) = commit.state().open_end()?;
         let (buffer, units) = (Vec::new(), Vec::new());
         Ok(Self {
             settings,
@@ -75,8 +73,7 @@ impl<'a> Log<'a> {
 
     /// Writes the requests in order, and tells each ticket how it went.
     pub fn write(mut self, requests: &[Request]) {
-        let events = requests.iter().flat_map(|request| request.events.ready());
-        let size: usize = events.map(|event| event.json().text().len() + 224).sum();
+        let size: usize = requests.iter().map(Request::size).sum();
         self.buffer.reserve(size.min(WRITE_BYTES * 2));
 
         let mut failure = None;
@@ -105,11 +102,7 @@ impl<'a> Log<'a> {
             let planned = Appended::after(before, taken as u64);
             let appended = planned.up_to(self.written.offset);
             let error = if appended == planned { error } else { failure.clone() };
-            if request.ticket.synced && !appended.is_empty() {
-                state.wanted = appended.last();
-            }
-            let outcome = error.map_or(Ok(appended), |error| Err(Partial { appended, error }));
-            let _ = request.ticket.written.set(outcome);
+            state.settle(&request.ticket, appended, error);
         }
     }
 
@@ -143,7 +136,7 @@ impl<'a> Log<'a> {
         let mut batch_size = Some(indices.len() as u64).filter(|&size| size > 1);
         for index in indices {
             self.spill()?;
-            // They run out early only if making one panicked.
+            // The events run out early only if the caller's code panicked while making one.
             let event = events.next().unwrap_or(Err(EventError::Unserializable));
             if let Err(cause) =
                 event.and_then(|event| self.stamp(event.borrow(), batch_size.take()))
@@ -188,7 +181,7 @@ impl<'a> Log<'a> {
                 self.units.push(self.staged);
             }
         }
-        // The source may have been cut, or have gone on, inside a batch. The caller anchors it.
+        // The source may end inside a batch. The caller then moves HEAD past it, so that it counts.
         let unfinished = batch.is_inside_batch();
         if unfinished {
             self.units.push(self.staged);
@@ -263,8 +256,7 @@ impl<'a> Log<'a> {
         self.buffer.clear();
         if let Some(unit) = self.units.drain(..).take_while(|unit| unit.byte <= self.len).last() {
             self.written = unit;
-            let mut state = self.commit.state();
-            (state.written, state.first_written) = (unit, state.first_written.or(self.first));
+            self.commit.mark_written(unit, self.first);
         }
         result.or_else(|error| self.roll_back().and(Err(error)))
     }
@@ -299,7 +291,7 @@ impl<'a> Log<'a> {
         };
         self.segment = adopt(session, file, path).map_err(|error| self.commit.poison(error))?;
         (self.written, self.staged, self.len) = (next, next, 0);
-        self.commit.enter(next, self.segment.clone());
+        self.commit.enter_segment(next, self.segment.clone());
         Ok(())
     }
 }

@@ -1,27 +1,35 @@
 //! Writing.
 //!
-//! A [`Journal`] is a handle on the session's one [`Writer`]. Appends join a queue; whichever
-//! thread leads writes the whole queue to the [`log`] and syncs once for all of it.
+//! A [`Journal`] is a handle on the session's one `Writer`. Appends join a queue. One of the waiting
+//! threads becomes the leader: it writes the whole queue and syncs once for all of it.
 //!
-//! Locks are taken in this order: a registry slot, the snapshot guard, the log, the anchor, the
-//! sync lock, the commit state.
+//! Locks are taken in this order: a registry slot, the snapshot lock, the log, the anchor, the sync
+//! lock, the state.
 
+mod appended;
 mod commit;
 mod draft;
 mod durable;
 mod journal;
 mod log;
+mod open;
 mod pending;
 mod recovery;
 mod registry;
+mod request;
+mod snapshot_lock;
+mod staging;
+mod state;
 mod sweep;
 mod writer;
 
+pub use appended::{Appended, Partial};
 pub use draft::Draft;
-pub use journal::{Appended, Journal, Partial};
+pub use journal::Journal;
 pub use pending::Pending;
+pub use staging::Removal;
 pub use sweep::{Removed, Sweeper};
 
-pub(crate) use draft::{remove, sweep_base};
-pub(crate) use registry::{Registry, open};
-pub(crate) use writer::Writer;
+pub(crate) use open::open;
+pub(crate) use registry::Registry;
+pub(crate) use staging::{remove, sweep_base};

@@ -1,4 +1,4 @@
-//! Opening a session for writing: creating what is absent, and mending what a crash left.
+//! Starting a writer: creating what is absent, and mending what a crash left.
 //!
 //! The last writer may have died at any point, so nothing that is found is taken to be durable.
 
@@ -10,25 +10,16 @@ use journal_core::now_micros;
 
 use super::commit::Commit;
 use super::log::{Settings, adopt};
-use super::writer::{Anchor, Writer};
+use super::writer::Writer;
 use crate::disk::{DiskFile, Open};
 use crate::error::IoContext;
 use crate::head::HeadFile;
 use crate::lock::{Lock, Purpose};
 use crate::read::{Survey, survey};
 use crate::session_dir::{FLOCK, META, Permissions, SEGMENTS, SessionDir, TORN};
-use crate::{Access, Chain, Depth, Error, Meta, Options, Result, State};
+use crate::{Chain, Depth, Error, Meta, Options, Result, State};
 
 const COPY_BYTES: usize = 1 << 20;
-
-/// The modes for what is created in a session with this `meta.json`.
-pub(crate) fn permissions(options: &Options, meta: Option<&Meta>) -> Permissions {
-    match options.access {
-        Access::Shared => Permissions::SHARED,
-        Access::Owner if meta.is_some_and(Meta::shared) => Permissions::SHARED,
-        Access::Owner | Access::Private => Permissions::OWNER,
-    }
-}
 
 /// The `meta.json` that these options give a new session.
 pub(crate) fn new_meta(session: &SessionDir, options: &Options) -> Result<Meta> {
@@ -37,7 +28,7 @@ pub(crate) fn new_meta(session: &SessionDir, options: &Options) -> Result<Meta> 
         (Chain::Plain, _) => false,
         (Chain::Auto | Chain::Required, sealed) => sealed,
     };
-    Meta::new(options, chained)
+    options.new_meta(chained)
 }
 
 /// Surveys the tail, and refuses a journal that these options can't write to.
@@ -53,23 +44,25 @@ fn admit(session: &Arc<SessionDir>, options: &Options) -> Result<Survey> {
 /// Takes the lock and gets the session ready for appends. Its directory exists.
 pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<Writer>> {
     // A session that is refused is left exactly as it was, without even a new lock file.
-    if session.stat(&session.join(FLOCK))?.is_none() && session.exists()? {
-        admit(session, options)?;
-    }
-    let permissions = permissions(options, Meta::read(session)?.as_ref());
+    let is_first_writer = session.stat(&session.join(FLOCK))?.is_none() && session.exists()?;
+    let early = is_first_writer.then(|| admit(session, options)).transpose()?;
+    let permissions = options.permissions(Meta::read(session)?.as_ref());
     let mut lock = Lock::acquire(session, permissions, options.waive_lock)?;
 
     // meta.json goes first: a HEAD with a `tip_hash` but no flag beside it would be damage.
     if !session.exists()? {
         if !options.create {
-            return Err(Error::SessionNotFound { path: session.path.clone() });
+            return Err(session.not_found());
         }
         let meta = new_meta(session, options)?;
         session.replace(&session.join(META), meta.json().text().as_bytes(), permissions)?;
     }
-    let survey = admit(session, options)?;
+    let survey = match early {
+        Some(survey) if survey.is_current()? => survey,
+        _ => admit(session, options)?,
+    };
     lock.announce(Purpose::Writing, permissions);
-    // This syncs the session directory, and so any rename that the last writer did not.
+    // This syncs the session directory, which makes durable any rename that the last writer left.
     session.ensure_subdir(SEGMENTS, permissions)?;
     mend(session, &survey, permissions)?;
 
@@ -94,8 +87,7 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
     let mode = layout.mode.clone();
     let settings =
         Settings { session: session.clone(), mode, permissions, segment_cap, schema_version };
-    let anchor = Anchor { lock: Some(lock), head };
-    Ok(Writer::new(settings, Commit::new(end, segment), survey.view().mended(), anchor))
+    Ok(Writer::new(settings, Commit::new(end, segment), survey.view().mended(), lock, head))
 }
 
 /// Makes the end of the journal durable as it was found, less a torn tail.

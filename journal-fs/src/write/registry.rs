@@ -4,44 +4,66 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::journal::Journal;
-use super::recovery;
 use super::writer::Writer;
-use crate::error::IoContext;
-use crate::session_dir::{SessionDir, ensure_dir};
+use crate::error::Result;
+use crate::per_process::PerProcess;
 use crate::sync::{Mutex, lock};
-use crate::{Access, Chain, Error, Options, Reader, Result, Store, trust};
 
 /// The current writer of one session, and how many opens share it. Opening and closing both happen
 /// under this lock, so an open never meets the kernel lock of a writer that is about to close.
 type Slot = Mutex<Option<(Arc<Writer>, usize)>>;
 
-#[derive(Debug, Default)]
-pub(crate) struct Registry {
-    /// By the session's real path, each with the number of [`Claim`]s on it.
-    slots: Mutex<HashMap<PathBuf, (Arc<Slot>, usize)>>,
+/// By the session's real path, each slot with the number of [`Claim`]s on it.
+type Slots = Mutex<HashMap<PathBuf, (Arc<Slot>, usize)>>;
+
+/// A forked child starts with an empty one, so it never joins a writer of its parent's.
+#[derive(Debug)]
+pub(crate) struct Registry(PerProcess<Arc<Slots>>);
+
+impl Registry {
+    pub const fn new() -> Self {
+        Self(PerProcess::new())
+    }
+
+    /// A share in the writer of the session at `path`, which `start` makes if there is none. Also
+    /// returns whether the writer was there already.
+    pub fn share(
+        &self,
+        path: PathBuf,
+        start: impl FnOnce() -> Result<Arc<Writer>>,
+    ) -> Result<(Share, bool)> {
+        let claim = Claim::new(self.0.get_or_init(Arc::default), path);
+        let (writer, joined) = match &mut *lock(&claim.slot) {
+            Some((writer, shares)) => {
+                *shares += 1;
+                (writer.clone(), true)
+            }
+            empty => (empty.insert((start()?, 1)).0.clone(), false),
+        };
+        Ok((Share { writer, claim: Some(claim).into() }, joined))
+    }
 }
 
 /// Keeps a slot in the registry.
 #[derive(Debug)]
 struct Claim {
-    registry: Arc<Registry>,
+    slots: Arc<Slots>,
     path: PathBuf,
     slot: Arc<Slot>,
 }
 
 impl Claim {
-    fn new(registry: &Arc<Registry>, path: PathBuf) -> Self {
-        let mut slots = lock(&registry.slots);
-        let (slot, claims) = slots.entry(path.clone()).or_default();
+    fn new(slots: &Arc<Slots>, path: PathBuf) -> Self {
+        let mut all = lock(slots);
+        let (slot, claims) = all.entry(path.clone()).or_default();
         *claims += 1;
-        Self { registry: registry.clone(), slot: slot.clone(), path }
+        Self { slots: slots.clone(), slot: slot.clone(), path }
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let mut slots = lock(&self.registry.slots);
+        let mut slots = lock(&self.slots);
         if let Some((_, claims)) = slots.get_mut(&self.path) {
             *claims -= 1;
             if *claims == 0 {
@@ -51,16 +73,23 @@ impl Drop for Claim {
     }
 }
 
-/// One open's share in a writer. The last to go closes it.
+/// One open's share in a writer. The last share to be given up closes the writer.
 #[derive(Debug)]
 pub(crate) struct Share {
     pub writer: Arc<Writer>,
-    claim: Option<Claim>,
+    /// `None` once the share is given up.
+    claim: std::sync::Mutex<Option<Claim>>,
 }
 
 impl Share {
-    pub fn close(&mut self) -> Result<()> {
-        let Some(claim) = self.claim.take() else { return Ok(()) };
+    fn take_claim(&self) -> Option<Claim> {
+        self.claim.lock().ok()?.take()
+    }
+
+    /// Gives the share up. Doing so again does nothing.
+    pub fn close(&self) -> Result<()> {
+        self.writer.refuse_inherited()?;
+        let Some(claim) = self.take_claim() else { return Ok(()) };
         let mut slot = lock(&claim.slot);
         // A writer that is no longer in the slot was poisoned, and has let go already.
         let Some((_, shares)) =
@@ -75,75 +104,22 @@ impl Share {
         *slot = None;
         self.writer.close()
     }
+
+    /// Takes a writer that has stopped out of the registry, so that the next open starts another.
+    pub fn evict(self) {
+        if let Some(claim) = self.take_claim() {
+            lock(&claim.slot).take_if(|(writer, _)| Arc::ptr_eq(writer, &self.writer));
+        }
+    }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        if let Err(error) = self.close() {
+        if self.writer.refuse_inherited().is_err() {
+            // Dropping the claim would take a lock in the parent's registry.
+            std::mem::forget(std::mem::take(&mut self.claim));
+        } else if let Err(error) = self.close() {
             tracing::warn!("closing session {}: {error}", self.writer.settings.session.id);
         }
     }
-}
-
-pub(crate) fn open(store: &Store, session: Arc<SessionDir>, options: &Options) -> Result<Journal> {
-    let disk = &*session.disk;
-    if options.segment_cap == Some(0) {
-        return Err(Error::InvalidOption("the segment cap must be at least 1 byte"));
-    }
-    let vet = || match options.access {
-        Access::Private => {
-            [store.base(), &session.path].iter().try_for_each(|dir| trust::vet(disk, dir))
-        }
-        _ => Ok(()),
-    };
-    vet()?;
-    if !session.exists()? {
-        if !options.create {
-            return Err(Error::SessionNotFound { path: session.path.clone() });
-        }
-        // Options that can't make a session are refused before anything is created.
-        recovery::new_meta(&session, options)?;
-    }
-    ensure_dir(disk, &session.path, recovery::permissions(options, None))?;
-    // Someone else may have made a directory first, between the vetting and the creating.
-    vet()?;
-
-    let path = disk.resolve(&session.path).context("examine", &session.path)?;
-    loop {
-        let claim = Claim::new(&store.registry, path.clone());
-        let slot = claim.slot.clone();
-        let (writer, joins) = match &mut *lock(&slot) {
-            Some((writer, shares)) => {
-                *shares += 1;
-                (writer.clone(), true)
-            }
-            empty => (empty.insert((recovery::start(&session, options)?, 1)).0.clone(), false),
-        };
-        let reader = Reader { session: session.clone(), writer: Arc::downgrade(&writer) };
-        let share = Share { writer, claim: Some(claim) };
-        // Not under the slot's lock: this may wait for a check, which may open or drop a handle.
-        if !joins || can_join(&share.writer, &reader, options)? {
-            return Ok(Journal::new(share, reader, options.policy.clone()));
-        }
-        lock(&slot).take_if(|(writer, _)| Arc::ptr_eq(writer, &share.writer));
-    }
-}
-
-/// Makes the checks of an open against a running writer. One that fails them is poisoned, and has
-/// let go of the session when this returns `false`.
-fn can_join(writer: &Writer, reader: &Reader, options: &Options) -> Result<bool> {
-    writer.commit.state().not_in_check()?;
-    match reader.view() {
-        Ok(_) | Err(Error::Damaged(_)) => {}
-        Err(gone @ Error::SessionNotFound { .. }) => writer.poison(gone),
-        Err(error) => return Err(error),
-    }
-    if writer.written().is_none() {
-        writer.leave(writer.commit.state());
-        return Ok(false);
-    }
-    if options.chain == Chain::Required && !writer.settings.mode.is_chained() {
-        return Err(Error::Unchained(reader.id().clone()));
-    }
-    Ok(true)
 }

@@ -6,10 +6,9 @@ use journal_core::SnapshotRef;
 
 use super::writer::Writer;
 use crate::disk::{Kind, if_present};
-use crate::error::IoContext;
-use crate::session_dir::{HEAD, HOLDER, META, SNAPSHOTS, TEMPORARY_SUFFIX, TORN};
-use crate::sync::lock;
-use crate::{Reader, Result};
+use crate::error::{IoContext, Result};
+use crate::read::Reader;
+use crate::session_dir::{HEAD, HOLDER, META, SNAPSHOTS, SessionDir, TORN, replaced_by};
 
 /// Something that was deleted or, in a dry run, would be.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,49 +34,52 @@ impl<'a> Sweeper<'a> {
     /// Deletes the temporary files that crashes left, and each snapshot that `keep` turns down.
     pub fn retain(&self, keep: impl Fn(&SnapshotRef) -> bool) -> Result<Vec<Removed>> {
         let session = &self.writer.settings.session;
-        // With this, no HEAD is being written, and the session's lock can't be let go.
-        let _anchor = lock(&self.writer.anchor);
-        self.writer.commit.state().healthy()?;
-        let litter = Reader::new(session.clone()).litter(keep)?;
-        for Removed { path, .. } in &litter {
-            if_present(session.disk.remove_file(path)).context("remove", path)?;
-        }
-        Ok(litter)
+        // `keep` is the caller's code, so it runs before the writer's lock is taken.
+        let snapshots = unwanted_snapshots(session, keep)?;
+        self.writer.with_head_at_rest(|| {
+            let files = with_temporaries(session, snapshots)?;
+            for Removed { path, .. } in &files {
+                if_present(session.disk.remove_file(path)).context("remove", path)?;
+            }
+            Ok(files)
+        })
     }
 }
 
 impl Reader {
     /// What [`Sweeper::retain`] would delete now.
+    #[doc(hidden)]
     pub fn litter(&self, keep: impl Fn(&SnapshotRef) -> bool) -> Result<Vec<Removed>> {
-        let session = &self.session;
-        let mut paths = Vec::new();
-        for name in session.disk.list(&session.path).context("list", &session.path)? {
-            if replaced_by(&name).is_some_and(|target| [HEAD, META, HOLDER].contains(&target)) {
-                paths.push(session.join(&name));
-            }
-        }
-        for dir in [SNAPSHOTS, TORN] {
-            for name in session.list(dir)? {
-                let path = format!("{dir}/{name}");
-                if replaced_by(&name).is_some()
-                    || SnapshotRef::parse(&path).is_some_and(|it| !keep(&it))
-                {
-                    paths.push(session.join(&path));
-                }
-            }
-        }
-        paths.sort_unstable();
-        let mut litter = Vec::new();
-        for path in paths {
-            let file = session.stat(&path)?.filter(|stat| stat.kind != Kind::Dir);
-            litter.extend(file.map(|file| Removed { path, bytes: file.len }));
-        }
-        Ok(litter)
+        self.session.require()?;
+        with_temporaries(&self.session, unwanted_snapshots(&self.session, keep)?)
     }
 }
 
-/// If `name` is one of our temporaries, the file that it was to replace.
-pub(super) fn replaced_by(name: &str) -> Option<&str> {
-    let (target, attempt) = name.strip_suffix(TEMPORARY_SUFFIX)?.rsplit_once('.')?;
-    attempt.parse::<u32>().is_ok().then_some(target)
+fn unwanted_snapshots(
+    session: &SessionDir,
+    keep: impl Fn(&SnapshotRef) -> bool,
+) -> Result<Vec<String>> {
+    let paths = session.list(SNAPSHOTS)?.into_iter().map(|name| format!("{SNAPSHOTS}/{name}"));
+    Ok(paths.filter(|path| SnapshotRef::parse(path).is_some_and(|file| !keep(&file))).collect())
+}
+
+/// The files at `paths` within the session, and its temporary files, in order.
+fn with_temporaries(session: &SessionDir, mut paths: Vec<String>) -> Result<Vec<Removed>> {
+    for name in session.names()? {
+        if replaced_by(&name).is_some_and(|target| [HEAD, META, HOLDER].contains(&target)) {
+            paths.push(name);
+        }
+    }
+    for dir in [SNAPSHOTS, TORN] {
+        let names = session.list(dir)?.into_iter().filter(|name| replaced_by(name).is_some());
+        paths.extend(names.map(|name| format!("{dir}/{name}")));
+    }
+    paths.sort_unstable();
+    let mut files = Vec::new();
+    for path in paths.iter().map(|path| session.join(path)) {
+        if let Some(file) = session.stat(&path)?.filter(|stat| stat.kind != Kind::Dir) {
+            files.push(Removed { path, bytes: file.len });
+        }
+    }
+    Ok(files)
 }

@@ -18,7 +18,10 @@ pub struct State {
     pub room: Option<usize>,
     /// A path that belongs to another user.
     pub foreign: Option<PathBuf>,
+    /// Whether the name `S` leads to the session `s`, as on a volume that ignores case.
+    pub ignores_case: bool,
     traps: Vec<(&'static str, &'static str, Trap)>,
+    timer: Option<(usize, Job)>,
     jobs: Vec<Job>,
 }
 
@@ -40,6 +43,16 @@ impl Rig {
         self.with(|state| state.traps.push((op, name, Box::new(trap))));
     }
 
+    /// Runs `work` before operation number `count` from now on, counting from 0.
+    pub fn before_number(&self, count: usize, work: impl FnOnce() + Send + 'static) {
+        self.with(|state| state.timer = Some((state.log.len() + count, Box::new(work))));
+    }
+
+    /// Whether the operation that `before_number` waited for never came.
+    pub fn cancel_timer(&self) -> bool {
+        self.with(|state| state.timer.take()).is_some()
+    }
+
     pub fn fail(&self, op: &'static str, name: &'static str, errno: rustix::io::Errno) {
         self.before(op, name, move || Err(errno.into()));
     }
@@ -49,7 +62,19 @@ impl Rig {
         self.with(|state| std::mem::take(&mut state.jobs)).into_iter().for_each(|job| job());
     }
 
+    fn locate(&self, path: &Path) -> PathBuf {
+        let ignores_case = self.with(|state| state.ignores_case);
+        path.iter()
+            .map(|part| if ignores_case && part == "S" { "s".as_ref() } else { part })
+            .collect()
+    }
+
     fn pass(&self, op: &'static str, path: &Path) -> io::Result<()> {
+        if let Some((_, work)) =
+            self.with(|state| state.timer.take_if(|(at, _)| *at == state.log.len()))
+        {
+            work();
+        }
         let trap = self.with(|state| {
             state.log.push((op, path.to_owned()));
             let at = state.traps.iter().position(|(on, name, _)| *on == op && path.ends_with(name));
@@ -68,21 +93,25 @@ impl fmt::Debug for Rig {
 impl Disk for Rig {
     fn open(&self, path: &Path, how: Open) -> io::Result<Box<dyn DiskFile>> {
         self.pass("open", path)?;
-        Ok(Box::new(File { rig: self.clone(), file: OsDisk.open(path, how)?, path: path.into() }))
+        Ok(Box::new(File {
+            rig: self.clone(),
+            file: OsDisk.open(&self.locate(path), how)?,
+            path: path.into(),
+        }))
     }
 
     fn stat(&self, path: &Path) -> io::Result<Stat> {
         self.pass("stat", path)?;
         let ours = self.with(|state| state.foreign.as_deref() != Some(path));
-        Ok(Stat { ours, ..OsDisk.stat(path)? })
+        Ok(Stat { ours, ..OsDisk.stat(&self.locate(path))? })
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        OsDisk.list(dir)
+        self.pass("list", dir).and_then(|()| OsDisk.list(&self.locate(dir)))
     }
 
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        OsDisk.resolve(path)
+        OsDisk.resolve(&self.locate(path))
     }
 
     fn create_dir(&self, path: &Path, mode: u32) -> io::Result<()> {
@@ -94,7 +123,7 @@ impl Disk for Rig {
     }
 
     fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
-        OsDisk.rename_new(from, to)
+        OsDisk.rename_new(&self.locate(from), to)
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {
@@ -123,7 +152,7 @@ struct File {
 
 impl DiskFile for File {
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
-        self.file.read_at(buffer, at)
+        self.rig.pass("read", &self.path).and_then(|()| self.file.read_at(buffer, at))
     }
 
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<usize> {

@@ -1,7 +1,8 @@
 //! What the journal does when the disk fails, or when something happens at just the wrong moment.
 #![cfg(test)]
 
-#[path = "faults/rig.rs"]
+mod callers;
+mod removal;
 mod rig;
 
 use std::fs;
@@ -198,18 +199,6 @@ fn opening_syncs_a_segment_that_a_dead_writer_may_have_cut() {
 }
 
 #[test]
-fn a_session_that_is_removed_under_a_reader_is_gone_and_not_damaged() {
-    for (op, name) in [("open", "meta.json"), ("stat", SEGMENT), ("open", SEGMENT)] {
-        let bench = Bench::new();
-        bench.open().append(EVENT).unwrap();
-        let other = bench.other.clone();
-        bench.rig.before(op, name, move || other.remove("s").map_err(std::io::Error::other));
-        let read = bench.store.reader("s").unwrap().read_all(..);
-        assert_eq!(read.unwrap_err().code(), "session_not_found", "before {op} {name}");
-    }
-}
-
-#[test]
 fn a_session_that_is_published_under_a_reader_is_not_seen_empty() {
     let bench = Bench::new();
     let draft = bench.other.draft("s", Options::default()).unwrap();
@@ -271,4 +260,92 @@ fn a_dry_sweep_creates_nothing() {
     fs::create_dir(&leftover).unwrap();
     assert_eq!(bench.store.sweep(true).unwrap()[0].path, leftover);
     assert_eq!(fs::read_dir(leftover).unwrap().count(), 0);
+}
+
+#[test]
+fn a_follower_goes_on_from_the_first_record_that_it_has_not_returned() {
+    let bench = Bench::new();
+    let journal = bench.other.open("s", Options::default().segment_cap(1)).unwrap();
+    for _ in 0..3 {
+        journal.append(EVENT).unwrap();
+    }
+    let mut follower = bench.store.reader("s").unwrap().follow(1.into()).unwrap();
+    let mut next = || follower.poll().map(|record| record.map(|it| it.offset().get()));
+    assert_eq!(next().unwrap(), Some(1));
+    bench.rig.fail("read", "000002.jsonl", Errno::IO);
+    let error = next().unwrap_err();
+    let cause =
+        std::error::Error::source(&error).and_then(|it| it.downcast_ref::<std::io::Error>());
+    assert_eq!(cause.and_then(Errno::from_io_error), Some(Errno::IO));
+    assert!(error.is_retryable() && !error.needs_reopen());
+    assert_eq!([next(), next(), next()].map(Result::unwrap), [Some(2), Some(3), None]);
+}
+
+/// A session whose writer died with its second record above `HEAD`.
+fn abandoned() -> Bench {
+    let bench = Bench::new();
+    bench.open().append(EVENT).unwrap();
+    let head = fs::read(bench.base.path().join("s/HEAD")).unwrap();
+    bench.open().append(EVENT).unwrap();
+    fs::write(bench.base.path().join("s/HEAD"), head).unwrap();
+    bench
+}
+
+#[test]
+fn what_is_durable_reaches_head_beside_a_writer_and_the_end_once_synced_without_one() {
+    let bench = abandoned();
+    let reader = bench.store.reader("s").unwrap();
+    let durable_end = || reader.durable_end(&reader.view().unwrap(), 0.into());
+    bench.rig.fail("sync", SEGMENT, Errno::IO);
+    assert_eq!(durable_end().unwrap_err().code(), "io");
+    assert_eq!(durable_end().unwrap(), 2);
+    bench.rig.fail("open", "writer.flock", Errno::ROFS);
+    assert_eq!(durable_end().unwrap(), 2);
+    let _writer = bench.open();
+    assert_eq!(durable_end().unwrap(), 1);
+}
+
+#[test]
+fn a_writer_that_starts_while_a_dead_one_s_records_are_synced_waits_its_turn() {
+    let bench = abandoned();
+    let (starter, (opened, result)) = (Rig::default(), mpsc::channel());
+    let store = Store::on_disk(&bench.base, Arc::new(starter.clone()));
+    bench.rig.before("sync", SEGMENT, move || {
+        let (refused, refusals) = mpsc::channel();
+        // More often than a writer tries before it gives up on a holder that it can't name.
+        for _ in 0..25 {
+            let refused = refused.clone();
+            starter.before("lock", "writer.flock", move || {
+                refused.send(()).map_err(std::io::Error::other)
+            });
+        }
+        thread::spawn(move || {
+            drop(opened.send(store.open("s", Options::default()).map(drop)));
+            (0..25).for_each(|_| refused.send(()).unwrap_or_default());
+        });
+        refusals.iter().nth(24);
+        Ok(())
+    });
+    let reader = bench.store.reader("s").unwrap();
+    assert_eq!(reader.durable_end(&reader.view().unwrap(), 0.into()).unwrap(), 2);
+    result.recv().unwrap().unwrap();
+}
+
+#[test]
+fn the_work_of_a_copy_grows_in_step_with_its_segments() {
+    let operations = |segments: usize| {
+        let bench = Bench::new();
+        let source = bench.other.open("source", Options::default().segment_cap(1)).unwrap();
+        source.append_each(vec![journal_fs::Event::from_json(EVENT).unwrap(); segments]).unwrap();
+        source.close().unwrap();
+        let records = bench.store.reader("source").unwrap().records(..).unwrap();
+        let draft = bench.store.draft("s", Options::default().segment_cap(1)).unwrap();
+        draft.copy_lines(records.map(|record| Ok::<_, Error>(record?.into_line()))).unwrap();
+        draft.publish().unwrap();
+        bench
+            .rig
+            .with(|state| (state.log.len(), state.log.iter().filter(|it| it.0 == "list").count()))
+    };
+    let ((few, few_listings), (many, many_listings)) = (operations(20), operations(200));
+    assert!(many <= few * 10 && many_listings == few_listings, "{few} and {many} operations");
 }

@@ -163,3 +163,51 @@ fn a_follower_waits_out_a_torn_tail_and_reads_nothing_while_idle() {
         assert_eq!(follower.poll().unwrap_err().code(), "session_not_found");
     }
 }
+
+#[test]
+fn a_look_at_the_end_reads_a_very_long_record_about_once() {
+    const LONG: usize = 12 << 20;
+    // Small records before it and after it, and whether those after share its segment.
+    for (before, after, cap) in [(0, 0, 1 << 20), (9, 0, 1 << 20), (9, 3, 1 << 20), (9, 3, 1 << 30)]
+    {
+        for fixture in both() {
+            fixture.fill(before, cap);
+            fixture.open().append(sized(LONG)).unwrap();
+            fixture.fill(after, cap);
+            let assert_reads_it_once = |work: &dyn Fn()| {
+                let start = fixture.store.bytes_read();
+                work();
+                let read = fixture.store.bytes_read() - start;
+                assert!(read < LONG as u64 * 5 / 4, "{read} bytes with {before}, {after}, {cap}");
+            };
+            let last = before + 1 + after;
+            assert_reads_it_once(&|| {
+                assert_eq!(fixture.store.list().unwrap()[0].records, Some(last))
+            });
+            for from in [last, before + 1, 1] {
+                // As `journal tail` does: once to check the records, and again to print them.
+                assert_reads_it_once(&|| {
+                    let view = fixture.reader().survey(Depth::Glance).unwrap();
+                    for _ in 0..2 {
+                        assert_eq!(
+                            offsets(view.records(Offset::new(from)..)),
+                            Vec::from_iter(from..=last)
+                        );
+                    }
+                });
+            }
+        }
+    }
+}
+
+#[test]
+fn opening_checks_the_tail_once_even_if_another_program_wrote_the_session() {
+    for fixture in both() {
+        bulk(&fixture, 1000);
+        std::fs::remove_file(fixture.path("writer.flock")).unwrap();
+        let (size, start) = (fixture.reader().size().unwrap(), fixture.store.bytes_read());
+        let _both = (fixture.open(), fixture.open());
+        let read = fixture.store.bytes_read() - start;
+        assert!((size..size * 5 / 4).contains(&read), "{read} of {size} bytes");
+    }
+}

@@ -1,7 +1,4 @@
-//! Sessions as directories: names, metadata, modes and the lock. What plain and chained journals
-//! have in common is tested over both, in `journal-chain`.
-
-#![allow(clippy::unwrap_used)]
+//! Sessions as directories: names, metadata, modes and the lock.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -164,6 +161,13 @@ fn a_live_raxol_writer_keeps_us_out_and_a_dead_one_does_not() {
 
     assert!(matches!(open_under(&label), Err(Error::Locked { pid, .. }) if pid == Some(beam.id())));
     assert_eq!(fs::read_to_string(store.lock_path("s").unwrap()).unwrap(), label);
+    // A start time that can't be compared with ours doesn't show that the process is another one.
+    for start in ["", " lstart:Thu Jan  1 00:00:00 2026", " ticks:soon", " epoch:7"] {
+        assert_eq!(
+            open_under(&format!("{}{start}", beam.id())).unwrap_err().code(),
+            "journal_locked"
+        );
+    }
     open_under(&format!("{label}0")).unwrap();
     beam.wait().unwrap();
     open_under(&label).unwrap();
@@ -207,4 +211,40 @@ fn a_pruned_plain_journal_reads_from_where_it_starts() {
         (view.first_offset().get(), view.len(), view.records(..).count(), view.backward().count()),
         (2, 4, 4, 4)
     );
+}
+
+#[test]
+fn closing_leaves_a_lock_file_that_another_writer_has_put_in_place() {
+    let dir = tempdir().unwrap();
+    let store = Store::new(&dir);
+    let journal = store.open("s", Options::default()).unwrap();
+    fs::write(store.lock_path("s").unwrap(), "1 ticks:1").unwrap();
+    journal.close().unwrap();
+    assert_eq!(fs::read_to_string(store.lock_path("s").unwrap()).unwrap(), "1 ticks:1");
+}
+
+#[test]
+fn a_clone_of_a_draft_s_journal_ends_with_the_draft() {
+    let dir = tempdir().unwrap();
+    let store = Store::new(&dir);
+    let draft = store.draft("s", Options::default()).unwrap();
+    let clone = journal_fs::Journal::clone(&draft);
+    clone.append("{}").unwrap();
+    draft.publish().unwrap();
+    assert!(clone.append("{}").unwrap_err().needs_reopen());
+    assert_eq!(store.reader("s").unwrap().durable_offset().unwrap(), 1);
+    assert_eq!(store.open("s", Options::default()).unwrap().append("{}").unwrap(), 2);
+}
+
+#[test]
+fn a_byte_order_mark_on_meta_or_head_changes_nothing() {
+    let dir = tempdir().unwrap();
+    let store = journal_chain::store(&dir);
+    store.open("s", Options::default().title("Kept")).unwrap().append("{}").unwrap();
+    for path in ["s/meta.json", "s/HEAD"].map(|name| dir.path().join(name)) {
+        fs::write(&path, format!("\u{feff}{}\r\n", fs::read_to_string(&path).unwrap())).unwrap();
+    }
+    let journal = store.open("s", Options::default()).unwrap();
+    assert_eq!((journal.is_chained(), journal.append("{}").unwrap().get()), (true, 2));
+    assert_eq!(journal.meta().unwrap().title().as_deref(), Some("Kept"));
 }

@@ -1,10 +1,11 @@
-//! Writing, reading and recovery, over plain and chained journals alike, and then the chain.
+//! Writing, reading and recovery, over plain and chained journals alike.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
-mod chain;
 mod fixture;
+mod presence;
 mod props;
 mod reading;
 mod recovery;
+mod store;
 mod writing;

@@ -1,13 +1,23 @@
 //! The canonical form, and verifying.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
 use std::fs;
+use std::path::PathBuf;
 
-use journal_chain::{Head, Verdict, canonical, verify, verify_against};
+use journal_chain::{Head, Verdict, canonical, store, verify, verify_against};
 use journal_core::json::Problem;
-use journal_fs::{Chain, Options, Store};
+use journal_fs::{Chain, Journal, Options, Store};
 use sha2::{Digest, Sha256};
+use tempfile::tempdir;
 
-use crate::fixture::{Fixture, note};
+fn open(store: &Store, session: &str) -> Journal {
+    store.open(session, Options::default().segment_cap(1000)).unwrap()
+}
+
+fn first_segment(store: &Store) -> PathBuf {
+    store.base().join("s/journal/000001.jsonl")
+}
 
 #[test]
 fn floats_are_spelled_as_erlang_spells_them() {
@@ -48,9 +58,13 @@ fn sha256(text: &str) -> String {
 
 #[test]
 fn the_hash_is_of_the_canonical_line_without_it_and_no_other_spelling_verifies() {
-    let fixture = Fixture::new(true);
-    drop(fixture.open());
-    fixture.above_head(|journal| assert_eq!(journal.append(r#"{"z":1e3, "a":"\n"}"#).unwrap(), 1));
+    let base = tempdir().unwrap();
+    let store = store(&base);
+    drop(open(&store, "s"));
+    // With HEAD left at offset 0, only the line itself can show that it is wrong.
+    let head = fs::read(base.path().join("s/HEAD")).unwrap();
+    assert_eq!(open(&store, "s").append(r#"{"z":1e3, "a":"\n"}"#).unwrap(), 1);
+    fs::write(base.path().join("s/HEAD"), head).unwrap();
     let seal = |before: &str, after: &str| {
         let rest = format!(
             "\"id\":1,\"prev_hash\":\"{}\",\"schema_version\":\"1.2.0\",{after}}}",
@@ -59,7 +73,7 @@ fn the_hash_is_of_the_canonical_line_without_it_and_no_other_spelling_verifies()
         format!("{{{before},\"hash\":\"{}\",{rest}\n", sha256(&format!("{{{before},{rest}")))
     };
     assert_eq!(
-        fs::read_to_string(fixture.segment(1)).unwrap(),
+        fs::read_to_string(first_segment(&store)).unwrap(),
         seal(r#""a":"\n""#, r#""z":1.0e3"#)
     );
     let respelled = [
@@ -71,63 +85,65 @@ fn the_hash_is_of_the_canonical_line_without_it_and_no_other_spelling_verifies()
         (r#""a":"\n","a":"\n""#, r#""z":1.0e3"#),
     ];
     for (before, after) in respelled {
-        fs::write(fixture.segment(1), seal(before, after)).unwrap();
-        assert_eq!(fixture.damaged_at(), Some(1), "{before} {after}");
+        fs::write(first_segment(&store), seal(before, after)).unwrap();
+        let verdict = verify(&store.reader("s").unwrap()).unwrap();
+        assert!(
+            matches!(verdict, Verdict::Broken(damage) if damage.offset == 1),
+            "{before} {after}"
+        );
     }
 }
 
 #[test]
 fn the_mode_is_fixed_at_creation() {
-    let (chained, plain) = (Fixture::new(true), Fixture::new(false));
-    chained.store.open("s", Options::default()).unwrap().append("{}").unwrap();
-    assert!(chained.store.open("s", Options::default().chain(Chain::Plain)).unwrap().is_chained());
-    let unsealed = Store::new(chained.store.base());
-    let _open = chained.open();
+    let base = tempdir().unwrap();
+    let (store, unsealed) = (store(&base), Store::new(&base));
+    let with = |chain| Options::default().chain(chain);
+    open(&store, "s").append("{}").unwrap();
+    assert!(store.open("s", with(Chain::Plain)).unwrap().is_chained());
+    let _open = open(&store, "s");
     assert_eq!(unsealed.open("s", Options::default()).unwrap_err().code(), "chain_required");
     assert_eq!(unsealed.reader("s").unwrap().status().unwrap_err().code(), "chain_required");
 
-    let ask_for_a_chain =
-        || plain.store.open("s", Options::default().chain(Chain::Required)).unwrap_err().code();
-    let open = plain.open();
+    let ask_for_a_chain = || store.open("plain", with(Chain::Required)).unwrap_err().code();
+    let plain = store.open("plain", with(Chain::Plain)).unwrap();
     assert_eq!(ask_for_a_chain(), "unchained_journal");
-    drop(open);
+    drop(plain);
     assert_eq!(ask_for_a_chain(), "unchained_journal");
-    assert_eq!(verify(&plain.reader()).unwrap(), Verdict::Unchained);
+    assert_eq!(verify(&store.reader("plain").unwrap()).unwrap(), Verdict::Unchained);
 }
 
 #[test]
 fn a_kept_head_shows_a_rewritten_or_cut_history() {
-    let head = |fixture: &Fixture| -> Head {
-        let Verdict::Ok(head) = verify(&fixture.reader()).unwrap() else { panic!("broken") };
+    let base = tempdir().unwrap();
+    let store = store(&base);
+    let grow = |session, count| -> Head {
+        open(&store, session).append_many((0..count).map(|it| format!("{{\"n\":{it}}}"))).unwrap();
+        let Verdict::Ok(head) = verify(&store.reader(session).unwrap()).unwrap() else {
+            panic!("broken")
+        };
         head
     };
-    let (fixture, forged) = (Fixture::new(true), Fixture::new(true));
-    fixture.fill(0, 300);
-    let empty = head(&fixture);
-    fixture.fill(3, 300);
-    let kept = head(&fixture);
-    fixture.fill(3, 300);
+    let against = |session, kept| verify_against(&store.reader(session).unwrap(), &kept).unwrap();
+    let [empty, kept, newest] = [0, 3, 3].map(|count| grow("s", count));
     for kept in [empty, kept] {
-        assert_eq!(verify_against(&fixture.reader(), &kept).unwrap(), Verdict::Ok(head(&fixture)));
+        assert_eq!(against("s", kept), Verdict::Ok(newest));
     }
-    forged.fill(2, 300);
-    assert!(matches!(
-        verify_against(&forged.reader(), &kept),
-        Ok(Verdict::HeadMismatch { found: None, .. })
-    ));
-    forged.fill(4, 300);
-    assert!(matches!(
-        verify_against(&forged.reader(), &kept),
-        Ok(Verdict::HeadMismatch { found: Some(_), .. })
-    ));
+    grow("forged", 2);
+    assert!(matches!(against("forged", kept), Verdict::HeadMismatch { found: None, .. }));
+    grow("forged", 4);
+    assert!(matches!(against("forged", kept), Verdict::HeadMismatch { found: Some(_), .. }));
 }
 
 #[test]
 fn an_open_journal_knows_of_records_that_head_does_not() {
-    let fixture = Fixture::new(true);
-    let journal = fixture.open();
-    journal.append_each(vec![note(1), note(2)]).unwrap();
+    let base = tempdir().unwrap();
+    let store = store(&base);
+    let journal = open(&store, "s");
+    journal.append("{}").unwrap();
+    let first_line = fs::read(first_segment(&store)).unwrap();
+    journal.append("{}").unwrap();
     assert!(matches!(verify(&journal).unwrap(), Verdict::Ok(head) if head.offset == 2));
-    fixture.edit(1, |lines| drop(lines.pop()));
+    fs::write(first_segment(&store), first_line).unwrap();
     assert!(matches!(verify(&journal).unwrap(), Verdict::Broken(damage) if damage.offset == 2));
 }

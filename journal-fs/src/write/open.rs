@@ -1,0 +1,103 @@
+//! Opening a session for writing: the checks on its directory, then a new writer or a running one.
+
+use std::io;
+use std::sync::Arc;
+
+use super::journal::Journal;
+use super::recovery;
+use super::registry::Registry;
+use super::writer::Writer;
+use crate::base::Base;
+use crate::error::{Error, IoContext, Result};
+use crate::options::{Access, Chain, Options};
+use crate::read::{Depth, LiveWriter, Reader};
+use crate::session_dir::{SessionDir, ensure_dir};
+use crate::trust;
+
+/// How often an open starts over because the session was removed under it.
+const MAX_ATTEMPTS: usize = 8;
+
+pub(crate) fn open(
+    base: &Base,
+    registry: &Registry,
+    session: &Arc<SessionDir>,
+    options: &Options,
+) -> Result<Journal> {
+    if options.segment_cap == Some(0) {
+        return Err(Error::InvalidOption("the segment cap must be at least 1 byte"));
+    }
+    session.disk.start_background().context("start threads for", &session.path)?;
+    let attempt =
+        || prepare_dir(base, session, options).and_then(|()| attach(registry, session, options));
+    for _ in 1..MAX_ATTEMPTS {
+        match attempt() {
+            Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {}
+            Err(Error::SessionNotFound { .. }) if options.create => {}
+            result => return result,
+        }
+    }
+    attempt()
+}
+
+/// Makes sure that the directory is there, and is a session or free to become one.
+fn prepare_dir(base: &Base, session: &SessionDir, options: &Options) -> Result<()> {
+    let disk = &*session.disk;
+    let vet = || match options.access {
+        Access::Private => {
+            [&base.path, &session.path].iter().try_for_each(|dir| trust::vet(disk, dir))
+        }
+        _ => Ok(()),
+    };
+    vet()?;
+    let refuse = |by| match options.create {
+        true => Err(Error::NameTaken { path: session.path.clone(), by }),
+        false => Err(session.not_found()),
+    };
+    if session.is_alias()? {
+        return refuse("a name that differs only in case, on a volume that ignores case");
+    }
+    if !session.exists()? {
+        // Another opener may have got further since.
+        if !options.create || (!session.is_vacant()? && !session.exists()?) {
+            return refuse("something that is not a session");
+        }
+        // Options that can't make a session are refused before anything is created.
+        recovery::new_meta(session, options)?;
+    }
+    let permissions = options.create.then(|| options.permissions(None));
+    ensure_dir(disk, &session.path, permissions)?;
+    // Someone else may have made a directory first, between the vetting and the creating.
+    vet()
+}
+
+fn attach(registry: &Registry, session: &Arc<SessionDir>, options: &Options) -> Result<Journal> {
+    let path = session.disk.resolve(&session.path).context("examine", &session.path)?;
+    loop {
+        let (share, joined) = registry.share(path.clone(), || recovery::start(session, options))?;
+        let reader = Reader::of_writer(session.clone(), Arc::downgrade(&share.writer) as _);
+        // Not under the registry's lock: this may wait for a check, which may open or drop a handle.
+        if !joined || can_join(&share.writer, &reader, options)? {
+            return Ok(Journal::new(share, reader, options.policy.clone()));
+        }
+        share.evict();
+    }
+}
+
+/// Makes the checks of an open against a running writer, which checked the tail when it started. A
+/// writer that fails them is stopped, and has let go of the session when this returns `false`.
+fn can_join(writer: &Writer, reader: &Reader, options: &Options) -> Result<bool> {
+    writer.commit.state().refuse_reentry()?;
+    match reader.survey(Depth::Glance) {
+        Ok(_) => {}
+        Err(gone @ Error::SessionNotFound { .. }) => writer.stop(gone),
+        Err(error) => return Err(error),
+    }
+    if writer.readable().is_none() {
+        writer.release_if_stopped(writer.commit.state());
+        return Ok(false);
+    }
+    if options.chain == Chain::Required && !writer.settings.mode.is_chained() {
+        return Err(Error::Unchained(reader.id().clone()));
+    }
+    Ok(true)
+}
