@@ -26,8 +26,15 @@ impl Reader {
     /// session meanwhile waits.
     pub fn durable_end(&self, view: &View, after: Offset) -> Result<Offset> {
         let (head, last) = (self.durable_offset()?, view.last_offset());
-        if last <= head.max(after) || sync_unless_written(&self.session)? {
-            return Ok(last.max(after));
+        if last <= after {
+            return Ok(after);
+        }
+        // A fork that ends inside a batch counts only because HEAD says so, and the process that put
+        // this HEAD in place may not have got as far as syncing its name.
+        let dir = &self.session.path;
+        unless_read_only(self.session.disk.sync_dir(dir)).context("sync", dir)?;
+        if last <= head || sync_unless_written(&self.session)? {
+            return Ok(last);
         }
         let (mut end, mut batch) = (after, BatchTracker::default());
         view.records(after.next()..=head).visit::<Error>(|line| {
@@ -68,14 +75,19 @@ fn sync_unless_written(session: &Arc<SessionDir>) -> Result<bool> {
     if lock.is_some() {
         write_again(&*file, survey.unanchored..end.byte).context("write", &path)?;
     }
-    use io::ErrorKind::{InvalidInput, ReadOnlyFilesystem};
-    match file.sync() {
-        // Media that can't be written have nothing to sync.
-        Err(error)
-            if lock.is_none() && matches!(error.kind(), InvalidInput | ReadOnlyFilesystem) => {}
-        synced => synced.context("sync", &path)?,
-    }
+    let synced = file.sync();
+    // On a session that can be written, "read-only" means that the disk has just failed.
+    if lock.is_some() { synced } else { unless_read_only(synced) }.context("sync", &path)?;
     Ok(true)
+}
+
+/// Media that can't be written have nothing to sync.
+fn unless_read_only(synced: io::Result<()>) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, ReadOnlyFilesystem};
+    match synced {
+        Err(error) if matches!(error.kind(), InvalidInput | ReadOnlyFilesystem) => Ok(()),
+        synced => synced,
+    }
 }
 
 /// Whether this failure to lock is for good: the session can only be read, or there are no locks.

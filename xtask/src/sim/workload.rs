@@ -163,8 +163,8 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
         ],
         Theme::Copies => vec![
             vec![Copy(Ending::Whole), Tick],
-            vec![Copy(Ending::InsideBatch), Append, AskDurable],
-            vec![Copy(Ending::InsideBatch), Batch(few)],
+            vec![Copy(Ending::InsideBatch), AskDurable, Append],
+            vec![Copy(Ending::InsideBatch), AskDurable, Batch(few)],
             vec![Copy(Ending::Broken), Append],
             vec![Batch(some), Close],
         ],
