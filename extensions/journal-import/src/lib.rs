@@ -1,1 +1,62 @@
-//! Imports coding agents' transcripts into session journals, and exports them again.
+//! Turns the transcripts of Claude Code, Codex and pi into session journals, and back.
+//!
+//! - An [`Input`] is a file or any reader, as numbered lines.
+//! - An [`Importer`] recognises its [`Format`], appends what the session lacks of it, and returns an
+//!   [`Outcome`]. Importing a file again adds only what is new, so it may still be growing.
+//! - An [`Export`] gives the transcript's lines back.
+//! - A [`Sink`] is yours. It is given the [`Progress`] and each [`Warning`], and it can stop the
+//!   call. `()` is a sink that ignores both.
+//!
+//! Each line becomes one batch: a `source_line` record that keeps it, and then its agent events.
+//! Those depend only on that line and the ones before it. So wherever an import stops, the session
+//! is the import of some first part of the file, and the next import can go on from there.
+//!
+//! The crate prints nothing, and changes nothing in the process.
+//!
+//! ```
+//! use journal_import::{Error, Export, Format, Importer, Input};
+//!
+//! let line = r#"{"message":{"content":"Fix the test"},"sessionId":"a1","type":"user"}"#;
+//! # let base = tempfile::tempdir()?;
+//! let store = journal_chain::store(&base);
+//! let input = Input::from_reader("the example", line.as_bytes());
+//! let outcome = Importer::new().import(&store, "run-42", input, &mut ())?;
+//! assert_eq!((outcome.format, outcome.turns), (Some(Format::Claude), 1));
+//!
+//! let mut lines = Vec::new();
+//! Export::new(&store.reader("run-42")?)?.for_each_line(&mut (), |line| {
+//!     lines.push(line.as_bytes().to_vec());
+//!     Ok::<_, Error>(())
+//! })?;
+//! assert_eq!(lines, [line.as_bytes()]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+// An import goes from `input` and `transcript` (lines) through `formats` (what a line says, as
+// `step`s), `turns` (steps as events) and `convert` (a line's batch) to `transfer` (the session).
+mod convert;
+mod detect;
+mod error;
+mod export;
+mod formats;
+mod heading;
+mod importer;
+mod input;
+mod recent;
+mod sink;
+mod source_line;
+mod step;
+mod transcript;
+mod transfer;
+mod turns;
+mod wrong_form;
+
+pub use error::{Conflict, Error, Result};
+pub use export::Export;
+pub use formats::Format;
+pub use importer::Importer;
+pub use input::{Input, InputLine};
+pub use sink::{Progress, Sink, Warning};
+pub use source_line::ExportedLine;
+pub use transfer::Outcome;
+pub use wrong_form::WrongForm;

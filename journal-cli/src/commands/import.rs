@@ -1,37 +1,21 @@
 //! `journal import` and `journal export`: other agents' transcripts, in and out.
-//!
-//! A line's records depend only on that line and those before it, and they are appended as one
-//! batch. So the session is always the import of some prefix of the file, wherever an import
-//! stopped, and the next one catches up by converting that prefix again without storing it.
 
-mod claude;
-mod codex;
-mod content;
-mod export;
-mod format;
-mod heading;
-mod kept;
-mod pi;
-mod recent;
-mod source;
-mod step;
-mod transfer;
-mod turns;
-
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use journal_fs::Durability;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use journal_import::{
+    Error, Export, ExportedLine, Format, Importer, Outcome, Progress, Sink, Warning,
+};
 
-pub use self::export::{ExportArgs, export};
-use self::format::Format;
-use self::heading::Heading;
-use self::source::Source;
-use self::transfer::{Outcome, transfer};
 use super::creation::CreationArgs;
 use crate::failure::{Failure, Result};
 use crate::output::count;
-use crate::{Context, progress, report};
+use crate::{Context, input, progress, report};
+
+/// A file that is mostly bad lines would bury the result.
+const MAX_LINES_NAMED: u64 = 100;
 
 #[derive(Debug, clap::Args)]
 pub struct ImportArgs {
@@ -40,41 +24,50 @@ pub struct ImportArgs {
     /// The transcript, one JSON object a line [default: standard input]
     file: Option<PathBuf>,
     /// The tool that wrote it [default: recognised from the first lines]
-    #[arg(long)]
+    #[arg(long, value_parser = format_parser())]
     format: Option<Format>,
     #[command(flatten)]
     creation: CreationArgs,
 }
 
-pub fn import(args: ImportArgs, context: &mut Context) -> Result<()> {
-    let reader = context.store.reader(&args.session)?;
-    let bytes = AtomicU64::new(0);
-    let mut source = Source::open(args.file.as_deref(), &bytes)?;
-    let outcome = match Format::choose(args.format, &source)? {
-        Some(format) => progress::during(
-            "importing",
-            || bytes.load(Relaxed),
-            || {
-                // A line's batch is written at once, and many lines share a sync.
-                let mut options = args.creation.options().durability(Durability::Batched);
-                options = options.immediate_types(None::<String>);
-                if reader.meta().is_err() {
-                    options = Heading::read(format, &source)?
-                        .fill(options, args.creation.title.as_deref());
-                }
-                let journal = context.store.open(&args.session, options)?;
-                let outcome = transfer(format, &mut source, &journal);
-                let closed = journal.close().map_err(Failure::from);
-                outcome.and_then(|outcome| closed.map(|()| outcome))
-            },
-        )?,
-        None if reader.high_watermark()?.get() > 0 => {
-            return Err(transfer::conflict(reader.id(), "the file has no whole line"));
-        }
-        None => Outcome::default(),
-    };
+#[derive(Debug, clap::Args)]
+pub struct ExportArgs {
+    /// The session's id
+    session: String,
+}
 
-    let outcome = Outcome { waiting_line: source.unfinished().map(|line| line.number), ..outcome };
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    let values = Format::ALL.iter().map(|format| {
+        PossibleValue::new(format.name()).help(format!(
+            "{}, from ~/{}",
+            format.tool(),
+            format.folder()
+        ))
+    });
+    PossibleValuesParser::new(values)
+        .try_map(|name| Format::from_name(&name).ok_or("unknown format"))
+}
+
+pub fn import(args: ImportArgs, context: &mut Context) -> Result<()> {
+    // A bad id is refused before any input is waited for.
+    context.store.session_dir(&args.session)?;
+    let input = input::open(args.file.as_deref())?;
+    let mut importer = Importer::new().options(args.creation.options());
+    if let Some(format) = args.format {
+        importer = importer.format(format);
+    }
+    if let Some(title) = &args.creation.title {
+        importer = importer.title(title);
+    }
+
+    let bytes = AtomicU64::new(0);
+    let mut sink = Messages { bytes: &bytes, kept_as_text: 0 };
+    let work = || importer.import(&context.store, &args.session, input, &mut sink);
+    let outcome = progress::during("importing", || bytes.load(Relaxed), work)?;
+    if sink.kept_as_text > MAX_LINES_NAMED {
+        let more = count(sink.kept_as_text - MAX_LINES_NAMED, "more line");
+        report::warn(&format!("{more} kept as text"));
+    }
     if let Some(line) = outcome.waiting_line {
         report::warn(&format!("line {line} is half written, and waits for the next import"));
     }
@@ -82,6 +75,67 @@ pub fn import(args: ImportArgs, context: &mut Context) -> Result<()> {
         return context.out.json(&outcome);
     }
     context.out.line(describe(&outcome, &args.session))
+}
+
+pub fn export(args: ExportArgs, context: &mut Context) -> Result<()> {
+    let reader = context.store.reader(&args.session)?;
+    let export = context.reading("checking", || Export::new(&reader))?;
+    let mut sink = Messages { bytes: &AtomicU64::new(0), kept_as_text: 0 };
+    export.for_each_line(&mut sink, |line| match line {
+        ExportedLine::Json(json) => context.out.json_line(json.text()),
+        ExportedLine::Bytes(bytes) => context.out.raw_line(&bytes),
+    })
+}
+
+/// Prints warnings, and keeps the count of bytes that a progress bar shows.
+struct Messages<'a> {
+    bytes: &'a AtomicU64,
+    kept_as_text: u64,
+}
+
+impl Sink for Messages<'_> {
+    fn progress(&mut self, progress: Progress) -> ControlFlow<()> {
+        self.bytes.store(progress.bytes, Relaxed);
+        ControlFlow::Continue(())
+    }
+
+    fn warning(&mut self, warning: Warning) {
+        self.kept_as_text += u64::from(matches!(warning, Warning::KeptAsText { .. }));
+        if self.kept_as_text <= MAX_LINES_NAMED {
+            report::warn(&warning.to_string());
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let failure = Self {
+            line: error.line(),
+            offset: error.offset(),
+            ..Self::new(error.kind(), error.code(), error.to_string())
+        };
+        match error {
+            Error::Journal(error) => error.into(),
+            Error::WrongForm { line, form } => input::wrong_form(form).at_line(line),
+            Error::UnknownFormat { .. } => {
+                let message =
+                    format!("{}. `journal append` stores other JSON lines", failure.message);
+                Self { message, ..failure }
+            }
+            Error::OtherFormat { .. } => failure.advise("leave out --format"),
+            Error::NotImported(session) => {
+                failure.advise(format_args!("`journal read {session}` prints its records"))
+            }
+            Error::Incomplete { source, .. } => {
+                // The cause may have advice of its own, which goes right after it.
+                let bare = source.to_string();
+                let cause = Self::from(*source);
+                let message = failure.message.replacen(&bare, &cause.message, 1);
+                Self { message, line: failure.line, ..cause }
+            }
+            _ => failure,
+        }
+    }
 }
 
 fn describe(outcome: &Outcome, session: &str) -> String {

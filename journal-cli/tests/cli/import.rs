@@ -1,35 +1,22 @@
-//! `import` and `export`.
+//! `import` and `export`: their flags, what they print, and how they exit. What is stored is tested
+//! in `journal-import`.
 
-mod growing;
-mod input;
-mod mappings;
+use std::fs;
+use std::io::Write;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::sandbox::{MODES, Sandbox};
+use crate::sandbox::{BINARY, SAMPLE, Sandbox};
 
 const CLAUDE: &str = include_str!("../../samples/claude.jsonl");
 const CODEX: &str = include_str!("../../samples/codex.jsonl");
 const PI: &str = include_str!("../../samples/pi.jsonl");
-const SAMPLES: [&str; 3] = [CLAUDE, CODEX, PI];
 
 /// A sandbox whose session `s` is the import of `transcript`.
-fn imported(transcript: impl AsRef<[u8]>) -> Sandbox {
+fn imported(transcript: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.feed("import s", transcript).ok();
     sandbox
-}
-
-fn stored(sandbox: &Sandbox) -> String {
-    sandbox.run("read s").ok().stdout
-}
-
-fn summary(sandbox: &Sandbox) -> Value {
-    sandbox.run("restore s --full --fold summary").json()["state"].take()
-}
-
-fn values(lines: &str) -> Vec<Value> {
-    lines.split_terminator('\n').map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// The first `count` lines.
@@ -38,95 +25,128 @@ fn head(transcript: &str, count: usize) -> String {
 }
 
 #[test]
-fn an_import_checkpoints_and_exports_equal_to_its_source() {
-    for (sample, format) in SAMPLES.into_iter().zip(["claude", "codex", "pi"]) {
-        for mode in MODES {
-            let sandbox = Sandbox::new();
-            std::fs::write(sandbox.path("t.jsonl"), sample).unwrap();
-            let result = sandbox.run(&format!("import s t.jsonl {mode}")).json();
-            assert_eq!(result["format"], format);
-            assert_eq!(result["new_lines"], sample.lines().count());
-            assert_eq!(result["open_turn"], false);
-            assert_eq!(result["turns"], summary(&sandbox)["turns"]);
-            assert_eq!(result["tool_calls"], summary(&sandbox)["tool_calls"]);
-            assert_eq!(result["appended"], stored(&sandbox).lines().count());
-            assert_eq!(sandbox.run("status s").json()["chained"], mode == "--chain");
-
-            sandbox.run("checkpoint s").ok();
-            assert_eq!(sandbox.run("export s").ok().lines(), values(sample));
-            assert_eq!(sandbox.run("import s t.jsonl").json()["appended"], 0);
-        }
-    }
-}
-
-#[test]
-fn the_title_directory_and_branch_come_from_the_transcript() {
-    let prompt = "Make the forecast client retry on 503.";
-    for (sample, flags, expected) in [
-        (CLAUDE, "", json!(["Cart total off by a cent", "/home/dev/shop", "fix-rounding"])),
-        (CODEX, "", json!([prompt, "/home/dev/weather", "retries"])),
-        (PI, "", json!(["Untitled notes", "/home/dev/notes", null])),
-        (PI, "--title Mine", json!(["Mine", "/home/dev/notes", null])),
-    ] {
-        let sandbox = Sandbox::new();
-        sandbox.feed(&format!("import s - {flags}"), sample).ok();
-        let meta = &sandbox.run("status s").json()["meta"];
-        assert_eq!(json!([meta["title"], meta["cwd"], meta["git_branch"]]), expected);
-    }
-}
-
-#[test]
-fn a_title_at_the_end_of_a_long_file_is_found() {
-    let padding = format!("{}\n", json!({"type": "progress", "data": "x".repeat(2 << 20)}));
-    let title = json!({"type": "custom-title", "customTitle": "Late"});
+fn an_import_says_what_it_added() {
     let sandbox = Sandbox::new();
-    std::fs::write(sandbox.path("t.jsonl"), format!("{CLAUDE}{padding}{title}\n")).unwrap();
-    sandbox.run("import s t.jsonl").ok();
-    assert_eq!(sandbox.run("status s").json()["meta"]["title"], "Late");
+    let import = |text: &str| sandbox.exec(&["import", "s", "-"], text).ok();
+    assert_eq!(import(&CLAUDE[..20]).stdout, "nothing to import yet\n");
+    let run = import(&CLAUDE[..head(CLAUDE, 7).len() + 20]);
+    assert_eq!(
+        run.stdout,
+        "imported 7 lines of a Claude Code transcript into s: 1 turn, 1 tool call; the last turn is still open\n"
+    );
+    assert_eq!(run.stderr, "warning: line 8 is half written, and waits for the next import\n");
+
+    fs::write(sandbox.path("t.jsonl"), CLAUDE).unwrap();
+    assert_eq!(
+        sandbox.run("import s t.jsonl").json(),
+        json!({
+            "format": "claude", "lines": 24, "new_lines": 17, "bad_lines": 0, "turns": 2,
+            "tool_calls": 4, "appended": 34, "last_offset": 45, "open_turn": false,
+            "waiting_line": null,
+        })
+    );
+    assert_eq!(import(CLAUDE).stdout, "nothing new: s has all 24 lines\n");
 }
 
 #[test]
-fn records_have_the_times_of_their_source() {
-    let source = values(CLAUDE);
-    let mut last = Value::Null;
-    for record in values(&stored(&imported(CLAUDE))) {
-        let line = &source[record["provenance"]["line"].as_u64().unwrap() as usize - 1];
-        if let Some(time) = line["timestamp"].as_str() {
-            last = time.parse::<jiff::Timestamp>().unwrap().as_microsecond().into();
-        }
-        assert_eq!(record["ts"], last, "{record}");
-    }
-    assert!(last.is_i64());
+fn the_flags_choose_the_format_and_make_the_session() {
+    let (sandbox, file) =
+        (Sandbox::new(), "{\"type\":\"user\",\"message\":{\"content\":\"Hi\"}}\n");
+    sandbox.feed("import s", file).fails(2, "unknown_format");
+    sandbox.feed("import s --format other", file).fails(2, "usage");
+    assert_eq!(
+        sandbox.feed("import s --format claude --plain --title Mine", file).json()["turns"],
+        1
+    );
+    let status = sandbox.run("status s").json();
+    assert_eq!(json!([status["chained"], status["meta"]["title"]]), json!([false, "Mine"]));
 }
 
 #[test]
-fn exporting_what_was_not_imported_says_so() {
-    let sandbox = Sandbox::with("--chain", crate::sandbox::SAMPLE);
-    let run = sandbox.run("export s");
-    run.fails(5, "not_imported");
-    assert!(run.stdout.is_empty());
-    sandbox.run("export other").fails(5, "session_not_found");
+fn the_first_hundred_bad_lines_are_named_and_all_are_exported_as_they_were() {
+    let (sandbox, bad) = (Sandbox::new(), b"\xff\x1b[2J\n".repeat(102));
+    let run = sandbox.exec(&["import", "s"], [PI.as_bytes(), &bad].concat()).ok();
+    let warnings: Vec<_> = run.stderr.lines().collect();
+    assert_eq!(
+        (warnings.len(), warnings[0], warnings[100]),
+        (
+            101,
+            "warning: line 19: not UTF-8; it is kept as text",
+            "warning: 2 more lines kept as text"
+        )
+    );
+    sandbox.shell("journal export s > out").ok();
+    assert!(fs::read(sandbox.path("out")).unwrap().ends_with(&bad));
 }
 
 #[test]
-fn a_damaged_session_exports_nothing_and_takes_no_import() {
-    let sandbox = imported(head(CLAUDE, 23));
-    let text = std::fs::read_to_string(sandbox.segment()).unwrap();
-    std::fs::write(sandbox.segment(), text.replace("slow ones", "fast ones")).unwrap();
-    let run = sandbox.run("export s");
-    run.fails(3, "damaged");
-    assert_eq!(run.stdout, "");
-    sandbox.feed("import s", CLAUDE).fails(3, "damaged");
-}
-
-#[test]
-fn the_export_of_a_salvaged_session_names_the_gap() {
+fn a_refused_import_has_its_exit_code_and_says_what_to_do() {
+    let utf16: Vec<u8> = PI.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let rewritten = CLAUDE.replace("whole suite", "other suite");
+    let too_long =
+        format!("{CLAUDE}{}\n{}", json!({"a": "x".repeat(2 << 20)}), "x".repeat(65 << 20));
+    let rows: [(&str, &[u8], _, _); 8] = [
+        (
+            "new",
+            &utf16,
+            (2, "invalid_event", Some(1)),
+            "UTF-16; convert it to UTF-8, as with `iconv",
+        ),
+        ("new", b"[{\"a\":1}]\n", (2, "invalid_event", Some(1)), "convert it with `jq -c '.[]'`"),
+        ("new", SAMPLE.as_bytes(), (2, "unknown_format", None), "pi. `journal append` stores"),
+        ("new --format claude", PI.as_bytes(), (2, "unknown_format", None), "; leave out --format"),
+        ("new missing.jsonl", b"", (1, "io", None), "could not read missing.jsonl"),
+        ("../new", b"", (2, "invalid_session_id", None), ""),
+        ("s", rewritten.as_bytes(), (6, "conflict", Some(16)), "import it under a new name"),
+        ("s", too_long.as_bytes(), (2, "too_large", Some(26)), "The next import goes on"),
+    ];
     let sandbox = imported(CLAUDE);
-    let text = std::fs::read_to_string(sandbox.segment()).unwrap();
-    let kept = text.split_inclusive('\n').filter(|line| !line.contains("turn_duration"));
-    std::fs::write(sandbox.segment(), kept.collect::<String>()).unwrap();
-    sandbox.run("salvage s saved").ok();
-    let run = sandbox.run("export saved").ok();
-    assert_eq!(run.lines().len(), CLAUDE.lines().count() - 1);
-    assert!(run.stderr.contains("lacks 1 line before line 16"), "{run:?}");
+    for (args, input, (code, name, line), advice) in rows {
+        let error = sandbox.feed(&format!("import {args}"), input).fails(code, name);
+        assert!(error["message"].as_str().unwrap().contains(advice), "{error}");
+        assert_eq!(error["line"].as_u64(), line, "{error}");
+    }
+    assert!(!sandbox.path("sessions/new").exists());
+}
+
+#[test]
+fn a_session_that_is_being_written_takes_no_import() {
+    let sandbox = imported(&head(CLAUDE, 4));
+    let mut writer = sandbox.spawn("append s --ack");
+    writer.ask("{}");
+    sandbox.feed("import s", CLAUDE).fails(4, "journal_locked");
+}
+
+#[test]
+fn a_killed_import_is_completed_by_the_next() {
+    let long = CODEX.repeat(400);
+    let sandbox = Sandbox::new();
+    let mut child = sandbox.program(BINARY).args(["import", "s"]).spawn().unwrap();
+    // A pipe holds little, so when this returns the import is well under way, and can't be done.
+    child.stdin.as_mut().unwrap().write_all(&long.as_bytes()[..long.len() * 9 / 10]).unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+
+    let result = sandbox.feed("import s", &long).json();
+    assert!(
+        (1..result["lines"].as_u64().unwrap()).contains(&result["new_lines"].as_u64().unwrap())
+    );
+    assert_eq!(sandbox.run("verify s").json(), imported(&long).run("verify s").json());
+}
+
+#[test]
+fn a_refused_export_prints_nothing() {
+    let sandbox = imported(CLAUDE);
+    sandbox.feed("append events", SAMPLE).ok();
+    let text = fs::read_to_string(sandbox.segment()).unwrap();
+    fs::write(sandbox.segment(), text.replace("slow ones", "fast ones")).unwrap();
+    for (session, code, name, advice) in [
+        ("events", 5, "not_imported", "`journal read events`"),
+        ("other", 5, "session_not_found", "other"),
+        ("s", 3, "damaged", "`journal salvage s NEW`"),
+    ] {
+        let run = sandbox.run(&format!("export {session}"));
+        assert!(run.fails(code, name)["message"].as_str().unwrap().contains(advice), "{run:?}");
+        assert_eq!(run.stdout, "");
+    }
 }

@@ -6,11 +6,11 @@
 
 use journal_core::{Json, JsonBuf};
 
-use super::content::{blocks, call, filled, plain, text, typed};
-use super::format::Dialect;
-use super::heading::{Heading, TitleSource};
-use super::kept;
-use super::step::{Ending, Reading, Step, Usage};
+use super::content::{blocks, call, content_text, non_blank, text, users_words};
+use super::parser::Parser;
+use crate::heading::{Heading, TitleSource};
+use crate::source_line::storable_arguments;
+use crate::step::{Ending, ParsedLine, Step, Usage};
 
 /// The elements that Codex writes in the user's name.
 const INJECTED: &[&str] = &[
@@ -25,7 +25,7 @@ const INJECTED: &[&str] = &[
 ];
 
 #[derive(Debug, Default)]
-pub struct Codex {
+pub(crate) struct Codex {
     /// Whether this rollout has prompts among its events, as all but the oldest do.
     has_prompt_events: bool,
     /// Between a `task_started` and its end.
@@ -47,7 +47,7 @@ fn header(line: Json<'_>) -> Option<Json<'_>> {
     }
 }
 
-impl Dialect for Codex {
+impl Parser for Codex {
     fn recognises(&self, line: Json<'_>) -> bool {
         let [kind, payload] = line.pick(["type", "payload"]);
         let is_entry = matches!(&*text(kind), "response_item" | "event_msg" | "turn_context");
@@ -57,19 +57,19 @@ impl Dialect for Codex {
     fn describe(&self, line: Json<'_>, heading: &mut Heading) {
         if let Some(header) = header(line) {
             let branch = header.get("git").and_then(|git| git.get("branch"));
-            heading.place(filled(header.get("cwd")), filled(branch));
+            heading.place(non_blank(header.get("cwd")), non_blank(branch));
         } else if let [kind, Some(payload)] = line.pick(["type", "payload"]) {
             match &*text(kind) {
-                "turn_context" => heading.place(filled(payload.get("cwd")), None),
+                "turn_context" => heading.place(non_blank(payload.get("cwd")), None),
                 "event_msg" if text(payload.get("type")) == "thread_name_updated" => {
-                    heading.title(TitleSource::Chosen, filled(payload.get("thread_name")));
+                    heading.title(TitleSource::Chosen, non_blank(payload.get("thread_name")));
                 }
                 _ => {}
             }
         }
     }
 
-    fn read(&mut self, line: Json<'_>) -> Reading {
+    fn parse(&mut self, line: Json<'_>) -> ParsedLine {
         let [kind, payload] = line.pick(["type", "payload"]);
         let step = match (&*text(kind), payload) {
             ("event_msg", Some(event)) => self.event(event),
@@ -77,8 +77,8 @@ impl Dialect for Codex {
             (_, None) => self.item(line),
             _ => None,
         };
-        let session = header(line).and_then(|header| filled(header.get("id")));
-        Reading { session, branch: None, steps: Vec::from_iter(step) }
+        let session = header(line).and_then(|header| non_blank(header.get("id")));
+        ParsedLine { session, branch: None, steps: Vec::from_iter(step) }
     }
 }
 
@@ -89,7 +89,7 @@ impl Codex {
             "user_message" => return self.user_message(event),
             "item_completed" => {
                 let item = event.get("item").filter(|it| text(it.get("type")) == "UserMessage")?;
-                return Some(self.prompt(plain(item.get("content"))));
+                return Some(self.prompt(content_text(item.get("content"))));
             }
             "token_count" => return self.usage(event.get("info")?).map(Step::Usage),
             "thread_rolled_back" => {
@@ -98,14 +98,14 @@ impl Codex {
             }
             "task_started" | "turn_started" => {
                 (self.in_task, self.failed) = (true, false);
-                return Some(Step::Over);
+                return Some(Step::UnmarkedEnd);
             }
             "task_complete" | "turn_complete" => match event.get("error") {
                 Some(error) if !self.failed => Ending::Failed(reason(error)),
                 _ => Ending::Completed,
             },
             "turn_aborted" => {
-                Ending::Canceled(filled(event.get("reason")).unwrap_or_else(|| "aborted".into()))
+                Ending::Canceled(non_blank(event.get("reason")).unwrap_or_else(|| "aborted".into()))
             }
             "error" => Ending::Failed(reason(event)),
             _ => return None,
@@ -117,7 +117,7 @@ impl Codex {
     fn user_message(&mut self, event: Json<'_>) -> Option<Step> {
         let [message, images, files] = event.pick(["message", "images", "local_images"]);
         // Some versions have an event for the injected context too.
-        let words = typed(blocks(message), INJECTED);
+        let words = users_words(blocks(message), INJECTED);
         let images = blocks(images).chain(blocks(files)).map(|_| "[image]".to_owned());
         let parts: Vec<_> = words.into_iter().chain(images).collect();
         (!parts.is_empty()).then(|| self.prompt(parts.join("\n")))
@@ -128,8 +128,8 @@ impl Codex {
         if self.in_task { Step::Steering(words) } else { Step::Prompt(words) }
     }
 
-    /// A count is sent again whenever the rate limits change, so only a new total is news. The
-    /// total itself can't be summed: it starts anew on resuming, and a fork inherits it.
+    /// A count is sent again whenever the rate limits change, so only one with a new total counts.
+    /// The total itself can't be summed: it starts anew on resuming, and a fork inherits it.
     fn usage(&mut self, info: Json<'_>) -> Option<Usage> {
         let [total, last] =
             info.pick(["total_token_usage", "last_token_usage"]).map(|it| it.map(tokens));
@@ -143,21 +143,22 @@ impl Codex {
             item.pick(["type", "role", "content", "call_id", "name"]);
         let words = |text: String| Some(text).filter(|text| !text.trim().is_empty());
         match (&*text(kind), &*text(role)) {
-            ("message", "assistant") => words(plain(content)).map(Step::Message),
+            ("message", "assistant") => words(content_text(content)).map(Step::Message),
             ("message", "user") if !self.has_prompt_events => {
                 let is_own = |block: &Json<'_>| {
                     !text(block.get("text")).starts_with("# AGENTS.md instructions")
                 };
-                typed(blocks(content).filter(is_own), INJECTED).map(|it| Step::Cue(Some(it)))
+                users_words(blocks(content).filter(is_own), INJECTED)
+                    .map(|it| Step::PossiblePrompt(Some(it)))
             }
-            ("reasoning", _) => {
-                words(plain(content)).or(words(plain(item.get("summary")))).map(Step::Reasoning)
-            }
+            ("reasoning", _) => words(content_text(content))
+                .or(words(content_text(item.get("summary"))))
+                .map(Step::Reasoning),
             ("function_call", _) => {
                 // The arguments are JSON inside a string.
                 let arguments =
-                    kept::arguments(&item.get("arguments").map_or("null".into(), Json::to_text));
-                Some(Step::Call { id: filled(id), name: text(name).into_owned(), arguments })
+                    storable_arguments(&item.get("arguments").map_or("null".into(), Json::to_text));
+                Some(Step::Call { id: non_blank(id), name: text(name).into_owned(), arguments })
             }
             ("custom_tool_call", _) => Some(call(id, &text(name), item.get("input"))),
             ("local_shell_call", _) => Some(call(id, "local_shell", item.get("action"))),
@@ -168,7 +169,7 @@ impl Codex {
             }
             ("function_call_output" | "custom_tool_call_output" | "tool_search_output", _) => {
                 let (text, is_error) = output(item.get("output").or_else(|| item.get("tools")));
-                Some(Step::Result { id: filled(id), name: filled(name), text, is_error })
+                Some(Step::Result { id: non_blank(id), name: non_blank(name), text, is_error })
             }
             _ => None,
         }
@@ -185,9 +186,9 @@ fn tokens(usage: Json<'_>) -> Usage {
 /// A result's text, and whether it reports a failure. Codex has no one flag for that.
 fn output(output: Option<Json<'_>>) -> (String, bool) {
     if let Some([Some(content), success]) = output.map(|it| it.pick(["content", "success"])) {
-        return (plain(Some(content)), success.and_then(Json::as_bool) == Some(false));
+        return (content_text(Some(content)), success.and_then(Json::as_bool) == Some(false));
     }
-    let whole = plain(output);
+    let whole = content_text(output);
     if whole.starts_with('{')
         && let Ok(wrapped) = JsonBuf::parse(&whole)
         && let [Some(inner), Some(metadata)] = wrapped.as_json().pick(["output", "metadata"])

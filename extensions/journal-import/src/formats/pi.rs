@@ -2,20 +2,21 @@
 
 use journal_core::Json;
 
-use super::content::{blocks, call, filled, is_true, plain, text};
-use super::format::Dialect;
-use super::heading::{Heading, TitleSource};
-use super::recent::Recent;
-use super::step::{Ending, Reading, Step, Usage};
+use super::content::{blocks, call, content_text, is_true, non_blank, text};
+use super::parser::Parser;
+use crate::heading::{Heading, TitleSource};
+use crate::recent::RecentMap;
+use crate::step::{Ending, ParsedLine, Step, Usage};
 
 #[derive(Debug, Default)]
-pub struct Pi {
-    entries: Recent<()>,
+pub(crate) struct Pi {
+    /// The ids of the entries seen.
+    entries: RecentMap<()>,
     /// The newest entry. The next is its child, unless the user has moved in the tree.
     leaf: Option<String>,
 }
 
-impl Dialect for Pi {
+impl Parser for Pi {
     fn recognises(&self, line: Json<'_>) -> bool {
         let [kind, id, cwd, time, message] =
             line.pick(["type", "id", "cwd", "timestamp", "message"]);
@@ -28,24 +29,24 @@ impl Dialect for Pi {
 
     fn describe(&self, line: Json<'_>, heading: &mut Heading) {
         match &*text(line.get("type")) {
-            "session" => heading.place(filled(line.get("cwd")), None),
-            "session_info" => heading.title(TitleSource::Chosen, filled(line.get("name"))),
+            "session" => heading.place(non_blank(line.get("cwd")), None),
+            "session_info" => heading.title(TitleSource::Chosen, non_blank(line.get("name"))),
             _ => {}
         }
     }
 
-    fn read(&mut self, line: Json<'_>) -> Reading {
+    fn parse(&mut self, line: Json<'_>) -> ParsedLine {
         let [kind, id, parent, message] = line.pick(["type", "id", "parentId", "message"]);
-        let (kind, id, parent) = (text(kind), filled(id), filled(parent));
+        let (kind, id, parent) = (text(kind), non_blank(id), non_blank(parent));
         if kind == "session" {
-            return Reading { session: id, ..Reading::default() };
+            return ParsedLine { session: id, ..ParsedLine::default() };
         }
         let mut steps = Vec::new();
         if let Some(id) = id {
             if self.entries.repeats(&id) {
-                return Reading::default();
+                return ParsedLine::default();
             }
-            // A parent that was never seen was on a bad line, which is no move.
+            // A parent that was never seen was on a bad line, so the user has not moved in the tree.
             let is_known = match &parent {
                 Some(parent) => self.entries.get(parent).is_some(),
                 None => line.members().any(|(key, _)| key == "parentId"),
@@ -59,14 +60,14 @@ impl Dialect for Pi {
             ("compaction" | "branch_summary", _) => steps.extend(line.get("usage").map(usage)),
             _ => {}
         }
-        Reading { steps, ..Reading::default() }
+        ParsedLine { steps, ..ParsedLine::default() }
     }
 }
 
 fn read_message(message: Json<'_>) -> Vec<Step> {
     let [role, content, used] = message.pick(["role", "content", "usage"]);
     match &*text(role) {
-        "user" => vec![prompt(plain(content))],
+        "user" => vec![prompt(content_text(content))],
         "assistant" => {
             let mut steps: Vec<_> = blocks(content).filter_map(item).collect();
             let has_calls = steps.iter().any(|step| matches!(step, Step::Call { .. }));
@@ -75,8 +76,8 @@ fn read_message(message: Json<'_>) -> Vec<Step> {
         }
         "toolResult" => {
             let [id, name, is_error] = message.pick(["toolCallId", "toolName", "isError"]);
-            let (id, name, is_error) = (filled(id), filled(name), is_true(is_error));
-            let result = Step::Result { id, name, text: plain(content), is_error };
+            let (id, name, is_error) = (non_blank(id), non_blank(name), is_true(is_error));
+            let result = Step::Result { id, name, text: content_text(content), is_error };
             [result].into_iter().chain(used.map(usage)).collect()
         }
         _ => Vec::new(),
@@ -88,13 +89,17 @@ fn read_message(message: Json<'_>) -> Vec<Step> {
 fn prompt(words: String) -> Step {
     let name = words.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
     let is_name = |name: &str| name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it));
-    if name.is_some_and(is_name) { Step::Cue(Some(words)) } else { Step::Steering(words) }
+    if name.is_some_and(is_name) {
+        Step::PossiblePrompt(Some(words))
+    } else {
+        Step::Steering(words)
+    }
 }
 
 fn item(block: Json<'_>) -> Option<Step> {
     match &*text(block.get("type")) {
-        "text" => filled(block.get("text")).map(Step::Message),
-        "thinking" => filled(block.get("thinking")).map(Step::Reasoning),
+        "text" => non_blank(block.get("text")).map(Step::Message),
+        "thinking" => non_blank(block.get("thinking")).map(Step::Reasoning),
         "toolCall" => {
             let [id, name, arguments] = block.pick(["id", "name", "arguments"]);
             Some(call(id, &text(name), arguments))
@@ -105,7 +110,7 @@ fn item(block: Json<'_>) -> Option<Step> {
 
 fn ending(message: Json<'_>, has_calls: bool) -> Option<Step> {
     let stop = text(message.get("stopReason"));
-    let reason = || filled(message.get("errorMessage")).unwrap_or_else(|| stop.to_string());
+    let reason = || non_blank(message.get("errorMessage")).unwrap_or_else(|| stop.to_string());
     match &*stop {
         "aborted" => Some(Ending::Canceled(reason())),
         "error" => Some(Ending::Failed(reason())),

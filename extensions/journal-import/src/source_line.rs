@@ -6,9 +6,7 @@ use std::fmt::Write;
 use journal_core::json::{JsonError, Normalizer, Problem};
 use journal_core::{Json, JsonBuf, Line, MAX_RECORD_DEPTH};
 
-pub const SOURCE_LINE: &str = "source_line";
-
-/// A line lies under the record and its payload.
+/// How deep a line may nest. The record and its payload take two levels.
 const LINE_DEPTH: usize = MAX_RECORD_DEPTH - 2;
 
 /// Snapshots nest at most 64 deep, and folds put a call's arguments some levels down in them.
@@ -16,7 +14,7 @@ const ARGUMENTS_DEPTH: usize = 48;
 
 /// A source line in the form in which it is stored.
 #[derive(Debug)]
-pub enum Kept {
+pub(crate) enum StoredLine {
     /// An object whose every value a record holds intact.
     Json(JsonBuf),
     /// Any other line, and what is wrong with it.
@@ -25,7 +23,7 @@ pub enum Kept {
     Escaped(String),
 }
 
-impl Kept {
+impl StoredLine {
     pub fn new(bytes: &[u8]) -> Self {
         let Ok(text) = str::from_utf8(bytes) else { return Self::Escaped(escape(bytes)) };
         let problem = match exact(LINE_DEPTH).run(text) {
@@ -56,15 +54,25 @@ impl Kept {
     }
 }
 
-/// The line that a `source_line` record holds.
-#[derive(Debug)]
-pub enum Restored<'a> {
+/// A line of an imported transcript, without its newline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ExportedLine<'a> {
+    /// A line that was stored as a value. It has the same values, with its keys sorted.
     Json(Json<'a>),
+    /// Any other line, byte for byte. It may not be UTF-8.
     Bytes(Vec<u8>),
 }
 
-impl<'a> Restored<'a> {
-    pub fn from_payload(payload: Json<'a>) -> Option<Self> {
+impl<'a> ExportedLine<'a> {
+    /// The line, as it would be written to a file.
+    pub fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Json(json) => json.text().as_bytes(),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+
+    pub(crate) fn from_payload(payload: Json<'a>) -> Option<Self> {
         match payload.pick(["json", "text", "escaped"]) {
             [Some(json), ..] => Some(Self::Json(json)),
             [_, Some(text), _] => Some(Self::Bytes(text.as_str()?.into_owned().into_bytes())),
@@ -75,14 +83,14 @@ impl<'a> Restored<'a> {
 
 /// The `provenance` of every record that an import writes.
 #[derive(Debug)]
-pub struct Provenance<'a> {
+pub(crate) struct Provenance<'a> {
     pub format: Cow<'a, str>,
     /// The line that the record came with. Blank lines don't count, so that they change no hash.
     pub line: u64,
 }
 
 impl<'a> Provenance<'a> {
-    pub fn of(record: &'a Line<&str>) -> Option<Self> {
+    pub fn of(record: &'a Line<impl AsRef<str>>) -> Option<Self> {
         let [format, line] = record.json().get("provenance")?.pick(["format", "line"]);
         Some(Self { format: format?.as_str()?, line: line?.as_u64()? })
     }
@@ -92,13 +100,8 @@ impl<'a> Provenance<'a> {
     }
 }
 
-pub fn is_source_line(record: &Line<&str>) -> bool {
-    record.event_type().is_some_and(|name| name == SOURCE_LINE)
-        && record.family().is_some_and(|family| family == "meta")
-}
-
 /// A call's arguments as a value or, if a record or a snapshot can't hold that, as their text.
-pub fn arguments(text: &str) -> JsonBuf {
+pub(crate) fn storable_arguments(text: &str) -> JsonBuf {
     exact(ARGUMENTS_DEPTH).run(text).map_or_else(|_| text.into(), |normal| normal.json)
 }
 
@@ -115,6 +118,7 @@ fn exact(max_depth: usize) -> Normalizer {
     })
 }
 
+/// The significant digits of a float.
 fn digits(float: &str) -> String {
     let mantissa = float.split(['e', 'E']).next().unwrap_or(float);
     mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()

@@ -1,11 +1,12 @@
 //! Files as they come: saved another way, partly bad, or no transcript at all.
 
-use std::fs;
-
+use journal_checkpoint::folds::Transcript;
+use journal_import::{Format, Importer, Input};
 use serde_json::json;
 
-use super::{CLAUDE, CODEX, PI, SAMPLES, head, imported, stored, summary, values};
-use crate::sandbox::{MODES, SAMPLE, Sandbox};
+use crate::fixture::{
+    CLAUDE, CODEX, EVENTS, Fixture, PI, SAMPLES, Warnings, head, imported, modes, values,
+};
 
 /// The Claude sample with `line` after its fourth.
 fn with_line(line: &[u8]) -> Vec<u8> {
@@ -16,14 +17,14 @@ fn with_line(line: &[u8]) -> Vec<u8> {
 #[test]
 fn marks_line_endings_and_blank_lines_change_no_hash() {
     for sample in SAMPLES {
-        let clean = stored(&imported(sample));
+        let clean = imported(sample).stored();
         for variant in [
             format!("\u{feff}{sample}"),
             sample.replace('\n', "\r\n"),
             format!("\n \n{}\t", sample.replace('\n', "\n\r\n")),
             sample.trim_end().to_owned(),
         ] {
-            assert_eq!(stored(&imported(variant)), clean);
+            assert_eq!(imported(variant).stored(), clean);
         }
     }
 }
@@ -44,25 +45,23 @@ fn a_line_that_a_record_cannot_hold_is_named_and_exported_as_it_was() {
         (br#"{"secret":1e999}"#, 0, "outside the range"),
         (deep.as_bytes(), 0, "nested deeper"),
     ];
-    let clean = summary(&imported(CLAUDE));
+    let clean = imported(CLAUDE).summary();
     for (line, bad_lines, cause) in rows {
-        for mode in MODES {
-            let sandbox = Sandbox::new();
-            let file = [b"\n", &*with_line(line)].concat();
-            let run = sandbox.feed(&format!("import s {mode}"), &file);
-            assert!(run.stderr.contains("line 6: ") && run.stderr.contains(cause), "{run:?}");
-            assert!(!run.stderr.contains("secret"), "{run:?}");
-            assert_eq!(run.json()["bad_lines"], bad_lines, "{cause}");
-            assert_eq!(summary(&sandbox), clean);
+        for (importer, _) in modes() {
+            let (fixture, file) = (Fixture::new(), [b"\n", &*with_line(line)].concat());
+            let import = || {
+                let mut warnings = Warnings::default();
+                (fixture.import_with(&importer, &file, &mut warnings).unwrap(), warnings.0)
+            };
+            let (outcome, warnings) = import();
+            assert!(warnings.contains("line 6: ") && warnings.contains(cause), "{warnings}");
+            assert!(!warnings.contains("secret"), "{warnings}");
+            assert_eq!(outcome.bad_lines, bad_lines, "{cause}");
+            assert_eq!(fixture.summary(), clean);
 
-            sandbox.shell("journal export s > out").ok();
-            let exported = fs::read(sandbox.path("out")).unwrap();
-            assert_eq!(exported.split(|&byte| byte == b'\n').nth(4), Some(line));
-            let again = sandbox.feed("import s", &file);
-            assert_eq!(
-                (again.stderr.clone(), &again.json()["appended"]),
-                (String::new(), &json!(0))
-            );
+            assert_eq!(fixture.export("s", &mut ()).unwrap()[4], line);
+            let (again, warnings) = import();
+            assert_eq!((&*warnings, again.appended), ("", 0));
         }
     }
 }
@@ -71,10 +70,12 @@ fn a_line_that_a_record_cannot_hold_is_named_and_exported_as_it_was() {
 fn values_that_a_record_can_hold_stay_json() {
     let line =
         "{\"hash\":[123456789012345678901234567890,9e-06],\"id\":\"\u{2028}\",\"type\":\"new\"}";
-    let sandbox = imported(with_line(line.as_bytes()));
-    assert!(stored(&sandbox).contains(r#""payload":{"json":{"hash":"#));
-    let exported = sandbox.run("export s").ok().stdout;
-    assert_eq!(exported.split('\n').nth(4), Some(&*line.replace("9e-06", "9.0e-6")));
+    let fixture = imported(with_line(line.as_bytes()));
+    assert!(fixture.stored().contains(r#""payload":{"json":{"hash":"#));
+    assert_eq!(
+        fixture.export("s", &mut ()).unwrap()[4],
+        line.replace("9e-06", "9.0e-6").as_bytes()
+    );
 }
 
 #[test]
@@ -85,9 +86,10 @@ fn a_line_that_is_kept_as_text_still_gives_its_events() {
         (r#"{"n":1e999}"#, json!(r#"{"n":1e999}"#)),
         (&deep, json!(deep)),
     ] {
-        let sandbox = imported(CLAUDE.replace(r#"{"command":"pytest"}"#, input));
-        sandbox.run("checkpoint s").ok();
-        let turns = &sandbox.run("restore s").json()["state"]["turns"];
+        let fixture = imported(CLAUDE.replace(r#"{"command":"pytest"}"#, input));
+        fixture.checkpoint().unwrap();
+        let restored = journal_checkpoint::restore(&fixture.reader(), &Transcript).unwrap();
+        let turns = json!(restored.state.turns());
         assert_eq!(turns[1]["items"][0]["arguments"], expected);
     }
 }
@@ -95,19 +97,19 @@ fn a_line_that_is_kept_as_text_still_gives_its_events() {
 #[test]
 fn a_bad_first_or_last_line_is_only_a_bad_line() {
     for file in [format!("{{\"cut\":1,\n{CODEX}"), format!("{CODEX}{{\"cut\":1,\n")] {
-        let result = Sandbox::new().feed("import s", file).json();
-        assert_eq!(json!([result["bad_lines"], result["waiting_line"]]), json!([1, null]));
-        assert_eq!(result["turns"], 2);
+        let outcome = Fixture::new().import(file).unwrap();
+        assert_eq!((outcome.bad_lines, outcome.waiting_line, outcome.turns), (1, None, 2));
     }
 }
 
 #[test]
 fn a_huge_result_is_stored_and_a_line_past_the_limit_is_named() {
     let huge = CLAUDE.replace("42 passed", &"x".repeat(20 << 20));
-    let sandbox = Sandbox::new();
+    let fixture = Fixture::new();
     let file = format!("{huge}{}\n", json!({"data": "x".repeat(64 << 20)}));
-    assert_eq!(sandbox.feed("import s", file).fails(2, "too_large")["line"], 25);
-    assert!(sandbox.run("export s").ok().lines() == values(&huge));
+    let error = fixture.import(file).unwrap_err();
+    assert_eq!((error.code(), error.line()), ("too_large", Some(25)));
+    assert!(fixture.exported_values() == values(&huge));
 }
 
 #[test]
@@ -118,44 +120,49 @@ fn a_file_that_is_no_transcript_is_refused_with_the_cause_and_creates_nothing() 
     let formats = "claude, codex, pi";
     let rows: [(Vec<u8>, &str, &str, &str); 11] = [
         (utf16(&format!("\u{feff}{PI}"), u16::to_le_bytes), "", "invalid_event", "UTF-16"),
-        (utf16(PI, u16::to_be_bytes), "--format pi", "invalid_event", "UTF-16"),
+        (utf16(PI, u16::to_be_bytes), "pi", "invalid_event", "UTF-16"),
         (pretty(values(PI).remove(0)), "", "invalid_event", "pretty-printed"),
-        (pretty(json!(values(PI))), "--format pi", "invalid_event", "pretty-printed"),
+        (pretty(json!(values(PI))), "pi", "invalid_event", "pretty-printed"),
         (json!(values(PI)).to_string().into(), "", "invalid_event", "one JSON array"),
         (PI.replace('\n', "\r").into(), "", "invalid_event", "CR alone"),
-        (SAMPLE.into(), "", "unknown_format", formats),
-        ("# Notes\n".into(), "--format codex", "unknown_format", formats),
+        (EVENTS.into(), "", "unknown_format", formats),
+        ("# Notes\n".into(), "codex", "unknown_format", formats),
         ("no newline".into(), "", "unknown_format", formats),
         ("\n".into(), "", "unknown_format", "empty"),
-        (PI.into(), "--format claude", "unknown_format", "a pi transcript"),
+        (PI.into(), "claude", "unknown_format", "a pi transcript"),
     ];
-    for (file, flags, code, cause) in rows {
-        let sandbox = Sandbox::new();
-        let error = sandbox.feed(&format!("import s {flags}"), file).fails(2, code);
-        assert!(error["message"].as_str().unwrap().contains(cause), "{cause}: {error}");
-        assert!(!sandbox.path("sessions").exists());
+    for (file, format, code, cause) in rows {
+        let fixture = Fixture::new();
+        let importer =
+            Format::from_name(format).map_or_else(Importer::new, |it| Importer::new().format(it));
+        let error = fixture.import_with(&importer, file, &mut ()).unwrap_err();
+        assert!(error.code() == code && error.to_string().contains(cause), "{cause}: {error}");
+        assert!(!fixture.path("sessions").exists());
     }
 }
 
 #[test]
 fn a_file_that_cannot_be_read_is_named() {
-    for path in ["missing.jsonl", "."] {
-        let error = Sandbox::new().run(&format!("import s {path}")).fails(1, "io");
-        assert!(error["message"].as_str().unwrap().contains(&format!("could not read {path}")));
+    let fixture = Fixture::new();
+    for path in [fixture.path("missing.jsonl"), fixture.path(".")] {
+        let (error, start) =
+            (Input::open(&path).unwrap_err(), format!("could not read {}", path.display()));
+        assert!(error.code() == "io" && error.to_string().starts_with(&start), "{error}");
     }
 }
 
 #[test]
 fn a_given_format_takes_lines_that_are_not_recognised() {
-    let (sandbox, file) =
-        (Sandbox::new(), "{\"type\":\"user\",\"message\":{\"content\":\"Hi\"}}\n");
-    sandbox.feed("import s", file).fails(2, "unknown_format");
-    assert_eq!(sandbox.feed("import s --format claude", file).json()["turns"], 1);
+    let (fixture, file) =
+        (Fixture::new(), "{\"type\":\"user\",\"message\":{\"content\":\"Hi\"}}\n");
+    assert_eq!(fixture.import(file).unwrap_err().code(), "unknown_format");
+    let importer = Importer::new().format(Format::Claude);
+    assert_eq!(fixture.import_with(&importer, file, &mut ()).unwrap().turns, 1);
 }
 
 #[test]
 fn token_counts_are_read_however_they_are_spelled() {
-    let usage = |file: &str| summary(&imported(file))["usage"].take();
+    let usage = |file: &str| imported(file).summary()["usage"].take();
     for count in ["900.0", "9e2", "\"900\""] {
         let respelled = PI.replace("\"input\":900", &format!("\"input\":{count}"));
         assert_ne!(respelled, PI);

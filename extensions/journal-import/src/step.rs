@@ -6,7 +6,7 @@ use journal_core::{Json, JsonBuf};
 
 /// What one line says.
 #[derive(Debug, Default)]
-pub struct Reading {
+pub(crate) struct ParsedLine {
     /// The tool's own id of the session, if the line has it.
     pub session: Option<String>,
     /// The branch, unless it is `main`.
@@ -14,13 +14,15 @@ pub struct Reading {
     pub steps: Vec<Step>,
 }
 
+/// One thing that happened in a conversation.
 #[derive(Debug)]
-pub enum Step {
+pub(crate) enum Step {
     Prompt(String),
     /// A prompt that reached the model while it was at work, and didn't stop it.
     Steering(String),
-    /// Text that is a prompt only if the model goes on to answer it. `None` withdraws it.
-    Cue(Option<String>),
+    /// Text, such as a slash command, that is a prompt only if the model goes on to answer it.
+    /// `None` withdraws it.
+    PossiblePrompt(Option<String>),
     Message(String),
     Reasoning(String),
     /// A call with no id gets no result.
@@ -39,13 +41,15 @@ pub enum Step {
     Usage(Usage),
     End(Ending),
     /// The turn is over, and the source doesn't say how it ended.
-    Over,
-    /// The user went back in the conversation: the payload field that says where to.
+    UnmarkedEnd,
+    /// The user went back in the conversation. It has the name and value of the payload field that
+    /// says where to.
     Rewind(&'static str, JsonBuf),
 }
 
+/// How a turn ended.
 #[derive(Debug)]
-pub enum Ending {
+pub(crate) enum Ending {
     Completed,
     /// The work goes on in the next turn.
     Continued,
@@ -55,7 +59,7 @@ pub enum Ending {
 
 /// Counts of tokens that don't overlap: input, output, cache reads and cache writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage(pub [u64; 4]);
+pub(crate) struct Usage(pub [u64; 4]);
 
 impl Usage {
     /// Reads the counts from an object that has them under `keys`.

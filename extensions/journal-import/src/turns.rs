@@ -5,44 +5,46 @@ use std::rc::Rc;
 
 use journal_core::{AgentEvent, JsonBuf, MAIN_BRANCH};
 
-use super::recent::Recent;
-use super::step::{Ending, Step, Usage};
+use crate::recent::RecentMap;
+use crate::step::{Ending, Step, Usage};
 
 /// Side branches are dropped when the main turn ends. This bounds them if it never does.
 const MAX_SIDE_BRANCHES: usize = 1024;
 
-/// An event with no time of the import's own: a record's `ts` is the source's, or null.
-pub fn timed(event: AgentEvent, ts: Option<i64>) -> AgentEvent {
+/// Gives an event the time of its line, or null. No record may depend on when it was imported.
+pub(crate) fn with_source_time(event: AgentEvent, ts: Option<i64>) -> AgentEvent {
     event.key("ts", ts)
 }
 
+/// A turn that is open.
 #[derive(Debug)]
 struct Turn {
     id: String,
-    /// Calls that wait for their results.
+    /// How many calls wait for their results.
     waiting: u64,
     /// Whether the last item is a message.
     answered: bool,
     last_ts: Option<i64>,
 }
 
+/// The conversation of the user, or of one subagent.
 #[derive(Debug, Default)]
 struct Branch {
     open: Option<Turn>,
     /// The source's turn goes on, but something else, such as `resume --close`, has ended ours.
     cut_short: bool,
-    /// Tokens that no closer has reported yet.
+    /// Tokens that no turn's end has reported yet.
     usage: Option<Usage>,
     /// What becomes the prompt if the model answers it, and its time.
-    cue: Option<(String, Option<i64>)>,
+    possible_prompt: Option<(String, Option<i64>)>,
 }
 
 /// The state of the conversation after some lines.
 #[derive(Debug, Default)]
-pub struct Turns {
+pub(crate) struct Turns {
     main: Branch,
     sides: BTreeMap<Rc<str>, Branch>,
-    tool_names: Recent<String>,
+    tool_names: RecentMap<String>,
 }
 
 impl Turns {
@@ -55,8 +57,15 @@ impl Turns {
         ts: Option<i64>,
     ) -> (Vec<AgentEvent>, u64) {
         let Self { main, sides, tool_names } = self;
-        let mut out =
-            Output { events: Vec::new(), branch, line, ts, turns: 0, items: 0, main_ended: false };
+        let mut out = LineEvents {
+            events: Vec::new(),
+            branch,
+            line,
+            ts,
+            turns: 0,
+            items: 0,
+            main_ended: false,
+        };
         for step in steps {
             let branch = match &out.branch {
                 Some(side) => sides.entry(side.clone()).or_default(),
@@ -64,19 +73,20 @@ impl Turns {
             };
             branch.step(step, tool_names, &mut out);
         }
-        // A subagent's last line often doesn't say that it is the last, and a turn that is open on
-        // any branch bars checkpoints.
+        // Subagents' turns end with the main turn. A subagent's last line often doesn't say that it
+        // is the last, and a turn that is open on any branch bars checkpoints.
         if out.main_ended || sides.len() > MAX_SIDE_BRANCHES {
             for (name, mut side) in std::mem::take(sides) {
                 out.branch = Some(name);
-                side.over(false, &mut out);
+                side.end_unmarked(false, &mut out);
             }
         }
         (out.events, out.turns)
     }
 
-    /// Takes note of a stored record that ends a turn. Ours are no news; those of others are.
-    pub fn ended(&mut self, branch: &str, turn_id: Option<&str>) {
+    /// Notes a stored record that ends a turn. If the import wrote it, the turn is closed here
+    /// already. If another program did, the rest of the transcript's turn must go in a new one.
+    pub fn note_stored_end(&mut self, branch: &str, turn_id: Option<&str>) {
         let branch =
             if branch == MAIN_BRANCH { Some(&mut self.main) } else { self.sides.get_mut(branch) };
         if let Some(branch) = branch {
@@ -91,7 +101,7 @@ impl Turns {
 }
 
 /// The events of one line.
-struct Output {
+struct LineEvents {
     events: Vec<AgentEvent>,
     branch: Option<Rc<str>>,
     line: u64,
@@ -101,9 +111,13 @@ struct Output {
     main_ended: bool,
 }
 
-impl Output {
+impl LineEvents {
     fn push(&mut self, event: AgentEvent, ts: Option<i64>) {
-        self.events.push(self.branch.iter().fold(timed(event, ts), |event, id| event.branch(id)));
+        let mut event = with_source_time(event, ts);
+        if let Some(branch) = &self.branch {
+            event = event.branch(branch);
+        }
+        self.events.push(event);
     }
 
     /// Opens a turn. It is named for its line, so its id depends on nothing that came before.
@@ -132,11 +146,11 @@ impl Output {
 }
 
 impl Branch {
-    fn step(&mut self, step: Step, tool_names: &mut Recent<String>, out: &mut Output) {
+    fn step(&mut self, step: Step, tool_names: &mut RecentMap<String>, out: &mut LineEvents) {
         match step {
             Step::Prompt(text) => self.prompt(text, false, out.ts, out),
             Step::Steering(text) => self.prompt(text, true, out.ts, out),
-            Step::Cue(text) => self.cue = text.map(|text| (text, out.ts)),
+            Step::PossiblePrompt(text) => self.possible_prompt = text.map(|text| (text, out.ts)),
             Step::Message(text) => {
                 let turn = self.answering(out);
                 out.item(turn, "message", |item| item.with("content", text));
@@ -174,22 +188,22 @@ impl Branch {
                 }
                 self.close(ending, out.ts, out);
             }
-            Step::Over => self.over(false, out),
+            Step::UnmarkedEnd => self.end_unmarked(false, out),
             Step::Rewind(field, place) => {
-                self.over(false, out);
+                self.end_unmarked(false, out);
                 out.push(AgentEvent::meta("rewound").with(field, place), out.ts);
             }
         }
     }
 
-    fn prompt(&mut self, text: String, steering: bool, ts: Option<i64>, out: &mut Output) {
-        self.over(steering, out);
+    fn prompt(&mut self, text: String, steering: bool, ts: Option<i64>, out: &mut LineEvents) {
+        self.end_unmarked(steering, out);
         self.open = Some(out.start(Some(text), ts));
     }
 
-    /// The turn for something that the model does.
-    fn answering(&mut self, out: &mut Output) -> &mut Turn {
-        if let Some((text, ts)) = self.cue.take() {
+    /// The turn for something that the model does. If a possible prompt waits, this starts its turn.
+    fn answering(&mut self, out: &mut LineEvents) -> &mut Turn {
+        if let Some((text, ts)) = self.possible_prompt.take() {
             // What has been counted so far is the earlier turn's: a line gives its usage last.
             self.prompt(text, false, ts, out);
         }
@@ -197,12 +211,13 @@ impl Branch {
     }
 
     /// The open turn, or a new one with no prompt.
-    fn current(&mut self, out: &mut Output) -> &mut Turn {
+    fn current(&mut self, out: &mut LineEvents) -> &mut Turn {
         self.open.get_or_insert_with(|| out.start(None, out.ts))
     }
 
-    /// Ends the open turn as its items suggest, at the time of the last of them.
-    fn over(&mut self, steering: bool, out: &mut Output) {
+    /// Ends an open turn whose end the transcript doesn't mark: as its items suggest, and at the
+    /// time of the last of them.
+    fn end_unmarked(&mut self, steering: bool, out: &mut LineEvents) {
         let ending = match &self.open {
             Some(Turn { waiting: 0, answered: true, .. }) => Ending::Completed,
             Some(Turn { waiting: 0, .. }) if steering => Ending::Continued,
@@ -211,8 +226,8 @@ impl Branch {
         self.close(ending, self.open.as_ref().and_then(|turn| turn.last_ts), out);
     }
 
-    fn close(&mut self, ending: Ending, ts: Option<i64>, out: &mut Output) {
-        (self.cue, self.cut_short) = (None, false);
+    fn close(&mut self, ending: Ending, ts: Option<i64>, out: &mut LineEvents) {
+        (self.possible_prompt, self.cut_short) = (None, false);
         let Some(Turn { id, .. }) = self.open.take() else { return };
         let usage = self.usage.take().map(Usage::to_json);
         let closer = match ending {
@@ -229,5 +244,8 @@ impl Branch {
 
 /// Sets a payload field if there is a value for it.
 fn with(event: AgentEvent, field: &str, value: Option<impl Into<JsonBuf>>) -> AgentEvent {
-    value.into_iter().fold(event, |event, value| event.with(field, value))
+    match value {
+        Some(value) => event.with(field, value),
+        None => event,
+    }
 }

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use journal_core::Json;
 
-use super::content::{blocks, call, element, filled, is_true, plain, text, typed};
-use super::format::Dialect;
-use super::heading::{Heading, TitleSource};
-use super::recent::Recent;
-use super::step::{Ending, Reading, Step, Usage};
+use super::content::{blocks, call, content_text, element, is_true, non_blank, text, users_words};
+use super::parser::Parser;
+use crate::heading::{Heading, TitleSource};
+use crate::recent::RecentMap;
+use crate::step::{Ending, ParsedLine, Step, Usage};
 
 /// The elements that Claude Code writes in the user's name.
 const INJECTED: &[&str] = &[
@@ -33,20 +33,20 @@ const USAGE: [&str; 4] =
 type Chain = Option<Rc<str>>;
 
 #[derive(Debug, Default)]
-pub struct Claude {
+pub(crate) struct Claude {
     /// The chain of the file's first line. In a subagent's own file, that is the conversation.
     first_chain: Option<Chain>,
-    /// By `uuid`. Resuming and compacting can write a line again.
-    lines: Recent<Chain>,
-    /// By message id and block.
-    blocks: Recent<()>,
+    /// The chain of each line seen, by `uuid`. Resuming and compacting can write a line again.
+    lines: RecentMap<Chain>,
+    /// The blocks seen, by message id and content.
+    blocks: RecentMap<()>,
     /// By message id: the usage that is counted already. Each line repeats it, as it stood then.
-    counted: Recent<Usage>,
+    counted: RecentMap<Usage>,
     /// The lines that a prompt has followed. A second prompt after one is a rewind.
-    prompted: Recent<()>,
+    prompted: RecentMap<()>,
 }
 
-impl Dialect for Claude {
+impl Parser for Claude {
     fn recognises(&self, line: Json<'_>) -> bool {
         let [kind, message, uuid, session, leaf, snapshot] =
             line.pick(["type", "message", "uuid", "sessionId", "leafUuid", "snapshot"]);
@@ -65,16 +65,18 @@ impl Dialect for Claude {
 
     fn describe(&self, line: Json<'_>, heading: &mut Heading) {
         let [kind, cwd, branch] = line.pick(["type", "cwd", "gitBranch"]);
-        heading.place(filled(cwd), filled(branch));
+        heading.place(non_blank(cwd), non_blank(branch));
         match &*text(kind) {
-            "custom-title" => heading.title(TitleSource::Chosen, filled(line.get("customTitle"))),
-            "ai-title" => heading.title(TitleSource::Generated, filled(line.get("aiTitle"))),
-            "summary" => heading.title(TitleSource::Summary, filled(line.get("summary"))),
+            "custom-title" => {
+                heading.title(TitleSource::Chosen, non_blank(line.get("customTitle")))
+            }
+            "ai-title" => heading.title(TitleSource::Generated, non_blank(line.get("aiTitle"))),
+            "summary" => heading.title(TitleSource::Summary, non_blank(line.get("summary"))),
             _ => {}
         }
     }
 
-    fn read(&mut self, line: Json<'_>) -> Reading {
+    fn parse(&mut self, line: Json<'_>) -> ParsedLine {
         let [kind, message, session, uuid, parent, sidechain, agent] = line.pick([
             "type",
             "message",
@@ -84,23 +86,23 @@ impl Dialect for Claude {
             "isSidechain",
             "agentId",
         ]);
-        let (uuid, parent) = (filled(uuid), filled(parent));
-        let mut reading = Reading { session: filled(session), ..Reading::default() };
+        let (uuid, parent) = (non_blank(uuid), non_blank(parent));
+        let mut parsed = ParsedLine { session: non_blank(session), ..ParsedLine::default() };
         let chain = is_true(sidechain).then(|| self.sidechain(agent, &uuid, &parent));
         if uuid.is_some_and(|uuid| self.lines.insert(uuid, chain.clone()).is_some()) {
-            return reading;
+            return parsed;
         }
-        reading.steps = match (&*text(kind), message) {
+        parsed.steps = match (&*text(kind), message) {
             ("user", Some(message)) => self.user(line, message, parent),
             ("assistant", Some(message)) => self.assistant(line, message),
             ("system", _) => Vec::from_iter(system(line)),
             ("attachment", _) => Vec::from_iter(line.get("attachment").and_then(queued_prompt)),
             _ => Vec::new(),
         };
-        if !reading.steps.is_empty() && *self.first_chain.get_or_insert(chain.clone()) != chain {
-            reading.branch = chain;
+        if !parsed.steps.is_empty() && *self.first_chain.get_or_insert(chain.clone()) != chain {
+            parsed.branch = chain;
         }
-        reading
+        parsed
     }
 }
 
@@ -115,7 +117,7 @@ impl Claude {
     ) -> Rc<str> {
         let named = |id: &str| Rc::from(format!("agent-{id}"));
         let inherited = || self.lines.get(parent.as_ref()?)?.clone();
-        let known = filled(agent).map(|id| named(&id)).or_else(inherited);
+        let known = non_blank(agent).map(|id| named(&id)).or_else(inherited);
         known.unwrap_or_else(|| named(uuid.as_deref().unwrap_or("unnamed")))
     }
 
@@ -123,7 +125,7 @@ impl Claude {
         let (results, words): (Vec<_>, Vec<_>) = blocks(message.get("content"))
             .partition(|block| text(block.get("type")) == "tool_result");
         let mut steps: Vec<_> = results.into_iter().map(result).collect();
-        let Some(words) = typed(words.into_iter(), INJECTED) else { return steps };
+        let Some(words) = users_words(words.into_iter(), INJECTED) else { return steps };
         if words.starts_with("[Request interrupted by user") {
             steps.push(Step::End(Ending::Canceled("interrupted by the user".to_owned())));
         } else if let Some(command) = slash_command(&words) {
@@ -145,13 +147,13 @@ impl Claude {
         let [id, model, content, usage, stop] =
             message.pick(["id", "model", "content", "usage", "stop_reason"]);
         if is_true(line.get("isApiErrorMessage")) {
-            return vec![Step::End(Ending::Failed(plain(content)))];
+            return vec![Step::End(Ending::Failed(content_text(content)))];
         }
         // Filler that Claude Code writes in the model's name, to keep the roles alternating.
         if text(model) == "<synthetic>" {
             return Vec::new();
         }
-        let id = filled(id);
+        let id = non_blank(id);
         let is_new = |block: &Json<'_>| {
             id.as_ref().is_none_or(|id| !self.blocks.repeats((id, block.text())))
         };
@@ -159,10 +161,13 @@ impl Claude {
         if let Some(usage) = usage {
             let counted = id.as_ref().and_then(|id| self.counted.get(id)).copied();
             let more = Usage::read(usage, USAGE).beyond(counted.unwrap_or_default());
-            id.and_then(|id| self.counted.insert(id, counted.unwrap_or_default().plus(more)));
+            if let Some(id) = id {
+                self.counted.insert(id, counted.unwrap_or_default().plus(more));
+            }
             steps.push(Step::Usage(more));
         }
-        // Every line of a message may have its stop reason, so the thinking before the answer too.
+        // Every line of a message may carry its stop reason, even the thinking before the answer.
+        // So only a text block ends the turn.
         let is_last = blocks(content)
             .last()
             .is_none_or(|block| matches!(&*text(block.get("type")), "text" | ""));
@@ -176,8 +181,8 @@ impl Claude {
 fn item(block: Json<'_>) -> Option<Step> {
     let [kind, id, name, input, thinking] = block.pick(["type", "id", "name", "input", "thinking"]);
     match &*text(kind) {
-        "text" | "" => filled(block.get("text").or(Some(block))).map(Step::Message),
-        "thinking" => filled(thinking).map(Step::Reasoning),
+        "text" | "" => non_blank(block.get("text").or(Some(block))).map(Step::Message),
+        "thinking" => non_blank(thinking).map(Step::Reasoning),
         // The tools that the API runs itself have types such as `web_search_tool_result`.
         kind if kind.ends_with("tool_use") => Some(call(id, &text(name), input)),
         kind if kind.ends_with("tool_result") => Some(result(block)),
@@ -187,7 +192,12 @@ fn item(block: Json<'_>) -> Option<Step> {
 
 fn result(block: Json<'_>) -> Step {
     let [id, content, is_error] = block.pick(["tool_use_id", "content", "is_error"]);
-    Step::Result { id: filled(id), name: None, text: plain(content), is_error: is_true(is_error) }
+    Step::Result {
+        id: non_blank(id),
+        name: None,
+        text: content_text(content),
+        is_error: is_true(is_error),
+    }
 }
 
 fn is_from_user(entry: Json<'_>) -> bool {
@@ -200,17 +210,17 @@ fn is_from_user(entry: Json<'_>) -> bool {
 /// gets an answer from the model instead.
 fn slash_command(words: &str) -> Option<Step> {
     if words.starts_with("<local-command-std") {
-        return Some(Step::Cue(None));
+        return Some(Step::PossiblePrompt(None));
     }
     let name = element(words, "command-name").filter(|_| words.starts_with("<command-"))?;
     let arguments = element(words, "command-args").unwrap_or_default();
-    Some(Step::Cue(Some(format!("{name} {arguments}").trim().to_owned())))
+    Some(Step::PossiblePrompt(Some(format!("{name} {arguments}").trim().to_owned())))
 }
 
 fn system(line: Json<'_>) -> Option<Step> {
     match &*text(line.get("subtype")) {
         "turn_duration" => Some(Step::End(Ending::Completed)),
-        "local_command" => Some(Step::Cue(None)),
+        "local_command" => Some(Step::PossiblePrompt(None)),
         _ => None,
     }
 }
@@ -221,5 +231,5 @@ fn queued_prompt(attachment: Json<'_>) -> Option<Step> {
     let is_prompt = text(kind) == "queued_command"
         && mode.is_none_or(|mode| mode.to_text() == "prompt")
         && is_from_user(attachment);
-    typed(blocks(prompt.filter(|_| is_prompt)), INJECTED).map(Step::Steering)
+    users_words(blocks(prompt.filter(|_| is_prompt)), INJECTED).map(Step::Steering)
 }

@@ -2,73 +2,60 @@
 
 use journal_fs::Options;
 
-use super::format::Format;
-use super::source::{Source, SourceLine};
-use super::step::Step;
-use crate::failure::Result;
+use crate::step::Step;
 
 const MAX_PROMPT_CHARS: usize = 80;
 
 /// Keeps `meta.json` within its limit, whatever the transcript holds.
 const MAX_CHARS: usize = 4096;
 
-/// Where a title came from, the least wanted first.
+/// Where a title came from, from the worst to the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TitleSource {
+pub(crate) enum TitleSource {
     FirstPrompt,
     Summary,
     Generated,
     Chosen,
 }
 
+/// The title, directory and git branch that the lines have given so far.
 #[derive(Debug, Default)]
-pub struct Heading {
+pub(crate) struct Heading {
     title: Option<(TitleSource, String)>,
     cwd: Option<String>,
     git_branch: Option<String>,
 }
 
 impl Heading {
-    /// Reads all of a file, since a session may be named at any time, but only a pipe's opening.
-    pub fn read(format: Format, source: &Source<'_>) -> Result<Self> {
-        let (mut heading, mut dialect) = (Self::default(), format.dialect());
-        let mut take_in = |line: &SourceLine| {
-            let Some(line) = line.object() else { return };
-            dialect.describe(line.as_json(), &mut heading);
-            if heading.title.is_none() {
-                let mut steps = dialect.read(line.as_json()).steps.into_iter();
-                heading.title(TitleSource::FirstPrompt, steps.find_map(prompt_title));
-            }
-        };
-        match source.again()? {
-            // The import itself meets a line that can't be read, having stored those before it.
-            Some(mut whole) => {
-                std::iter::from_fn(|| whole.next().ok()?).for_each(|it| take_in(&it))
-            }
-            None => source.opening().iter().for_each(take_in),
-        }
-        Ok(heading)
+    pub fn has_title(&self) -> bool {
+        self.title.is_some()
     }
 
-    /// Of titles that are wanted equally, the last holds.
+    /// Offers the start of the first prompt among `steps` as the title.
+    pub fn title_from_prompt(&mut self, steps: Vec<Step>) {
+        self.title(TitleSource::FirstPrompt, steps.into_iter().find_map(prompt_title));
+    }
+
+    /// Offers a title. One from a better source wins, and of those from the same source, the last.
     pub fn title(&mut self, by: TitleSource, title: Option<String>) {
         if title.is_some() && self.title.as_ref().is_none_or(|(held, _)| *held <= by) {
             self.title = title.map(|title| (by, title));
         }
     }
 
-    /// The first directory and the first branch hold.
+    /// Offers a directory and a git branch. The first of each wins.
     pub fn place(&mut self, cwd: Option<String>, git_branch: Option<String>) {
         self.cwd = self.cwd.take().or(cwd);
         self.git_branch = self.git_branch.take().or(git_branch);
     }
 
-    pub fn fill(self, mut options: Options, chosen_title: Option<&str>) -> Options {
+    /// Sets the title, directory and branch of a new session.
+    pub fn add_to(self, mut options: Options) -> Options {
         let title = self.title.map(|(_, title)| title);
         for (key, value) in [("title", title), ("cwd", self.cwd), ("git_branch", self.git_branch)] {
             options = options.meta(key, value.and_then(|value| shorten(&value, MAX_CHARS)));
         }
-        chosen_title.into_iter().fold(options, Options::title)
+        options
     }
 }
 
@@ -77,7 +64,8 @@ fn prompt_title(step: Step) -> Option<String> {
     shorten(prompt.trim().lines().next()?.trim_end(), MAX_PROMPT_CHARS)
 }
 
-/// Cuts only between words, so that half of a secret can't slip past a redaction.
+/// Cuts between words, and marks the cut with `…`. A redaction relies on the result being the
+/// start of `text`, to find what is left in it of a secret.
 fn shorten(text: &str, max_chars: usize) -> Option<String> {
     let Some((end, _)) = text.char_indices().nth(max_chars) else { return Some(text.to_owned()) };
     Some(format!("{}…", text[..end].rsplit_once(' ')?.0))

@@ -4,25 +4,25 @@ use std::borrow::Cow;
 
 use journal_core::{Json, JsonBuf};
 
-use super::kept;
-use super::step::Step;
+use crate::source_line::storable_arguments;
+use crate::step::Step;
 
 /// A string's text. Anything else has none.
-pub fn text(value: Option<Json<'_>>) -> Cow<'_, str> {
+pub(crate) fn text(value: Option<Json<'_>>) -> Cow<'_, str> {
     value.and_then(Json::as_str).unwrap_or_default()
 }
 
 /// A string's text, unless it is blank.
-pub fn filled(value: Option<Json<'_>>) -> Option<String> {
+pub(crate) fn non_blank(value: Option<Json<'_>>) -> Option<String> {
     Some(text(value)).filter(|text| !text.trim().is_empty()).map(Cow::into_owned)
 }
 
-pub fn is_true(value: Option<Json<'_>>) -> bool {
+pub(crate) fn is_true(value: Option<Json<'_>>) -> bool {
     value.and_then(Json::as_bool) == Some(true)
 }
 
 /// The parts of a content, which is one value or a list of blocks.
-pub fn blocks(content: Option<Json<'_>>) -> impl Iterator<Item = Json<'_>> {
+pub(crate) fn blocks(content: Option<Json<'_>>) -> impl Iterator<Item = Json<'_>> {
     content.into_iter().flat_map(|content| {
         Some(content).filter(|content| !content.is_array()).into_iter().chain(content.elements())
     })
@@ -41,13 +41,16 @@ fn block_text(block: Json<'_>) -> Cow<'_, str> {
 }
 
 /// A whole content as text.
-pub fn plain(content: Option<Json<'_>>) -> String {
+pub(crate) fn content_text(content: Option<Json<'_>>) -> String {
     blocks(content).map(block_text).collect::<Vec<_>>().join("\n")
 }
 
 /// What a person wrote in these blocks: their text, less the `injected` elements at either end of
 /// each. The same tags in the middle are the person's own words.
-pub fn typed<'a>(blocks: impl Iterator<Item = Json<'a>>, injected: &[&str]) -> Option<String> {
+pub(crate) fn users_words<'a>(
+    blocks: impl Iterator<Item = Json<'a>>,
+    injected: &[&str],
+) -> Option<String> {
     let texts: Vec<_> = blocks.map(block_text).collect();
     let own = texts.iter().map(|text| {
         let mut rest = &**text;
@@ -73,11 +76,13 @@ fn without_trailing_element<'a>(text: &'a str, tags: &[&str]) -> Option<&'a str>
 }
 
 /// What lies between `<tag>` and `</tag>`.
-pub fn element<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
+pub(crate) fn element<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
     Some(text.split_once(&format!("<{tag}>"))?.1.split_once(&format!("</{tag}>"))?.0)
 }
 
-pub fn call(id: Option<Json<'_>>, name: &str, arguments: Option<Json<'_>>) -> Step {
-    let arguments = arguments.map_or(JsonBuf::from(None::<&str>), |it| kept::arguments(it.text()));
-    Step::Call { id: filled(id), name: name.to_owned(), arguments }
+/// The step for a tool call.
+pub(crate) fn call(id: Option<Json<'_>>, name: &str, arguments: Option<Json<'_>>) -> Step {
+    let arguments =
+        arguments.map_or(JsonBuf::from(None::<&str>), |it| storable_arguments(it.text()));
+    Step::Call { id: non_blank(id), name: name.to_owned(), arguments }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CLAUDE, CODEX, PI, imported, stored, summary, values};
+use crate::fixture::{CLAUDE, CODEX, PI, imported, values};
 
 /// One short line for each record that is not a source line.
 fn outline(transcript: &str) -> Vec<String> {
@@ -19,7 +19,7 @@ fn outline(transcript: &str) -> Vec<String> {
         words.extend((payload["final"] == false).then(|| "(not final)".to_owned()));
         words.join(" ")
     };
-    let records = values(&stored(&imported(transcript)));
+    let records = values(&imported(transcript).stored());
     records.iter().filter(|record| record["type"] != "source_line").map(describe).collect()
 }
 
@@ -89,7 +89,7 @@ fn usage_that_the_source_repeats_counts_once() {
             "input_tokens": input, "output_tokens": output,
             "cache_read_tokens": read, "cache_write_tokens": written,
         });
-        assert_eq!(summary(&imported(sample))["usage"], expected);
+        assert_eq!(imported(sample).summary()["usage"], expected);
     }
 }
 
