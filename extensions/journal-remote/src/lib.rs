@@ -1,1 +1,70 @@
 //! Verified copies of session journals, on S3 or in a folder.
+//!
+//! A session that was pushed from one machine can be pulled on another, and go on there.
+//!
+//! - A push takes effect whole or not at all. Of racing pushes with different records, one wins.
+//! - A pull checks everything that it takes before it changes the local session.
+//! - Nothing in a remote is ever deleted or given other contents.
+//!
+//! | Type | Its part |
+//! |---|---|
+//! | [`Remote`] | A bucket or a folder. It pushes, follows, pulls and lists the sessions of a [`Store`] |
+//! | [`Settings`] | How to reach S3: credentials, region and endpoint, from the environment or not |
+//! | [`Sink`] | Yours. It hears of progress and [`Warning`]s, and can stop a transfer |
+//! | [`Pushed`], [`Pulled`], [`SessionInfo`] | What moved, and what a remote holds |
+//! | [`Error`] | What went wrong, and whether [trying again](Error::is_retryable) may help |
+//!
+//! ```
+//! use journal_remote::{Options, PullOptions, Remote, Settings, Silent};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! # let url = format!("file://{}/remote", dir.path().display());
+//! let laptop = journal_remote::store(dir.path().join("laptop"));
+//! let journal = laptop.open("run-42", Options::default())?;
+//! journal.append(r#"{"note": "written on the laptop"}"#)?;
+//! journal.close()?;
+//!
+//! // The URL is `s3://bucket/prefix` or `file:///path`.
+//! let remote = Remote::connect(&url, &Settings::default())?;
+//! assert_eq!(remote.push(&laptop, "run-42", &Silent)?.pushed, 1);
+//!
+//! let server = journal_remote::store(dir.path().join("server"));
+//! assert!(remote.pull(&server, "run-42", PullOptions::default(), &Silent)?.created);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Every call blocks its thread, and needs no async runtime: a `Remote` has its own. It can also be
+//! used and dropped inside a tokio runtime of either kind, where `spawn_blocking` keeps your other
+//! tasks running meanwhile.
+//!
+//! The crate prints nothing and changes nothing process-wide: no signal handler, no umask, and no
+//! default provider for rustls.
+
+// From the bottom up: `transport` moves bytes, `layout` says which objects make up a session,
+// `transfer` fetches them for one call, `history` and `snapshots` compare two copies, and `push`,
+// `follow`, `pull` and `list` are the operations of `remote`.
+mod error;
+mod follow;
+mod history;
+mod layout;
+mod list;
+mod outcome;
+mod pull;
+mod push;
+mod remote;
+mod settings;
+mod sink;
+mod snapshots;
+mod transfer;
+mod transport;
+
+pub use error::{Error, RequestError, Result};
+pub use journal_chain::store;
+pub use journal_core::{Digest, ErrorKind, Head, Offset, SessionId};
+pub use journal_fs::{Options, Store};
+pub use list::Sessions;
+pub use outcome::{Pulled, Pushed, SessionInfo, Traffic};
+pub use pull::PullOptions;
+pub use remote::Remote;
+pub use settings::Settings;
+pub use sink::{Silent, Sink, Warning};

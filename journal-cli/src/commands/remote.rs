@@ -1,14 +1,18 @@
-//! `journal push`, `journal pull` and `journal ls URL`. `docs/remotes.md` has the layout.
+//! `journal push`, `journal pull` and `journal ls URL`. The work is done by `journal-remote`.
 //!
 //! The arguments are in every build, so that one without the `remote` feature can say how to get it.
 
 #[cfg(feature = "remote")]
-mod engine;
+mod advice;
+#[cfg(feature = "remote")]
+mod run;
+#[cfg(feature = "remote")]
+mod sink;
 
 use journal_core::Head;
 
 #[cfg(feature = "remote")]
-pub use self::engine::{list, pull, push};
+pub use self::run::{list, pull, push};
 #[cfg(not(feature = "remote"))]
 pub use self::unavailable::{list, pull, push};
 use super::LockArgs;

@@ -1,14 +1,10 @@
-//! `push`, `pull` and `ls URL`, on folders. `cargo xtask remote` has S3.
-
-#![cfg(feature = "remote")]
+//! `push`, `pull` and `ls URL`: their flags, output, exit codes and signals. What they transfer is
+//! tested in `journal-remote`.
 
 mod access;
-mod conflict;
-mod cost;
 mod follow;
-mod hostile;
-mod transfer;
-mod writers;
+mod output;
+mod process;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -60,10 +56,6 @@ impl Remote {
         self.0.path("remote/s").join(name)
     }
 
-    fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        self.0.files("remote/s")
-    }
-
     fn newest_manifest(&self) -> PathBuf {
         let manifests = fs::read_dir(self.path("manifests")).unwrap();
         manifests.map(|entry| entry.unwrap().path()).min().unwrap()
@@ -96,21 +88,4 @@ fn assert_identical(left: &Sandbox, right: &Sandbox) {
 
 fn records(sandbox: &Sandbox) -> String {
     sandbox.run("read s").ok().stdout
-}
-
-/// Makes `HEAD` lag at `offset`, as it does just after a write.
-fn rewind_head(sandbox: &Sandbox, offset: usize) {
-    let (path, record) =
-        (sandbox.path("sessions/s/HEAD"), &sandbox.run("read s").lines()[offset - 1]);
-    let mut head: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-    head["offset"] = offset.into();
-    if let Some(hash) = record.get("hash") {
-        head["tip_hash"] = hash.clone();
-    }
-    fs::write(path, head.to_string()).unwrap();
-}
-
-fn head_offset(sandbox: &Sandbox) -> Value {
-    let head = fs::read(sandbox.path("sessions/s/HEAD")).unwrap();
-    serde_json::from_slice::<Value>(&head).unwrap()["offset"].clone()
 }

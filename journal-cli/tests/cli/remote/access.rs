@@ -1,4 +1,4 @@
-//! URLs, credentials, and what a message may say. The only S3 here is a socket of the test's own.
+//! Settings from the environment, and what a message may say. The only S3 here is a socket of the test's own.
 
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::net::{TcpListener, TcpStream};
@@ -41,6 +41,7 @@ fn without_credentials_no_request_is_made() {
             let run = run(&here, &server, &format!("{command} s3://bucket/prefix"), variables);
             run.fails(2, "no_credentials");
             assert!(run.stderr.contains("AWS_ACCESS_KEY_ID"));
+            assert!(run.stderr.contains("--instance-credentials"));
         }
     }
     assert_never_called(&server);
@@ -49,21 +50,7 @@ fn without_credentials_no_request_is_made() {
 #[test]
 fn a_bad_url_is_refused_without_being_repeated() {
     let (here, server) = (Sandbox::with("--chain", &notes(1)), listen());
-    let urls = [
-        "s3://id:hunter2@bucket/prefix",
-        "s3://hunter2@bucket",
-        "s3://id:a/hunter2@bucket",
-        "s3://id:/hunter2@bucket",
-        "s3://id:12/hunter2@bucket",
-        "s3://bucket/prefix?token=hunter2",
-        "s3://bucket/prefix#hunter2",
-        "s3://bucket//hunter2",
-        "s3:///hunter2",
-        "file://hunter2/path",
-        "file:hunter2",
-        "gopher://bucket/hunter2",
-        "hunter2",
-    ];
+    let urls = ["s3://id:hunter2@bucket/prefix", "file:hunter2", "gopher://bucket/hunter2"];
     for url in urls {
         for command in ["push s", "pull s", "ls"] {
             run(&here, &server, &format!("{command} {url}"), &KEYS).fails(2, "usage");
@@ -111,7 +98,9 @@ fn what_a_server_echoes_is_not_repeated() {
         (403, "SignatureDoesNotMatch", 2, "access_denied", "AWS_SECRET_ACCESS_KEY"),
         (403, "hunter2-key", 2, "access_denied", "status 403"),
         (404, "NoSuchBucket", 2, "no_such_bucket", "s3://bucket"),
-        (400, "hunter2-token", 1, "io", "status 400"),
+        (301, "PermanentRedirect", 2, "wrong_region", "AWS_REGION"),
+        (400, "hunter2-token", 2, "request_refused", "status 400"),
+        (503, "hunter2-token", 1, "io", "status 503"),
         (200, "hunter2-id", 1, "io", "something unexpected"),
     ];
     for (status, code, exit_code, name, mention) in table {

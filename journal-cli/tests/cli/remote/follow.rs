@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::Value;
 
-use super::{Remote, head_offset, records, rewind_head, turn};
-use crate::sandbox::{MODES, Running, Sandbox, notes};
+use super::{Remote, records, turn};
+use crate::sandbox::{BINARY, MODES, Running, Sandbox, notes};
 
 /// Starts following, and returns once the first push is done.
 fn follow(here: &Sandbox, remote: &Remote) -> Running {
@@ -43,20 +43,7 @@ fn it_pushes_as_the_session_grows_and_what_is_left_on_a_signal() {
 }
 
 #[test]
-fn it_pushes_what_a_dead_writer_left_without_taking_the_lock() {
-    for mode in MODES {
-        let (here, remote) = (Sandbox::with(mode, &notes(3)), Remote::new());
-        rewind_head(&here, 1);
-        let lock = here.path("sessions/s/writer.flock");
-        fs::remove_file(&lock).unwrap();
-        let _follower = follow(&here, &remote);
-        assert_eq!(remote.list().json()["last_offset"], 3);
-        assert!(head_offset(&here) == 1 && !lock.exists());
-    }
-}
-
-#[test]
-fn it_rides_out_an_outage() {
+fn it_warns_of_an_outage_and_goes_on() {
     for mode in MODES {
         let (here, remote) = (Sandbox::with(mode, &notes(1)), Remote::new());
         let mut follower = follow(&here, &remote);
@@ -88,13 +75,11 @@ fn it_ends_in_a_conflict_once_another_copy_has_pushed() {
 }
 
 #[test]
-fn it_starts_over_if_the_remote_was_emptied() {
-    for mode in MODES {
-        let (here, remote) = (Sandbox::with(mode, &notes(2)), Remote::new());
-        let mut follower = follow(&here, &remote);
-        fs::remove_dir_all(remote.path("")).unwrap();
-        here.feed("append s", notes(1)).ok();
-        assert_eq!(next_push(&mut follower)["pushed"], 3);
-        assert_eq!(records(&remote.copy()), records(&here));
-    }
+fn it_ends_quietly_once_nobody_reads_its_output() {
+    let (here, remote) = (Sandbox::with("--chain", &notes(1)), Remote::new());
+    let mut command = here.program(BINARY);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = command.args(["push", "s", &remote.url(), "-f"]).stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }

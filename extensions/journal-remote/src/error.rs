@@ -1,0 +1,232 @@
+//! Everything that can go wrong in this crate.
+
+use std::io;
+use std::path::PathBuf;
+
+use journal_core::{ErrorKind, Offset, SessionId};
+
+/// A result whose error is this crate's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with a stable name from [`code`](Self::code). It never quotes stored content, a
+/// credential, or the text of a server's reply.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The local session could not be read or written.
+    #[error(transparent)]
+    Local(#[from] journal_fs::Error),
+    /// The operating system refused, in a folder remote or while a pull was being staged.
+    #[error("could not {action}: {source}")]
+    Io {
+        /// What was being done.
+        action: String,
+        /// The system's error.
+        source: io::Error,
+    },
+    /// A request to S3 failed, after any retries.
+    #[error("could not {action}: {source}")]
+    Request {
+        /// What was being done.
+        action: String,
+        /// Why it failed.
+        source: RequestError,
+    },
+    /// The URL or one of the [`Settings`](crate::Settings) is not valid.
+    #[error("{0}")]
+    InvalidSetting(String),
+    /// The settings have no keys for S3, or only one of the two.
+    #[error("S3 needs credentials: set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")]
+    NoCredentials,
+    /// The server lacks something that a remote needs, or a later version wrote the session.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The remote has no such session.
+    #[error("{url} has no session {session}")]
+    SessionNotFound {
+        /// The session.
+        session: SessionId,
+        /// The remote.
+        url: String,
+    },
+    /// Something that was needed from the remote is bad or gone.
+    #[error(
+        "session {session} is damaged in {url}: {problem}. Nothing was taken from it. Restore the \
+         remote from a backup, or push a good copy to another URL"
+    )]
+    Damaged {
+        /// The session.
+        session: SessionId,
+        /// The remote.
+        url: String,
+        /// What is wrong.
+        problem: String,
+        /// The bad record, if it is one.
+        offset: Option<Offset>,
+    },
+    /// The remote does not contain the [head](crate::PullOptions::head) that it must.
+    #[error(
+        "session {session} in {url} does not contain that head. Either the head is another \
+         session's or was never pushed, or the remote was rewritten or rolled back; compare it \
+         with a backup"
+    )]
+    HeadMismatch {
+        /// The session.
+        session: SessionId,
+        /// The remote.
+        url: String,
+        /// The head's offset.
+        offset: Offset,
+    },
+    /// The two copies of a plain journal have no record in common.
+    #[error(
+        "one copy of session {session} was pruned past the end of the other, so they can't be joined"
+    )]
+    HistoryMissing {
+        /// The session.
+        session: SessionId,
+    },
+    /// The two copies have different records.
+    #[error(
+        "session {session} and its copy in {url} first differ at offset {offset}: {difference}. \
+         Neither was changed"
+    )]
+    Diverged {
+        /// The session.
+        session: SessionId,
+        /// The remote.
+        url: String,
+        /// The first record that differs.
+        offset: Offset,
+        /// How it differs.
+        difference: &'static str,
+    },
+    /// A push was refused because the remote has more records. Pull first.
+    #[error(
+        "{url} has records from offset {offset} to {remote_offset} that this copy of session \
+         {session} lacks"
+    )]
+    Behind {
+        /// The session.
+        session: SessionId,
+        /// The remote.
+        url: String,
+        /// The first record that the local copy lacks.
+        offset: Offset,
+        /// The remote's last record.
+        remote_offset: Offset,
+    },
+    /// The local snapshot of a record that was to be pushed does not match its hash.
+    #[error(
+        "{} is not the snapshot that checkpoint {offset} points at. Delete it and push again",
+        path.display()
+    )]
+    SnapshotCorrupt {
+        /// The file.
+        path: PathBuf,
+        /// The record that points at it.
+        offset: Offset,
+    },
+    /// Other pushes of the same records kept winning the race.
+    #[error("other pushes of this session kept committing first; try again")]
+    Contended,
+    /// A listing left this many sessions out, each with a [warning](crate::Warning::Unreadable).
+    #[error("{0} session{s} could not be read", s = if *.0 == 1 { "" } else { "s" })]
+    Unreadable(u64),
+    /// The sink [asked to stop](crate::Sink::should_stop).
+    #[error("the transfer was stopped")]
+    Stopped,
+}
+
+/// Why a request to S3 failed. The text says what the server answered, and what to check.
+///
+/// It has no source, since the S3 client's errors quote replies, in which servers echo keys.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RequestError {
+    /// The server could not be reached, or is in trouble. Only this one may pass by itself.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The credentials are wrong, or don't allow the request.
+    #[error("{0}")]
+    AccessDenied(String),
+    /// The bucket does not exist.
+    #[error("{0}")]
+    NoSuchBucket(String),
+    /// The bucket is in another region, or at another endpoint.
+    #[error("{0}")]
+    WrongRegion(String),
+    /// The server does not implement the request.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The server refused for another reason, and would refuse again.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Error {
+    /// The error's stable name, such as `conflict`.
+    pub fn code(&self) -> &'static str {
+        self.classify().0
+    }
+
+    /// The group that the error belongs to.
+    pub fn kind(&self) -> ErrorKind {
+        self.classify().1
+    }
+
+    fn classify(&self) -> (&'static str, ErrorKind) {
+        use ErrorKind::{Corrupt, Invalid, NotFound, Refused, System};
+        match self {
+            Self::Local(error) => (error.code(), error.kind()),
+            Self::Io { .. } | Self::Contended => ("io", System),
+            Self::Request { source, .. } => match source {
+                RequestError::Unavailable(_) => ("io", System),
+                RequestError::AccessDenied(_) => ("access_denied", Invalid),
+                RequestError::NoSuchBucket(_) => ("no_such_bucket", Invalid),
+                RequestError::WrongRegion(_) => ("wrong_region", Invalid),
+                RequestError::Unsupported(_) => ("unsupported_remote", Invalid),
+                RequestError::Refused(_) => ("request_refused", Invalid),
+            },
+            Self::InvalidSetting(_) => ("usage", Invalid),
+            Self::NoCredentials => ("no_credentials", Invalid),
+            Self::Unsupported(_) => ("unsupported_remote", Invalid),
+            Self::SessionNotFound { .. } => ("session_not_found", NotFound),
+            Self::Damaged { .. } | Self::Unreadable(_) => ("damaged", Corrupt),
+            Self::HeadMismatch { .. } => ("head_mismatch", Corrupt),
+            Self::HistoryMissing { .. } => ("history_missing", Corrupt),
+            Self::SnapshotCorrupt { .. } => ("snapshot_corrupt", Corrupt),
+            Self::Diverged { .. } | Self::Behind { .. } => ("conflict", Refused),
+            Self::Stopped => ("stopped", System),
+        }
+    }
+
+    /// Whether the same call may work later with nothing else changed: once the network is back,
+    /// say, or the session's writer has finished. A [`Remote`](crate::Remote) outlives any error.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            // Each call opens the session anew.
+            Self::Local(error) => error.is_retryable() || error.needs_reopen(),
+            Self::Request { source, .. } => matches!(source, RequestError::Unavailable(_)),
+            Self::Io { .. } | Self::Contended => true,
+            _ => false,
+        }
+    }
+
+    /// The record that the error is about, if there is one.
+    pub fn offset(&self) -> Option<Offset> {
+        match self {
+            Self::Local(error) => error.damage().map(|damage| damage.offset),
+            Self::Damaged { offset, .. } => *offset,
+            Self::HeadMismatch { offset, .. }
+            | Self::Diverged { offset, .. }
+            | Self::Behind { offset, .. }
+            | Self::SnapshotCorrupt { offset, .. } => Some(*offset),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn io(action: impl Into<String>, source: impl Into<io::Error>) -> Self {
+        Self::Io { action: action.into(), source: source.into() }
+    }
+}

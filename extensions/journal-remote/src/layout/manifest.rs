@@ -1,0 +1,156 @@
+//! The manifest: a session as one push left it, and the checks on what it claims.
+//!
+//! An error here completes the sentence "the file …", and quotes nothing from it.
+
+use journal_core::{Digest, Line, Offset};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sha2::{Digest as _, Sha256};
+
+use super::index::{Listing, MAX_LOOSE_BYTES};
+use super::newest::NewestField;
+use super::object::{Object, Sha, to_json};
+use crate::error::Result;
+
+const VERSION: u64 = 1;
+const MAX_META_BYTES: u64 = 1 << 20;
+
+/// Names count down from here, so that the newest manifest is the first key of a listing.
+const LAST_NUMBER: u64 = 999_999_999_999;
+
+/// An offset, and a hash that stands for every record up to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub offset: Offset,
+    pub hash: Sha,
+}
+
+impl Fingerprint {
+    /// That of no records, in a journal that starts at `first`.
+    pub fn before(first: Offset) -> Self {
+        Self { offset: first.previous(), hash: Sha(Digest::GENESIS) }
+    }
+
+    /// Takes in the next record. A plain journal has no hashes, so one is run over its lines.
+    pub fn advance(&mut self, line: &Line<&str>, chained: bool) {
+        let running = || {
+            let hasher = Sha256::new().chain_update(self.hash.0.as_hex()).chain_update(line.line());
+            Digest::from_bytes(hasher.finalize().into())
+        };
+        let own = if chained { line.hash() } else { None };
+        *self = Self { offset: line.offset(), hash: Sha(own.unwrap_or_else(running)) };
+    }
+}
+
+/// A session as one push left it.
+///
+/// A key can be added without a new version if it is optional: a program that doesn't know it
+/// ignores it, and leaves it out of the next manifest, so it is never out of date.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// Which push this was, from 1.
+    pub number: u64,
+    /// In microseconds since the epoch.
+    pub pushed_at: i64,
+    pub chained: bool,
+    pub segment_cap: Option<u64>,
+    /// The first record's offset. It is above 1 only in a plain journal that was pruned.
+    pub first: Offset,
+    pub head: Fingerprint,
+    /// The size of all the records.
+    pub size: u64,
+    pub meta: Object,
+    #[serde(flatten)]
+    pub listing: Listing,
+    /// The newest snapshot of each fold and branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newest: Option<NewestField>,
+    /// The hash of the server that was last seen to refuse creating an object twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checked_server: Option<Sha>,
+}
+
+/// Nothing else vouches for a manifest's bytes, so its file carries their hash.
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    sha256: Sha,
+    #[serde(borrow)]
+    manifest: &'a RawValue,
+}
+
+/// Why a file was not taken for a manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    Version(u64),
+    Bad(&'static str),
+}
+
+impl Manifest {
+    pub fn file_name(number: u64) -> Option<String> {
+        Some(format!("{:012}.json", LAST_NUMBER.checked_sub(number)?))
+    }
+
+    pub fn number_of(file_name: &str) -> Option<u64> {
+        let number = LAST_NUMBER.checked_sub(file_name.strip_suffix(".json")?.parse().ok()?)?;
+        (number > 0 && Self::file_name(number)? == file_name).then_some(number)
+    }
+
+    pub fn records(&self) -> u64 {
+        self.head.offset.next().get().saturating_sub(self.first.get())
+    }
+
+    /// The head's hash, if it is a record's own and not a running one.
+    pub fn chain_hash(&self) -> Option<Digest> {
+        self.chained.then_some(self.head.hash.0)
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let manifest = to_json(self)?;
+        let Sha(hash) = Sha::of(manifest.as_bytes());
+        Ok(format!(r#"{{"version":{VERSION},"sha256":"{hash}","manifest":{manifest}}}"#).into())
+    }
+
+    pub fn decode(body: &[u8], number: u64) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+        let malformed = |_| Unreadable::Bad("is not a manifest");
+        let Versioned { version } = serde_json::from_slice(body).map_err(malformed)?;
+        if version != VERSION {
+            return Err(Unreadable::Version(version));
+        }
+        let envelope: Envelope = serde_json::from_slice(body).map_err(malformed)?;
+        if Sha::of(envelope.manifest.get().as_bytes()) != envelope.sha256 {
+            return Err(Unreadable::Bad("does not match its hash"));
+        }
+        let manifest: Self = serde_json::from_str(envelope.manifest.get()).map_err(malformed)?;
+        manifest.check(number).map_err(Unreadable::Bad)?;
+        Ok(manifest)
+    }
+
+    fn check(&self, number: u64) -> Result<(), &'static str> {
+        self.listing.check()?;
+        let Self { first, head, listing, .. } = self;
+        let loose_bytes: u64 = listing.parts.iter().map(|part| part.object.bytes).sum();
+        let is_empty = *head == Fingerprint::before(Offset::FIRST) && *first == Offset::FIRST;
+        let rules = [
+            (self.number == number, "has another manifest's number"),
+            (self.segment_cap != Some(0), "has a segment cap of zero"),
+            (self.meta.bytes <= MAX_META_BYTES, "has a meta.json of more than 1 MiB"),
+            (
+                !self.newest.as_ref().is_some_and(NewestField::is_too_large),
+                "lists too many snapshots",
+            ),
+            (loose_bytes <= MAX_LOOSE_BYTES, "lists too much outside its index"),
+            (head.offset <= Offset::MAX, "has a head past the last possible offset"),
+            (is_empty || (Offset::FIRST..=head.offset).contains(first), "starts after its head"),
+            (!self.chained || *first == Offset::FIRST, "has a chain that lacks its start"),
+            (listing.highest_offset() == head.offset, "lists objects that do not end at its head"),
+        ];
+        match rules.into_iter().find(|(holds, _)| !holds) {
+            Some((_, flaw)) => Err(flaw),
+            None => Ok(()),
+        }
+    }
+}

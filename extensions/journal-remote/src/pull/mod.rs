@@ -1,0 +1,251 @@
+//! Pulling: creating a local session, or adding what it lacks.
+
+mod incoming;
+mod staging;
+
+use bytes::Bytes;
+use journal_core::json::validate;
+use journal_core::{Head, MAX_RECORD_DEPTH, Offset, SnapshotRef};
+use journal_fs::{Journal, Meta, Options, Reader, Store, View};
+
+use self::incoming::{Incoming, head_mismatch};
+use self::staging::Staged;
+use crate::error::{Error, Result};
+use crate::history::{Copies, is_chained, line_hash};
+use crate::layout::{Fingerprint, Kind, Manifest};
+use crate::outcome::Pulled;
+use crate::sink::Warning;
+use crate::snapshots::lacking_locally;
+use crate::transfer::Transfer;
+
+/// How often a pull starts over because the local session changed under it.
+const MAX_ROUNDS: u32 = 4;
+
+/// The settings for [`Remote::pull`](crate::Remote::pull).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct PullOptions {
+    head: Option<Head>,
+    open: Options,
+}
+
+impl PullOptions {
+    /// Requires the remote to contain a head that was kept from an earlier push. That shows a remote
+    /// which was rolled back or rewritten. The journal must be chained.
+    pub fn head(self, head: Head) -> Self {
+        Self { head: Some(head), ..self }
+    }
+
+    /// Sets how the local session is opened, such as who may read it. Its chain mode, segment cap
+    /// and `meta.json` come from the remote.
+    pub fn open_with(self, open: Options) -> Self {
+        Self { open, ..self }
+    }
+}
+
+pub fn pull(transfer: &Transfer<'_>, store: &Store, options: PullOptions) -> Result<Pulled> {
+    let id = &transfer.session.id;
+    let Some(manifest) = &transfer.newest_manifest(None)? else {
+        return Err(Error::SessionNotFound { session: id.clone(), url: transfer.session.url() });
+    };
+    let puller = Puller { transfer, manifest, store, reader: store.reader(id)?, options };
+    for _ in 0..MAX_ROUNDS {
+        let pulled = match puller.reader.view() {
+            Err(journal_fs::Error::SessionNotFound { .. }) => puller.create()?,
+            view => puller.update(&view?)?,
+        };
+        if let Some(pulled) = pulled {
+            return Ok(pulled);
+        }
+    }
+    Err(journal_fs::Error::Locked { session: id.clone(), pid: None }.into())
+}
+
+struct Puller<'a> {
+    transfer: &'a Transfer<'a>,
+    manifest: &'a Manifest,
+    store: &'a Store,
+    reader: Reader,
+    options: PullOptions,
+}
+
+impl Puller<'_> {
+    /// Builds the session as a draft, which appears whole or not at all. `None` means that someone
+    /// else has created it meanwhile.
+    fn create(&self) -> Result<Option<Pulled>> {
+        use journal_fs::Error::SessionExists;
+        self.check_required_head(None)?;
+        let options = self.creation_options()?;
+        let incoming = self.incoming(Fingerprint::before(self.manifest.first), Offset::ZERO)?;
+        let draft = match self.store.draft(self.reader.id(), options) {
+            Err(SessionExists { .. }) if self.reader.exists()? => return Ok(None),
+            draft => draft?,
+        };
+        // The drafts of pulls that were killed would otherwise pile up until the next `gc`.
+        if let Err(error) = self.store.sweep(false) {
+            self.transfer.call.sink.warning(Warning::NotCleanedUp(error));
+        }
+        let pulled = self.write(&draft, incoming.snapshots(), incoming.lines())?;
+        match draft.publish() {
+            Ok(()) => Ok(Some(Pulled { created: true, ..pulled })),
+            Err(SessionExists { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The options that make a session like the remote's. Who may read it is not the remote's say.
+    fn creation_options(&self) -> Result<Options> {
+        let Self { transfer, manifest, .. } = *self;
+        let body = transfer.get(Kind::Meta, manifest.meta)?;
+        let json = str::from_utf8(&body).ok().and_then(|it| validate(it, MAX_RECORD_DEPTH).ok());
+        let meta = json.and_then(Meta::from_json).filter(|meta| meta.chained() == manifest.chained);
+        let Some(meta) = meta else {
+            let name = Kind::Meta.name(manifest.meta);
+            return Err(transfer.session.damaged(&name, "is not this session's meta.json"));
+        };
+        let options = self.options.open.clone().like(&meta);
+        Ok(match manifest.segment_cap {
+            Some(cap) => options.segment_cap(cap),
+            None => options,
+        })
+    }
+
+    /// Adds what an existing session lacks. Nothing is written until all of that has been checked.
+    /// `None` means that the session has changed meanwhile.
+    fn update(&self, view: &View) -> Result<Option<Pulled>> {
+        let copies = Copies { transfer: self.transfer, manifest: self.manifest, view };
+        let local_end = view.last_offset();
+        let has_records = local_end < self.manifest.head.offset;
+        let last_line = line_hash(view, local_end)?;
+        let staged = if has_records {
+            Some(self.stage_records(copies)?)
+        } else {
+            self.stage_snapshots(copies)?
+        };
+        let Some(staged) = staged else {
+            // A pull that was killed at its very end has not synced its records.
+            if self.reader.writer_pid()?.is_none()
+                && self.reader.durable_offset()? < self.manifest.head.offset
+            {
+                self.open()?.close()?;
+            }
+            return Ok(Some(self.outcome(view, 0, 0)));
+        };
+        let journal = self.open()?;
+        let now = journal.latest()?;
+        if (has_records && now.last_offset() != local_end)
+            || is_chained(&now) != self.manifest.chained
+            || line_hash(&now, local_end)? != last_line
+        {
+            return Ok(None);
+        }
+        let pulled = self.write(&journal, staged.snapshots(), staged.lines()?)?;
+        journal.close()?;
+        Ok(Some(pulled))
+    }
+
+    /// For a local copy that has all the remote's records: fetches the snapshots that it lost, if any.
+    fn stage_snapshots(&self, copies: Copies<'_>) -> Result<Option<Staged>> {
+        copies.check_agreement()?;
+        self.check_required_head(Some(copies))?;
+        let lost = lacking_locally(copies, &self.reader)?;
+        if lost.is_empty() {
+            return Ok(None);
+        }
+        self.check_unlocked()?;
+        let incoming = self.incoming(self.manifest.head, copies.view.last_offset())?;
+        Staged::fetch(&incoming.with_lost_snapshots(lost), self.store.base()).map(Some)
+    }
+
+    /// For a local copy that is behind: fetches the new records, their snapshots, and any lost ones.
+    fn stage_records(&self, copies: Copies<'_>) -> Result<Staged> {
+        self.check_unlocked()?;
+        let local_end = copies.view.last_offset();
+        let checked_from = if copies.are_comparable() {
+            copies.local_fingerprint(local_end)?
+        } else {
+            copies.compare_records()?;
+            Fingerprint::before(self.manifest.first)
+        };
+        let fetch = || {
+            self.check_required_head(Some(copies))?;
+            let lost = lacking_locally(copies, &self.reader)?;
+            let incoming = self.incoming(checked_from, local_end)?.with_lost_snapshots(lost);
+            Staged::fetch(&incoming, self.store.base())
+        };
+        match fetch() {
+            // Sound records fail the same checks if the local journal has gone its own way.
+            Err(error @ (Error::Damaged { .. } | Error::HeadMismatch { .. })) => {
+                copies.compare_records()?;
+                Err(error)
+            }
+            staged => staged,
+        }
+    }
+
+    fn incoming(&self, checked_from: Fingerprint, local_end: Offset) -> Result<Incoming<'_>> {
+        Incoming::new(self.transfer, self.manifest, checked_from, local_end, self.options.head)
+    }
+
+    /// Checks the head that the caller requires, unless it lies among the records to come.
+    fn check_required_head(&self, copies: Option<Copies<'_>>) -> Result<()> {
+        let Some(head) = self.options.head else { return Ok(()) };
+        if !self.manifest.chained {
+            return Err(journal_fs::Error::Unchained(self.reader.id().clone()).into());
+        }
+        let known = match copies {
+            Some(copies) if head.offset <= copies.view.last_offset() => {
+                Some(copies.local_fingerprint(head.offset)?)
+            }
+            _ => (head.offset == Offset::ZERO).then(|| Fingerprint::before(Offset::FIRST)),
+        };
+        if head.offset > self.manifest.head.offset || known.is_some_and(|it| it.hash.0 != head.hash)
+        {
+            return Err(head_mismatch(&self.transfer.session, head));
+        }
+        Ok(())
+    }
+
+    /// Fails if another process is writing the session, to spare a download that would be in vain.
+    /// Only the lock itself can tell, since `writer.lock` may have been copied here with the session.
+    fn check_unlocked(&self) -> Result<()> {
+        if self.reader.writer_pid()?.is_some() {
+            self.open()?.close()?;
+        }
+        Ok(())
+    }
+
+    fn open(&self) -> Result<Journal> {
+        Ok(self.store.open(self.reader.id(), self.options.open.clone().create(false))?)
+    }
+
+    /// Stores the snapshots first, so that no crash leaves a checkpoint without its own.
+    fn write(
+        &self,
+        journal: &Journal,
+        snapshots: impl Iterator<Item = Result<(SnapshotRef, Bytes)>>,
+        lines: impl Iterator<Item = Result<Bytes>>,
+    ) -> Result<Pulled> {
+        let (call, mut stored) = (&self.transfer.call, 0);
+        for snapshot in snapshots {
+            let (file, body) = snapshot?;
+            journal.with_snapshot(&file, &body, || call.report_if_due())?;
+            stored += 1;
+        }
+        let records = journal.copy_lines(lines.map(|line| call.report_if_due().and(line)))?.len();
+        Ok(self.outcome(&journal.latest()?, records, stored))
+    }
+
+    fn outcome(&self, local: &View, records: u64, snapshots: u64) -> Pulled {
+        Pulled {
+            session: self.reader.id().clone(),
+            created: false,
+            pulled: records,
+            snapshots,
+            last_offset: local.last_offset(),
+            hash: local.head().map(|head| head.hash),
+            remote_offset: self.manifest.head.offset,
+            traffic: self.transfer.call.bucket.traffic(),
+        }
+    }
+}

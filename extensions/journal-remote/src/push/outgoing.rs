@@ -1,0 +1,299 @@
+//! Uploading the objects of one push, and drawing up the manifest that would commit them.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use journal_core::{Offset, now_micros};
+use journal_fs::{Reader, View};
+
+use super::merge::{self, Plan};
+use crate::error::{Error, Result};
+use crate::history::{Copies, is_chained, local_copy};
+use crate::layout::{
+    Fingerprint, Kind, Listing, Manifest, Newest, NewestField, Object, ObjectAt, PART_BYTES, Part,
+    Pointer, Series, Sha, to_json,
+};
+use crate::snapshots::LocalSnapshot;
+use crate::transfer::Transfer;
+use crate::transport::Window;
+
+/// How many snapshots a manifest lists before they move to the index.
+const MAX_LOOSE_SNAPSHOTS: usize = 4;
+/// How many entries an index page has. The newest page is written anew each time it grows.
+const PAGE_ENTRIES: usize = 64;
+
+pub struct Outgoing<'a> {
+    transfer: &'a Transfer<'a>,
+    reader: &'a Reader,
+    view: &'a View,
+    uploads: Window<'a, ()>,
+    /// The remote's manifest, on its way to being the next.
+    manifest: Manifest,
+    /// Whether there is anything to commit.
+    is_new: bool,
+    newest: Option<Newest>,
+    /// The parts that will never be merged again, and are to move to the index.
+    sealed: Vec<Part>,
+    /// The snapshots sent so far. Several checkpoints may point at one.
+    snapshots: HashMap<Sha, Object>,
+}
+
+/// A push whose objects are all stored.
+pub struct Sent {
+    pub manifest: Manifest,
+    /// False if nothing changed, so that `manifest` is still the remote's.
+    pub is_new: bool,
+    pub newest: Option<Newest>,
+    /// How many snapshots were uploaded.
+    pub snapshots: u64,
+}
+
+impl<'a> Outgoing<'a> {
+    /// Starts a push on top of `base`, whose table is `newest`. Without a base, it starts the session.
+    pub fn new(
+        transfer: &'a Transfer<'a>,
+        reader: &'a Reader,
+        view: &'a View,
+        base: Option<Manifest>,
+        newest: Option<Newest>,
+    ) -> Result<Self> {
+        let is_new = base.is_none();
+        let manifest = match base {
+            Some(base) => base,
+            None => start_session(transfer, reader, view)?,
+        };
+        Ok(Self {
+            transfer,
+            reader,
+            view,
+            uploads: Window::new(&transfer.call),
+            manifest,
+            is_new,
+            newest,
+            sealed: Vec::new(),
+            snapshots: HashMap::new(),
+        })
+    }
+
+    pub fn copies(&self) -> Copies<'_> {
+        Copies { transfer: self.transfer, manifest: &self.manifest, view: self.view }
+    }
+
+    /// The series in which the remote lacks the newest snapshot.
+    pub fn series_with_gaps(&self) -> Vec<Series> {
+        let all = self.newest.iter().flat_map(Newest::series);
+        all.filter(|series| series.missing().next().is_some()).cloned().collect()
+    }
+
+    /// Notes that there will be something to commit. Unless the manifest says that this server has
+    /// been checked, that is done first.
+    fn begin_change(&mut self) -> Result<()> {
+        let server = server(self.transfer);
+        if server.is_some() && server != self.manifest.checked_server {
+            let meta = self.transfer.get(Kind::Meta, self.manifest.meta)?;
+            self.manifest.checked_server = check_server(self.transfer, meta)?;
+        }
+        self.is_new = true;
+        Ok(())
+    }
+
+    /// Uploads the records that the remote lacks, up to `last`, and their snapshots.
+    pub fn send_records(&mut self, last: Offset) -> Result<()> {
+        if last <= self.manifest.head.offset || last < self.view.first_offset() {
+            return Ok(());
+        }
+        self.begin_change()?;
+        if self.manifest.records() == 0 {
+            self.manifest.first = self.view.first_offset();
+            self.manifest.head = Fingerprint::before(self.manifest.first);
+        }
+        let (mut body, mut first) = (Vec::new(), self.manifest.head.offset.next());
+        self.view.records(first..=last).visit(|line| {
+            let offset = line.offset();
+            self.manifest.head.advance(line, self.manifest.chained);
+            body.extend_from_slice(line.line().as_bytes());
+            body.push(b'\n');
+            if let Some(pointer) = Pointer::of_line(line) {
+                self.send_snapshot_if_present(pointer)?;
+            }
+            if offset == last || body.len() as u64 >= PART_BYTES {
+                self.send_part(first, offset, std::mem::take(&mut body))?;
+                first = offset.next();
+            }
+            self.transfer.call.report_if_due()
+        })
+    }
+
+    /// Uploads a new record's snapshot, or notes that it is missing, as it is after `gc`.
+    fn send_snapshot_if_present(&mut self, pointer: Pointer) -> Result<()> {
+        if let Some(&object) = self.snapshots.get(&pointer.file) {
+            self.list_snapshot(pointer, object);
+            return Ok(());
+        }
+        match LocalSnapshot::read(self.reader, pointer.file)? {
+            LocalSnapshot::Intact(object, body) => self.send_snapshot(pointer, object, body),
+            LocalSnapshot::Corrupt => {
+                let path = self.reader.dir().join(pointer.file.snapshot_file().to_string());
+                Err(Error::SnapshotCorrupt { path, offset: pointer.offset })
+            }
+            LocalSnapshot::Missing => {
+                if let Some(newest) = &mut self.newest {
+                    newest.note_missing(pointer);
+                }
+                Ok(())
+            }
+        }
+    }
+
+    pub fn send_snapshot(&mut self, pointer: Pointer, object: Object, body: Vec<u8>) -> Result<()> {
+        self.begin_change()?;
+        if self.snapshots.insert(pointer.file, object).is_none() {
+            self.upload_as(Kind::Snapshot, object, body)?;
+        }
+        self.list_snapshot(pointer, object);
+        Ok(())
+    }
+
+    fn list_snapshot(&mut self, pointer: Pointer, object: Object) {
+        self.manifest.listing.snapshots.push(ObjectAt { offset: pointer.offset, object });
+        if let Some(newest) = &mut self.newest {
+            newest.note_stored(pointer, object);
+        }
+    }
+
+    /// Uploads the records from `first` to `last`, with any loose parts that are due to be merged.
+    fn send_part(&mut self, first: Offset, last: Offset, mut body: Vec<u8>) -> Result<()> {
+        self.manifest.size = self.manifest.size.saturating_add(body.len() as u64);
+        let Plan { keep, merges, seal } =
+            merge::plan(&self.manifest.listing.parts, body.len() as u64);
+        let merged = self.manifest.listing.parts.split_off(keep);
+        let first = merged.first().map_or(first, |part| part.first);
+        let mut older = Vec::new();
+        for part in merged {
+            match local_copy(self.view, part)? {
+                Some(lines) => older.extend(lines),
+                // The local journal was pruned since.
+                None => older.extend(self.transfer.get(Kind::Records, part.object)?),
+            }
+        }
+        body.splice(..0, older);
+        let object = self.upload(Kind::Records, body)?;
+        let loose = &mut self.manifest.listing.parts;
+        loose.push(Part { first, last, merges, object });
+        if seal {
+            self.sealed.append(loose);
+        }
+        Ok(())
+    }
+
+    /// Brings the index and the table up to date, and waits for all the uploads.
+    pub fn finish(mut self) -> Result<Sent> {
+        if self.newest.is_some() && self.manifest.newest.is_none() {
+            // The table took the whole history to work out, so it is stored even with nothing else.
+            self.begin_change()?;
+        }
+        if self.is_new {
+            if !self.sealed.is_empty()
+                || self.manifest.listing.snapshots.len() > MAX_LOOSE_SNAPSHOTS
+            {
+                self.extend_index()?;
+            }
+            self.store_table()?;
+            self.uploads.finish()?;
+            self.manifest.number += 1;
+            self.manifest.pushed_at = now_micros();
+            self.manifest.segment_cap = self.reader.segment_cap()?;
+        }
+        let Self { manifest, is_new, newest, snapshots, .. } = self;
+        Ok(Sent { manifest, is_new, newest, snapshots: snapshots.len() as u64 })
+    }
+
+    /// Moves the sealed parts and the manifest's snapshots to the index.
+    fn extend_index(&mut self) -> Result<()> {
+        let mut parts = std::mem::take(&mut self.sealed);
+        let mut snapshots = std::mem::take(&mut self.manifest.listing.snapshots);
+        let mut earlier = self.manifest.listing.earlier;
+        if let Some(link) = earlier {
+            let page = self.transfer.index_page(link)?;
+            if page.entries() < PAGE_ENTRIES {
+                parts.splice(..0, page.parts);
+                snapshots.splice(..0, page.snapshots);
+                earlier = page.earlier;
+            }
+        }
+        let (mut parts, mut snapshots) = (parts.into_iter(), snapshots.into_iter());
+        while parts.len() + snapshots.len() > 0 {
+            let parts: Vec<_> = parts.by_ref().take(PAGE_ENTRIES).collect();
+            let snapshots = snapshots.by_ref().take(PAGE_ENTRIES - parts.len()).collect();
+            let page = Listing { earlier, parts, snapshots };
+            let object = self.upload(Kind::Index, to_json(&page)?.into_bytes())?;
+            earlier = Some(ObjectAt { offset: page.highest_offset(), object });
+        }
+        self.manifest.listing.earlier = earlier;
+        Ok(())
+    }
+
+    /// Puts the table of the newest snapshots in the manifest or, if it is long, in an object.
+    fn store_table(&mut self) -> Result<()> {
+        let Some(rows) = self.newest.as_ref().map(Newest::to_rows) else { return Ok(()) };
+        if rows.len() <= NewestField::MAX_ROWS {
+            self.manifest.newest = Some(NewestField::Rows(rows));
+            return Ok(());
+        }
+        let body = to_json(&rows)?.into_bytes();
+        let object = Object::of(&body);
+        if self.manifest.newest != Some(NewestField::Object(object)) {
+            self.upload_as(Kind::Index, object, body)?;
+            self.manifest.newest = Some(NewestField::Object(object));
+        }
+        Ok(())
+    }
+
+    fn upload(&mut self, kind: Kind, body: Vec<u8>) -> Result<Object> {
+        let object = Object::of(&body);
+        self.upload_as(kind, object, body).map(|()| object)
+    }
+
+    fn upload_as(&mut self, kind: Kind, object: Object, body: Vec<u8>) -> Result<()> {
+        let request = self.transfer.session.clone().put(kind, object, body.into());
+        self.uploads.send(object.bytes, request)
+    }
+}
+
+/// Uploads `meta.json` and checks the server. Returns the manifest of a session with no pushes.
+fn start_session(transfer: &Transfer<'_>, reader: &Reader, view: &View) -> Result<Manifest> {
+    let body = Bytes::from(match reader.meta() {
+        // A plain journal is whole without one.
+        Err(journal_fs::Error::BadMeta { .. }) => "{}".to_owned(),
+        meta => meta?.json().text().to_owned(),
+    });
+    let meta = Object::of(&body);
+    transfer.call.run(transfer.session.clone().put(Kind::Meta, meta, body.clone()))?;
+    Ok(Manifest {
+        number: 0,
+        pushed_at: 0,
+        chained: is_chained(view),
+        segment_cap: None,
+        first: Offset::FIRST,
+        head: Fingerprint::before(Offset::FIRST),
+        size: 0,
+        meta,
+        listing: Listing::default(),
+        newest: None,
+        checked_server: check_server(transfer, body)?,
+    })
+}
+
+/// How a manifest names the server. A folder has none to check: the kernel refuses a taken name.
+fn server(transfer: &Transfer<'_>) -> Option<Sha> {
+    transfer.call.bucket.server().map(|server| Sha::of(server.as_bytes()))
+}
+
+/// Fails if the server would let two pushes commit the same manifest. Returns its name.
+fn check_server(transfer: &Transfer<'_>, meta: Bytes) -> Result<Option<Sha>> {
+    let server = server(transfer);
+    if server.is_some() {
+        transfer.call.run(transfer.session.clone().check_server(meta))?;
+    }
+    Ok(server)
+}

@@ -1,0 +1,76 @@
+//! How a caller watches a transfer, and stops it.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use journal_core::Offset;
+
+use crate::error::Error;
+
+/// Hears what a call is doing. Its methods run on the thread that made the call, and on no other.
+pub trait Sink {
+    /// The transfer has sent and received this many bytes so far, retries included. When
+    /// [following](crate::Remote::follow), each push counts from zero.
+    fn progress(&self, _bytes: u64) {}
+
+    /// Something is wrong, but the call goes on.
+    fn warning(&self, _warning: Warning) {}
+
+    /// Asked at each request, and some twenty times a second. With `true`, the call drops its
+    /// requests and fails with [`Error::Stopped`]. Both copies stay valid, and making the same call
+    /// again finishes the job.
+    fn should_stop(&self) -> bool {
+        false
+    }
+}
+
+/// The sink that ignores everything and stops nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct Silent;
+
+impl Sink for Silent {}
+
+/// A problem that did not end the call.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Warning {
+    /// A follower's push failed, and will be tried again. It is said once for each outage.
+    Retrying(Error),
+    /// A follower ended before the live writer had marked its newest records durable.
+    NotYetDurable,
+    /// A listing left a session out, because it is damaged or of a later version.
+    Unreadable(Error),
+    /// The remote lacks the snapshot of a record that it has, and the local file is corrupt.
+    SnapshotCorrupt {
+        /// The file, which was not sent.
+        path: PathBuf,
+        /// The record that points at it.
+        offset: Offset,
+    },
+    /// Older local records are damaged, so it is not known which snapshots either side lacks.
+    SnapshotsUnchecked(journal_fs::Error),
+    /// What an interrupted pull left in the base directory could not be removed.
+    NotCleanedUp(journal_fs::Error),
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Retrying(error) => write!(f, "will keep trying, but {error}"),
+            Self::NotYetDurable => {
+                f.write_str("the writer's newest records are not yet durable; push again later")
+            }
+            Self::Unreadable(error) => error.fmt(f),
+            Self::SnapshotCorrupt { path, offset } => write!(
+                f,
+                "the remote lacks the snapshot of checkpoint {offset}, and {} is not that \
+                 snapshot, so it was not sent",
+                path.display()
+            ),
+            Self::SnapshotsUnchecked(error) => {
+                write!(f, "could not look for missing snapshots: {error}")
+            }
+            Self::NotCleanedUp(error) => error.fmt(f),
+        }
+    }
+}

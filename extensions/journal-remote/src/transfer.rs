@@ -1,0 +1,82 @@
+//! One push or pull's view of the remote session, through calls that block.
+
+use bytes::Bytes;
+use journal_core::Offset;
+
+use crate::error::Result;
+use crate::layout::{
+    Kind, Listing, Manifest, Newest, NewestField, Object, ObjectAt, RemoteSession, is_unbroken,
+};
+use crate::transport::Call;
+
+/// How many entries the index may have. That is a terabyte of records, and bounds a pull's memory.
+const MAX_ENTRIES: usize = 1 << 20;
+
+pub struct Transfer<'a> {
+    pub call: Call<'a>,
+    pub session: RemoteSession,
+}
+
+impl Transfer<'_> {
+    /// The newest manifest, if there is one. It is not fetched again if it is still `known`.
+    pub fn newest_manifest(&self, known: Option<&Manifest>) -> Result<Option<Manifest>> {
+        self.call.run(self.session.clone().newest_manifest(known.cloned()))
+    }
+
+    /// An object's checked bytes.
+    pub fn get(&self, kind: Kind, object: Object) -> Result<Bytes> {
+        self.call.run(self.session.clone().get(kind, object))
+    }
+
+    pub fn index_page(&self, link: ObjectAt) -> Result<Listing> {
+        let damaged = |flaw| self.session.damaged(&Kind::Index.name(link.object), flaw);
+        let page = Listing::decode(&self.get(Kind::Index, link.object)?).map_err(damaged)?;
+        if page.entries() == 0 || page.highest_offset() != link.offset {
+            return Err(damaged("does not end where it is said to"));
+        }
+        Ok(page)
+    }
+
+    /// The parts that hold every record after `offset`, in order, and those records' snapshots.
+    pub fn objects_after(&self, manifest: &Manifest, offset: Offset) -> Result<Listing> {
+        let (mut found, mut page) = (Listing::default(), manifest.listing.clone());
+        let mut entries = 0;
+        loop {
+            entries += page.entries();
+            if entries > MAX_ENTRIES {
+                return Err(self.session.damaged("its index", "is longer than any can be"));
+            }
+            found.parts.extend(page.parts.iter().rev().filter(|part| part.last > offset));
+            found.snapshots.extend(page.snapshots.iter().filter(|it| it.offset > offset));
+            let Some(link) = page.earlier.filter(|link| link.offset > offset) else { break };
+            page = self.index_page(link)?;
+        }
+        found.parts.reverse();
+        let starts = manifest.first..=manifest.first.max(offset.next());
+        let is_covered = match (found.parts.first(), found.parts.last()) {
+            (Some(first), Some(last)) => {
+                starts.contains(&first.first) && last.last == manifest.head.offset
+            }
+            _ => offset >= manifest.head.offset,
+        };
+        if !is_covered || !is_unbroken(&found.parts) {
+            return Err(self.session.damaged("its index", "leaves records out, or has them twice"));
+        }
+        Ok(found)
+    }
+
+    /// The table of the newest snapshots, if the manifest has one.
+    pub fn newest_snapshots(&self, manifest: &Manifest) -> Result<Option<Newest>> {
+        let rows = match &manifest.newest {
+            None => return Ok(None),
+            Some(NewestField::Rows(rows)) => Some(rows.clone()),
+            Some(NewestField::Object(object)) => {
+                serde_json::from_slice(&self.get(Kind::Index, *object)?).ok()
+            }
+        };
+        match rows.and_then(|rows| Newest::from_rows(rows, manifest.head.offset)) {
+            None => Err(self.session.damaged("its table of the newest snapshots", "is not valid")),
+            newest => Ok(newest),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Remotes, through the public API: in folders, and on a mock of S3. `cargo xtask remote` has MinIO.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod conflict;
+mod cost;
+mod embedding;
+mod fixture;
+mod follow;
+mod hostile;
+mod mock_s3;
+mod s3;
+mod snapshots;
+mod transfer;
+mod writers;

@@ -1,0 +1,143 @@
+//! Calling `journal-remote`, and printing what it did.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use journal_core::{Digest, Offset};
+use journal_fs::Access;
+use journal_remote::{PullOptions, Pulled, Pushed, Remote, SessionInfo, Settings};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use super::sink::Terminal;
+use super::{AccessArgs, CredentialArgs, PullArgs, PushArgs};
+use crate::failure::{Failure, Result};
+use crate::output::count;
+use crate::text::{self, DIM, SESSION};
+use crate::{Context, report};
+
+impl CredentialArgs {
+    fn settings(&self) -> Settings {
+        Settings::from_env().instance_credentials(self.instance_credentials)
+    }
+}
+
+pub fn push(args: PushArgs, context: &mut Context) -> Result<()> {
+    let remote = Remote::connect(&args.url, &args.credentials.settings())?;
+    if args.follow {
+        return follow(&remote, &args.session, context);
+    }
+    let pushed = remote.push(&context.store, &args.session, &Terminal::new(Some("pushing")))?;
+    print_push(&pushed, context)
+}
+
+fn follow(remote: &Remote, session: &str, context: &mut Context) -> Result<()> {
+    let signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        // In this order, the first signal sets the flag and a second ends the process.
+        flag::register_conditional_default(signal, signalled.clone())
+            .and_then(|_| flag::register(signal, signalled.clone()))
+            .map_err(|error| Failure::io("could not handle signals", &error))?;
+    }
+    let (store, terminal) = (context.store.clone(), Terminal::new(Some("pushing")));
+    let mut printed = Ok(());
+    let on_push = |pushed| {
+        terminal.clear();
+        printed = print_push(&pushed, context).and_then(|()| context.out.flush());
+        terminal.stop.set(printed.is_err());
+    };
+    let is_done = || signalled.load(Ordering::Relaxed);
+    let followed = remote.follow(&store, session, on_push, is_done, &terminal);
+    printed?;
+    Ok(followed?)
+}
+
+fn print_push(pushed: &Pushed, context: &mut Context) -> Result<()> {
+    if context.json {
+        return context.out.json(pushed);
+    }
+    let Pushed { pushed, snapshots, last_offset, hash, pending, .. } = *pushed;
+    let mut line = summary("pushed", pushed, snapshots, last_offset, hash);
+    if pending > 0 {
+        line += &format!("; {} not yet durable", count(pending, "record"));
+    }
+    context.out.line(line)
+}
+
+pub fn pull(args: PullArgs, context: &mut Context) -> Result<()> {
+    let remote = Remote::connect(&args.url, &args.credentials.settings())?;
+    let access = match (args.private, args.shared) {
+        (true, _) => Access::Private,
+        (_, true) => Access::Shared,
+        _ => Access::Owner,
+    };
+    let mut options = PullOptions::default().open_with(args.lock.options().access(access));
+    if let Some(head) = args.head {
+        options = options.head(head);
+    }
+    let outcome =
+        remote.pull(&context.store, &args.session, options, &Terminal::new(Some("pulling")))?;
+    if context.json {
+        return context.out.json(&outcome);
+    }
+    let Pulled { pulled, snapshots, last_offset, hash, remote_offset, .. } = outcome;
+    let mut line = summary("pulled", pulled, snapshots, last_offset, hash);
+    if remote_offset < last_offset {
+        line += &format!("; the remote is behind, at offset {remote_offset}");
+    }
+    context.out.line(line)
+}
+
+/// A transfer's outcome for a person, with the head as `journal verify --head` takes it.
+fn summary(verb: &str, records: u64, snapshots: u64, at: Offset, hash: Option<Digest>) -> String {
+    let head = hash.map_or(format!("offset {at}"), |hash| format!("{at}:{hash}"));
+    let moved = match (records, snapshots) {
+        (0, 0) => "up to date".to_owned(),
+        (_, 0) => format!("{verb} {}", count(records, "record")),
+        (0, _) => format!("{verb} {}", count(snapshots, "snapshot")),
+        _ => format!("{verb} {} and {}", count(records, "record"), count(snapshots, "snapshot")),
+    };
+    format!("{moved}, at {head}")
+}
+
+/// Prints the listing a page at a time, so that memory does not grow with the remote.
+pub fn list(url: &str, args: &AccessArgs, context: &mut Context) -> Result<()> {
+    let page_size = args.page_size.into();
+    let remote = Remote::connect(url, &args.credentials.settings().page_size(page_size))?;
+    let terminal = Terminal::new(None);
+    let mut sessions = remote.list(&terminal).peekable();
+    if sessions.peek().is_none() && !context.json {
+        report::warn(&format!("there are no sessions in {}", remote.url()));
+    }
+    let mut needs_header = !context.json;
+    while sessions.peek().is_some() {
+        let page: Vec<_> = sessions.by_ref().take(page_size).collect();
+        let names = page.iter().flatten().map(|info| info.session.as_str().len());
+        let width = names.max().unwrap_or(0).clamp(7, 40);
+        for session in page {
+            let session = session?;
+            if std::mem::take(&mut needs_header) {
+                let header = columns(["LAST PUSH", "SIZE", "HEAD"]);
+                let header = format!("{}  {header}", text::pad("SESSION", width));
+                context.out.line(context.out.paint(DIM, header))?;
+            }
+            print_session(&session, width, context)?;
+        }
+        context.out.flush()?;
+    }
+    Ok(())
+}
+
+fn print_session(info: &SessionInfo, width: usize, context: &mut Context) -> Result<()> {
+    if context.json {
+        return context.out.json(info);
+    }
+    let (time, offset) = (text::local_time(info.pushed_at).unwrap_or_default(), info.last_offset);
+    let head = info.hash.map_or(format!("{offset} (plain)"), |hash| format!("{offset}:{hash}"));
+    let session = context.out.paint(SESSION, text::pad(info.session.as_str(), width));
+    context.out.line(format!("{session}  {}", columns([&time, &text::size(info.bytes), &head])))
+}
+
+fn columns([time, size, head]: [&str; 3]) -> String {
+    format!("{time:16}  {size:>10}  {head}")
+}
