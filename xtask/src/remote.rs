@@ -8,6 +8,7 @@ mod faults;
 mod follow;
 mod minio;
 mod proxy;
+mod servers;
 mod sharing;
 
 use std::fs;
@@ -24,7 +25,7 @@ pub struct Args {
     /// The MinIO server's binary; `.ci/minio` installs one and prints its path
     #[arg(long, value_name = "PATH", default_value = "minio")]
     minio: PathBuf,
-    /// Measure at full size: 10,000 pushes, a session of 1 GB, 1,001 sessions in a listing
+    /// Measure at full size: 10,000 pushes, a session of 1 GB, 40 MB over a slow link, 1,001 sessions in a listing
     #[arg(long)]
     full: bool,
     /// Run only the checks whose names hold this text
@@ -33,11 +34,15 @@ pub struct Args {
 
 type Check = fn(&mut Bench) -> Result<String>;
 
-const CHECKS: [(&str, Check); 12] = [
+const CHECKS: [(&str, Check); 16] = [
     ("round trip", sharing::round_trip),
     ("eight racing pushes", sharing::race),
     ("paged listing", sharing::listing),
+    ("late snapshots", sharing::late_snapshots),
     ("wrong credentials", sharing::wrong_credentials),
+    ("wrong region", servers::wrong_region),
+    ("ignored condition", servers::ignored_condition),
+    ("slow link", servers::slow_link),
     ("lost reply", faults::lost_reply),
     ("killed client", faults::killed_client),
     ("killed server", faults::killed_server),

@@ -12,6 +12,8 @@ use anyhow::{Context, Result, bail, ensure};
 pub const USER: &str = "made-up-user";
 pub const PASSWORD: &str = "made-up-password";
 pub const BUCKET: &str = "sessions";
+/// The one that a client assumes. With none set, MinIO would accept any.
+pub const REGION: &str = "us-east-1";
 
 /// A process that ends when this is dropped.
 #[derive(Debug)]
@@ -74,7 +76,11 @@ impl Minio {
         server.args(["server", "--quiet", "--address", &self.address.to_string()]);
         server.arg(self.dir.join("data")).env("HOME", &self.dir);
         server.envs([("MINIO_ROOT_USER", USER), ("MINIO_ROOT_PASSWORD", PASSWORD)]);
-        server.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
+        server.envs([
+            ("MINIO_UPDATE", "off"),
+            ("MINIO_BROWSER", "off"),
+            ("MINIO_SITE_REGION", REGION),
+        ]);
         let server = server.stdout(log.try_clone()?).stderr(log).spawn();
         let mut process = Process(server.with_context(|| {
             format!("could not start {}; pass --minio \"$(.ci/minio)\"", self.binary.display())
@@ -97,7 +103,12 @@ impl Minio {
     fn curl(&self, method: &str, path: &str, body: &[u8]) -> Result<Option<Vec<u8>>> {
         let mut curl = bare(Path::new("curl"));
         curl.args(["--disable", "--silent", "--fail", "--request", method]);
-        curl.args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &format!("{USER}:{PASSWORD}")]);
+        curl.args([
+            "--aws-sigv4",
+            &format!("aws:amz:{REGION}:s3"),
+            "--user",
+            &format!("{USER}:{PASSWORD}"),
+        ]);
         curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
         if method == "PUT" {
             curl.args(["--data-binary", "@-", "--header", "content-type: text/plain"]);

@@ -1,10 +1,14 @@
-//! An HTTP proxy in front of the server, which counts what passes and can hold or drop it.
+//! An HTTP proxy in front of the server, which counts what passes and can hold, slow or drop it.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+
+/// How much of a body is passed on at a time.
+const PIECE_BYTES: usize = 16 << 10;
 
 /// One request. Sizes are those of bodies.
 #[derive(Clone, Debug)]
@@ -38,6 +42,24 @@ type Rule = Arc<dyn Fn(&Exchange, Moment) -> bool + Send + Sync>;
 struct Period {
     rule: Rule,
     log: Arc<Mutex<Vec<Exchange>>>,
+    /// The bytes a second that all connections share, if they are limited.
+    rate: Option<Arc<Mutex<u32>>>,
+    /// Whether an object that is refused because it exists is reported as stored.
+    hides_refusals: bool,
+}
+
+impl Period {
+    fn new(rule: Rule) -> Self {
+        Self { rule, log: Arc::default(), rate: None, hides_refusals: false }
+    }
+
+    /// Waits for as long as `bytes` occupy the link.
+    fn pace(&self, bytes: usize) {
+        if let Some(rate) = &self.rate {
+            let link = lock(rate);
+            std::thread::sleep(Duration::from_secs(bytes as u64) / *link);
+        }
+    }
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -52,8 +74,7 @@ pub struct Proxy {
 impl Proxy {
     pub fn start(server: SocketAddr) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
-        let period =
-            Arc::new(Mutex::new(Period { rule: Arc::new(|_, _| true), log: Arc::default() }));
+        let period = Arc::new(Mutex::new(Period::new(Arc::new(|_, _| true))));
         let proxy = Self { address: listener.local_addr()?, period: period.clone() };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -67,12 +88,23 @@ impl Proxy {
 
     /// Counts from zero again, under `rule`.
     pub fn meddle(&self, rule: impl Fn(&Exchange, Moment) -> bool + Send + Sync + 'static) {
-        *lock(&self.period) = Period { rule: Arc::new(rule), log: Arc::default() };
+        *lock(&self.period) = Period::new(Arc::new(rule));
     }
 
     /// Counts from zero again, and lets everything pass.
     pub fn reset(&self) {
         self.meddle(|_, _| true);
+    }
+
+    /// Until the next reset, bodies pass at this rate, all together.
+    pub fn throttle(&self, bytes_a_second: u32) {
+        lock(&self.period).rate = Some(Arc::new(Mutex::new(bytes_a_second)));
+    }
+
+    /// Until the next reset, the server seems to ignore `If-None-Match`. The header itself is
+    /// signed, so it can't be taken out.
+    pub fn hide_refusals(&self) {
+        lock(&self.period).hides_refusals = true;
     }
 
     pub fn log(&self) -> Vec<Exchange> {
@@ -95,7 +127,10 @@ fn relay(mut client: &TcpStream, server: SocketAddr, period: &Period) -> Result<
     }
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
     let mut body = vec![0; length.map_or(Ok(0), str::parse)?];
-    reader.read_exact(&mut body)?;
+    for piece in body.chunks_mut(PIECE_BYTES) {
+        reader.read_exact(piece)?;
+        period.pace(piece.len());
+    }
 
     let mut words = head.split(' ').map(str::to_owned);
     let (method, target) = words.next().zip(words.next()).context("not HTTP")?;
@@ -115,5 +150,13 @@ fn relay(mut client: &TcpStream, server: SocketAddr, period: &Period) -> Result<
     let head_len = reply.windows(4).position(|it| it == b"\r\n\r\n").context("no reply")? + 4;
     lock(&period.log)[exchange.number].received = reply.len() - head_len;
     ensure!((period.rule)(&exchange, Moment::After), "dropped");
-    Ok(client.write_all(&reply)?)
+    if period.hides_refusals && reply.starts_with(b"HTTP/1.1 412") {
+        reply =
+            b"HTTP/1.1 200 OK\r\netag: 1\r\ncontent-length: 0\r\nconnection: close\r\n\r\n".into();
+    }
+    for piece in reply.chunks(PIECE_BYTES) {
+        period.pace(piece.len());
+        client.write_all(piece)?;
+    }
+    Ok(())
 }

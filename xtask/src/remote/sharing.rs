@@ -33,6 +33,24 @@ pub fn round_trip(bench: &mut Bench) -> Result<String> {
     Ok("every file is identical in both stores, chained and plain".to_owned())
 }
 
+pub fn late_snapshots(bench: &mut Bench) -> Result<String> {
+    for mode in MODES {
+        let here = bench.begin(mode)?;
+        here.work("first")?;
+        let (snapshots, aside) = (here.cli.base.join("s/snapshots"), here.cli.base.join("aside"));
+        fs::rename(&snapshots, &aside)?;
+        here.transfer("push")?;
+        fs::rename(&aside, &snapshots)?;
+        let (whole, pushed) = (here.files()?, here.transfer("push")?);
+        ensure!(pushed["snapshots"] == 1 && pushed["requests"] == 4, "{pushed}");
+        fs::remove_dir_all(&snapshots)?;
+        let pulled = here.transfer("pull")?;
+        ensure!(pulled["snapshots"] == 1 && pulled["requests"] == 3, "{pulled}");
+        ensure!(here.files()? == whole, "the snapshot did not come back as it was");
+    }
+    Ok("one was pushed after its record in 4 requests, and pulled back in 3".to_owned())
+}
+
 pub fn race(bench: &mut Bench) -> Result<String> {
     let rounds = if bench.full { 20 } else { 4 };
     for mode in MODES.into_iter().cycle().take(rounds) {
