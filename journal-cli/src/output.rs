@@ -88,11 +88,6 @@ impl Output {
     }
 }
 
-#[cfg(feature = "remote")]
-pub fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| Failure::output(error.into()))
-}
-
 /// Takes JSON text in pieces that end between characters, as `serde_json` gives it.
 struct JsonWriter<'a>(&'a mut Output);
 

@@ -1,5 +1,5 @@
 //! Outsized and odd files, under a memory cap. Every command must end, with a result or a named
-//! error, and those that need the file must refuse it.
+//! error, and those that need the file must refuse it. A large state must fit in 1.5 times its size.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
@@ -8,11 +8,12 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::binary::{self, Cli, sample};
 
-const MEMORY_CAP_MIB: u64 = 256;
+const MEMORY_CAP_BYTES: u64 = 256 << 20;
+const SNAPSHOT_BYTES: u64 = journal_checkpoint::SnapshotRef::MAX_BYTES as u64;
 /// Not a measure of speed: only what tells a hang from an end.
 const HANG: Duration = Duration::from_secs(60);
 
@@ -42,7 +43,7 @@ type Refusal = (&'static str, &'static str);
 
 const ALL: Refusal =
     ("status verify read tail show search restore resume fork checkpoint append", "damaged");
-const SNAPSHOT: Refusal = ("restore", "snapshot_corrupt");
+const SNAPSHOT: Refusal = ("verify restore", "snapshot_corrupt");
 
 fn fifo(path: &Path) -> Result<()> {
     clear(path)?;
@@ -154,6 +155,61 @@ pub fn run() -> Result<()> {
         )?;
         ensure!(cli.json(&["verify", "s"], b"")?["offset"] == 13, "{what} changed the journal");
     }
+
+    large_state(&binary, "400 MB of large events", 400, 2, 500_000)?;
+    large_state(&binary, "400 MB of small events", 230_000, 4, 20)?;
+    large_state(&binary, "one turn of small events", 1, 800_000, 20)?;
+    large_state(&binary, "a state that just fits in a snapshot", 60, 2, 500_000)
+}
+
+/// Makes a session of `turns` turns, each of `messages` messages of `text_bytes`, and runs the
+/// commands that hold its transcript under a cap of 1.5 times that.
+fn large_state(
+    binary: &Path,
+    case: &str,
+    turns: usize,
+    messages: usize,
+    text_bytes: usize,
+) -> Result<()> {
+    let scratch = tempfile::tempdir_in(binary::root().join("target"))?;
+    let cli = Cli::new(binary, scratch.path());
+    let line = |event_type, payload| {
+        let event =
+            json!({"family": "loop", "type": event_type, "turn_id": "t", "payload": payload});
+        format!("{event}\n")
+    };
+    let message = json!({"item_type": "message", "content": "x".repeat(text_bytes)});
+    let turn = line("turn_started", json!({"prompt": "Go on"}))
+        + &line("item_completed", message).repeat(messages)
+        + &line("turn_completed", json!({}));
+    cli.json(&["append", "s"], turn.repeat(turns).as_bytes())?;
+
+    let state_bytes = cli.stdout(&["restore", "s", "--full"], b"")?.len() as u64;
+    let fits = state_bytes <= SNAPSHOT_BYTES;
+    let commands = [
+        ("resume s", state_bytes, None),
+        ("restore s --full", state_bytes, None),
+        // It must give up on a state that can't fit before it has folded much more than can.
+        (
+            "checkpoint s",
+            state_bytes.min(SNAPSHOT_BYTES),
+            (!fits).then_some("unrestorable_snapshot"),
+        ),
+        ("restore s", state_bytes, (!fits).then_some("no_checkpoint")),
+        ("resume s --close", state_bytes, None),
+    ];
+    for (command, held_bytes, expected) in commands {
+        let error = capped(&cli, command, held_bytes * 3 / 2)
+            .with_context(|| format!("{case}: `{command}`"))?;
+        ensure!(
+            error.as_deref() == expected,
+            "{case}: `{command}` gave {error:?}, not {expected:?}"
+        );
+    }
+    println!(
+        "ok      {case}: a state of {} MB, under a cap of 1.5 times that",
+        state_bytes / 1_000_000
+    );
     Ok(())
 }
 
@@ -165,7 +221,8 @@ fn report<'a>(
     let mut slowest = Duration::ZERO;
     for (command, expected) in commands {
         let start = Instant::now();
-        let error = capped(cli, command).with_context(|| format!("{case}: `{command}`"))?;
+        let error = capped(cli, command, MEMORY_CAP_BYTES)
+            .with_context(|| format!("{case}: `{command}`"))?;
         if let Some(expected) = expected {
             ensure!(
                 error.as_deref() == Some(expected),
@@ -178,12 +235,10 @@ fn report<'a>(
     Ok(())
 }
 
-/// Runs a command under the cap, and returns the name of its error, if it has one.
-fn capped(cli: &Cli, command: &str) -> Result<Option<String>> {
-    let script = format!(
-        "ulimit -d {} && exec \"$0\" --json --dir . {command} 2>stderr",
-        MEMORY_CAP_MIB << 10
-    );
+/// Runs a command under a cap on its memory, and returns the name of its error, if it has one.
+fn capped(cli: &Cli, command: &str, cap_bytes: u64) -> Result<Option<String>> {
+    let script =
+        format!("ulimit -d {} && exec \"$0\" --json --dir . {command} 2>stderr", cap_bytes >> 10);
     let mut shell = Command::new("sh");
     shell.arg("-c").arg(script).arg(&cli.binary).current_dir(&cli.base);
     let (mut child, start) =

@@ -10,8 +10,10 @@ mod gc;
 mod index;
 mod live_states;
 mod projection;
+mod request;
 
-pub use checkpointer::{Checkpointer, Content, checkpoint, checkpoint_tip_only};
+pub use checkpointer::{Checkpointer, checkpoint, checkpoint_tip_only};
 pub use due::Due;
 pub use gc::{gc, gc_dry_run};
 pub use projection::Projection;
+pub use request::Content;

@@ -1,31 +1,28 @@
-//! Input to `journal append`, through the command's own line reader. Whatever is accepted must
+//! Input to `journal append`, through the line reader that the command uses. Whatever is accepted must
 //! verify, read back, fold lawfully, and be closable.
 
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../../journal-cli/src/failure.rs"]
-mod failure;
-#[allow(dead_code)]
-#[path = "../../../journal-cli/src/input.rs"]
-mod input;
-
 use journal_checkpoint::folds::{Summary, Transcript};
 use journal_checkpoint::{close_interrupted, interrupted, law};
-use journal_core::Event;
+use journal_core::{Event, EventError};
 use journal_fs::{Chain, Error, Options, State};
+use journal_import::{Input, WrongForm};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let base = journal_fuzz::base_with([("input", data)]);
-    let mut input = input::Input::open(Some(&base.path().join("s/input"))).unwrap();
+    let mut input = Input::open(base.path().join("s/input")).unwrap();
     let chain = if data.len().is_multiple_of(2) { Chain::Required } else { Chain::Plain };
     let journal = journal_chain::store(&base).open("s", Options::default().chain(chain)).unwrap();
     let mut accepted = Vec::new();
-    while let Some(line) = input.next().unwrap() {
-        match Event::from_bytes(line.bytes).map(|event| (journal.append(event.clone()), event)) {
+    while let Some(line) = input.next_line().unwrap() {
+        let bytes = line.bytes.trim_ascii_end();
+        match Event::from_bytes(bytes).map(|event| (journal.append(event.clone()), event)) {
             Ok((Ok(_), event)) => accepted.push(event),
             Ok((Err(error), _)) => assert!(matches!(error, Error::Refused { .. })),
-            Err(error) => assert_eq!(line.refused(error).exit_code(), 2),
+            // Guessing what form the input is in must not panic.
+            Err(EventError::Json(error)) => _ = WrongForm::of_line(bytes, &error),
+            Err(_) => {}
         }
     }
     let view = journal.status().unwrap().view;
