@@ -39,6 +39,9 @@ pub(crate) trait LiveWriter: Send + Sync {
     /// A place that every reader must reach, unless the writer has stopped.
     fn readable(&self) -> Option<Position>;
 
+    /// The journal as it is written, unless the writer has stopped.
+    fn latest(&self) -> Option<View>;
+
     /// Stops the writer for good, and lets go of the session.
     fn stop(&self, cause: Error);
 }
@@ -159,6 +162,7 @@ impl Reader {
             }
         }
         if let (Some(writer), Some(damage)) = (writer, view.damage()) {
+            tracing::warn!("{damage}; its writer has stopped");
             writer.stop(damage.clone().into());
         }
         Ok((view, notes))
@@ -172,6 +176,14 @@ impl Reader {
     /// The journal as it stands, with its [tail](Depth::Tail) checked. Damage there is an error.
     pub fn view(&self) -> Result<View> {
         self.survey(Depth::Tail)?.intact()
+    }
+
+    /// The journal as it stands, for the least work. Through an open [`Journal`](crate::Journal),
+    /// whose tail was checked when it was opened, this reads nothing. Otherwise it is
+    /// [`view`](Self::view).
+    pub fn current(&self) -> Result<View> {
+        let writer = self.writer.as_ref().and_then(Weak::upgrade);
+        writer.and_then(|writer| writer.latest()).map_or_else(|| self.view(), Ok)
     }
 
     /// Checks every byte. Damage is in the status, not an error.

@@ -339,6 +339,10 @@ impl LiveWriter for Writer {
         self.commit.state().readable()
     }
 
+    fn latest(&self) -> Option<View> {
+        self.refuse_inherited().and_then(|()| self.view()).ok()
+    }
+
     fn stop(&self, cause: Error) {
         if self.refuse_inherited().is_ok() {
             self.commit.poison(cause);

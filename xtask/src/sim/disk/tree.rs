@@ -125,10 +125,18 @@ impl Tree {
     }
 
     pub fn cut_power(&mut self, luck: Luck, rng: &mut Rng) {
+        let mut lost: Vec<Relink> = Vec::new();
         for relink in std::mem::take(&mut self.unsynced) {
-            if luck.keeps(rng) {
-                self.apply(&relink, |dir| &mut dir.durable);
+            if !luck.keeps(rng) {
+                lost.push(relink);
+                continue;
             }
+            // Of two renames of one node, the second can't last without the first: the node would
+            // have two names.
+            for earlier in lost.extract_if(.., |it| it.node == relink.node && it.from.is_some()) {
+                self.apply(&earlier, |dir| &mut dir.durable);
+            }
+            self.apply(&relink, |dir| &mut dir.durable);
         }
         for node in &mut self.nodes {
             if matches!(&**node, Node::File(file) if file.is_settled()) {
