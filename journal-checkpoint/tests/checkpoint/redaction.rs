@@ -270,6 +270,16 @@ fn what_comes_before_the_first_match_is_copied_as_it_is_with_its_snapshots() {
 }
 
 #[test]
+fn a_batch_that_the_first_match_splits_is_whole_though_a_segment_ends_in_it() {
+    let fixture = Fixture::new(true);
+    let journal = fixture.store.open("tiny", Options::default().segment_cap(1)).unwrap();
+    journal.append_many(["a", "hunter2", "b"].map(|text| AgentEvent::message("t", text))).unwrap();
+    journal.close().unwrap();
+    let copy = redact(&fixture, "tiny", &finder("hunter2"));
+    assert_eq!((copy.records.len(), &copy.records[0]["batch_size"]), (4, &json!(3)));
+}
+
+#[test]
 fn the_list_of_changed_offsets_is_bounded() {
     let fixture = Fixture::new(false);
     let events = (0..2100).map(|index| json!({"text": (["hunter2", "a"][index % 2])}));

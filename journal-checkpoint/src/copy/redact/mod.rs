@@ -31,7 +31,7 @@ pub(super) fn meta(
     meta: Json<'_>,
     redactor: &mut Redactor<'_>,
 ) -> Result<JsonBuf> {
-    let meta = titles::without_cut_matches(source, view, meta, redactor);
+    let meta = titles::without_cut_matches(source, view, meta, redactor)?;
     redactor.meta(meta.as_json(), view.last_offset()).ok_or(Error::Unredactable { offset: None })
 }
 

@@ -292,16 +292,19 @@ impl<'a> Redactor<'a> {
         if self.tainted_hashes.is_empty() && !self.all_hashes_tainted {
             return found;
         }
-        for run in text.as_bytes().split(|byte| !byte.is_ascii_hexdigit()) {
-            let place = start..start + run.len();
-            start = place.end + 1;
-            if run.len() >= HASH_PREFIX
-                && let Some(prefix) = hash_prefix(&text[place.clone()])
-                && (self.tainted_hashes.contains(&prefix)
-                    || (self.all_hashes_tainted && run.len() == 64))
-            {
-                found.push(place);
+        // Looking at a window from its end skips ordinary text a window at a time.
+        while let Some(window) = text.as_bytes().get(start..start + HASH_PREFIX) {
+            if let Some(last_other) = window.iter().rposition(|byte| !byte.is_ascii_hexdigit()) {
+                start += last_other + 1;
+                continue;
             }
+            let len = text[start..].bytes().take_while(u8::is_ascii_hexdigit).count();
+            let is_known =
+                hash_prefix(&text[start..]).is_some_and(|it| self.tainted_hashes.contains(&it));
+            if is_known || (self.all_hashes_tainted && len == 64) {
+                found.push(start..start + len);
+            }
+            start += len;
         }
         found
     }

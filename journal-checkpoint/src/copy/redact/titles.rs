@@ -6,12 +6,13 @@
 
 use std::ops::Range;
 
-use journal_core::text::is_source_line;
-use journal_core::{Body, Json, JsonBuf};
+use journal_core::text::{is_source_line, merge};
+use journal_core::{Body, Json, JsonBuf, Offset};
 use journal_fs::{Reader, View};
 
 use super::cuts::{for_each_text, pieces};
 use super::redactor::{MARKS, Redactor};
+use crate::Result;
 
 /// `meta` without the pieces of matches in its cut values. A value that may have been cut from a
 /// text that the session no longer has can't be checked, and becomes null.
@@ -20,40 +21,57 @@ pub(super) fn without_cut_matches(
     view: &View,
     meta: Json<'_>,
     redactor: &mut Redactor<'_>,
-) -> JsonBuf {
-    let origins = source
-        .meta()
-        .ok()
-        .map(|it| it.json().pick(["forked_from", "salvaged_from"]).map(|origin| origin.is_some()));
-    let [is_fork, is_salvage] = origins.unwrap_or_default();
-    JsonBuf::object(meta.members().map(|(key, value)| {
+) -> Result<JsonBuf> {
+    let mut members = Vec::new();
+    for (key, value) in meta.members() {
         let text = value.as_str().unwrap_or_default();
-        let stem = text.strip_suffix('…').unwrap_or(&text);
-        let is_marked_as_cut = stem.len() < text.len();
         let may_be_cut =
-            key == "title" || (is_marked_as_cut && matches!(&*key, "cwd" | "git_branch"));
-        if !may_be_cut || stem.is_empty() {
-            return (key, value.into());
-        }
-        let trace = Trace::of(stem, view, redactor);
-        let lacks_prompt = is_salvage || (is_fork && trace.first_prompt.is_none());
-        let is_uncheckable = (!trace.is_found && (is_marked_as_cut || lacks_prompt))
-            || (is_fork && trace.outlived_redaction(stem));
-        let clean = if is_uncheckable && (trace.is_import || (is_fork && view.is_empty())) {
-            JsonBuf::from(None::<&str>)
-        } else if trace.pieces.is_empty() {
-            value.into()
-        } else {
-            redactor.text_with_pieces(&text, trace.pieces).into()
+            key == "title" || (text.ends_with('…') && matches!(&*key, "cwd" | "git_branch"));
+        let clean = match may_be_cut && !stem(&text).is_empty() {
+            true => clean_value(&text, source, view, redactor)?.into(),
+            false => JsonBuf::from(value),
         };
-        (key, clean)
-    }))
+        members.push((key, clean));
+    }
+    Ok(JsonBuf::object(members))
+}
+
+/// A value without the mark of a cut.
+fn stem(value: &str) -> &str {
+    value.strip_suffix('…').unwrap_or(value)
+}
+
+/// `value` without the pieces of matches in it, or `None` if those can't be found.
+fn clean_value(
+    value: &str,
+    source: &Reader,
+    view: &View,
+    redactor: &mut Redactor<'_>,
+) -> Result<Option<String>> {
+    let trace = Trace::of(stem(value), view, redactor)?;
+    let origins = ["forked_from", "salvaged_from"];
+    let [is_fork, is_salvage] = source.meta()?.json().pick(origins).map(|it| it.is_some());
+    let may_lack_origin = value.ends_with('…')
+        || is_salvage
+        || view.first_offset() > Offset::FIRST
+        || ((is_fork || trace.met_damage) && trace.first_prompt.is_none());
+    let is_uncheckable =
+        (may_lack_origin && !trace.is_found) || (is_fork && trace.outlived_redaction(stem(value)));
+    let may_be_import = trace.is_import || (view.is_empty() && (is_fork || trace.met_damage));
+    Ok(if is_uncheckable && may_be_import {
+        None
+    } else if trace.pieces.is_empty() {
+        Some(value.to_owned())
+    } else {
+        Some(redactor.text_with_pieces(value, trace.pieces))
+    })
 }
 
 /// What a session's records say about a value that may have been cut from one of them.
 #[derive(Default)]
 struct Trace {
     is_import: bool,
+    met_damage: bool,
     first_prompt: Option<String>,
     /// Whether some text starts with the value.
     is_found: bool,
@@ -63,12 +81,17 @@ struct Trace {
 
 impl Trace {
     /// Reads all of `view`, since the value may come from past the end of the fork.
-    fn of(stem: &str, view: &View, redactor: &Redactor<'_>) -> Self {
+    fn of(stem: &str, view: &View, redactor: &Redactor<'_>) -> Result<Self> {
         let mut trace = Self::default();
         let quoted = JsonBuf::from(stem).into_text();
         let stored = &quoted[1..quoted.len() - 1];
-        // A record that can't be read fails the copy itself, unless the fork ends before it.
-        for record in view.records(..).map_while(Result::ok) {
+        for record in view.records(..) {
+            // Damage fails the copy itself, unless the fork ends before it.
+            if record.as_ref().is_err_and(|error| error.damage().is_some()) {
+                trace.met_damage = true;
+                break;
+            }
+            let record = record?;
             trace.is_import |= is_source_line(&record);
             if trace.first_prompt.is_none()
                 && let Body::TurnStarted { prompt: Some(prompt) } = record.body()
@@ -85,9 +108,9 @@ impl Trace {
                     trace.pieces.extend(pieces(&redactor.matches(text), start..start + stem.len()));
                 }
             });
-            journal_core::text::merge(&mut trace.pieces);
+            merge(&mut trace.pieces);
         }
-        trace
+        Ok(trace)
     }
 
     /// Whether the value runs on where an earlier redaction has put its mark in the first prompt.

@@ -232,7 +232,9 @@ impl Place {
                 }
             }
             (Self::Snapshot, _) => value.as_str().is_none() || is_snapshot_word(&text),
-            (Self::Source, "timestamp") => value.as_u64().is_some() || is_time(&text),
+            (Self::Source, "timestamp") => {
+                value.as_u64().is_some_and(|millis| millis < 10_u64.pow(13)) || is_time(&text)
+            }
             (Self::Source, "text" | "content") => SOURCE_NOTICES.contains(&&*text),
             (Self::Source, _) => has(SOURCE_TAG_KEYS, key) && has(SOURCE_TAGS, &text),
             _ => false,
