@@ -1,6 +1,6 @@
 //! Ruling out a stored line without decoding it, which is most of the work of a search.
 
-use journal_core::text::needs_respelling;
+use journal_core::text::{composing_can_give, has_one_character_introducer, may_be_uncomposed};
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind};
@@ -14,6 +14,8 @@ const ESCAPE: &str = r#"(?:\\+(?:["bfnrt]|u00[01][[:xdigit:]])?)"#;
 pub(crate) struct Sieve {
     /// The pattern, rewritten for stored text.
     stored: Regex,
+    /// Whether composing a text's accents could make a match that the stored text lacks.
+    minds_accents: bool,
     unicode_escape: Finder<'static>,
     slash_escape: Finder<'static>,
 }
@@ -23,6 +25,7 @@ impl Sieve {
     pub fn new(pattern: &Hir) -> Option<Self> {
         Some(Self {
             stored: Regex::new(&rewrite(pattern)?).ok()?,
+            minds_accents: minds_accents(pattern),
             unicode_escape: Finder::new(br"\u"),
             slash_escape: Finder::new(br"\/"),
         })
@@ -33,7 +36,8 @@ impl Sieve {
         // slower engine than `find` does.
         self.stored.find(line.as_bytes()).is_some()
             || self.has_unforeseen_escape(line.as_bytes())
-            || needs_respelling(line)
+            || has_one_character_introducer(line)
+            || (self.minds_accents && may_be_uncomposed(line))
     }
 
     /// Whether the line has an escape that the rewritten pattern doesn't allow for: one that JSON
@@ -46,6 +50,20 @@ impl Sieve {
         };
         self.slash_escape.find(line).is_some()
             || !self.unicode_escape.find_iter(line).all(is_foreseen)
+    }
+}
+
+/// Whether `pattern` can match a character that composing gives.
+fn minds_accents(pattern: &Hir) -> bool {
+    match pattern.kind() {
+        HirKind::Literal(literal) => {
+            String::from_utf8_lossy(&literal.0).chars().any(|it| composing_can_give(it..=it))
+        }
+        HirKind::Class(Class::Unicode(class)) => {
+            class.iter().any(|range| composing_can_give(range.start()..=range.end()))
+        }
+        HirKind::Class(Class::Bytes(_)) => true,
+        other => other.subs().iter().any(minds_accents),
     }
 }
 
@@ -94,6 +112,7 @@ fn rewrite(pattern: &Hir) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use journal_core::JsonBuf;
+    use journal_core::text::composed;
 
     use crate::Matcher;
 
@@ -141,5 +160,22 @@ mod tests {
         ];
         let (matched, ruled_out) = check(&atoms, &letters);
         assert!(matched > 1000 && ruled_out > 100);
+    }
+
+    #[test]
+    fn it_knows_every_character_that_composing_turns_into_ascii() {
+        let look_alikes = ('\u{80}'..=char::MAX).filter_map(|character| {
+            let text = character.to_string();
+            let ascii = composed(&text).chars().find(char::is_ascii)?;
+            Some((text, ascii))
+        });
+        let passes = look_alikes.map(|(text, ascii)| {
+            Matcher::builder()
+                .literal(true)
+                .build(&ascii.to_string())
+                .unwrap()
+                .may_match_stored(&text)
+        });
+        assert_eq!(Vec::from_iter(passes), [true; 3]);
     }
 }

@@ -2,7 +2,7 @@
 //! decomposed (NFD), where it is `e` and a combining mark. macOS gives file names in the second.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::OnceLock;
 
 use unicode_normalization::char::canonical_combining_class;
@@ -10,10 +10,18 @@ use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 /// `text` with its accents composed.
 pub fn composed(text: &str) -> Cow<'_, str> {
-    if non_ascii(text).all(|(_, character)| is_stable(character)) {
-        return Cow::Borrowed(text);
-    }
-    Cow::Owned(text.nfc().collect())
+    if may_be_uncomposed(text) { Cow::Owned(text.nfc().collect()) } else { Cow::Borrowed(text) }
+}
+
+/// A quick test that is true of every text that composing changes, and of few others.
+pub fn may_be_uncomposed(text: &str) -> bool {
+    non_ascii(text).any(|(_, character)| !is_stable(character))
+}
+
+/// Whether composing a text may put one of these characters in it. Of ASCII it gives only three,
+/// from their look-alikes: the Kelvin sign, and the Greek question mark and grave accent.
+pub fn composing_can_give(characters: RangeInclusive<char>) -> bool {
+    !characters.end().is_ascii() || ['K', ';', '`'].iter().any(|it| characters.contains(it))
 }
 
 /// Shows `change` each part of `text` that composing changes, and what it becomes.
@@ -51,7 +59,7 @@ fn respell(
 }
 
 /// Whether composing leaves `character` as it is, and never joins it to the one before.
-pub(super) fn is_stable(character: char) -> bool {
+fn is_stable(character: char) -> bool {
     fn look_up(character: char) -> bool {
         canonical_combining_class(character) == 0
             && is_nfc_quick([character].into_iter()) == IsNormalized::Yes
@@ -66,7 +74,7 @@ pub(super) fn is_stable(character: char) -> bool {
 }
 
 /// The characters of `text` that are not ASCII, and where each starts.
-pub(super) fn non_ascii(text: &str) -> impl Iterator<Item = (usize, char)> {
+fn non_ascii(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut at = if text.is_ascii() { text.len() } else { 0 };
     std::iter::from_fn(move || {
         let bytes = text.as_bytes();

@@ -52,12 +52,6 @@ pub fn merge(ranges: &mut Vec<Range<usize>>) {
     });
 }
 
-/// Whether a character outside ASCII may make the [displayed](Spellings::Displayed) spelling of
-/// `text` differ from it. If not, only an ESC can, be it raw or written as a `\u` escape.
-pub fn needs_respelling(text: &str) -> bool {
-    accents::non_ascii(text).any(|(_, it)| !accents::is_stable(it) || terminal::starts_sequence(it))
-}
-
 /// `text` without its terminal escape sequences, or `None` if it has none.
 pub fn without_terminal_codes(text: &str) -> Option<String> {
     Layer::Terminal.undo(text)

@@ -8,6 +8,8 @@ use std::ops::Range;
 use anstyle_parse::state::{State, state_change};
 
 const ESC: char = '\x1b';
+/// In UTF-8, the first byte of all the one-character forms of `ESC [` and its like.
+const C1_FIRST_BYTE: u8 = 0xC2;
 const BELL: char = '\x07';
 const STRING_TERMINATOR: char = '\u{9c}';
 /// Some terminals' code for "no colour" ends in this.
@@ -15,15 +17,20 @@ const SHIFT_IN: char = '\x0f';
 
 /// Whether a sequence can start with `character`: ESC, or the one-character form of `ESC [`,
 /// `ESC ]` and their like.
-pub(super) fn starts_sequence(character: char) -> bool {
+fn starts_sequence(character: char) -> bool {
     matches!(character, ESC | '\u{90}' | '\u{98}' | '\u{9b}' | '\u{9d}'..='\u{9f}')
+}
+
+/// Whether a sequence in `text` may start with something other than ESC.
+pub fn has_one_character_introducer(text: &str) -> bool {
+    memchr::memchr_iter(C1_FIRST_BYTE, text.as_bytes())
+        .any(|at| text[at..].starts_with(starts_sequence))
 }
 
 /// Where each sequence lies in `text`.
 pub(super) fn sequences(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut previous_end = 0;
-    // In UTF-8, 0xC2 is the first byte of all the one-character forms.
-    memchr::memchr3_iter(ESC as u8, 0xC2, b'\\', text.as_bytes()).filter_map(move |at| {
+    memchr::memchr3_iter(ESC as u8, C1_FIRST_BYTE, b'\\', text.as_bytes()).filter_map(move |at| {
         let before = text.get(previous_end..at)?;
         let mut cursor = Cursor { rest: &text[at..], backslashes: 0 };
         if text[at..].starts_with(r"\u00") {

@@ -228,7 +228,7 @@ pub fn matches_in_one_record(bench: &Bench, report: &mut Report) -> Result<()> {
         let (dir, sessions) = (bench.scratch()?, [("many", 200_000), ("few", 20_000)]);
         for (session, count) in sessions {
             let journal = journal_chain::store(&dir).open(session, Options::default())?;
-            journal.append(AgentEvent::tool_result("t", "c", "shell", make(count)))?;
+            journal.append(AgentEvent::message("t", make(count)))?;
         }
         let [many, few] = interleave(bench.repeats, |side| {
             bench.time_command(dir.path(), &format!("search needle {}", sessions[side].0))
