@@ -34,6 +34,8 @@ struct Report<'a> {
     snapshots_corrupt: Vec<CorruptReport>,
     meta: Option<journal_core::JsonBuf>,
     damage: Option<DamageReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stray_files: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -62,7 +64,14 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     for corrupt in &snapshots.corrupt {
         crate::report::warn(&journal_checkpoint::Error::from(corrupt.clone()).to_string());
     }
-    let report = Report::new(&reader, &status, &snapshots);
+    let stray_files = reader.stray_segments()?;
+    for file in &stray_files {
+        crate::report::warn(&format!(
+            "{file} looks like a copy of a segment, such as a sync tool makes in a conflict; it is \
+             never read, and may hold records that the journal lacks"
+        ));
+    }
+    let report = Report { stray_files, ..Report::new(&reader, &status, &snapshots) };
     let printed = if context.json {
         context.out.json(&report)
     } else {
@@ -102,6 +111,7 @@ impl<'a> Report<'a> {
                     .to_string(),
                 reason: damage.flaw.to_string(),
             }),
+            stray_files: Vec::new(),
         }
     }
 }

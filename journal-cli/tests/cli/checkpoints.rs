@@ -199,3 +199,13 @@ fn a_large_transcript_takes_little_more_memory_than_its_json() {
     assert!(refusal["message"].as_str().unwrap().contains("--fold summary"), "{refusal}");
     capped(100, "checkpoint s --fold summary").ok();
 }
+
+#[test]
+fn status_names_a_conflict_copy_of_a_segment() {
+    let sandbox = Sandbox::with("--chain", SAMPLE);
+    let copy = "journal/000001 (conflicted copy).jsonl";
+    fs::copy(sandbox.segment(), sandbox.path("sessions/s").join(copy)).unwrap();
+    assert!(sandbox.human("status s").ok().stderr.contains(copy));
+    let status = sandbox.run("status s").json();
+    assert_eq!(json!([status["state"], status["stray_files"]]), json!(["ok", [copy]]));
+}
