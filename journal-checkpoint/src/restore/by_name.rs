@@ -64,7 +64,7 @@ impl ExternalTail {
 ///
 /// As for [`resume`](crate::resume), and as [`Start`] says of a checkpoint that is absent or bad.
 pub fn restore_by_name(reader: &Reader, query: Query<'_>) -> Result<Restored<NamedState>> {
-    run(reader, reader.view()?, query, None)
+    run(reader, reader.current()?, query, None)
 }
 
 /// Resumes `fold` as [`restore_by_name`] does, and ends what is open as

@@ -55,7 +55,7 @@ pub fn fold_to<F: Fold>(reader: &Reader, fold: &F, offset: Offset) -> Result<Res
 }
 
 fn run<F: Fold>(reader: &Reader, fold: &F, start: Start, to: Offset) -> Result<Restored<F::State>> {
-    let (replay, state) = replay_fold(reader, reader.view()?, fold, start, to)?;
+    let (replay, state) = replay_fold(reader, reader.current()?, fold, start, to)?;
     Ok(replay.finish(state))
 }
 

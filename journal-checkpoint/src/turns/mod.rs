@@ -15,7 +15,7 @@ use crate::{Error, Result};
 ///
 /// If the session is absent, or that part of it is damaged or can't be read.
 pub fn interrupted(reader: &Reader) -> Result<Interrupted> {
-    Ok(open_at_end(reader.view()?)?.interrupted())
+    Ok(open_at_end(reader.current()?)?.interrupted())
 }
 
 /// Ends all that is open by appending one batch of events, and returns what that was. Afterwards

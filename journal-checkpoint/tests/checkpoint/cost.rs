@@ -3,7 +3,8 @@
 use journal_checkpoint::folds::Summary;
 use journal_checkpoint::{
     AgentEvent, Checkpointer, Content, Due, Offset, Projection, Query, Reason, Start, checkpoint,
-    checkpoint_tip_only, close_and_resume_by_name, close_interrupted, json, restore_by_name,
+    checkpoint_tip_only, close_and_resume_by_name, close_interrupted, interrupted, json, restore,
+    restore_by_name, resume,
 };
 
 use crate::fixture::{Fixture, Seen};
@@ -96,6 +97,9 @@ fn no_call_on_an_open_journal_reads_further_back_than_the_last_checkpoint() {
     let calls: [Call<'_>; _] = [
         ("Projection::checkpoint", &mut |_| view.checkpoint(Reason::Manual).is_ok()),
         ("Projection::resume", &mut |_| Projection::resume(journal, Summary).is_ok()),
+        ("resume", &mut |_| resume(journal, &Summary).is_ok()),
+        ("restore", &mut |_| restore(journal, &Summary).is_ok()),
+        ("interrupted", &mut |_| interrupted(journal).is_ok()),
         ("close_interrupted", &mut |_| close_interrupted(journal).is_ok()),
         ("checkpoint", &mut |tip| {
             checkpoint(journal, &Seen(1), &vec![], tip, Reason::Auto).is_ok()
