@@ -102,7 +102,9 @@ impl Matcher {
 
     /// The first match of each line of `text`, be it as the text is stored or as it is displayed.
     pub(crate) fn first_of_each_line(&self, text: &str) -> Vec<Range<usize>> {
-        let mut matches = text::find(text, Spellings::Displayed, &|spelling| {
+        let minds_accents = self.sieve.as_ref().is_none_or(|sieve| sieve.minds_accents);
+        let spellings = if minds_accents { Spellings::Displayed } else { Spellings::Uncoloured };
+        let mut matches = text::find(text, spellings, &|spelling| {
             let (mut matches, mut from) = (Vec::new(), 0);
             while from < spelling.len()
                 && let Some(found) = self.regex.find_at(spelling, from)

@@ -15,7 +15,7 @@ pub(crate) struct Sieve {
     /// The pattern, rewritten for stored text.
     stored: Regex,
     /// Whether composing a text's accents could make a match that the stored text lacks.
-    minds_accents: bool,
+    pub minds_accents: bool,
     unicode_escape: Finder<'static>,
     slash_escape: Finder<'static>,
 }

@@ -15,6 +15,8 @@ pub type Find<'a> = &'a dyn Fn(&str) -> Vec<Range<usize>>;
 /// Which spellings of a text to look through, besides the stored one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spellings {
+    /// The text without its terminal codes.
+    Uncoloured,
     /// What a person would see: no terminal codes, and composed accents.
     Displayed,
     /// Terminal codes and JSON, percent and form encoding in any mixture, five layers deep; and
@@ -69,6 +71,8 @@ impl Search<'_> {
     fn matches(&mut self, text: &str, layers_left: usize) -> Vec<Range<usize>> {
         use Layer::{Composed, Decomposed, Form, Json, Percent, Terminal};
         let layers: &[Layer] = match (self.spellings, layers_left) {
+            (Spellings::Uncoloured, 0) => &[],
+            (Spellings::Uncoloured, _) => &[Terminal],
             (Spellings::Displayed, 0) => &[Composed],
             (Spellings::Displayed, _) => &[Composed, Terminal],
             (Spellings::All, 0) => &[Composed, Decomposed],
