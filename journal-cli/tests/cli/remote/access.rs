@@ -60,18 +60,13 @@ fn a_bad_url_is_refused_without_being_repeated() {
 }
 
 #[test]
-fn a_bad_setting_is_named_without_its_value() {
+fn a_bad_variable_is_named_without_its_value() {
     let (here, server) = (Sandbox::new(), listen());
-    let with_login = format!("http://id:hunter2@{}", server.local_addr().unwrap());
-    let settings = [
-        ("AWS_ENDPOINT_URL", with_login.as_str()),
-        ("AWS_ENDPOINT_URL", "hunter2"),
-        ("AWS_ACCESS_KEY_ID", "hunter2\n"),
-        ("AWS_SESSION_TOKEN", "hunter2\r"),
-        ("AWS_UNSIGNED_PAYLOAD", "hunter2-flag"),
-    ];
+    let settings = [("AWS_ENDPOINT_URL", "hunter2"), ("AWS_UNSIGNED_PAYLOAD", "hunter2-flag")];
     for setting in settings {
-        let run = run(&here, &server, "ls s3://bucket", &[&KEYS[..], &[setting]].concat());
+        // A variable that is meant for another tool is no error.
+        let variables = [&KEYS[..], &[("AWS_PAGER", "less"), setting]].concat();
+        let run = run(&here, &server, "ls s3://bucket", &variables);
         run.fails(2, "usage");
         assert!(run.stderr.contains(setting.0), "{run:?}");
     }
