@@ -5,6 +5,7 @@
 //! - A [`Record`] is a stored event. It keeps its line and parses its payload on demand.
 //! - A [`Fold`] turns the conversational records of one branch into your state.
 //! - [`Json`] and [`JsonBuf`] are JSON values kept as text, so that nothing is rounded or reordered.
+//! - A [`BlobRef`] stands in an event for a file of the session, such as a picture.
 //! - [`Interrupted`] lists the turns, calls, approvals and reserves that are open.
 //!
 //! No input makes anything here panic, and no error quotes a value from the input.
@@ -21,6 +22,7 @@
 //! ```
 
 mod agent;
+mod blob;
 mod body;
 mod checkpoint;
 mod digest;
@@ -39,6 +41,7 @@ pub mod text;
 mod turns;
 
 pub use agent::{AgentEvent, now_micros};
+pub use blob::{BlobLedger, BlobRef};
 pub use body::Body;
 pub use checkpoint::{Checkpoint, CheckpointFault, FoldId, Reason, Snapshot, SnapshotRef};
 pub use digest::{Digest, Head, InvalidHead};

@@ -14,8 +14,9 @@
 //! | [`View`] | The records that a session had at one moment |
 //! | [`Follower`] | Each new record, as it is appended |
 //! | [`Draft`] | A new session that appears whole or not at all |
+//! | [`Blob`] | The content of a file that [`Journal::put_blob`] stored |
 //!
-//! This crate hashes nothing. For chained journals, start from `journal_chain::store`.
+//! This crate hashes no record. For chained journals, start from `journal_chain::store`.
 //!
 //! ```
 //! use journal_fs::{AgentEvent, Options, Store};
@@ -35,6 +36,7 @@
 //! append then fails with an error; otherwise the kernel ends the process.
 
 mod base;
+mod blob;
 mod checker;
 mod damage;
 #[doc(hidden)]
@@ -57,9 +59,12 @@ mod sync;
 mod trust;
 mod write;
 
+pub use blob::{Blob, BlobError, BlobFault, Erased};
 pub use damage::{Damage, Flaw};
 pub use error::{Error, IoCause, Result, UntrustedReason};
-pub use journal_core::{self, AgentEvent, ErrorKind, Event, IntoEvent, Offset, Record, SessionId};
+pub use journal_core::{
+    self, AgentEvent, BlobRef, Digest, ErrorKind, Event, IntoEvent, Offset, Record, SessionId,
+};
 pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
 pub use read::{Backward, Depth, Follower, Overview, Reader, Records, State, Status, View};

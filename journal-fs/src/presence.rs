@@ -14,7 +14,7 @@ use crate::disk::{Kind, Open, if_present};
 use crate::error::{Error, IoContext, Result, unless_damaged};
 use crate::head::HeadFile;
 use crate::meta::Meta;
-use crate::session_dir::{FLOCK, HEAD, HOLDER, META, SEGMENTS, SNAPSHOTS, SessionDir, TORN};
+use crate::session_dir::{BLOBS, FLOCK, HEAD, HOLDER, META, SEGMENTS, SNAPSHOTS, SessionDir, TORN};
 
 /// How much of a segment is searched for the key that every record has.
 const SAMPLE_BYTES: usize = 64 << 10;
@@ -35,7 +35,7 @@ impl SessionDir {
             return Ok(true);
         }
         let Some(first) = first_segment()? else { return Ok(false) };
-        let own = [META, HEAD, HOLDER, SEGMENTS, SNAPSHOTS, TORN];
+        let own = [META, HEAD, HOLDER, SEGMENTS, SNAPSHOTS, BLOBS, TORN];
         let is_own = |name: &String| own.contains(&name.as_str());
         Ok((first == 1 && self.names()?.iter().all(is_own)) || self.holds_records(first)?)
     }

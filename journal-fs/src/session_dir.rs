@@ -21,6 +21,7 @@ pub(crate) const HOLDER: &str = "writer.lock";
 pub(crate) const FLOCK: &str = "writer.flock";
 pub(crate) const SEGMENTS: &str = "journal";
 pub(crate) const SNAPSHOTS: &str = "snapshots";
+pub(crate) const BLOBS: &str = "blobs";
 pub(crate) const TORN: &str = "torn";
 const TEMPORARY_SUFFIX: &str = ".tmp";
 
@@ -186,6 +187,27 @@ impl SessionDir {
         Ok(path)
     }
 
+    /// Creates an empty file beside `path`, under a temporary name.
+    pub fn temporary(&self, path: &Path, permissions: Permissions) -> Result<Temporary<'_>> {
+        let mut attempt = 0_u32;
+        loop {
+            let mut name = path.as_os_str().to_owned();
+            name.push(format!(".{attempt}{TEMPORARY_SUFFIX}"));
+            match self.disk.open(name.as_ref(), Open::CreateNew(permissions.file)) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+                opened => {
+                    let file = opened.context("write", path)?;
+                    return Ok(Temporary {
+                        session: self,
+                        path: name.into(),
+                        file,
+                        renamed: false,
+                    });
+                }
+            }
+        }
+    }
+
     /// Creates a file beside `path`, has `fill` write it, and renames it over `path`.
     pub fn swap_in(
         &self,
@@ -193,17 +215,9 @@ impl SessionDir {
         permissions: Permissions,
         fill: impl FnOnce(&(dyn DiskFile + 'static)) -> io::Result<()>,
     ) -> Result<()> {
-        let mut attempt = 0_u32;
-        let (temporary, file) = loop {
-            let mut name = path.as_os_str().to_owned();
-            name.push(format!(".{attempt}{TEMPORARY_SUFFIX}"));
-            match self.disk.open(name.as_ref(), Open::CreateNew(permissions.file)) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
-                opened => break (PathBuf::from(name), opened.context("write", path)?),
-            }
-        };
-        let swapped = fill(&*file).and_then(|()| self.disk.rename(&temporary, path));
-        swapped.inspect_err(|_| drop(self.disk.remove_file(&temporary))).context("write", path)
+        let temporary = self.temporary(path, permissions)?;
+        fill(&*temporary.file).context("write", path)?;
+        temporary.replace(path)
     }
 
     /// Replaces `path` with what `fill` writes, whole and durably.
@@ -213,15 +227,50 @@ impl SessionDir {
         permissions: Permissions,
         fill: impl FnOnce(&(dyn DiskFile + 'static)) -> io::Result<()>,
     ) -> Result<()> {
-        // The bytes must be durable before the name is, or a crash could leave the name on nothing.
-        self.swap_in(path, permissions, |file| fill(file).and_then(|()| file.sync()))?;
-        let parent = path.parent().unwrap_or(&self.path);
-        self.disk.sync_dir(parent).context("sync", parent)
+        let temporary = self.temporary(path, permissions)?;
+        fill(&*temporary.file).context("write", path)?;
+        temporary.replace_durably(path)
     }
 
     /// Replaces `path` with `bytes`, whole and durably.
     pub fn replace(&self, path: &Path, bytes: &[u8], permissions: Permissions) -> Result<()> {
         self.replace_with(path, permissions, |file| file.put(bytes, 0).map_err(|(error, _)| error))
+    }
+}
+
+/// A file that is being written under a temporary name. Dropping it deletes it.
+pub(crate) struct Temporary<'a> {
+    session: &'a SessionDir,
+    path: PathBuf,
+    pub file: Box<dyn DiskFile>,
+    renamed: bool,
+}
+
+impl Temporary<'_> {
+    /// Renames it over `target`.
+    fn replace(mut self, target: &Path) -> Result<()> {
+        self.session.disk.rename(&self.path, target).context("write", target)?;
+        self.renamed = true;
+        Ok(())
+    }
+
+    /// Renames it over `target`, and makes its bytes and that name durable.
+    pub fn replace_durably(self, target: &Path) -> Result<()> {
+        let session = self.session;
+        // The bytes must be durable before the name is, or a crash could leave the name on nothing.
+        self.file.sync().context("write", target)?;
+        self.replace(target)?;
+        let parent = target.parent().unwrap_or(&session.path);
+        session.disk.sync_dir(parent).context("sync", parent)
+    }
+}
+
+impl Drop for Temporary<'_> {
+    fn drop(&mut self) {
+        if !self.renamed {
+            // If this fails, a sweep takes the file.
+            let _ = self.session.disk.remove_file(&self.path);
+        }
     }
 }
 

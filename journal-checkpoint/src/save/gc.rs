@@ -29,7 +29,7 @@ pub fn gc(journal: &Journal, keep: Option<NonZero<usize>>) -> Result<Vec<Removed
 /// What [`gc`] would delete now. It takes no lock and changes nothing. It fails as `gc` does.
 pub fn gc_dry_run(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<Vec<Removed>> {
     let needed = needed(reader, keep)?;
-    Ok(reader.litter(|file| needed.contains(file))?)
+    Ok(reader.unneeded_files(|file| needed.contains(file))?)
 }
 
 /// The snapshots that must stay.

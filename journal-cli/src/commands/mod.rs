@@ -1,6 +1,7 @@
 //! The subcommands: one module each, with its arguments and its output.
 
 mod append;
+mod blob;
 mod checkpoint;
 mod completions;
 mod creation;
@@ -40,6 +41,9 @@ pub enum Command {
     Restore(restore::RestoreArgs),
     /// Get back to work: the state, and what a crash left open
     Resume(restore::ResumeArgs),
+    /// Store, print or erase a file that events refer to
+    #[command(subcommand)]
+    Blob(blob::Command),
     /// List the sessions, newest first
     Ls(ls::Args),
     /// Print a session's conversation, for reading
@@ -52,7 +56,7 @@ pub enum Command {
     Fork(fork::Args),
     /// Copy what can still be read of a damaged session into a new one
     Salvage(salvage::Args),
-    /// Remove snapshots and temporary files that are not needed; never a record
+    /// Remove snapshots, blobs and temporary files that are not needed; never a record
     Gc(gc::Args),
     /// Delete a session
     Rm(rm::Args),
@@ -78,6 +82,7 @@ impl Command {
             Self::Checkpoint(args) => checkpoint::run(args, context),
             Self::Restore(args) => restore::restore(args, context),
             Self::Resume(args) => restore::resume(args, context),
+            Self::Blob(command) => blob::run(command, context),
             Self::Ls(args) => ls::run(args, context),
             Self::Show(args) => show::run(args, context),
             Self::Tail(args) => tail::run(args, context),

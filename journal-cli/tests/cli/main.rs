@@ -4,6 +4,7 @@
 
 mod accidents;
 mod append;
+mod blobs;
 mod checkpoints;
 mod field_cases;
 mod guides;

@@ -1,5 +1,6 @@
 //! The reading side of a session.
 
+use std::any::Any;
 use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -16,7 +17,7 @@ use crate::disk::Kind;
 use crate::error::unless_damaged;
 use crate::head::HeadFile;
 use crate::position::Position;
-use crate::session_dir::{Contents, META, SEGMENTS, SNAPSHOTS, SessionDir, segment_number};
+use crate::session_dir::{BLOBS, Contents, META, SEGMENTS, SNAPSHOTS, SessionDir, segment_number};
 use crate::{Error, Flaw, Meta, Result, lock};
 
 /// Reads one session. It takes no lock, writes nothing, works on read-only media, and is safe
@@ -35,7 +36,7 @@ pub struct Reader {
 }
 
 /// A writer of this process. It knows better than `HEAD` what a reader must find.
-pub(crate) trait LiveWriter: Send + Sync {
+pub(crate) trait LiveWriter: Any + Send + Sync {
     /// A place that every reader must reach, unless the writer has stopped.
     fn readable(&self) -> Option<Position>;
 
@@ -82,6 +83,13 @@ impl Reader {
         Self { session, writer: Some(writer) }
     }
 
+    /// The writer whose handle this came from, if that is still there. This module can't name its
+    /// type, since writing depends on reading.
+    pub(crate) fn own_writer<W: LiveWriter>(&self) -> Option<Arc<W>> {
+        let writer: Arc<dyn Any + Send + Sync> = self.writer.as_ref()?.upgrade()?;
+        writer.downcast().ok()
+    }
+
     /// The session.
     pub fn id(&self) -> &SessionId {
         &self.session.id
@@ -122,10 +130,10 @@ impl Reader {
         Ok(lock::writer(&self.session)?.map(|writer| writer.pid))
     }
 
-    /// The bytes in the session's segments and snapshots.
+    /// The bytes in the session's segments, snapshots and blobs.
     pub fn size(&self) -> Result<u64> {
         let mut total = 0_u64;
-        for dir in [SEGMENTS, SNAPSHOTS] {
+        for dir in [SEGMENTS, SNAPSHOTS, BLOBS] {
             for name in self.session.list(dir)? {
                 let stat = self.session.stat(&self.session.join(dir).join(name))?;
                 total = total.saturating_add(stat.map_or(0, |stat| stat.len));

@@ -1,4 +1,4 @@
-//! Keeping a sweep away from a snapshot that is stored but that no record points at yet.
+//! Keeping a sweep away from a snapshot or a blob that is stored but that no record names yet.
 
 use std::sync::PoisonError;
 
@@ -14,9 +14,9 @@ pub(crate) struct SnapshotLock {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// Any number of threads may store snapshots at once.
+    /// Any number of threads may store snapshots and blobs at once.
     Storing,
-    /// A sweep runs alone.
+    /// A sweep or an erasure runs alone.
     Sweeping,
 }
 

@@ -1,0 +1,160 @@
+//! Reading blobs. Nothing is handed out before the whole file has been checked against its hash.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use journal_core::{BlobLedger, BlobRef, Digest};
+use sha2::{Digest as _, Sha256};
+
+use super::error::{BlobError, BlobFault};
+use crate::disk::{DiskFile, Kind, Open, Stat, if_present, is_not_regular};
+use crate::error::{Error, IoContext, Result, io_error};
+use crate::read::{Reader, View};
+use crate::session_dir::{BLOBS, SessionDir};
+
+/// How much of a blob is in memory at a time.
+pub(super) const CHUNK_BYTES: usize = 128 << 10;
+
+/// A blob's content, as a stream. It matched its hash when it was opened, and erasing it meanwhile
+/// does not cut the stream short.
+#[derive(Debug)]
+pub struct Blob {
+    session: Arc<SessionDir>,
+    file: Box<dyn DiskFile>,
+    pub(super) path: PathBuf,
+    pub(super) stat: Stat,
+    position: u64,
+}
+
+impl Blob {
+    /// Opens the file, if it is a regular file of the session within the size limit.
+    fn open_unchecked(session: &Arc<SessionDir>, hash: &Digest) -> Result<Self, BlobError> {
+        let path = session.join(&BlobRef::path_of(hash));
+        let corrupt = |why| BlobError::Corrupt { path: path.clone(), why };
+        if session.stat(&session.join(BLOBS))?.is_some_and(|stat| stat.kind != Kind::Dir) {
+            return Err(corrupt(BlobFault::NotRegular));
+        }
+        let file = match if_present(session.disk.open(&path, Open::Read)) {
+            Ok(Some(file)) => file,
+            Ok(None) => {
+                session.require()?;
+                return Err(BlobError::Missing { path });
+            }
+            Err(error) if is_not_regular(&error) => return Err(corrupt(BlobFault::NotRegular)),
+            Err(error) => return Err(io_error("open", &path, error).into()),
+        };
+        let stat = file.stat().context("examine", &path)?;
+        if stat.len > BlobRef::MAX_BYTES {
+            return Err(corrupt(BlobFault::TooLarge));
+        }
+        Ok(Self { session: session.clone(), file, path, stat, position: 0 })
+    }
+
+    /// Shows `take` the whole content, piece by piece, and then checks it against `hash`. If `take`
+    /// returns false, this stops there, checks nothing and returns false too.
+    fn check(
+        &mut self,
+        hash: &Digest,
+        mut take: impl FnMut(&[u8]) -> bool,
+    ) -> Result<bool, BlobError> {
+        let mut chunk = vec![0; CHUNK_BYTES.min(self.stat.len as usize)];
+        let mut hasher = Sha256::new();
+        loop {
+            let count = self.read(&mut chunk).context("read", &self.path)?;
+            if count == 0 {
+                break;
+            }
+            if !take(&chunk[..count]) {
+                return Ok(false);
+            }
+            hasher.update(&chunk[..count]);
+        }
+        self.position = 0;
+        if Digest::from_bytes(hasher.finalize().into()) != *hash {
+            return Err(BlobError::Corrupt { path: self.path.clone(), why: BlobFault::WrongHash });
+        }
+        Ok(true)
+    }
+
+    /// The content's length in bytes.
+    pub fn size(&self) -> u64 {
+        self.stat.len
+    }
+}
+
+impl Read for Blob {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = (self.stat.len - self.position).min(buffer.len() as u64) as usize;
+        let count = self.session.fill(&*self.file, &mut buffer[..wanted], self.position)?;
+        if count < wanted {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Reader {
+    /// Opens a blob as a stream, having read it once to check its hash. That takes constant memory.
+    ///
+    /// # Errors
+    ///
+    /// `blob_missing` if the session has no such file, and `blob_corrupt` if it is not a regular
+    /// file or does not match its hash.
+    pub fn open_blob(&self, hash: &Digest) -> Result<Blob, BlobError> {
+        let mut blob = Blob::open_unchecked(&self.session, hash)?;
+        blob.check(hash, |_| true)?;
+        Ok(blob)
+    }
+
+    /// A blob's whole content. It fails as [`open_blob`](Self::open_blob) does.
+    pub fn read_blob(&self, hash: &Digest) -> Result<Vec<u8>, BlobError> {
+        let mut blob = Blob::open_unchecked(&self.session, hash)?;
+        let mut content = Vec::with_capacity(blob.size() as usize);
+        blob.check(hash, |chunk| {
+            content.extend_from_slice(chunk);
+            true
+        })?;
+        Ok(content)
+    }
+
+    /// A blob's whole content, if it is text: UTF-8 with no NUL. Anything else is `None`, and is read
+    /// only as far as it takes to tell. It fails as [`open_blob`](Self::open_blob) does.
+    pub fn read_blob_text(&self, hash: &Digest) -> Result<Option<String>, BlobError> {
+        let (mut content, mut valid) = (Vec::new(), 0);
+        let is_text = Blob::open_unchecked(&self.session, hash)?.check(hash, |chunk| {
+            content.extend_from_slice(chunk);
+            match str::from_utf8(&content[valid..]) {
+                Ok(text) => valid += text.len(),
+                // The chunk ends in the middle of a character.
+                Err(error) if error.error_len().is_none() => valid += error.valid_up_to(),
+                Err(_) => return false,
+            }
+            !chunk.contains(&0)
+        })?;
+        Ok(String::from_utf8(content).ok().filter(|_| is_text))
+    }
+
+    /// The size of a blob's file, if one is there. It reads none of it.
+    #[doc(hidden)]
+    pub fn blob_len(&self, hash: &Digest) -> Result<Option<u64>> {
+        match Blob::open_unchecked(&self.session, hash) {
+            Ok(blob) => Ok(Some(blob.size())),
+            Err(BlobError::Journal(error)) => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+impl View {
+    /// Which blobs the records name and erase. It reads them all, and fails at damage.
+    pub fn blobs(&self) -> Result<BlobLedger> {
+        let mut ledger = BlobLedger::default();
+        self.records(..).visit::<Error>(|record| {
+            ledger.take_in(record);
+            Ok(())
+        })?;
+        Ok(ledger)
+    }
+}

@@ -1,0 +1,202 @@
+//! Putting and erasing blobs.
+//!
+//! The file changes first, durably, and then the record says so. So no crash makes a record untrue:
+//!
+//! | A crash before the record of | Leaves | Which is mended by |
+//! |---|---|---|
+//! | A put | A file that nothing names, or that is still erased | A sweep, or the put again |
+//! | An erasure | A blob that is missing | The erasure again |
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use journal_core::{AgentEvent, BlobRef, Digest, Offset, now_micros};
+use sha2::{Digest as _, Sha256};
+
+use super::error::{BlobError, BlobFault};
+use super::read::{Blob, CHUNK_BYTES};
+use crate::error::{IoContext, Result, io_error};
+use crate::read::Reader;
+use crate::session_dir::{BLOBS, Permissions, Temporary};
+use crate::write::Journal;
+
+/// What [`Journal::erase_blob`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Erased {
+    /// The record of the erasure. If the blob was erased already, it is the earlier one.
+    pub offset: Offset,
+    /// Whether there was a file to delete.
+    pub deleted: bool,
+}
+
+impl Journal {
+    /// Stores `content` as a blob, and returns the value that stands for it in an event. It streams,
+    /// in constant memory, and the same content is kept once.
+    ///
+    /// When the file is durable, this **appends a meta record** of type `blob_stored` that names it.
+    /// That keeps `gc` away from it, and ends an earlier erasure of the same content.
+    ///
+    /// ```
+    /// # use journal_fs::{AgentEvent, Options, Store};
+    /// # let base = tempfile::tempdir()?;
+    /// # let journal = Store::new(&base).open("s", Options::default())?;
+    /// let log = journal.put_blob("a long log".as_bytes(), Some("text/plain"))?;
+    /// journal.append(AgentEvent::tool_result("t1", "c1", "build", &log))?;
+    /// assert_eq!(journal.read_blob(&log.hash)?, b"a long log");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `too_large` past [`BlobRef::MAX_BYTES`], if `content` can't be read, and as an append does.
+    pub fn put_blob(&self, content: impl Read, media: Option<&str>) -> Result<BlobRef, BlobError> {
+        self.while_storing(|permissions| {
+            let (hash, bytes) = self.store_blob(content, None, permissions)?;
+            let blob = BlobRef::new(hash, bytes, media);
+            self.append(AgentEvent::blob_stored(&blob))?;
+            Ok(blob)
+        })
+    }
+
+    /// Like [`put_blob`](Self::put_blob), for a file. One past the limit is refused unread.
+    pub fn put_blob_file(
+        &self,
+        path: impl AsRef<Path>,
+        media: Option<&str>,
+    ) -> Result<BlobRef, BlobError> {
+        let path = path.as_ref();
+        let file = File::open(path).context("open", path)?;
+        if file.metadata().context("examine", path)?.len() > BlobRef::MAX_BYTES {
+            return Err(BlobError::TooLarge);
+        }
+        self.put_blob(file, media)
+    }
+
+    /// Deletes a blob's file for good, and **appends a meta record** of type `blob_erased`. Both are
+    /// durable on return. No record changes, so every head that was kept still verifies.
+    ///
+    /// It does not reach forks, backups or a remote, and the records keep the hash. It waits for the
+    /// puts and checkpoints that are under way. After a crash or an error, call it again: it reads
+    /// the whole journal if the file is gone, and records the erasure unless that has been done.
+    ///
+    /// # Errors
+    ///
+    /// `blob_missing` if there is no file and no record names one, and as an append does.
+    pub fn erase_blob(&self, hash: &Digest) -> Result<Erased, BlobError> {
+        self.sweep(|sweeper| {
+            let deleted = sweeper.delete_blobs(&[*hash])? > 0;
+            if !deleted {
+                let ledger = self.latest()?.blobs()?;
+                if let Some(offset) = ledger.erased_at(hash) {
+                    return Ok(Erased { offset, deleted });
+                }
+                if ledger.named_at(hash).is_none() {
+                    return Err(BlobError::Missing {
+                        path: self.dir().join(BlobRef::path_of(hash)),
+                    });
+                }
+            }
+            let offset = self.append(AgentEvent::blob_erased(hash))?;
+            self.sync()?;
+            Ok(Erased { offset, deleted })
+        })
+    }
+
+    /// Stores a blob durably and appends nothing, for a copy whose records name it. It is
+    /// `blob_corrupt`, and stores nothing, if `content` does not have this hash. Until a record names
+    /// the file a sweep deletes it, so see [`without_sweeps`](Self::without_sweeps).
+    #[doc(hidden)]
+    pub fn stage_blob(&self, hash: &Digest, content: impl Read) -> Result<(), BlobError> {
+        self.while_storing(|permissions| self.store_blob(content, Some(hash), permissions))?;
+        Ok(())
+    }
+
+    /// Like [`stage_blob`](Self::stage_blob), for a blob of another session. They share the file by
+    /// a hard link where that can be done. It also fails as [`Reader::open_blob`] does.
+    #[doc(hidden)]
+    pub fn share_blob(&self, source: &Reader, hash: &Digest) -> Result<(), BlobError> {
+        let blob = source.open_blob(hash)?;
+        self.while_storing(|permissions| {
+            if !self.link_blob(&blob, hash, permissions)? {
+                self.store_blob(blob, Some(hash), permissions)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Returns whether the link was made.
+    fn link_blob(&self, blob: &Blob, hash: &Digest, permissions: Permissions) -> Result<bool> {
+        // A link has the file's owner and mode, which must not let in more people than a copy would.
+        if !blob.stat.ours || blob.stat.mode & !permissions.file != 0 {
+            return Ok(false);
+        }
+        let session = &self.session;
+        let dir = session.ensure_subdir(BLOBS, permissions)?;
+        let path = dir.join(hash.as_str());
+        if session.disk.link(&blob.path, &path).is_err() {
+            return Ok(false);
+        }
+        // The name may have come to mean another file since it was checked.
+        if session.stat(&path)?.is_none_or(|linked| linked.identity != blob.stat.identity) {
+            return Ok(false);
+        }
+        session.disk.sync_dir(&dir).context("sync", &dir)?;
+        Ok(true)
+    }
+
+    /// Makes `content` durable under its hash, and returns that and its length.
+    fn store_blob(
+        &self,
+        content: impl Read,
+        expected: Option<&Digest>,
+        permissions: Permissions,
+    ) -> Result<(Digest, u64), BlobError> {
+        let session = &self.session;
+        let dir = session.ensure_subdir(BLOBS, permissions)?;
+        // The name follows the clock. If this writer stops and a sweep takes the file, the rename below
+        // must not find another put's file in its place.
+        let temporary = session.temporary(&dir.join(now_micros().to_string()), permissions)?;
+        let (hash, bytes) = copy_and_hash(content, &temporary, &dir)?;
+        if let Some(expected) = expected.filter(|expected| **expected != hash) {
+            let path = dir.join(expected.as_str());
+            return Err(BlobError::Corrupt { path, why: BlobFault::WrongHash });
+        }
+        match self.open_blob(&hash) {
+            Ok(_) => {
+                // The file stays, since a fork may share it. Whoever named it may have died before
+                // the name was durable.
+                drop(temporary);
+                session.disk.sync_dir(&dir).context("sync", &dir)?;
+            }
+            Err(error @ BlobError::Journal(_)) => return Err(error),
+            Err(_) => temporary.replace_durably(&dir.join(hash.as_str()))?,
+        }
+        Ok((hash, bytes))
+    }
+}
+
+/// Writes `content` into `temporary`, which is in `dir`. Returns its hash and length.
+fn copy_and_hash(
+    mut content: impl Read,
+    temporary: &Temporary<'_>,
+    dir: &Path,
+) -> Result<(Digest, u64), BlobError> {
+    let (mut chunk, mut hasher, mut written) = (vec![0; CHUNK_BYTES], Sha256::new(), 0);
+    loop {
+        let count = match content.read(&mut chunk) {
+            Ok(0) => return Ok((Digest::from_bytes(hasher.finalize().into()), written)),
+            Ok(count) => count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Err(error) => return Err(BlobError::Input(error.into())),
+        };
+        if written + count as u64 > BlobRef::MAX_BYTES {
+            return Err(BlobError::TooLarge);
+        }
+        hasher.update(&chunk[..count]);
+        let put = temporary.file.put(&chunk[..count], written);
+        put.map_err(|(error, _)| io_error("write a blob in", dir, error))?;
+        written += count as u64;
+    }
+}
