@@ -70,7 +70,7 @@ impl Journal {
 
     fn request(&self, events: Events) -> Request {
         let synced = self.handle.policy.syncs(events.checked());
-        Request::new(events, synced)
+        Request::new(self.handle.share.open, events, synced)
     }
 
     /// Appends one event and returns its offset. By default it is durable on return.
@@ -141,8 +141,7 @@ impl Journal {
         let writer = self.writer()?;
         let ticket = writer.write_checked(|view| {
             let events = checked(check(view)?)?;
-            let synced = self.handle.policy.syncs(&events);
-            Ok::<_, E>((events, synced))
+            Ok::<_, E>(self.request(Events::Batch(events)))
         })?;
         Ok(writer.drive(&ticket).map_err(Error::from)?)
     }
@@ -166,7 +165,7 @@ impl Journal {
         &self,
         lines: impl IntoIterator<Item = Result<impl AsRef<[u8]>, E>>,
     ) -> Result<Appended, E> {
-        self.writer()?.copy(lines.into_iter())
+        self.writer()?.copy(self.handle.share.open, lines.into_iter())
     }
 
     /// Makes everything that was appended or submitted durable.
@@ -178,6 +177,16 @@ impl Journal {
     /// The offset of the last record that was written, or zero.
     pub fn last_offset(&self) -> Offset {
         self.handle.share.writer.commit.last_offset()
+    }
+
+    /// Whether the record at `offset` was appended through another [`open`](crate::Store::open) of
+    /// the session in this process, which has not been closed or dropped since. A clone counts as
+    /// the open that it came from. Work that such a record began is not interrupted, but under way.
+    ///
+    /// It reads nothing, and can be asked inside [`append_checked`](Self::append_checked).
+    pub fn is_anothers(&self, offset: Offset) -> bool {
+        let owner = self.writer().ok().and_then(|writer| writer.owner(offset));
+        owner.is_some_and(|owner| owner != self.handle.share.open)
     }
 
     /// Whether the journal is hash-chained.

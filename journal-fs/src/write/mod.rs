@@ -13,6 +13,7 @@ mod durable;
 mod journal;
 mod log;
 mod open;
+mod owners;
 mod pending;
 mod recovery;
 mod registry;

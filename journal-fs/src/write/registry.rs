@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::owners::OpenId;
 use super::writer::Writer;
 use crate::error::Result;
 use crate::per_process::PerProcess;
@@ -40,7 +41,8 @@ impl Registry {
             }
             empty => (empty.insert((start()?, 1)).0.clone(), false),
         };
-        Ok((Share { writer, claim: Some(claim).into() }, joined))
+        let open = writer.commit.state().owners.begin_open();
+        Ok((Share { writer, open, claim: Some(claim).into() }, joined))
     }
 }
 
@@ -77,6 +79,7 @@ impl Drop for Claim {
 #[derive(Debug)]
 pub(crate) struct Share {
     pub writer: Arc<Writer>,
+    pub open: OpenId,
     /// `None` once the share is given up.
     claim: std::sync::Mutex<Option<Claim>>,
 }
@@ -90,6 +93,7 @@ impl Share {
     pub fn close(&self) -> Result<()> {
         self.writer.refuse_inherited()?;
         let Some(claim) = self.take_claim() else { return Ok(()) };
+        self.writer.commit.state().owners.end_open(self.open);
         let mut slot = lock(&claim.slot);
         // A writer that is no longer in the slot was poisoned, and has let go already.
         let Some((_, shares)) =

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use journal_core::{Event, EventError};
 
 use super::appended::{Appended, Partial};
+use super::owners::OpenId;
 use crate::sync::mpsc;
 
 /// About how many bytes a record has beyond its event's text: its offset, hashes and version.
@@ -15,6 +16,8 @@ pub(crate) type Outcome = Result<Appended, Partial>;
 /// Where the caller learns how its append went.
 #[derive(Debug)]
 pub(crate) struct Ticket {
+    /// The open through which the append came.
+    pub open: OpenId,
     /// Whether the caller waits for a sync.
     pub synced: bool,
     /// Set once the events have been written, or have failed to be.
@@ -28,8 +31,8 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    pub fn new(events: Events, synced: bool) -> Self {
-        Self { events, ticket: Arc::new(Ticket { synced, written: OnceLock::new() }) }
+    pub fn new(open: OpenId, events: Events, synced: bool) -> Self {
+        Self { events, ticket: Arc::new(Ticket { open, synced, written: OnceLock::new() }) }
     }
 
     /// About how many bytes it takes, in memory and then in the segment.

@@ -15,6 +15,7 @@ use std::time::Duration;
 use journal_core::Offset;
 
 use super::appended::{Appended, Partial};
+use super::owners::{OpenId, Owners};
 use super::request::{Outcome, Request, Ticket};
 use crate::disk::DiskFile;
 use crate::error::{Error, Result};
@@ -56,6 +57,7 @@ pub(crate) struct State {
     first_written: Option<Offset>,
     /// The highest offset whose caller waits for a sync.
     wanted: Offset,
+    pub owners: Owners,
 
     /// Whether some thread is writing and syncing for the others.
     leading: bool,
@@ -94,6 +96,7 @@ impl State {
             durable: end,
             first_written: None,
             wanted: Offset::ZERO,
+            owners: Owners::default(),
             leading: false,
             expected_group: ExpectedGroup::default(),
             exclusive: None,
@@ -182,6 +185,7 @@ impl State {
         if ticket.synced && !appended.is_empty() {
             self.wanted = appended.last();
         }
+        self.owners.add(ticket.open, appended);
         let outcome = error.map_or(Ok(appended), |error| Err(Partial { appended, error }));
         let _ = ticket.written.set(outcome);
     }
@@ -251,6 +255,14 @@ impl State {
         *self.copying_from.insert(self.written)
     }
 
+    /// Returns the records that were copied since `start`, and notes them as those of `open`.
+    pub fn end_copy(&mut self, open: OpenId, start: Position) -> Appended {
+        let before = start.offset.max(self.first_written.unwrap_or(Offset::FIRST).previous());
+        let copied = Appended::after(before, self.written.offset.get() - before.get());
+        self.owners.add(open, copied);
+        copied
+    }
+
     /// Does nothing if another thread has taken the log since this one let go of it.
     pub fn end_exclusive(&mut self) {
         if self.is_exclusive_thread() {
@@ -258,7 +270,8 @@ impl State {
         }
     }
 
-    fn is_exclusive_thread(&self) -> bool {
+    /// Whether this thread holds the log, and is running a caller's code.
+    pub fn is_exclusive_thread(&self) -> bool {
         self.exclusive.is_some_and(|holder| holder == thread::current().id())
     }
 

@@ -4,12 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use journal_core::Event;
+use journal_core::Offset;
 
 use super::appended::Appended;
 use super::commit::{Commit, Guard};
 use super::log::{Log, Settings};
-use super::request::{Events, Outcome, Request, Ticket};
+use super::owners::OpenId;
+use super::request::{Outcome, Request, Ticket};
 use super::snapshot_lock::SnapshotLock;
 use super::state::{ExpectedGroup, State};
 use crate::error::{Error, Result};
@@ -82,6 +83,14 @@ impl Writer {
         state.healthy()?;
         let first_offset = state.first_written().unwrap_or(self.found.first_offset);
         Ok(View { end: state.written(), first_offset, ..self.found.clone() })
+    }
+
+    /// The live open that appended the record at `offset`.
+    pub fn owner(&self, offset: Offset) -> Option<OpenId> {
+        // A record can be read before the write that it is part of has ended and noted its owner.
+        let holds_log = self.commit.state().is_exclusive_thread();
+        let _log = (!holds_log).then(|| lock(&self.log));
+        self.commit.state().owners.owner(offset)
     }
 
     /// Queues events. With `background`, the pool writes them if no other thread does.
@@ -194,15 +203,13 @@ impl Writer {
         Ok(work(&held))
     }
 
-    /// Writes the events that `check` returns, with nothing in between. `check` also says whether
-    /// its caller will wait for a sync.
+    /// Writes the request that `check` returns, with nothing in between.
     pub fn write_checked<E: From<Error>>(
         self: &Arc<Self>,
-        check: impl FnOnce(&View) -> Result<(Vec<Event>, bool), E>,
+        check: impl FnOnce(&View) -> Result<Request, E>,
     ) -> Result<Arc<Ticket>, E> {
         self.exclusively(|held| {
-            let (events, synced) = check(&self.view()?)?;
-            let request = Request::new(Events::Batch(events), synced);
+            let request = check(&self.view()?)?;
             self.write(std::slice::from_ref(&request), held);
             Ok(request.ticket)
         })?
@@ -211,21 +218,21 @@ impl Writer {
     /// Writes stored lines unchanged, and syncs them.
     pub fn copy<E: From<Error>>(
         self: &Arc<Self>,
+        open: OpenId,
         lines: impl Iterator<Item = Result<impl AsRef<[u8]>, E>>,
     ) -> Result<Appended, E> {
         self.exclusively(|_| {
             let start = self.commit.state().begin_copy();
             let copied = Log::begin(&self.settings, &self.commit)?.copy(lines);
             self.schedule_tick();
+            let appended = self.commit.state().end_copy(open, start);
             let unfinished_batch = copied?;
             self.commit.sync()?;
             if unfinished_batch {
                 // Above HEAD, part of a batch is a torn tail that would take later appends with it.
                 self.advance_head().map_err(|error| self.commit.poison(error))?;
             }
-            let view = self.view()?;
-            let before = start.offset.max(view.first_offset().previous());
-            Ok(Appended::after(before, view.last_offset().get().saturating_sub(before.get())))
+            Ok(appended)
         })?
     }
 

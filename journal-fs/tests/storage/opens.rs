@@ -1,0 +1,51 @@
+//! Several opens of one session in one process.
+
+use journal_fs::{Error, Journal, Offset};
+
+use crate::fixture::{Fixture, note};
+
+/// The offsets that `journal` takes for those of other live opens.
+fn anothers(journal: &Journal) -> Vec<u64> {
+    (0..20).filter(|&offset| journal.is_anothers(Offset::new(offset))).collect()
+}
+
+#[test]
+fn a_record_is_anothers_only_while_the_open_that_appended_it_lasts() {
+    let fixture = Fixture::new(true);
+    fixture.fill(1, 1 << 20);
+    let (first, second, third) = (fixture.open(), fixture.open(), fixture.open());
+    first.append(note(2)).unwrap();
+    first.dependent().append_many([note(3), note(4)]).unwrap();
+    second.submit([note(5)]).wait().unwrap();
+    first.append_each(vec![note(6)]).unwrap();
+    second.append_checked(|_| Ok::<_, Error>([note(7)])).unwrap();
+    first.append_many(["{}", "refused"]).unwrap_err();
+    third.append(note(8)).unwrap();
+    assert_eq!(anothers(&first), [5, 7, 8]);
+    assert_eq!(anothers(&second.clone()), [2, 3, 4, 6, 8]);
+
+    let (clone, _dependent) = (first.clone(), first.dependent());
+    first.close().unwrap();
+    assert_eq!(anothers(&third), [2, 3, 4, 5, 6, 7]);
+    clone.close().unwrap();
+    let check = |_: &_| {
+        assert_eq!(anothers(&third), [5, 7]);
+        Ok::<_, Error>([note(9)])
+    };
+    third.append_checked(check).unwrap();
+
+    let pending = second.submit([note(10)]);
+    drop(second);
+    pending.wait().unwrap();
+    assert_eq!(anothers(&third), [0; 0]);
+}
+
+#[test]
+fn copied_lines_belong_to_the_open_that_copied_them() {
+    let (source, target) = (Fixture::new(true), Fixture::new(true));
+    source.fill(2, 1 << 20);
+    let (copier, other) = (target.open(), target.open());
+    let lines = source.reader().records(..).unwrap().map(|it| it.map(|it| it.into_line()));
+    copier.copy_lines(lines).unwrap();
+    assert_eq!((anothers(&other), anothers(&copier)), (vec![1, 2], vec![]));
+}
