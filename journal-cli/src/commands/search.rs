@@ -35,6 +35,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let mut printer = Printer {
         out: &mut context.out,
         json: context.json,
+        all_sessions: args.sessions.is_empty(),
         heading: None,
         unreadable: Vec::new(),
         printed: Ok(()),
@@ -68,6 +69,8 @@ impl From<Error> for Failure {
 struct Printer<'a> {
     out: &'a mut Output,
     json: bool,
+    /// Whether the user named no session, and so misses none that is removed during the search.
+    all_sessions: bool,
     /// On a terminal, the session whose name stands above the last hit.
     heading: Option<SessionId>,
     unreadable: Vec<Failure>,
@@ -94,7 +97,10 @@ impl Sink for Printer<'_> {
     }
 
     fn unreadable(&mut self, _: &SessionId, error: Error) {
-        self.unreadable.push(error.into());
+        let is_gone = matches!(error, Error::Journal(journal_fs::Error::SessionNotFound { .. }));
+        if !(is_gone && self.all_sessions) {
+            self.unreadable.push(error.into());
+        }
     }
 }
 

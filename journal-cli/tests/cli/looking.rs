@@ -1,10 +1,11 @@
 //! `ls`, `show`, `tail`, `search` and `completions`.
 
 use std::fs;
+use std::io::Read;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{INTERRUPTED, MODES, SAMPLE, Sandbox, event, notes};
+use crate::sandbox::{BINARY, INTERRUPTED, MODES, SAMPLE, Sandbox, event, notes};
 
 fn result(text: &str) -> String {
     event("t", "item_completed", json!({"item_type": "tool_result", "result": text}))
@@ -43,6 +44,20 @@ fn ls_sorts_by_what_the_records_say_and_never_by_file_times() {
     assert_eq!(
         table.lines().last().unwrap().chars().skip(column).collect::<String>(),
         "[writing] The leap year test fails. Can you fix it?"
+    );
+}
+
+#[test]
+fn ls_takes_no_record_that_a_copy_adds_for_activity() {
+    let sandbox = Sandbox::with("--chain", SAMPLE);
+    sandbox.run("checkpoint s").ok();
+    sandbox.run("fork s redacted --redact leap").ok();
+    sandbox.run("salvage s salvaged").ok();
+    let last_event: Value = serde_json::from_str(SAMPLE.lines().last().unwrap()).unwrap();
+    let rows = sandbox.run("ls").ok().lines();
+    assert_eq!(
+        Vec::from_iter(rows.iter().map(|row| &row["last_activity"])),
+        [&last_event["ts"]; 3]
     );
 }
 
@@ -129,6 +144,28 @@ fn search_takes_its_flags_and_says_by_its_exit_code_whether_it_found_anything() 
     sandbox.run("search NEEDLE").fails(5, "no_match");
     sandbox.run("search (").fails(2, "invalid_pattern");
     sandbox.run("search needle other").fails(5, "session_not_found");
+}
+
+#[test]
+fn search_passes_over_a_session_that_is_removed_meanwhile_unless_it_was_named() {
+    // Each of these has more hits than a pipe and a thread's backlog hold. So none of the four
+    // threads gets to `z` until the output is read.
+    let sandbox = Sandbox::new();
+    for session in ["a", "b", "c", "d"] {
+        sandbox.feed(&format!("append {session}"), result(&"needle\n".repeat(20_000))).ok();
+    }
+    for (named, code) in [(&[][..], 0), (&["a", "b", "c", "d", "z"], 5)] {
+        sandbox.feed("append z", result("needle")).ok();
+        let mut search =
+            sandbox.program(BINARY).args(["search", "needle"]).args(named).spawn().unwrap();
+        search.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        sandbox.run("rm z --yes").ok();
+
+        let output = search.wait_with_output().unwrap();
+        let errors = String::from_utf8(output.stderr).unwrap();
+        assert_eq!((output.status.code(), errors.is_empty()), (Some(code), code == 0), "{errors}");
+        assert_eq!(String::from_utf8(output.stdout).unwrap().lines().count(), 80_000);
+    }
 }
 
 #[test]
