@@ -22,7 +22,7 @@ impl Sink for Warnings {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let dir = tempfile::tempdir()?;
     let (store, file) =
-        (journal_chain::store(dir.path().join("sessions")), dir.path().join("a1.jsonl"));
+        (journal_import::store(dir.path().join("sessions")), dir.path().join("a1.jsonl"));
 
     // At first, the tool is still writing its last line.
     for written in [TRANSCRIPT.len() - 20, TRANSCRIPT.len()] {

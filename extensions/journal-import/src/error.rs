@@ -158,8 +158,15 @@ impl Error {
 
     /// Whether the same call may work later. Each import opens the session anew.
     pub fn is_retryable(&self) -> bool {
+        use io::ErrorKind::{
+            InvalidFilename, IsADirectory, NotADirectory, NotFound, PermissionDenied,
+        };
         match self {
-            Self::Read { .. } | Self::Stopped => true,
+            Self::Read { source, .. } => !matches!(
+                source.kind(),
+                InvalidFilename | IsADirectory | NotADirectory | NotFound | PermissionDenied
+            ),
+            Self::Stopped => true,
             Self::Incomplete { source, .. } => source.is_retryable(),
             Self::Journal(error) => {
                 error.is_retryable() || (error.needs_reopen() && error.kind() == ErrorKind::System)

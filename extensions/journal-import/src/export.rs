@@ -15,7 +15,8 @@ pub struct Export {
 
 impl Export {
     /// Checks every byte of the session, so that the part before some damage can't pass for the
-    /// whole transcript.
+    /// whole transcript. Given an open `Journal`, it stops that writer if it finds damage, as any
+    /// check through one does.
     ///
     /// # Errors
     ///

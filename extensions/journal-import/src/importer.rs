@@ -56,11 +56,11 @@ impl Importer {
     pub fn import(
         &self,
         store: &Store,
-        session: &str,
+        session: impl AsRef<str>,
         input: Input<'_>,
         sink: &mut dyn Sink,
     ) -> Result<Outcome> {
-        let (reader, reporter) = (store.reader(session)?, &mut Reporter::new(sink));
+        let (reader, reporter) = (store.reader(&session)?, &mut Reporter::new(sink));
         let mut transcript = Transcript::open(input, reporter)?;
         let mut outcome = Outcome::default();
         if let Some(format) = detect::format(self.format, &transcript)? {

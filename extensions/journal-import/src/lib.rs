@@ -18,7 +18,7 @@
 //!
 //! let line = r#"{"message":{"content":"Fix the test"},"sessionId":"a1","type":"user"}"#;
 //! # let base = tempfile::tempdir()?;
-//! let store = journal_chain::store(&base);
+//! let store = journal_import::store(&base);
 //! let input = Input::from_reader("the example", line.as_bytes());
 //! let outcome = Importer::new().import(&store, "run-42", input, &mut ())?;
 //! assert_eq!((outcome.format, outcome.turns), (Some(Format::Claude), 1));
@@ -56,6 +56,9 @@ pub use export::Export;
 pub use formats::Format;
 pub use importer::Importer;
 pub use input::{Input, InputLine};
+pub use journal_chain::store;
+pub use journal_core::{ErrorKind, Offset, SessionId};
+pub use journal_fs::{Options, Reader, Store};
 pub use sink::{Progress, Sink, Warning};
 pub use source_line::ExportedLine;
 pub use transfer::Outcome;

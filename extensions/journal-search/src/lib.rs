@@ -16,8 +16,8 @@
 //! ```
 //! use std::ops::ControlFlow;
 //!
-//! use journal_search::{Error, Hit, Matcher, Searcher, Sink};
-//! # use journal_core::{AgentEvent, SessionId};
+//! use journal_search::{Error, Hit, Matcher, Searcher, SessionId, Sink};
+//! # use journal_core::AgentEvent;
 //!
 //! /// Keeps the first hit.
 //! struct First(Option<Hit>);
@@ -56,6 +56,8 @@ mod values;
 
 pub use error::{Error, Result};
 pub use hit::Hit;
+pub use journal_core::{ErrorKind, Offset, SessionId};
+pub use journal_fs::{Error as JournalError, Reader};
 pub use matcher::{Matcher, MatcherBuilder};
 pub use searcher::{Searcher, Summary};
 pub use sink::{Progress, Sink};

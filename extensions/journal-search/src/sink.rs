@@ -13,7 +13,8 @@ pub trait Sink {
     fn hit(&mut self, session: &SessionId, hit: Hit) -> ControlFlow<()>;
 
     /// Takes the reason why a session could not be searched to its end, such as damage. Its hits
-    /// up to there have been given, and the search goes on with the next session.
+    /// up to there have been given, and the search goes on with the next session. A session that was
+    /// removed meanwhile comes here too, as `session_not_found`.
     fn unreadable(&mut self, session: &SessionId, error: Error);
 
     /// Is called for each session and about every 2 MiB, whether or not anything matches.

@@ -169,3 +169,12 @@ fn token_counts_are_read_however_they_are_spelled() {
         assert_eq!(usage(&respelled), usage(PI));
     }
 }
+
+#[test]
+fn a_path_that_is_no_file_is_not_worth_another_try() {
+    let dir = tempfile::tempdir().unwrap();
+    for path in [dir.path().to_owned(), dir.path().join("absent")] {
+        let error = Input::open(path).unwrap_err();
+        assert_eq!((error.code(), error.is_retryable()), ("io", false));
+    }
+}
