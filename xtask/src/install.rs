@@ -1,90 +1,166 @@
 //! The ways of getting the product, each tried outside the checkout. They use what is committed.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::binary::{self, Cli, cargo, root, sample};
 
-const LIBRARIES: [&str; 4] = ["journal-core", "journal-fs", "journal-chain", "journal-checkpoint"];
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Each library, with the crates that it must not bring into a user's build.
+const LIBRARIES: [(&str, &[&str]); 7] = [
+    ("journal-core", &["clap", "tokio", "sha2"]),
+    ("journal-fs", &["clap", "tokio", "sha2"]),
+    ("journal-chain", &["clap", "tokio"]),
+    ("journal-checkpoint", &["clap", "tokio"]),
+    ("journal-import", &["clap", "tokio", "indicatif"]),
+    ("journal-search", &["clap", "tokio", "indicatif"]),
+    ("journal-remote", &["clap", "indicatif"]),
+];
+
+/// The commit of version 0.1.0, and its Rust examples. They stand for the programs of its users.
+const RELEASE: &str = "a4615fc";
+const RELEASED_EXAMPLES: [(&str, &str); 5] = [
+    ("journal-core", "fold"),
+    ("journal-fs", "torn_tail"),
+    ("journal-chain", "tamper"),
+    ("journal-chain", "tokio_tasks"),
+    ("journal-checkpoint", "harness"),
+];
+/// What those examples use besides our libraries.
+const EXAMPLES_NEED: &str = r#"serde = { version = "1", features = ["derive"] }
+tempfile = "3"
+tokio = { version = "1", features = ["macros", "rt"] }
+"#;
 
 pub fn run() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let dir = scratch.path();
     let clone = dir.join("clone");
     binary::run(Command::new("git").args(["clone", "--quiet"]).arg(root()).arg(&clone))?;
-    // The dependencies are built once, and kept from run to run.
-    let target = root().join("target/install");
-    let cargo_in = |dir: &Path| {
-        let mut cargo = cargo();
-        cargo
-            .current_dir(dir)
-            .env("CARGO_TARGET_DIR", &target)
-            .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
-            .arg("--quiet");
-        cargo
-    };
 
-    let url = format!("file://{}", clone.display());
-    binary::run(cargo_in(dir).args([
-        "install",
-        "--debug",
-        "--locked",
-        "--root",
-        "from-git",
-        "--git",
-        &url,
-        "journal-cli",
-    ]))?;
-    main_job(&dir.join("from-git"))?;
-    println!("ok      cargo install --git");
-
-    binary::run(cargo_in(&clone).args(["package", "--workspace", "--no-verify"]))?;
-    let unpacked = |name: &str| dir.join(format!("{name}-{}", env!("CARGO_PKG_VERSION")));
-    let mut install = cargo_in(dir);
-    install
-        .args(["install", "--debug", "--root", "from-package", "--path"])
-        .arg(unpacked("journal-cli"));
-    for name in LIBRARIES.into_iter().chain(["journal-cli"]) {
-        let archive = target.join(format!("package/{name}-{}.crate", env!("CARGO_PKG_VERSION")));
-        binary::run(Command::new("tar").arg("-xzmf").arg(archive).current_dir(dir))?;
-        ensure!(unpacked(name).join("LICENSE-MIT").is_file(), "the package {name} has no licence");
-    }
-    for name in LIBRARIES {
-        install.arg("--config").arg(format!("patch.crates-io.{name}.path={:?}", unpacked(name)));
-    }
-    binary::run(&mut install)?;
-    main_job(&dir.join("from-package"))?;
+    from_git(dir, &clone)?;
+    println!("ok      cargo install --git, and the default command needs no tokio");
+    from_packages(dir, &clone)?;
     println!("ok      cargo package --workspace");
+    each_library_alone(dir, &clone)?;
+    println!("ok      each packaged library builds alone, without the crates that it doesn't need");
+    released_examples(dir, &clone)?;
+    println!("ok      the examples of {RELEASE} build and run unchanged");
+    Ok(())
+}
 
-    let project = dir.join("project");
-    fs::create_dir_all(project.join("src"))?;
-    let manifest = format!(
-        "[package]\nname = \"user\"\nedition = \"2024\"\n\n[dependencies]\njournal-fs = {{ path = {:?} }}\n",
-        clone.join("journal-fs")
-    );
-    fs::write(project.join("Cargo.toml"), manifest)?;
+fn from_git(dir: &Path, clone: &Path) -> Result<()> {
+    let url = format!("file://{}", clone.display());
+    let mut install = cargo_in(dir);
+    install.args(["install", "--debug", "--locked", "--root", "from-git"]);
+    binary::run(install.args(["--git", &url, "journal-cli"]))?;
+    main_job(&dir.join("from-git"))?;
+    check_dependencies(cargo_in(clone), "journal-cli", &["tokio"])
+}
+
+/// Packages every crate, unpacks each into `dir`, and installs the command from there.
+fn from_packages(dir: &Path, clone: &Path) -> Result<()> {
+    binary::run(cargo_in(clone).args(["package", "--workspace", "--no-verify"]))?;
+    for name in LIBRARIES.map(|(name, _)| name).into_iter().chain(["journal-cli"]) {
+        let archive = target().join(format!("package/{name}-{VERSION}.crate"));
+        binary::run(Command::new("tar").arg("-xzmf").arg(archive).current_dir(dir))?;
+        let licence = unpacked(dir, name).join("LICENSE-MIT");
+        ensure!(licence.is_file(), "the package {name} has no licence");
+    }
+    let mut install = cargo_with_packages(dir, dir);
+    install.args(["install", "--debug", "--root", "from-package", "--path"]);
+    binary::run(install.arg(unpacked(dir, "journal-cli")))?;
+    main_job(&dir.join("from-package"))
+}
+
+/// In the workspace, a library may build only because another crate turns on a feature for it.
+fn each_library_alone(dir: &Path, clone: &Path) -> Result<()> {
+    for (name, unwanted) in LIBRARIES {
+        let project = project(dir, clone, &format!("{name} = \"{VERSION}\"\n"))?;
+        fs::write(project.join("src/lib.rs"), "")?;
+        binary::run(cargo_with_packages(dir, &project).arg("check"))?;
+        check_dependencies(cargo_with_packages(dir, &project), name, unwanted)?;
+    }
+    let project = project(dir, clone, &format!("journal-fs = \"{VERSION}\"\n"))?;
     let main = r#"fn main() -> journal_fs::Result<()> { journal_fs::Store::new("s").open("s", Default::default())?.append("{}").map(drop) }"#;
     fs::write(project.join("src/main.rs"), main)?;
-    binary::run(cargo_in(&project).arg("run"))?;
-    ensure!(project.join("s/s/journal/000001.jsonl").is_file(), "the project stored nothing");
-    for (dir, package, unwanted) in
-        [(&project, "user", &["sha2", "clap", "tokio"][..]), (&clone, "journal-cli", &["tokio"])]
-    {
-        let tree = cargo_in(dir)
-            .args(["tree", "--edges", "normal,build", "--prefix", "none", "--package", package])
-            .output()?;
-        let tree = String::from_utf8(tree.stdout)?;
-        let has = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
-        ensure!(
-            has("journal-fs") && !unwanted.iter().any(|name| has(name)),
-            "{package} depends on:\n{tree}"
-        );
-    }
-    println!("ok      journal-fs alone needs no sha2 or clap, and the default command no tokio");
+    binary::run(cargo_with_packages(dir, &project).arg("run"))?;
+    ensure!(project.join("s/s/journal/000001.jsonl").is_file(), "journal-fs alone stored nothing");
     Ok(())
+}
+
+/// They may get warnings, such as for a result that has become `must_use`.
+fn released_examples(dir: &Path, clone: &Path) -> Result<()> {
+    let mut dependencies = EXAMPLES_NEED.to_owned();
+    for name in ["journal-core", "journal-fs", "journal-chain", "journal-checkpoint"] {
+        dependencies += &format!("{name} = \"{VERSION}\"\n");
+    }
+    let project = project(dir, clone, &dependencies)?;
+    fs::create_dir(project.join("src/bin"))?;
+    for (library, example) in RELEASED_EXAMPLES {
+        let source = fs::File::create(project.join(format!("src/bin/{example}.rs")))?;
+        let mut show = Command::new("git");
+        show.current_dir(clone).arg("show").stdout(source);
+        binary::run(show.arg(format!("{RELEASE}:{library}/examples/{example}.rs")))
+            .context("the released examples come from git's history, which must be complete")?;
+        binary::run(cargo_with_packages(dir, &project).args(["run", "--bin", example]))?;
+    }
+    Ok(())
+}
+
+/// A user's project with no source yet, in place of the one before. It starts from our lock file,
+/// so that the dependencies that are already built are used again.
+fn project(dir: &Path, clone: &Path, dependencies: &str) -> Result<PathBuf> {
+    let project = dir.join("project");
+    if project.exists() {
+        fs::remove_dir_all(&project)?;
+    }
+    fs::create_dir_all(project.join("src"))?;
+    fs::copy(clone.join("Cargo.lock"), project.join("Cargo.lock"))?;
+    let package = "[package]\nname = \"user\"\nedition = \"2024\"\n";
+    fs::write(project.join("Cargo.toml"), format!("{package}\n[dependencies]\n{dependencies}"))?;
+    Ok(project)
+}
+
+/// Fails if `package` depends on one of the `unwanted` crates, directly or not.
+fn check_dependencies(mut cargo: Command, package: &str, unwanted: &[&str]) -> Result<()> {
+    cargo.args(["tree", "--edges", "normal,build", "--prefix", "none", "--package", package]);
+    let tree = String::from_utf8(cargo.output()?.stdout)?;
+    let has = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
+    ensure!(
+        has("journal-core") && !unwanted.iter().any(|name| has(name)),
+        "{package} depends on:\n{tree}"
+    );
+    Ok(())
+}
+
+/// Where the builds go. It is kept from run to run, so that the dependencies are built once.
+fn target() -> PathBuf {
+    root().join("target/install")
+}
+
+fn unpacked(dir: &Path, name: &str) -> PathBuf {
+    dir.join(format!("{name}-{VERSION}"))
+}
+
+fn cargo_in(project: &Path) -> Command {
+    let mut cargo = cargo();
+    cargo.current_dir(project).arg("--quiet");
+    cargo.env("CARGO_TARGET_DIR", target()).env("CARGO_PROFILE_DEV_OPT_LEVEL", "0");
+    cargo
+}
+
+/// Cargo in `project`, with the packages that are unpacked in `dir` in place of the registry's.
+fn cargo_with_packages(dir: &Path, project: &Path) -> Command {
+    let mut cargo = cargo_in(project);
+    for (name, _) in LIBRARIES {
+        cargo.arg("--config").arg(format!("patch.crates-io.{name}.path={:?}", unpacked(dir, name)));
+    }
+    cargo
 }
 
 fn main_job(root: &Path) -> Result<()> {

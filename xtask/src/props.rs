@@ -10,8 +10,12 @@ use crate::tree;
 
 /// What a user's program may turn on, and so turn on for us.
 const OPTIONAL_FEATURES: &str = "serde_json/arbitrary_precision,serde_json/preserve_order";
-const LIBRARIES: [&str; 3] =
-    ["--package=journal-core", "--package=journal-chain", "--package=journal-checkpoint"];
+const LIBRARIES: [&str; 4] = [
+    "--package=journal-core",
+    "--package=journal-fs",
+    "--package=journal-chain",
+    "--package=journal-checkpoint",
+];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
