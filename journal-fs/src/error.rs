@@ -74,10 +74,10 @@ pub enum Error {
         /// The file.
         path: PathBuf,
     },
-    /// Another process is writing the session.
+    /// Another process is writing the session, or an open in this one that can't be joined.
     #[error(
         "session {session} is being written by {}; wait for it to finish, or stop it",
-        pid.map_or("another process".to_owned(), |pid| format!("process {pid}"))
+        describe_writer(*pid)
     )]
     Locked {
         /// The session.
@@ -123,6 +123,15 @@ pub enum Error {
         /// Where it ends.
         actual: Offset,
     },
+    /// The append's key belongs to a stored batch with other events.
+    #[error(
+        "this key was used for other events, at offset {first}; a retry must send the same events, \
+         and new events need a new key"
+    )]
+    KeyConflict {
+        /// The first record of that batch.
+        first: Offset,
+    },
     /// Something else changed or removed the segment that is being written.
     #[error("{} was changed or removed under its writer", path.display())]
     SegmentChanged {
@@ -148,6 +157,14 @@ pub enum Error {
     /// the journal in a way that would have waited for ever.
     #[error("a journal can't be written from inside its own check or sweep; do it afterwards")]
     Reentrant,
+}
+
+fn describe_writer(pid: Option<u32>) -> String {
+    match pid {
+        Some(pid) if pid == std::process::id() => "another open in this process".to_owned(),
+        Some(pid) => format!("process {pid}"),
+        None => "another process".to_owned(),
+    }
 }
 
 /// The operating system's error behind an [`Error`]. It dereferences to the [`io::Error`], which is
@@ -212,7 +229,7 @@ impl Error {
             Self::UntrustedDir { .. } => "untrusted_dir",
             Self::ChainRequired(_) => "chain_required",
             Self::Unchained(_) => "unchained_journal",
-            Self::Conflict { .. } => "conflict",
+            Self::Conflict { .. } | Self::KeyConflict { .. } => "conflict",
             Self::Poisoned(cause) => cause.code(),
             Self::Closed => "journal_closed",
             Self::Panicked => "writer_panicked",
@@ -241,6 +258,7 @@ impl Error {
             | Self::Inherited(_)
             | Self::UntrustedDir { .. }
             | Self::Unchained(_)
+            | Self::KeyConflict { .. }
             | Self::Conflict { .. } => ErrorKind::Refused,
             Self::Poisoned(cause) => cause.kind(),
         }

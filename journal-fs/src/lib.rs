@@ -43,6 +43,7 @@ mod damage;
 pub mod disk;
 mod error;
 mod head;
+mod lineage;
 mod lock;
 mod long_line;
 mod meta;
@@ -65,12 +66,13 @@ pub use error::{Error, IoCause, Result, UntrustedReason};
 pub use journal_core::{
     self, AgentEvent, BlobRef, Digest, ErrorKind, Event, IntoEvent, Offset, Record, SessionId,
 };
+pub use lineage::{Parent, Relation};
 pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
 pub use read::{Backward, Depth, Follower, Overview, Reader, Records, State, Status, View};
 pub use seal::Seal;
 pub use store::{Store, default_base};
-pub use write::{Appended, Draft, Journal, Partial, Pending, Removal, Removed};
+pub use write::{AppendOptions, Appended, Draft, Journal, Partial, Pending, Removal, Removed};
 
 // For the other crates of this project. These are not public API.
 #[doc(hidden)]

@@ -5,7 +5,7 @@
 //! kernel lock.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use journal_core::Offset;
 
@@ -122,6 +122,18 @@ impl Drop for Lock {
         }
         if let Some(file) = &self.file {
             file.unlock();
+        }
+    }
+}
+
+/// Runs `attempt` again for as long as it finds the session locked, until `limit` has passed. The
+/// kernel has no lock that waits with a limit, so this polls.
+pub(crate) fn wait_while_locked<T>(limit: Duration, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(Error::Locked { .. }) if start.elapsed() < limit => thread::sleep(RETRY_INTERVAL),
+            result => return result,
         }
     }
 }

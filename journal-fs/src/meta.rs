@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use journal_core::{Json, JsonBuf};
 
 use crate::error::Result;
+use crate::lineage::Parent;
 use crate::session_dir::{META, SessionDir};
 
 /// The contents of `meta.json`.
@@ -65,6 +66,13 @@ impl Meta {
     /// The schema version with which the session was created.
     pub fn schema_version(&self) -> Option<Cow<'_, str>> {
         self.text("schema_version")
+    }
+
+    /// The sessions that this one came from. An entry of `parents` that this version can't read is
+    /// left out here, and stays in [`json`](Self::json).
+    pub fn parents(&self) -> Vec<Parent> {
+        let Some(parents) = self.json().get("parents") else { return Vec::new() };
+        parents.elements().filter_map(Parent::from_json).collect()
     }
 
     /// Whether the journal is hash-chained.

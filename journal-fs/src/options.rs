@@ -1,11 +1,12 @@
 //! How to open a journal.
 
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use journal_core::{Event, Json, JsonBuf, SCHEMA_VERSION};
 
 use crate::error::{Error, Result};
+use crate::lineage::Parent;
 use crate::meta::Meta;
 use crate::session_dir::{MAX_SIDECAR_BYTES, Permissions};
 
@@ -51,12 +52,13 @@ pub enum Access {
 /// The settings for [`Store::open`](crate::Store::open).
 ///
 /// Durability and the immediate types belong to the handle that is returned. A handle that joins
-/// an open writer shares its segment cap and schema version. The title, directory and branch
-/// matter only to a new session.
+/// an open writer shares its segment cap and schema version. The title, directory, branch and
+/// parents matter only to a new session.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
     pub(crate) meta: Vec<(String, JsonBuf)>,
+    parents: Vec<Parent>,
     pub(crate) schema_version: JsonBuf,
     pub(crate) segment_cap: Option<u64>,
     pub(crate) policy: SyncPolicy,
@@ -64,6 +66,9 @@ pub struct Options {
     pub(crate) access: Access,
     pub(crate) create: bool,
     pub(crate) waive_lock: bool,
+    pub(crate) exclusive: bool,
+    /// `None` leaves it to the store.
+    pub(crate) wait: Option<Duration>,
 }
 
 impl Default for Options {
@@ -72,6 +77,7 @@ impl Default for Options {
             ["tool_use", "tool_result", "approval", "approval_requested", "approval_decided"];
         Self {
             meta: Vec::new(),
+            parents: Vec::new(),
             schema_version: SCHEMA_VERSION.into(),
             segment_cap: None,
             policy: SyncPolicy {
@@ -82,6 +88,8 @@ impl Default for Options {
             access: Access::default(),
             create: true,
             waive_lock: false,
+            exclusive: false,
+            wait: None,
         }
     }
 }
@@ -103,6 +111,13 @@ impl Options {
     /// Sets the git branch on which the agent works.
     pub fn git_branch(self, branch: &str) -> Self {
         self.meta("git_branch", branch)
+    }
+
+    /// Adds a session that this one comes from. Those given here take the place of any `parents`
+    /// from [`like`](Self::like) or [`meta`](Self::meta). Nothing checks that the parent exists.
+    pub fn parent(mut self, parent: Parent) -> Self {
+        self.parents.push(parent);
+        self
     }
 
     /// Sets any key of `meta.json`, except `chain` and `shared`, which follow the other options.
@@ -162,6 +177,18 @@ impl Options {
         Self { waive_lock, ..self }
     }
 
+    /// Keeps the session to this open and its clones. The open is `journal_locked` while another in
+    /// this process is live, and so is any other until this one is closed or dropped.
+    pub fn exclusive(self, exclusive: bool) -> Self {
+        Self { exclusive, ..self }
+    }
+
+    /// Blocks for up to `limit` while another process or an [exclusive](Self::exclusive) open is in
+    /// the way, before failing with `journal_locked`. Those who wait are served in no set order.
+    pub fn wait(self, limit: Duration) -> Self {
+        Self { wait: Some(limit), ..self }
+    }
+
     /// The modes for what is created in a session with this `meta.json`.
     pub(crate) fn permissions(&self, meta: Option<&Meta>) -> Permissions {
         match self.access {
@@ -179,6 +206,9 @@ impl Options {
         keys.insert("created_at", now.to_string().into());
         keys.insert("schema_version", self.schema_version.clone());
         keys.extend(self.meta.iter().map(|(key, value)| (key.as_str(), value.clone())));
+        if !self.parents.is_empty() {
+            keys.insert("parents", self.parents.iter().collect());
+        }
         for (key, is_set) in [("chain", chained), ("shared", self.access == Access::Shared)] {
             keys.remove(key);
             keys.extend(is_set.then(|| (key, true.into())));

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use journal_core::SessionId;
 use once_cell::race::OnceBox;
@@ -10,6 +11,7 @@ use once_cell::race::OnceBox;
 use crate::base::Base;
 use crate::disk::{Disk, OsDisk};
 use crate::error::{Error, Result};
+use crate::lock::wait_while_locked;
 use crate::meta::Meta;
 use crate::options::Options;
 use crate::read::{Overview, Reader};
@@ -30,6 +32,7 @@ pub fn default_base() -> Result<PathBuf> {
 pub struct Store {
     base: Base,
     registry: Arc<Registry>,
+    wait: Duration,
 }
 
 impl Store {
@@ -49,7 +52,7 @@ impl Store {
         let path = Path::new(".").join(base);
         let path = std::path::absolute(&path).unwrap_or(path).components().collect();
         let base = Base { path, disk, seal: None, bytes_read: Arc::default() };
-        Self { base, registry: Arc::new(Registry::new()) }
+        Self { base, registry: Arc::new(Registry::new()), wait: Duration::ZERO }
     }
 
     /// Makes the store create chained journals, unless told otherwise, and open both kinds.
@@ -57,6 +60,13 @@ impl Store {
     pub fn with_seal(mut self, seal: impl Seal + 'static) -> Self {
         self.base.seal = Some(Arc::new(seal));
         self
+    }
+
+    /// Has [`open`](Self::open) and [`remove`](Self::remove) wait up to `limit` for a session that is
+    /// locked. [`Options::wait`] overrides it.
+    #[must_use]
+    pub fn with_wait(self, limit: Duration) -> Self {
+        Self { wait: limit, ..self }
     }
 
     /// The base directory.
@@ -112,10 +122,13 @@ impl Store {
     /// Opens a session for writing, creating it if need be and setting aside a torn tail.
     ///
     /// If this process has it open already, the new handle joins that writer. If another process
-    /// has, the error is `journal_locked`. It is `damaged` if the journal's tail is, and
-    /// `session_exists` if the name belongs to a folder that is neither a session nor empty.
+    /// has, or either open is [exclusive](Options::exclusive), the error is `journal_locked`, after
+    /// any [wait](Options::wait). It is `damaged` if the journal's tail is, and `session_exists` if
+    /// the name belongs to a folder that is neither a session nor empty.
     pub fn open(&self, id: impl AsRef<str>, options: Options) -> Result<Journal> {
-        write::open(&self.base, &self.registry, &self.base.session(id.as_ref())?, &options)
+        let session = self.base.session(id.as_ref())?;
+        let open = || write::open(&self.base, &self.registry, &session, &options);
+        wait_while_locked(options.wait.unwrap_or(self.wait), open)
     }
 
     /// Starts a session that appears, whole, only when it is [published](Draft::publish). The error
@@ -130,7 +143,8 @@ impl Store {
     /// The error is `journal_locked` while it is being written, and `session_not_found` for anything
     /// that is not recognisably a session.
     pub fn remove(&self, id: impl AsRef<str>) -> Result<Removal> {
-        write::remove(&self.base, &self.base.session(id.as_ref())?)
+        let session = self.base.session(id.as_ref())?;
+        wait_while_locked(self.wait, || write::remove(&self.base, &session))
     }
 
     /// Deletes what crashes left of drafts and of half-removed sessions.

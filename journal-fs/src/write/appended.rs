@@ -9,17 +9,23 @@ use crate::error::Error;
 pub struct Appended {
     before: Offset,
     len: u64,
+    repeated: bool,
 }
 
 impl Appended {
     pub(crate) fn after(before: Offset, len: u64) -> Self {
-        Self { before, len }
+        Self { before, len, repeated: false }
+    }
+
+    /// The same offsets, as the answer to a retry.
+    pub(crate) fn again(self) -> Self {
+        Self { repeated: true, ..self }
     }
 
     /// The part that is at or below `offset`.
     pub(crate) fn up_to(self, offset: Offset) -> Self {
         let before = self.before.min(offset);
-        Self { before, len: self.len.min(offset.get() - before.get()) }
+        Self { before, len: self.len.min(offset.get() - before.get()), ..self }
     }
 
     /// The first event's offset.
@@ -40,6 +46,12 @@ impl Appended {
     /// Whether there were no events.
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// Whether an earlier call with the same [key](crate::AppendOptions::key) stored the events, so
+    /// that this one appended nothing.
+    pub fn is_repeated(&self) -> bool {
+        self.repeated
     }
 
     /// Each event's offset.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use journal_core::{Event, IntoEvent, Offset, SnapshotRef};
 
+use super::append_options::AppendOptions;
 use super::appended::{Appended, Partial};
+use super::keys::with_key;
 use super::pending::Pending;
 use super::registry::Share;
 use super::request::{Events, Request, Ticket};
@@ -73,6 +75,19 @@ impl Journal {
         Request::new(self.handle.share.open, events, synced)
     }
 
+    fn batch_request(
+        &self,
+        events: impl IntoIterator<Item = impl IntoEvent>,
+        options: AppendOptions,
+    ) -> Result<Request> {
+        options.validate()?;
+        let mut events = checked(events)?;
+        if let (Some(key), Some(first)) = (&options.key, events.first_mut()) {
+            *first = with_key(first, key)?;
+        }
+        Ok(Request { options, ..self.request(Events::Batch(events)) })
+    }
+
     /// Appends one event and returns its offset. By default it is durable on return.
     pub fn append(&self, event: impl IntoEvent) -> Result<Offset> {
         Ok(self.append_many([event])?.last())
@@ -92,6 +107,30 @@ impl Journal {
         } else {
             writer.enqueue(self.request(Events::Batch(checked(events)?)), false)?
         };
+        Ok(writer.drive(&ticket)?)
+    }
+
+    /// Like [`append_many`](Self::append_many), with a key that makes it safe to retry, or only if
+    /// the journal ends where the caller expects. If either rules the batch out, the error is
+    /// `conflict`. The first append with a key reads the journal's end, to learn the keys there.
+    ///
+    /// ```
+    /// # use journal_fs::{AppendOptions, Options, Store};
+    /// # let base = tempfile::tempdir()?;
+    /// # let journal = Store::new(&base).open("s", Options::default())?;
+    /// let send = || journal.append_with([r#"{"paid": 5}"#], AppendOptions::default().key("req-7"));
+    /// let (first, retry) = (send()?, send()?);
+    /// assert!(retry.is_repeated());
+    /// assert_eq!(retry.last(), first.last());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn append_with(
+        &self,
+        events: impl IntoIterator<Item = impl IntoEvent>,
+        options: AppendOptions,
+    ) -> Result<Appended> {
+        let writer = self.writer()?;
+        let ticket = writer.enqueue(self.batch_request(events, options)?, false)?;
         Ok(writer.drive(&ticket)?)
     }
 
@@ -152,8 +191,18 @@ impl Journal {
     /// The queue holds 32 MiB. If the disk falls that far behind, this call writes the queue first,
     /// and blocks while it does.
     pub fn submit(&self, events: impl IntoIterator<Item = impl IntoEvent>) -> Pending {
+        self.submit_with(events, AppendOptions::default())
+    }
+
+    /// Like [`submit`](Self::submit), with the options of [`append_with`](Self::append_with). They
+    /// are checked when the batch's turn comes, after all that was queued before it.
+    pub fn submit_with(
+        &self,
+        events: impl IntoIterator<Item = impl IntoEvent>,
+        options: AppendOptions,
+    ) -> Pending {
         Pending::new(self.writer().and_then(|writer| {
-            let request = self.request(Events::Batch(checked(events)?));
+            let request = self.batch_request(events, options)?;
             Ok((writer.clone(), writer.enqueue(request, true)?))
         }))
     }

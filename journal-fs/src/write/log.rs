@@ -11,11 +11,13 @@ use journal_core::{Event, EventError, JsonBuf, Line, Offset, Stamp};
 
 use super::appended::Appended;
 use super::commit::Commit;
+use super::keys::{BatchKeys, RecentKeys, stored_as};
 use super::request::{Events, Request};
-use super::state::OpenSegment;
+use super::state::{OpenSegment, State};
 use crate::disk::{DiskFile, Open};
 use crate::error::{IoContext, io_error};
 use crate::position::{BatchTracker, Position};
+use crate::read::View;
 use crate::seal::ChainMode;
 use crate::session_dir::{LAST_SEGMENT, Permissions, SEGMENTS, SessionDir};
 use crate::{Error, Result};
@@ -27,10 +29,29 @@ const WRITE_BYTES: usize = 256 << 10;
 #[derive(Debug)]
 pub(crate) struct Settings {
     pub session: Arc<SessionDir>,
+    /// The journal as it was found, which says where it starts.
+    pub found: View,
     pub mode: ChainMode,
     pub permissions: Permissions,
     pub segment_cap: u64,
     pub schema_version: JsonBuf,
+}
+
+impl Settings {
+    /// The journal as it is written, with no look at the disk.
+    pub fn view(&self, state: &State) -> Result<View> {
+        state.healthy()?;
+        let first_offset = state.first_written().unwrap_or(self.found.first_offset);
+        Ok(View { end: state.written(), first_offset, ..self.found.clone() })
+    }
+}
+
+/// Why a request was not staged.
+enum Failure {
+    /// It was refused, or what it had to be checked against could not be read. Others go on.
+    Request(Error),
+    /// Writing failed, which ends the round.
+    Round(Error),
 }
 
 /// One round of writing to the open segment. Only the holder of the writer's log lock makes one.
@@ -40,6 +61,8 @@ pub(crate) struct Settings {
 pub(crate) struct Log<'a> {
     settings: &'a Settings,
     commit: &'a Commit,
+    /// Once they are loaded, they cover every unit that is written or staged.
+    keys: &'a mut Option<RecentKeys>,
     segment: Arc<OpenSegment>,
     /// The end of the last whole unit in the file.
     written: Position,
@@ -55,12 +78,17 @@ pub(crate) struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    pub fn begin(settings: &'a Settings, commit: &'a Commit) -> Result<Self> {
+    pub fn begin(
+        settings: &'a Settings,
+        commit: &'a Commit,
+        keys: &'a mut Option<RecentKeys>,
+    ) -> Result<Self> {
         let (segment, written) = commit.state().open_end()?;
         let (buffer, units) = (Vec::new(), Vec::new());
         Ok(Self {
             settings,
             commit,
+            keys,
             segment,
             written,
             len: written.byte,
@@ -80,33 +108,72 @@ impl<'a> Log<'a> {
         let mut staged = Vec::with_capacity(requests.len());
         for request in requests {
             let before = self.staged.offset;
-            let error = match &failure {
-                None => self.stage(&request.events).err(),
-                failure => failure.clone(),
+            let result = match failure.clone() {
+                None => self.stage(request),
+                Some(error) => Err(Failure::Round(error)),
             };
-            if !matches!(error, None | Some(Error::Refused { .. })) {
-                failure.clone_from(&error);
-            }
-            staged.push((before, error));
+            let whole = Appended::after(before, request.events.len() as u64);
+            staged.push(match result {
+                Ok(first_try) => (first_try.unwrap_or(whole), None),
+                Err(Failure::Request(error)) => (whole.up_to(self.staged.offset), Some(error)),
+                Err(Failure::Round(error)) => {
+                    failure = Some(error);
+                    (whole, failure.clone())
+                }
+            });
         }
         let failure = failure.or_else(|| self.finish().err());
+        if failure.is_some() {
+            // Some of the keys may belong to units that were cut.
+            *self.keys = None;
+        }
 
         let mut state = self.commit.state();
-        for (request, (before, error)) in requests.iter().zip(staged) {
-            let taken = match &error {
-                None => request.events.len(),
-                Some(_) if !matches!(request.events, Events::Each(_)) => 0,
-                Some(Error::Refused { index, .. }) => *index,
-                Some(_) => request.events.len(),
-            };
-            let planned = Appended::after(before, taken as u64);
+        for (request, (planned, error)) in requests.iter().zip(staged) {
             let appended = planned.up_to(self.written.offset);
             let error = if appended == planned { error } else { failure.clone() };
             state.settle(&request.ticket, appended, error);
         }
     }
 
-    fn stage(&mut self, events: &Events) -> Result<()> {
+    /// Stages a request's events. If an earlier try has stored them, it returns their offsets.
+    fn stage(&mut self, request: &Request) -> Result<Option<Appended>, Failure> {
+        if let Some(key) = &request.options.key
+            && let Some(first_try) = self.find_first_try(key, request.events.checked())?
+        {
+            return Ok(Some(first_try.again()));
+        }
+        let actual = self.staged.offset;
+        if let Some(expected) = request.options.expect.filter(|&expected| expected != actual) {
+            return Err(Failure::Request(Error::Conflict { expected, actual }));
+        }
+        self.stage_events(&request.events).map(|()| None)
+    }
+
+    /// The batch that has `key`, if there is one. It is a conflict unless its events are `events`.
+    fn find_first_try(&mut self, key: &str, events: &[Event]) -> Result<Option<Appended>, Failure> {
+        let keys = match self.keys.take() {
+            Some(keys) => keys,
+            None => RecentKeys::load(&self.staged_view()?).map_err(Failure::Request)?,
+        };
+        let batches = self.keys.insert(keys).find(key);
+        let Some(&first) = batches.first() else { return Ok(None) };
+        let view = self.staged_view()?;
+        for batch in batches {
+            if let Some(offsets) = stored_as(&view, batch, events).map_err(Failure::Request)? {
+                return Ok(Some(offsets));
+            }
+        }
+        Err(Failure::Request(Error::KeyConflict { first }))
+    }
+
+    /// Writes all that is staged, so that it can be read, and returns a view that ends with it.
+    fn staged_view(&mut self) -> Result<View, Failure> {
+        let view = self.flush().and_then(|()| self.settings.view(&self.commit.state()));
+        Ok(View { end: self.staged, ..view.map_err(Failure::Round)? })
+    }
+
+    fn stage_events(&mut self, events: &Events) -> Result<(), Failure> {
         match events {
             Events::Each(events) => {
                 let mut events = events.iter().enumerate();
@@ -130,21 +197,30 @@ impl<'a> Log<'a> {
         &mut self,
         indices: Range<usize>,
         events: impl IntoIterator<Item = Result<impl Borrow<Event>, EventError>>,
-    ) -> Result<()> {
-        self.make_room()?;
+    ) -> Result<(), Failure> {
+        self.make_room().map_err(Failure::Round)?;
         let (before, mut events) = (self.staged, events.into_iter());
         let mut batch_size = Some(indices.len() as u64).filter(|&size| size > 1);
+        let mut keys = BatchKeys::default();
         for index in indices {
-            self.spill()?;
+            self.spill().map_err(Failure::Round)?;
             // The events run out early only if the caller's code panicked while making one.
             let event = events.next().unwrap_or(Err(EventError::Unserializable));
-            if let Err(cause) =
-                event.and_then(|event| self.stamp(event.borrow(), batch_size.take()))
-            {
+            let refused = |cause| Failure::Request(Error::Refused { index, cause });
+            let stamped = event.map_err(refused).and_then(|event| {
+                if self.keys.is_some() {
+                    keys.take_in(event.borrow().json(), self.staged.offset.next());
+                }
+                self.stamp(event.borrow(), batch_size.take()).map_err(refused)
+            });
+            if let Err(failure) = stamped {
                 self.buffer.truncate(before.byte.saturating_sub(self.len) as usize);
                 self.staged = before;
-                return self.roll_back().and(Err(Error::Refused { index, cause }));
+                return self.roll_back().map_err(Failure::Round).and(Err(failure));
             }
+        }
+        if let Some(recent) = self.keys {
+            recent.add(keys, &self.staged);
         }
         self.units.push(self.staged);
         Ok(())
@@ -169,6 +245,8 @@ impl<'a> Log<'a> {
         &mut self,
         lines: impl Iterator<Item = Result<impl AsRef<[u8]>, E>>,
     ) -> Result<bool, E> {
+        // The lines may have keys. The next append with one reads them from the journal.
+        *self.keys = None;
         let mut batch = BatchTracker::default();
         for line in lines {
             let line = line?;
@@ -290,6 +368,9 @@ impl<'a> Log<'a> {
             opened => opened.context("create", &path)?,
         };
         self.segment = adopt(session, file, path).map_err(|error| self.commit.poison(error))?;
+        if let Some(keys) = self.keys {
+            keys.leave_segment(self.written.byte);
+        }
         (self.written, self.staged, self.len) = (next, next, 0);
         self.commit.enter_segment(next, self.segment.clone());
         Ok(())

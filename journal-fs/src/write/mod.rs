@@ -6,11 +6,13 @@
 //! Locks are taken in this order: a registry slot, the snapshot lock, the log, the anchor, the sync
 //! lock, the state.
 
+mod append_options;
 mod appended;
 mod commit;
 mod draft;
 mod durable;
 mod journal;
+mod keys;
 mod log;
 mod open;
 mod owners;
@@ -24,6 +26,7 @@ mod state;
 mod sweep;
 mod writer;
 
+pub use append_options::AppendOptions;
 pub use appended::{Appended, Partial};
 pub use draft::Draft;
 pub use journal::Journal;

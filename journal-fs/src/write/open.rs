@@ -73,7 +73,8 @@ fn prepare_dir(base: &Base, session: &SessionDir, options: &Options) -> Result<(
 fn attach(registry: &Registry, session: &Arc<SessionDir>, options: &Options) -> Result<Journal> {
     let path = session.disk.resolve(&session.path).context("examine", &session.path)?;
     loop {
-        let (share, joined) = registry.share(path.clone(), || recovery::start(session, options))?;
+        let (share, joined) = registry
+            .share(path.clone(), options.exclusive, || recovery::start(session, options))?;
         let reader = Reader::of_writer(session.clone(), Arc::downgrade(&share.writer) as _);
         // Not under the registry's lock: this may wait for a check, which may open or drop a handle.
         if !joined || can_join(&share.writer, &reader, options)? {

@@ -30,14 +30,20 @@ impl Owners {
         self.runs.remove(&open);
     }
 
-    /// Notes the newest records as those of `open`, unless it has ended while they were queued.
+    /// Notes records as those of `open`, unless it has ended while they were queued. A retry takes
+    /// over the records of an open that has ended, since its caller goes on with that work.
     pub fn add(&mut self, open: OpenId, appended: Appended) {
-        let Some(runs) = self.runs.get_mut(&open).filter(|_| !appended.is_empty()) else { return };
-        match runs.last_mut() {
+        if appended.is_empty() || (appended.is_repeated() && self.owner(appended.first()).is_some())
+        {
+            return;
+        }
+        let Some(runs) = self.runs.get_mut(&open) else { return };
+        let index = runs.partition_point(|run| *run.end() < appended.first());
+        match runs[..index].last_mut() {
             Some(run) if run.end().next() == appended.first() => {
                 *run = *run.start()..=appended.last();
             }
-            _ => runs.push(appended.first()..=appended.last()),
+            _ => runs.insert(index, appended.first()..=appended.last()),
         }
     }
 

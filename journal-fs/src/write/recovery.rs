@@ -85,9 +85,9 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
         }
     };
     let mode = layout.mode.clone();
-    let settings =
-        Settings { session: session.clone(), mode, permissions, segment_cap, schema_version };
-    Ok(Writer::new(settings, Commit::new(end, segment), survey.view().mended(), lock, head))
+    let (session, found) = (session.clone(), survey.view().mended());
+    let settings = Settings { session, found, mode, permissions, segment_cap, schema_version };
+    Ok(Writer::new(settings, Commit::new(end, segment), lock, head))
 }
 
 /// Makes the end of the journal durable as it was found, less a torn tail.

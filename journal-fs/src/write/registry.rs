@@ -6,13 +6,22 @@ use std::sync::Arc;
 
 use super::owners::OpenId;
 use super::writer::Writer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::per_process::PerProcess;
 use crate::sync::{Mutex, lock};
 
-/// The current writer of one session, and how many opens share it. Opening and closing both happen
-/// under this lock, so an open never meets the kernel lock of a writer that is about to close.
-type Slot = Mutex<Option<(Arc<Writer>, usize)>>;
+/// The current writer of one session. Opening and closing both happen under this lock, so an open
+/// never meets the kernel lock of a writer that is about to close.
+type Slot = Mutex<Option<Running>>;
+
+#[derive(Debug)]
+struct Running {
+    writer: Arc<Writer>,
+    /// How many opens share it.
+    shares: usize,
+    /// Whether the open that started it keeps all others out.
+    exclusive: bool,
+}
 
 /// By the session's real path, each slot with the number of [`Claim`]s on it.
 type Slots = Mutex<HashMap<PathBuf, (Arc<Slot>, usize)>>;
@@ -27,19 +36,31 @@ impl Registry {
     }
 
     /// A share in the writer of the session at `path`, which `start` makes if there is none. Also
-    /// returns whether the writer was there already.
+    /// returns whether the writer was there already. It is `journal_locked` if it was, and either
+    /// open is `exclusive`.
     pub fn share(
         &self,
         path: PathBuf,
+        exclusive: bool,
         start: impl FnOnce() -> Result<Arc<Writer>>,
     ) -> Result<(Share, bool)> {
         let claim = Claim::new(self.0.get_or_init(Arc::default), path);
         let (writer, joined) = match &mut *lock(&claim.slot) {
-            Some((writer, shares)) => {
-                *shares += 1;
-                (writer.clone(), true)
+            Some(running) => {
+                let writer = running.writer.clone();
+                // A writer that has stopped keeps nobody out: whoever joins it then evicts it.
+                if (exclusive || running.exclusive) && writer.commit.state().healthy().is_ok() {
+                    let session = writer.settings.session.id.clone();
+                    return Err(Error::Locked { session, pid: Some(std::process::id()) });
+                }
+                running.shares += 1;
+                (writer, true)
             }
-            empty => (empty.insert((start()?, 1)).0.clone(), false),
+            empty => {
+                let writer = start()?;
+                *empty = Some(Running { writer: writer.clone(), shares: 1, exclusive });
+                (writer, false)
+            }
         };
         let open = writer.commit.state().owners.begin_open();
         Ok((Share { writer, open, claim: Some(claim).into() }, joined))
@@ -96,8 +117,8 @@ impl Share {
         self.writer.commit.state().owners.end_open(self.open);
         let mut slot = lock(&claim.slot);
         // A writer that is no longer in the slot was poisoned, and has let go already.
-        let Some((_, shares)) =
-            slot.as_mut().filter(|(writer, _)| Arc::ptr_eq(writer, &self.writer))
+        let Some(Running { shares, .. }) =
+            slot.as_mut().filter(|running| Arc::ptr_eq(&running.writer, &self.writer))
         else {
             return Ok(());
         };
@@ -112,7 +133,7 @@ impl Share {
     /// Takes a writer that has stopped out of the registry, so that the next open starts another.
     pub fn evict(self) {
         if let Some(claim) = self.take_claim() {
-            lock(&claim.slot).take_if(|(writer, _)| Arc::ptr_eq(writer, &self.writer));
+            lock(&claim.slot).take_if(|running| Arc::ptr_eq(&running.writer, &self.writer));
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use journal_core::{Event, EventError};
 
+use super::append_options::AppendOptions;
 use super::appended::{Appended, Partial};
 use super::owners::OpenId;
 use crate::sync::mpsc;
@@ -24,15 +25,25 @@ pub(crate) struct Ticket {
     pub written: OnceLock<Outcome>,
 }
 
+impl Ticket {
+    /// Whether `appended` has to be durable before the caller hears of it.
+    pub fn waits_for_sync(&self, appended: &Appended) -> bool {
+        (self.synced || appended.is_repeated()) && !appended.is_empty()
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Request {
     pub events: Events,
+    /// If it has a key, the first event has that too.
+    pub options: AppendOptions,
     pub ticket: Arc<Ticket>,
 }
 
 impl Request {
     pub fn new(open: OpenId, events: Events, synced: bool) -> Self {
-        Self { events, ticket: Arc::new(Ticket { open, synced, written: OnceLock::new() }) }
+        let ticket = Arc::new(Ticket { open, synced, written: OnceLock::new() });
+        Self { events, options: AppendOptions::default(), ticket }
     }
 
     /// About how many bytes it takes, in memory and then in the segment.

@@ -182,8 +182,8 @@ impl State {
 
     /// Records what became of a ticket's events when they were to be written.
     pub fn settle(&mut self, ticket: &Ticket, appended: Appended, error: Option<Error>) {
-        if ticket.synced && !appended.is_empty() {
-            self.wanted = appended.last();
+        if ticket.waits_for_sync(&appended) {
+            self.wanted = self.wanted.max(appended.last());
         }
         self.owners.add(ticket.open, appended);
         let outcome = error.map_or(Ok(appended), |error| Err(Partial { appended, error }));
@@ -197,7 +197,7 @@ impl State {
             return self.poison.clone().map(|error| Err(Partial { appended, error }));
         };
         let (Ok(appended) | Err(Partial { appended, .. })) = written;
-        if !ticket.synced || appended.is_empty() || appended.last() <= self.durable.offset {
+        if !ticket.waits_for_sync(appended) || appended.last() <= self.durable.offset {
             return Some(written.clone());
         }
         let appended = appended.up_to(self.durable.offset);

@@ -8,6 +8,7 @@ use journal_core::Offset;
 
 use super::appended::Appended;
 use super::commit::{Commit, Guard};
+use super::keys::RecentKeys;
 use super::log::{Log, Settings};
 use super::owners::OpenId;
 use super::request::{Outcome, Request, Ticket};
@@ -25,6 +26,8 @@ use crate::sync::{Mutex, MutexGuard, lock, thread};
 /// the rest is for the syncs themselves. Writing `HEAD` on every append would cost 5 times as much.
 const TICK: Duration = Duration::from_millis(150);
 
+type HeldLog<'a> = MutexGuard<'a, Option<RecentKeys>>;
+
 /// `HEAD` and the session's lock. They share a mutex, so `HEAD` is never written without the lock.
 #[derive(Debug)]
 struct Anchor {
@@ -37,28 +40,20 @@ pub(crate) struct Writer {
     pub settings: Settings,
     pub commit: Commit,
     pub snapshots: SnapshotLock,
-    /// The journal as it was found, which says where it starts.
-    found: View,
-    /// Held while lines are written, and while a check decides what to write.
-    log: Mutex<()>,
+    /// Held while lines are written, and while a check decides what to write. It guards the keys of
+    /// recent appends, which are read from the journal when the first append with a key comes.
+    log: Mutex<Option<RecentKeys>>,
     anchor: Mutex<Anchor>,
     creator: Creator,
 }
 
 impl Writer {
-    pub fn new(
-        settings: Settings,
-        commit: Commit,
-        found: View,
-        held: Lock,
-        head: HeadFile,
-    ) -> Arc<Self> {
+    pub fn new(settings: Settings, commit: Commit, held: Lock, head: HeadFile) -> Arc<Self> {
         let writer = Arc::new(Self {
             settings,
             commit,
             snapshots: SnapshotLock::default(),
-            found,
-            log: Mutex::new(()),
+            log: Mutex::new(None),
             anchor: Mutex::new(Anchor { lock: Some(held), head }),
             creator: Creator::this_process(),
         });
@@ -79,10 +74,7 @@ impl Writer {
 
     /// The journal as it is written, with no look at the disk.
     pub fn view(&self) -> Result<View> {
-        let state = self.commit.state();
-        state.healthy()?;
-        let first_offset = state.first_written().unwrap_or(self.found.first_offset);
-        Ok(View { end: state.written(), first_offset, ..self.found.clone() })
+        self.settings.view(&self.commit.state())
     }
 
     /// The live open that appended the record at `offset`.
@@ -135,7 +127,7 @@ impl Writer {
     fn lead(self: &Arc<Self>, expected: ExpectedGroup) {
         self.wait_for_group(expected);
         let start = Instant::now();
-        let requests = self.write_queue(&lock(&self.log));
+        let requests = self.write_queue(&mut lock(&self.log));
         // A failure reaches the waiters as the poison.
         let _ = self.commit.sync_if(State::is_sync_wanted);
         let mut state = self.commit.state();
@@ -159,21 +151,21 @@ impl Writer {
     }
 
     fn write_queue_and_wake(self: &Arc<Self>) {
-        self.write_queue(&lock(&self.log));
+        self.write_queue(&mut lock(&self.log));
         self.commit.wake(self.commit.state());
     }
 
     /// Returns the number of requests.
-    fn write_queue(self: &Arc<Self>, held: &MutexGuard<'_, ()>) -> usize {
+    fn write_queue(self: &Arc<Self>, held: &mut HeldLog<'_>) -> usize {
         let requests = self.commit.state().take_queue();
         self.write(&requests, held);
         requests.len()
     }
 
-    fn write(self: &Arc<Self>, requests: &[Request], _held: &MutexGuard<'_, ()>) {
+    fn write(self: &Arc<Self>, requests: &[Request], held: &mut HeldLog<'_>) {
         // If the log can't begin, the writer is poisoned, which settles every ticket.
         if !requests.is_empty()
-            && let Ok(log) = Log::begin(&self.settings, &self.commit)
+            && let Ok(log) = Log::begin(&self.settings, &self.commit, held)
         {
             // The seal is the caller's code, and other threads' appends depend on this one.
             if catch_unwind(AssertUnwindSafe(|| log.write(requests))).is_err() {
@@ -184,7 +176,7 @@ impl Writer {
     }
 
     /// Runs a caller's code while nothing else can be written. What was queued is written first.
-    fn exclusively<T>(self: &Arc<Self>, work: impl FnOnce(&MutexGuard<'_, ()>) -> T) -> Result<T> {
+    fn exclusively<T>(self: &Arc<Self>, work: impl FnOnce(&mut HeldLog<'_>) -> T) -> Result<T> {
         /// Dropped after the log is let go, even if the caller's code panics.
         struct Exclusive<'a>(&'a Writer);
         impl Drop for Exclusive<'_> {
@@ -197,10 +189,10 @@ impl Writer {
         }
         self.commit.state().refuse_reentry()?;
         let _exclusive = Exclusive(self);
-        let held = lock(&self.log);
-        self.write_queue(&held);
+        let mut held = lock(&self.log);
+        self.write_queue(&mut held);
         self.commit.state().begin_exclusive();
-        Ok(work(&held))
+        Ok(work(&mut held))
     }
 
     /// Writes the request that `check` returns, with nothing in between.
@@ -221,9 +213,9 @@ impl Writer {
         open: OpenId,
         lines: impl Iterator<Item = Result<impl AsRef<[u8]>, E>>,
     ) -> Result<Appended, E> {
-        self.exclusively(|_| {
+        self.exclusively(|held| {
             let start = self.commit.state().begin_copy();
-            let copied = Log::begin(&self.settings, &self.commit)?.copy(lines);
+            let copied = Log::begin(&self.settings, &self.commit, held)?.copy(lines);
             self.schedule_tick();
             let appended = self.commit.state().end_copy(open, start);
             let unfinished_batch = copied?;
@@ -240,7 +232,7 @@ impl Writer {
     #[track_caller]
     pub fn sync(self: &Arc<Self>) -> Result<()> {
         self.commit.state().refuse_reentry()?;
-        self.write_queue(&lock(&self.log));
+        self.write_queue(&mut lock(&self.log));
         let synced = self.commit.sync();
         self.commit.wake(self.commit.state());
         self.release_if_stopped(self.commit.state());

@@ -3,7 +3,9 @@
 
 mod callers;
 mod removal;
+mod retries;
 mod rig;
+mod waiting;
 
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod fixture;
+mod keys;
 mod opens;
 mod presence;
 mod props;

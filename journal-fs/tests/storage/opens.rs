@@ -1,6 +1,6 @@
 //! Several opens of one session in one process.
 
-use journal_fs::{Error, Journal, Offset};
+use journal_fs::{AppendOptions, Error, Journal, Offset};
 
 use crate::fixture::{Fixture, note};
 
@@ -48,4 +48,44 @@ fn copied_lines_belong_to_the_open_that_copied_them() {
     let lines = source.reader().records(..).unwrap().map(|it| it.map(|it| it.into_line()));
     copier.copy_lines(lines).unwrap();
     assert_eq!((anothers(&other), anothers(&copier)), (vec![1, 2], vec![]));
+}
+
+#[test]
+fn a_retry_takes_over_the_records_of_an_open_that_has_ended() {
+    let fixture = Fixture::new(true);
+    let (first, second, third) = (fixture.open(), fixture.open(), fixture.open());
+    let send = |journal: &Journal| {
+        journal.append_with([note(1), note(2)], AppendOptions::default().key("k")).unwrap()
+    };
+    send(&first);
+    second.append(note(3)).unwrap();
+    send(&second);
+    assert_eq!((anothers(&first), anothers(&second)), (vec![3], vec![1, 2]));
+    drop(first);
+    assert_eq!(anothers(&third), [3]);
+    send(&second);
+    assert_eq!((anothers(&third), anothers(&second)), (vec![1, 2, 3], vec![]));
+}
+
+#[test]
+fn an_exclusive_open_joins_no_other_and_is_joined_by_none() {
+    let fixture = Fixture::new(true);
+    let open = |exclusive| fixture.store.open("s", fixture.options().exclusive(exclusive));
+    let shared = fixture.open();
+    let error = open(true).unwrap_err();
+    assert_eq!((error.code(), error.is_retryable()), ("journal_locked", true));
+    assert!(error.to_string().contains("another open in this process"), "{error}");
+    shared.append(note(1)).unwrap();
+    drop(shared);
+
+    let exclusive = open(true).unwrap();
+    let clone = exclusive.clone();
+    exclusive.close().unwrap();
+    for is_exclusive in [false, true] {
+        assert_eq!(open(is_exclusive).unwrap_err().code(), "journal_locked");
+    }
+    clone.append(note(2)).unwrap();
+    drop(clone);
+    let (_one, other) = (fixture.open(), fixture.open());
+    assert_eq!(other.append(note(3)).unwrap(), 3);
 }

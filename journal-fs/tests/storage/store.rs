@@ -4,7 +4,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
-use journal_fs::{Access, Chain, Error, Offset, Options, Store, UntrustedReason};
+use journal_core::JsonBuf;
+use journal_fs::{Access, Chain, Error, Offset, Options, Parent, Relation, Store, UntrustedReason};
 use tempfile::tempdir;
 
 fn is_empty(dir: &Path) -> bool {
@@ -247,4 +248,38 @@ fn a_byte_order_mark_on_meta_or_head_changes_nothing() {
     let journal = store.open("s", Options::default()).unwrap();
     assert_eq!((journal.is_chained(), journal.append("{}").unwrap().get()), (true, 2));
     assert_eq!(journal.meta().unwrap().title().as_deref(), Some("Kept"));
+}
+
+#[test]
+fn parents_are_stored_at_creation_and_take_the_place_of_inherited_ones() {
+    let dir = tempdir().unwrap();
+    let store = Store::new(&dir);
+    let parent = |id: &str, relation| Parent::new(&id.parse().unwrap(), Offset::new(7), relation);
+    let merged = [parent("a", Relation::Merge), parent("b", Relation::Import)];
+    let options = Options::default().parent(merged[0].clone()).parent(merged[1].clone());
+    drop(store.open("s", options).unwrap());
+    let again = store.open("s", Options::default().parent(parent("c", Relation::Spawn))).unwrap();
+    let meta = again.meta().unwrap();
+    assert_eq!(meta.parents(), merged);
+
+    let fork = Options::default().like(&meta).parent(parent("s", Relation::Fork));
+    let meta = store.open("fork", fork).unwrap().meta().unwrap();
+    let stored = r#"[{"offset":7,"relation":"fork","session_id":"s"}]"#;
+    assert_eq!(meta.json().get("parents").unwrap().text(), stored);
+}
+
+#[test]
+fn parents_that_someone_else_wrote_never_keep_a_session_from_opening() {
+    let mixed = r#"[null, "p", {"session_id":"../p","offset":1,"relation":"fork"},
+        {"session_id":"p","offset":-1,"relation":"fork"}, {"session_id":"p"},
+        {"session_id":"p","offset":1,"relation":"adopted"},
+        {"session_id":"p","offset":1,"relation":"spawn","note":"more"}]"#;
+    for (parents, readable) in [("7", 0), (r#"{"session_id":"p"}"#, 0), (mixed, 1)] {
+        let dir = tempdir().unwrap();
+        let (store, parents) = (Store::new(&dir), JsonBuf::parse(parents).unwrap());
+        drop(store.open("s", Options::default().meta("parents", parents.clone())).unwrap());
+        let meta = store.open("s", Options::default()).unwrap().meta().unwrap();
+        assert_eq!(meta.parents().len(), readable);
+        assert_eq!(meta.json().get("parents"), Some(parents.as_json()));
+    }
 }

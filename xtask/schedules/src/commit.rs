@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use journal_fs::Durability::{Batched, Synced};
-use journal_fs::{Error, Journal, View};
+use journal_fs::{AppendOptions, Appended, Error, Journal, View};
 use shuttle::future::block_on;
 
 use crate::stage::{Script, Stage, choose, event, explore, label, together};
@@ -163,5 +163,32 @@ fn a_check_is_exclusive_and_cannot_write_from_inside() {
             &|| stage.hear("d", block_on(journal.submit([event("d")]))).unwrap(),
         ]);
         assert_eq!(journal.last_offset(), 4);
+    });
+}
+
+#[test]
+fn racing_appends_with_one_key_are_stored_once_and_answered_once_durable() {
+    explore(|stage| {
+        let (journal, batched) =
+            ([Stage::open, Stage::open_rotating][choose(2)](stage, Synced), stage.open(Batched));
+        let (events, key) = (|| [event("a"), event("b")], || AppendOptions::default().key("k"));
+        let answers = std::sync::Mutex::new(Vec::new());
+        let hear = |answer: Appended, is_synced: bool| {
+            if is_synced || answer.is_repeated() {
+                let stored = stage.after_power_cut().view().unwrap().get(answer.last()).unwrap();
+                assert_eq!(stored.as_ref().map(label).as_deref(), Some("b"), "not yet durable");
+            }
+            answers.lock().unwrap().push(answer);
+        };
+        together(&[
+            &|| hear(journal.append_with(events(), key()).unwrap(), true),
+            &|| hear(block_on(batched.submit_with(events(), key())).unwrap(), false),
+            &|| hear(batched.append_with(events(), key()).unwrap(), false),
+            &|| assert!(batched.append(event("other")).is_ok()),
+        ]);
+        let answers = answers.into_inner().unwrap();
+        assert!(answers.iter().all(|answer| answer.offsets().eq(answers[0].offsets())));
+        assert_eq!(answers.iter().filter(|answer| !answer.is_repeated()).count(), 1);
+        assert_eq!(journal.last_offset(), 3);
     });
 }
