@@ -1,12 +1,14 @@
 //! A user's file, or standard input, and what to do about one that is in the wrong form.
 
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use journal_core::{ErrorKind, EventError};
+use journal_core::{ErrorKind, Event, EventError};
 use journal_import::WrongForm;
 
 use crate::failure::{Failure, Result};
+use crate::report;
 
 /// The file at `path` or, for none or `-`, standard input.
 pub fn open(path: Option<&Path>) -> Result<journal_import::Input<'static>> {
@@ -58,6 +60,15 @@ impl InputLine<'_> {
             return wrong_form(form).at_line(self.number);
         }
         Failure::from(error).at_line(self.number)
+    }
+}
+
+/// Warns if the event at this place in the input can't be stored as it was sent.
+pub fn warn_if_changed(event: &Event, place: impl Display) {
+    if event.replaced_surrogates() {
+        report::warn(&format!(
+            "{place}: a lone surrogate, such as half an emoji, is stored as U+FFFD"
+        ));
     }
 }
 

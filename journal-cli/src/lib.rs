@@ -13,6 +13,7 @@ mod text;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::Parser;
 use journal_fs::Store;
@@ -31,8 +32,17 @@ struct Cli {
     /// Print results and errors as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
+    /// Wait this long for a session that another process is writing [default: 0]
+    #[arg(long, global = true, value_name = "SECONDS", help_heading = "Global options")]
+    #[arg(value_parser = seconds, allow_negative_numbers = true)]
+    wait: Option<Duration>,
     #[command(subcommand)]
     command: Command,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+    duration.ok_or("give a number of seconds that is 0 or more, such as 30 or 0.5")
 }
 
 /// What every command works with.
@@ -79,8 +89,8 @@ fn execute(cli: Cli) -> Result<()> {
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())
         .map_err(|error| Failure::io("could not handle signals", &error))?;
     let base = cli.dir.map_or_else(journal_fs::default_base, Ok)?;
-    let mut context =
-        Context { store: journal_chain::store(base), json: cli.json, out: Output::new() };
+    let store = journal_chain::store(base).with_wait(cli.wait.unwrap_or_default());
+    let mut context = Context { store, json: cli.json, out: Output::new() };
     let result = cli.command.run(&mut context);
     let flushed = context.out.flush();
     result.and(flushed)

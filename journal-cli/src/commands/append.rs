@@ -4,17 +4,15 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use journal_checkpoint::Checkpointer;
 use journal_core::{Event, Offset};
-use journal_fs::{Appended, Error, Journal, Partial};
-use serde_json::json;
+use journal_fs::{AppendOptions, Appended, Error, Journal, Partial};
 
-use super::checkpoint;
 use super::creation::{CreationArgs, from_here};
+use super::pipe::{self, Pipe, Stored};
 use crate::failure::{Failure, Result};
-use crate::input::{Input, InputLine};
+use crate::input::{Input, InputLine, warn_if_changed};
 use crate::output::{Output, count};
-use crate::{Context, progress, report};
+use crate::{Context, progress};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -25,6 +23,9 @@ pub struct Args {
     /// Store the whole input as one batch, or none of it
     #[arg(long)]
     atomic: bool,
+    /// Store the input as one batch, and only once however often it is sent with this key
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    key: Option<String>,
     /// Print each record's offset once it is durable, and nothing else
     #[arg(long)]
     ack: bool,
@@ -37,16 +38,17 @@ pub struct Args {
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let reader = context.store.reader(&args.session)?;
+    let conditions = pipe::append_options(args.key.as_deref(), args.expect);
+    conditions.validate()?;
+    let is_batch = args.atomic || args.key.is_some();
     let mut input = Input::open(args.file.as_deref())?;
     let mut waiting = Waiting::default();
     // A batch is read first, so that a refused one leaves no new session behind.
-    while args.atomic
-        && let Some(line) = input.next().map_err(|failure| stopped(failure, 0))?
-    {
+    while is_batch && let Some(line) = input.next().map_err(|failure| stopped(failure, 0))? {
         waiting.push(&line).map_err(|failure| stopped(failure, 0))?;
     }
 
-    let mut options = args.creation.options();
+    let mut options = args.creation.options(&args.session, &context.store)?;
     // If it can't be told whether the session exists, opening it reports the cause.
     if !reader.exists().unwrap_or(true) {
         if let Some(expected) = args.expect.filter(|&expected| expected > Offset::ZERO) {
@@ -55,14 +57,18 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         options = from_here(options);
     }
     let journal = context.store.open(&args.session, options)?;
-    if let Some(expected) = args.expect {
+    if let Some(expected) = args.expect.filter(|_| !is_batch) {
         journal.latest()?.expect_end(expected)?;
     }
 
     let bytes = AtomicU64::new(0);
     let acks = args.ack.then_some(&mut context.out);
-    let mut sink = Sink { journal: &journal, acks, atomic: args.atomic, appended: 0, waiting };
-    let mut work = || if args.atomic { sink.store() } else { sink.drain(&mut input, &bytes) };
+    let mut sink = Sink { journal: &journal, acks, appended: 0, waiting };
+    let mut batch = None;
+    let work = || match is_batch {
+        true => sink.store_batch(conditions).map(|appended| batch = Some(appended)),
+        false => sink.drain(&mut input, &bytes),
+    };
     let is_typed = args.file.is_none() && std::io::stdin().is_terminal();
     let result = if args.ack || is_typed {
         work()
@@ -74,9 +80,19 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         .and(journal.close().map_err(Failure::from))
         .map_err(|failure| stopped(failure, appended))?;
 
+    let stored = match batch {
+        Some(batch) => Stored::of_batch(batch, args.key.is_some()),
+        None => Stored { appended, last_offset, repeated: None },
+    };
     match (args.ack, context.json) {
         (true, _) => Ok(()),
-        (_, true) => context.out.json(&json!({ "appended": appended, "last_offset": last_offset })),
+        (_, true) => context.out.json(&stored),
+        _ if stored.repeated == Some(true) => context.out.line(format_args!(
+            "repeated: {} has the {} already, ending at offset {}",
+            args.session,
+            count(stored.appended, "record"),
+            stored.last_offset
+        )),
         _ => context.out.line(format_args!(
             "appended {} to {}, which now ends at offset {last_offset}",
             count(appended, "record"),
@@ -99,6 +115,13 @@ fn stopped(failure: Failure, appended: u64) -> Failure {
     }
 }
 
+fn at_line(error: Error, line: Option<&u64>) -> Failure {
+    match line {
+        Some(&line) => Failure::from(error).at_line(line),
+        None => error.into(),
+    }
+}
+
 /// Events that have been read and not yet stored, and their line numbers.
 #[derive(Default)]
 struct Waiting {
@@ -112,12 +135,7 @@ impl Waiting {
             return Ok(());
         }
         let event = Event::from_bytes(line.bytes).map_err(|error| line.refused(error))?;
-        if event.replaced_surrogates() {
-            let number = line.number;
-            report::warn(&format!(
-                "line {number}: a lone surrogate, such as half an emoji, is stored as U+FFFD"
-            ));
-        }
+        warn_if_changed(&event, format_args!("line {}", line.number));
         self.events.push(event);
         self.lines.push(line.number);
         Ok(())
@@ -128,7 +146,6 @@ impl Waiting {
 struct Sink<'a> {
     journal: &'a Journal,
     acks: Option<&'a mut Output>,
-    atomic: bool,
     appended: u64,
     waiting: Waiting,
 }
@@ -136,7 +153,7 @@ struct Sink<'a> {
 impl Sink<'_> {
     /// Stores each line as it arrives. Lines that have already arrived share a sync.
     fn drain(&mut self, input: &mut Input, bytes: &AtomicU64) -> Result<()> {
-        let mut checkpointer = Checkpointer::new(self.journal);
+        let mut pipe = Pipe::new(self.journal);
         let read = loop {
             if !input.has_line() {
                 self.store()?;
@@ -146,13 +163,11 @@ impl Sink<'_> {
                 end => break end.map(drop),
             };
             bytes.fetch_add(line.bytes.len() as u64, Relaxed);
-            if self.acks.is_some() && checkpoint::is_request(line.bytes) {
+            if self.acks.is_some() && pipe::is_request(line.bytes) {
                 self.store()?;
-                let reply = checkpoint::answer(&mut checkpointer, line.bytes);
-                self.reply(|out| match &reply {
-                    Ok(reply) => out.json(reply),
-                    Err(failure) => out.json(failure),
-                })?;
+                let reply = pipe.answer(line.bytes);
+                self.appended += reply.appended();
+                self.reply(|out| reply.write(out))?;
             } else if let Err(failure) = self.waiting.push(&line) {
                 break Err(failure);
             }
@@ -165,34 +180,30 @@ impl Sink<'_> {
         if events.is_empty() {
             return Ok(());
         }
-        let stored = match self.atomic {
-            true => self.journal.append_many(events).map_err(|error| (None, error)),
-            false => self
-                .journal
-                .append_each(events)
-                .map_err(|Partial { appended, error }| (Some(appended), error)),
-        };
-        match stored {
+        match self.journal.append_each(events) {
             Ok(appended) => self.acknowledge(appended),
-            Err((appended, error)) => {
-                if let Some(appended) = appended {
-                    self.acknowledge(appended)?;
-                }
-                let index = match error {
-                    Error::Refused { index, .. } => Some(index),
-                    _ => appended.map(|appended| appended.len() as usize),
-                };
-                let failure = Failure::from(error);
-                match index.and_then(|index| lines.get(index)) {
-                    Some(&line) => Err(failure.at_line(line)),
-                    None => Err(failure),
-                }
+            Err(Partial { appended, error }) => {
+                self.acknowledge(appended)?;
+                Err(at_line(error, lines.get(appended.len() as usize)))
             }
         }
     }
 
+    /// Stores all that is waiting as one batch.
+    fn store_batch(&mut self, conditions: AppendOptions) -> Result<Appended> {
+        let Waiting { events, lines } = std::mem::take(&mut self.waiting);
+        let appended =
+            self.journal.append_with(events, conditions).map_err(|error| match error {
+                Error::Refused { index, .. } => at_line(error, lines.get(index)),
+                _ => error.into(),
+            })?;
+        self.acknowledge(appended).map(|()| appended)
+    }
+
     fn acknowledge(&mut self, appended: Appended) -> Result<()> {
-        self.appended += appended.len();
+        if !appended.is_repeated() {
+            self.appended += appended.len();
+        }
         self.reply(|out| appended.offsets().try_for_each(|offset| out.line(offset)))
     }
 

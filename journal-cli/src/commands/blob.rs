@@ -61,7 +61,7 @@ pub fn run(command: Command, context: &mut Context) -> Result<()> {
             if let Some(file) = &file {
                 refuse_unreadable(file)?;
             }
-            let mut options = creation.options();
+            let mut options = creation.options(&session, &context.store)?;
             if !context.store.reader(&session)?.exists()? {
                 options = from_here(options);
             }

@@ -144,12 +144,6 @@ fn text(state: Vec<u8>) -> Result<String> {
         .map_err(|error| not_utf8(format!(" (at byte {})", error.utf8_error().valid_up_to() + 1)))
 }
 
-/// Whether a line on the pipe is `["checkpoint", {…}]`. No event is an array.
-pub fn is_request(line: &[u8]) -> bool {
-    let elements = line.trim_ascii_start().strip_prefix(b"[");
-    elements.is_some_and(|elements| elements.trim_ascii_start().starts_with(b"\"checkpoint\""))
-}
-
 /// Carries out a request from the pipe.
 pub fn answer(checkpointer: &mut Checkpointer, line: &[u8]) -> Result<Reply> {
     let (_, request): (String, Request) = serde_json::from_slice(line).map_err(|error| {

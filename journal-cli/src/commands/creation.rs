@@ -3,9 +3,12 @@
 use std::process::{Command, Stdio};
 
 use bytesize::ByteSize;
-use journal_fs::{Access, Chain, Options};
+use journal_fs::{
+    Access, Chain, Depth, Offset, Options, Parent, Reader, Relation, SessionId, Store,
+};
 
 use super::LockArgs;
+use crate::failure::{Failure, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct CreationArgs {
@@ -27,12 +30,16 @@ pub struct CreationArgs {
     /// The title of a new session
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub title: Option<String>,
+    /// The session that started a new one, and its offset then [default: its last]
+    #[arg(long, value_name = "SESSION[@OFFSET]", value_parser = parse_parent)]
+    parent: Vec<(SessionId, Option<Offset>)>,
     #[command(flatten)]
     lock: LockArgs,
 }
 
 impl CreationArgs {
-    pub fn options(&self) -> Options {
+    /// The options for opening `session`. It fails if that is new, and a parent is not there.
+    pub fn options(&self, session: &str, store: &Store) -> Result<Options> {
         let mut options = self.lock.options();
         if self.plain || self.chain {
             options = options.chain(if self.plain { Chain::Plain } else { Chain::Required });
@@ -43,7 +50,32 @@ impl CreationArgs {
         if let Some(cap) = self.segment_cap {
             options = options.segment_cap(cap.as_u64());
         }
-        self.title.iter().fold(options, |options, title| options.title(title))
+        if let Some(title) = &self.title {
+            options = options.title(title);
+        }
+        if !self.parent.is_empty() && !store.reader(session)?.exists()? {
+            for (parent, offset) in &self.parent {
+                options = options.parent(spawned_by(&store.reader(parent)?, *offset)?);
+            }
+        }
+        Ok(options)
+    }
+}
+
+fn parse_parent(text: &str) -> Result<(SessionId, Option<Offset>), String> {
+    let (id, offset) = text.split_once('@').map_or((text, None), |(id, at)| (id, Some(at)));
+    let id = SessionId::new(id).map_err(|error| error.to_string())?;
+    let offset = offset.map(str::parse).transpose();
+    Ok((id, offset.map_err(|_| "give an offset after the @, as in run-42@17")?))
+}
+
+fn spawned_by(parent: &Reader, offset: Option<Offset>) -> Result<Parent> {
+    let (id, last) = (parent.id(), parent.survey(Depth::Glance)?.intact()?.last_offset());
+    match offset.unwrap_or(last) {
+        offset if offset <= last => Ok(Parent::new(id, offset, Relation::Spawn)),
+        offset => Err(Failure::usage(format!(
+            "the parent {id} ends at offset {last}, before {offset}; give an offset that it has"
+        ))),
     }
 }
 
@@ -54,8 +86,8 @@ pub fn from_here(mut options: Options) -> Options {
     }
     let git = Command::new("git").args(["branch", "--show-current"]).stdin(Stdio::null()).output();
     let branch = git.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned());
-    branch
-        .iter()
-        .filter(|branch| !branch.is_empty())
-        .fold(options, |options, branch| options.git_branch(branch))
+    match branch {
+        Ok(branch) if !branch.is_empty() => options.git_branch(&branch),
+        _ => options,
+    }
 }

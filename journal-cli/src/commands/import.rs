@@ -52,7 +52,8 @@ pub fn import(args: ImportArgs, context: &mut Context) -> Result<()> {
     // A bad id is refused before any input is waited for.
     context.store.session_dir(&args.session)?;
     let input = input::open(args.file.as_deref())?;
-    let mut importer = Importer::new().options(args.creation.options());
+    let mut importer =
+        Importer::new().options(args.creation.options(&args.session, &context.store)?);
     if let Some(format) = args.format {
         importer = importer.format(format);
     }

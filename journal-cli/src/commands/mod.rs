@@ -9,6 +9,7 @@ mod fork;
 mod gc;
 mod import;
 mod ls;
+mod pipe;
 mod read;
 mod remote;
 mod restore;

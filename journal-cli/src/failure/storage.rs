@@ -18,6 +18,7 @@ impl From<Error> for Failure {
         match error {
             Error::Locked { pid, .. } => Self { pid, ..failure },
             Error::Conflict { actual, .. } => Self { offset: Some(actual), ..failure },
+            Error::KeyConflict { first } => Self { offset: Some(first), ..failure },
             Error::Refused { cause, .. } => cause.into(),
             Error::Unchained(session) => failure.advise(format_args!(
                 "for a chained copy, run `journal read {session} --events | journal append NEW`"

@@ -215,3 +215,60 @@ fn a_checkpoint_request_on_the_pipe_reads_only_what_is_new() {
     let read = (0..20).map(|_| read_after_turn()).last().unwrap() - first;
     assert!(read < 20 * (128 << 10), "{read} bytes for 20 turns of 10 KB");
 }
+
+#[test]
+fn input_with_a_key_is_one_batch_that_is_stored_once() {
+    for mode in MODES {
+        let sandbox = Sandbox::new();
+        sandbox.feed("append s --key k", "{}\nbad").fails(2, "invalid_event");
+        sandbox.exec(&["append", "s", "--key", "", "--json"], "{}").fails(2, "invalid_option");
+        assert!(!sandbox.path("sessions").exists());
+
+        let send = || sandbox.feed(&format!("append s --key k --expect 0 {mode}"), notes(2)).json();
+        assert_eq!(send(), json!({"appended": 2, "last_offset": 2, "repeated": false}));
+        sandbox.feed("append s", "{}").ok();
+        assert_eq!(send(), json!({"appended": 2, "last_offset": 2, "repeated": true}));
+        assert_eq!(sandbox.feed("append s --key k --ack", notes(2)).ok().stdout, "1\n2\n");
+        let said = sandbox.exec(&["append", "s", "--key", "k"], notes(2)).ok().stdout;
+        assert!(said.starts_with("repeated"), "{said}");
+        assert_eq!(sandbox.feed("append s --key k", notes(1)).fails(6, "conflict")["offset"], 1);
+        assert_eq!(sandbox.run("read s").lines().len(), 3);
+    }
+}
+
+#[test]
+fn a_command_that_writes_can_wait_for_the_lock() {
+    let sandbox = Sandbox::new();
+    let mut first = sandbox.spawn("append s --ack");
+    assert_eq!(first.ask("{}"), "1");
+    let second = sandbox.spawn("append s --ack --wait 600");
+    // While these wait and give up, the second writer finds the session locked too.
+    for command in ["append s", "checkpoint s", "resume s --close", "rm s --yes"] {
+        let error = sandbox.run(&format!("{command} --wait 0.1")).fails(4, "journal_locked");
+        assert_eq!(error["pid"], first.child.id());
+    }
+    assert_eq!(first.finish(), Some(0));
+    assert_eq!({ second }.ask("{}"), "2");
+
+    for bad in ["-1", "soon", "5s", "NaN", "inf", "1e99"] {
+        let error = sandbox.run(&format!("append s --wait {bad}")).fails(2, "usage");
+        assert!(error["message"].as_str().unwrap().contains("number of seconds"), "{error}");
+    }
+}
+
+#[test]
+fn a_new_session_names_the_parent_that_started_it() {
+    let sandbox = Sandbox::with("--chain", &notes(3));
+    let parents = |id| sandbox.run(&format!("status {id}")).json()["meta"]["parents"].clone();
+    let spawned_at = |offset| json!([{"session_id": "s", "offset": offset, "relation": "spawn"}]);
+    sandbox.feed("append a --parent s", "{}").ok();
+    sandbox.feed("import b --parent s@2", include_str!("../../samples/pi.jsonl")).ok();
+    sandbox.feed("append a --parent gone", "{}").ok();
+    assert_eq!((parents("a"), parents("b")), (spawned_at(3), spawned_at(2)));
+
+    sandbox.run("append c --parent gone").fails(5, "session_not_found");
+    for bad in ["s@4", "s@", "s@x", "@1", "../s"] {
+        sandbox.run(&format!("append c --parent {bad}")).fails(2, "usage");
+    }
+    assert!(!sandbox.path("sessions/c").exists());
+}

@@ -11,6 +11,7 @@ mod guides;
 mod import;
 mod looking;
 mod managing;
+mod pipe;
 mod reading;
 mod redaction;
 mod released;

@@ -1,0 +1,200 @@
+//! The requests that `journal append --ack` takes between events.
+//!
+//! A request is a line such as `["read", {"from": 3}]`. It gets one line back, and a refusal leaves
+//! the pipe open. To add one, write a function that answers it, and list that in [`REQUESTS`].
+
+use std::path::PathBuf;
+
+use journal_checkpoint::Checkpointer;
+use journal_core::{Event, JsonBuf, Offset};
+use journal_fs::{AppendOptions, Appended, Error, Journal, Records};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::{blob, checkpoint};
+use crate::failure::{Failure, Result};
+use crate::input::warn_if_changed;
+use crate::output::Output;
+
+type Handler = fn(&mut Pipe<'_>, &[u8]) -> Result<Reply>;
+
+/// Each request's name, and what answers its line.
+const REQUESTS: &[(&str, Handler)] = &[
+    ("batch", batch),
+    ("blob", put_blob),
+    ("checkpoint", |pipe, line| Reply::of(&checkpoint::answer(&mut pipe.checkpointer, line)?)),
+    ("read", read),
+];
+
+/// Whether a line is an array that begins with a string. No event is an array.
+pub fn is_request(line: &[u8]) -> bool {
+    name_of(line).is_some()
+}
+
+fn name_of(line: &[u8]) -> Option<&[u8]> {
+    let elements = line.trim_ascii_start().strip_prefix(b"[")?;
+    elements.trim_ascii_start().strip_prefix(b"\"")?.split(|&byte| byte == b'"').next()
+}
+
+/// What lasts from one request to the next.
+pub struct Pipe<'a> {
+    journal: &'a Journal,
+    checkpointer: Checkpointer,
+}
+
+impl<'a> Pipe<'a> {
+    pub fn new(journal: &'a Journal) -> Self {
+        Self { journal, checkpointer: Checkpointer::new(journal) }
+    }
+
+    /// Carries out the request on this line.
+    pub fn answer(&mut self, line: &[u8]) -> Reply {
+        match REQUESTS.iter().find(|(name, _)| name_of(line) == Some(name.as_bytes())) {
+            Some((_, handler)) => handler(self, line).unwrap_or_else(Reply::Refused),
+            None => {
+                let names: Vec<_> = REQUESTS.iter().map(|(name, _)| *name).collect();
+                let message = format!("there is no such request; send one of {}", names.join(", "));
+                Reply::Refused(Failure::usage(message))
+            }
+        }
+    }
+}
+
+pub enum Reply {
+    /// What a command prints with `--json`.
+    Json(String),
+    Stored(Stored),
+    /// Records that have been checked, and are read again as they are written.
+    Records(Box<Records>),
+    Refused(Failure),
+}
+
+impl Reply {
+    fn of(value: &impl Serialize) -> Result<Self> {
+        serde_json::to_string(value).map(Self::Json).map_err(|error| Failure::output(error.into()))
+    }
+
+    /// How many of the caller's events the request stored.
+    pub fn appended(&self) -> u64 {
+        match self {
+            Self::Stored(stored) if stored.repeated != Some(true) => stored.appended,
+            _ => 0,
+        }
+    }
+
+    pub fn write(self, out: &mut Output) -> Result<()> {
+        match self {
+            Self::Json(text) => out.json_line(&text),
+            Self::Stored(stored) => out.json(&stored),
+            Self::Refused(failure) => out.json(&failure),
+            Self::Records(records) => {
+                out.json_text(r#"{"records":["#)?;
+                let mut separator = "";
+                records.visit(|record| {
+                    out.json_text(std::mem::replace(&mut separator, ","))?;
+                    out.json_text(record.json().text())
+                })?;
+                out.json_line("]}")
+            }
+        }
+    }
+}
+
+/// What `append --json` prints. For a retry, the numbers are those of the first try.
+#[derive(Serialize)]
+pub struct Stored {
+    pub appended: u64,
+    pub last_offset: Offset,
+    /// Only an append with a key has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeated: Option<bool>,
+}
+
+impl Stored {
+    pub fn of_batch(batch: Appended, has_key: bool) -> Self {
+        let repeated = has_key.then_some(batch.is_repeated());
+        Self { appended: batch.len(), last_offset: batch.last(), repeated }
+    }
+}
+
+pub fn append_options(key: Option<&str>, expect: Option<Offset>) -> AppendOptions {
+    let mut options = AppendOptions::default();
+    if let Some(key) = key {
+        options = options.key(key);
+    }
+    if let Some(expected) = expect {
+        options = options.expect(expected);
+    }
+    options
+}
+
+/// Reads a line whose elements are the fields of `T`. `form` shows the sender what was wanted.
+fn parse<T: DeserializeOwned>(line: &[u8], form: &str) -> Result<T> {
+    serde_json::from_slice(line).map_err(|error| {
+        Failure::usage(format!("the request is malformed at byte {}; send {form}", error.column()))
+    })
+}
+
+/// Reads the options of `["name", {…}]`. Those that are left out are read as `{}`.
+fn options<T: DeserializeOwned + Default>(line: &[u8], form: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Request<T: Default>(IgnoredAny, #[serde(default)] T);
+    parse(line, form).map(|Request(_, options)| options)
+}
+
+fn batch(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
+    #[derive(Default, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Conditions {
+        key: Option<String>,
+        expect: Option<Offset>,
+    }
+    #[derive(Deserialize)]
+    struct Request(IgnoredAny, Vec<JsonBuf>, #[serde(default)] Conditions);
+
+    let form = r#"["batch", [events], {"key": TEXT, "expect": OFFSET}], with any of the options"#;
+    let Request(_, texts, Conditions { key, expect }) = parse(line, form)?;
+    let refused = |index: usize, failure: Failure| Failure {
+        message: format!("event {} of the batch: {}", index + 1, failure.message),
+        ..failure
+    };
+    let mut events = Vec::with_capacity(texts.len());
+    for (index, text) in texts.iter().enumerate() {
+        let event = Event::from_json(text.text()).map_err(|error| refused(index, error.into()))?;
+        warn_if_changed(&event, format_args!("event {} of a batch", index + 1));
+        events.push(event);
+    }
+    match pipe.journal.append_with(events, append_options(key.as_deref(), expect)) {
+        Ok(appended) => Ok(Reply::Stored(Stored::of_batch(appended, key.is_some()))),
+        Err(Error::Refused { index, cause }) => Err(refused(index, cause.into())),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn put_blob(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Source {
+        file: PathBuf,
+        media: Option<String>,
+    }
+    let form = r#"["blob", {"file": PATH, "media": TYPE}], with or without the type"#;
+    let (IgnoredAny, Source { file, media }) = parse(line, form)?;
+    Reply::of(&blob::put(pipe.journal, &file, media.as_deref())?)
+}
+
+fn read(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
+    #[derive(Default, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Range {
+        from: Option<Offset>,
+        to: Option<Offset>,
+    }
+    let form = r#"["read", {"from": OFFSET, "to": OFFSET}], with any of the options"#;
+    let Range { from, to } = options(line, form)?;
+    let range = from.unwrap_or(Offset::FIRST)..=to.unwrap_or(Offset::MAX);
+    let view = pipe.journal.latest()?;
+    // Damage must be found before the answer has begun, while it can still be an error object.
+    view.records(range.clone()).visit::<Error>(|_| Ok(()))?;
+    Ok(Reply::Records(Box::new(view.records(range))))
+}

@@ -1,0 +1,74 @@
+//! The requests on the pipe of `append --ack`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{Running, Sandbox, notes};
+
+fn ask(pipe: &mut Running, line: &str) -> Value {
+    serde_json::from_str(&pipe.ask(line)).unwrap()
+}
+
+#[test]
+fn a_batch_is_stored_once_and_whole_or_not_at_all() {
+    let sandbox = Sandbox::new();
+    let mut pipe = sandbox.spawn("append s --ack");
+    let keyed = r#"["batch", [{"n": 1}, {"n": 2}], {"key": "k", "expect": 0}]"#;
+    let answer = |repeated| json!({"appended": 2, "last_offset": 2, "repeated": repeated});
+    assert_eq!(ask(&mut pipe, keyed), answer(false));
+    assert_eq!(ask(&mut pipe, r#"["batch", [{}]]"#), json!({"appended": 1, "last_offset": 3}));
+    assert_eq!(ask(&mut pipe, r#"["batch", [], {}]"#), json!({"appended": 0, "last_offset": 3}));
+    assert_eq!(ask(&mut pipe, keyed), answer(true));
+    for (request, code, mention) in [
+        (r#"["batch", [{}], {"key": "k"}]"#, "conflict", "other events"),
+        (r#"["batch", [{}], {"expect": 2}]"#, "conflict", "ends at offset 3"),
+        (r#"["batch", [{}], {"key": ""}]"#, "invalid_option", "256"),
+        (r#"["batch", [{}, {"id": "SECRET"}]]"#, "invalid_event", "event 2"),
+        (r#"["batch", [{"a": 1, "a": 2}]]"#, "invalid_event", "twice"),
+        (r#"["batch", ["SECRET"]]"#, "invalid_event", "event 1"),
+        (r#"["batch", [{}], {"SECRET": 1}]"#, "usage", "expect"),
+        (r#"["batch", {}]"#, "usage", "[events]"),
+        (r#"["batch", [{}]"#, "usage", "malformed"),
+        (r#"["SECRET", {}]"#, "usage", "batch, "),
+    ] {
+        let error = ask(&mut pipe, request);
+        let message = error["message"].as_str().unwrap();
+        assert_eq!(error["error"], code, "{request}");
+        assert!(message.contains(mention) && !message.contains("SECRET"), "{message}");
+    }
+    assert_eq!(ask(&mut pipe, "{}"), 4);
+    drop(pipe);
+    assert_eq!(ask(&mut sandbox.spawn("append s --ack"), keyed), answer(true));
+}
+
+#[test]
+fn read_gives_the_stored_lines_or_an_error_and_none_of_them() {
+    let sandbox = Sandbox::with("--segment-cap 1", &notes(2));
+    let mut pipe = sandbox.spawn("append s --ack");
+    // The event is sent with the request, and is stored before that is answered.
+    assert_eq!(pipe.ask("{\"big\":123456789012345678901234567890}\n[\"read\"]"), "3");
+    let stored = sandbox.run("read s").ok().stdout.trim_end().replace('\n', ",");
+    assert_eq!(pipe.next_line(), format!(r#"{{"records":[{stored}]}}"#));
+    let second = ask(&mut pipe, r#"["read", {"from": 2, "to": 2}]"#);
+    assert_eq!(second["records"], json!(sandbox.run("read s --from 2 --to 2").lines()));
+    assert_eq!(ask(&mut pipe, r#"["read", {"from": 4}]"#), json!({"records": []}));
+    assert_eq!(ask(&mut pipe, r#"["read", {"from": -1}]"#)["error"], "usage");
+
+    let segment = sandbox.path("sessions/s/journal/000002.jsonl");
+    fs::write(&segment, fs::read_to_string(&segment).unwrap().replace("note", "nope")).unwrap();
+    assert_eq!(ask(&mut pipe, r#"["read", {}]"#)["error"], "damaged");
+}
+
+#[test]
+fn a_blob_is_stored_as_the_command_stores_it() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("a.png"), "a picture").unwrap();
+    let mut pipe = sandbox.spawn("append s --ack");
+    assert_eq!(ask(&mut pipe, r#"["blob", {"file": "absent"}]"#)["error"], "io");
+    assert_eq!(ask(&mut pipe, r#"["blob", {}]"#)["error"], "usage");
+    let blob = ask(&mut pipe, r#"["blob", {"file": "a.png", "media": "image/png"}]"#);
+    assert_eq!(blob, sandbox.run("blob put other a.png --media image/png").json());
+    let get = format!("blob get s {}", blob["$blob"].as_str().unwrap());
+    assert_eq!(sandbox.human(&get).ok().stdout, "a picture");
+}
