@@ -5,10 +5,11 @@ use std::fmt;
 use std::ops::Range;
 
 use journal_core::text::Find;
-use journal_core::{Checkpoint, ErrorKind, Json, JsonBuf, Offset, SnapshotRef};
+use journal_core::{BlobLedger, Checkpoint, Digest, ErrorKind, Json, JsonBuf, Offset, SnapshotRef};
 use journal_fs::{Chain, Draft, Durability, Meta, Options, Reader, Records, Store};
 
-use super::redact::{self, Redactor};
+use super::blobs;
+use super::redact::{self, Blobs, Redactor};
 use super::snapshots::read_intact;
 use crate::{Error, Result};
 
@@ -31,6 +32,10 @@ impl<'a> ForkOptions<'a> {
     /// and its JSON, percent and form encoding undone, up to five layers deep, and with its accents
     /// composed and decomposed. The format's own words and the data of pictures are left alone.
     ///
+    /// A verbatim value stays JSON text, and is otherwise kept byte for byte. A blob that is text and
+    /// has a match is stored anew: its references follow, and its old hash is taken out everywhere.
+    /// [`Forked::blobs_unread`] lists the other blobs.
+    ///
     /// The records before the first match are copied byte for byte, with their snapshots; a
     /// checkpoint whose snapshot has a match counts as one. From there on the chain is sealed anew,
     /// and checkpoints become meta records. A last record, of type `redacted`, lists what changed.
@@ -49,7 +54,7 @@ impl fmt::Debug for ForkOptions<'_> {
 }
 
 /// What a [`fork`] made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Forked {
     /// The records in the new session, with the one that a redaction adds.
@@ -60,12 +65,22 @@ pub struct Forked {
     pub snapshots: u64,
     /// The snapshots that records point at, but which were gone or did not match their hash.
     pub snapshots_missing: u64,
+    /// The blobs that were shared or copied.
+    pub blobs: u64,
+    /// The blobs that records name and have not erased, but which were gone or corrupt.
+    pub blobs_missing: u64,
     /// The matches that were replaced.
     pub redacted: u64,
+    /// The blobs that had a match, and were stored anew.
+    pub blobs_redacted: u64,
+    /// The blobs that a redaction could not read as text: binary, erased, gone or corrupt. They may
+    /// hold the secret. The copy keeps their hashes, and the binary ones' files.
+    pub blobs_unread: Vec<Digest>,
 }
 
 /// Makes `new` an independent session with the history of `source`. Unless it is redacted, the
-/// lines are identical, and the snapshots that they point at come along.
+/// lines are identical, and the snapshots and blobs that they name come along. A blob is shared by a
+/// hard link where that can be done; erasing it in one session leaves it in the other.
 ///
 /// The new session appears whole or not at all, and never over an existing one. The source is only
 /// read, so it may be open for writing.
@@ -96,22 +111,31 @@ pub fn fork(store: &Store, source: &str, new: &str, options: ForkOptions<'_>) ->
         origin.push(("hash", hash.as_str().into()));
     }
     let mut meta = inherit(&reader, "forked_from", JsonBuf::object(origin))?;
-    let mut redactor = options.redact.map(Redactor::new);
-    if let Some(redactor) = &mut redactor {
-        meta = redact::meta(&reader, &view, meta.as_json(), redactor)?;
+    let mut redaction = None;
+    if let Some(find) = options.redact {
+        let mut redactor = Redactor::new(find);
+        let blobs = Blobs::survey(&reader, &view, at, &mut redactor)?;
+        meta = redact::meta(&reader, &view, meta.as_json(), &mut redactor)?;
+        redaction = Some((redactor, blobs));
     }
 
     let draft = draft(store, &reader, new, meta.as_json(), is_chained)?;
     let mut forked = Forked::default();
-    let snapshots = match &mut redactor {
-        Some(redactor) => {
-            let snapshots = redact::records(&reader, &view, at, &draft, redactor)?;
+    let (snapshots, carried) = match redaction {
+        Some((mut redactor, mut blobs)) => {
+            let snapshots = redact::records(&reader, &view, at, &draft, &mut blobs, &mut redactor)?;
+            let carried = blobs.finish(&draft, &mut redactor)?;
             forked.redacted = redactor.replaced;
+            (forked.blobs_redacted, forked.blobs_unread) = (blobs.rewritten, blobs.unread);
             forked.snapshots_missing = snapshots.missing.len() as u64;
-            snapshots.clean
+            (snapshots.clean, carried)
         }
-        None => copy_lines(view.records(..=at), &draft)?,
+        None => {
+            let (snapshots, ledger) = copy_lines(view.records(..=at), &draft)?;
+            (snapshots, blobs::share_all(&reader, &view, &ledger, &draft)?)
+        }
     };
+    (forked.blobs, forked.blobs_missing) = (carried.blobs, carried.missing);
     for file in snapshots {
         if let Some(bytes) = read_intact(&reader, &file)? {
             draft.with_snapshot(&file, &bytes, || Ok::<_, Error>(()))?;
@@ -126,15 +150,16 @@ pub fn fork(store: &Store, source: &str, new: &str, options: ForkOptions<'_>) ->
     Ok(forked)
 }
 
-/// Copies `records` byte for byte, and returns the snapshots that they point at.
-fn copy_lines(records: Records, draft: &Draft) -> Result<BTreeSet<SnapshotRef>> {
-    let mut snapshots = BTreeSet::new();
+/// Copies `records` byte for byte, and returns the snapshots and blobs that they name.
+fn copy_lines(records: Records, draft: &Draft) -> Result<(BTreeSet<SnapshotRef>, BlobLedger)> {
+    let (mut snapshots, mut ledger) = (BTreeSet::new(), BlobLedger::default());
     draft.copy_lines(records.map(|record| {
         let record = record?;
         snapshots.extend(Checkpoint::file_of(&record));
+        ledger.take_in(&record);
         Ok::<_, Error>(record.into_line())
     }))?;
-    Ok(snapshots)
+    Ok((snapshots, ledger))
 }
 
 /// The source's `meta.json` for a session that is made from it now, with `origin` under `key`.

@@ -1,5 +1,6 @@
 //! Making a new session from another: a fork, a redacted fork, or a salvage.
 
+mod blobs;
 mod fork;
 mod redact;
 mod restamp;

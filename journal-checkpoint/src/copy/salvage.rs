@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use journal_core::{AgentEvent, Digest, Head, JsonBuf, Offset, Record};
+use journal_core::{AgentEvent, BlobLedger, Digest, Head, JsonBuf, Offset, Record};
 use journal_fs::{Draft, Flaw, RawEntry, Store};
 use serde::Serialize;
 
+use super::blobs;
 use super::fork::{draft, inherit};
 use super::restamp::Restamper;
 use crate::Result;
@@ -48,6 +49,10 @@ pub struct Salvaged {
     pub damaged_at: Option<Offset>,
     /// The records that were copied.
     pub copied: u64,
+    /// The blobs that they name, and that were shared or copied.
+    pub blobs: u64,
+    /// The blobs that they name and have not erased, but which were gone or corrupt.
+    pub blobs_missing: u64,
     /// The records that are lost.
     pub gaps: Vec<Span>,
     /// The records that were copied, but that no unbroken chain from the first record vouches for.
@@ -127,10 +132,12 @@ impl Proof {
     }
 }
 
-/// Copies every record of `source` that can still be read into the session `new`.
+/// Copies every record of `source` that can still be read into the session `new`, with the intact
+/// blobs that those name.
 ///
-/// The source is only read, up to where it ends when the call begins, so it may have a writer. The copy has a chain of its own, so it can't pass for the original: its
-/// `meta.json` has `salvaged_from`, and its last record, of type `salvaged`, holds the report.
+/// The source is only read, up to where it ends when the call begins, so it may have a writer. The
+/// copy has a chain of its own, so it can't pass for the original: its `meta.json` has
+/// `salvaged_from`, and its last record, of type `salvaged`, holds the report.
 /// Offsets shift, so checkpoints become meta records.
 pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
     store.session_dir(new)?;
@@ -163,7 +170,7 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
         draft(store, &reader, new, inherit(&reader, "salvaged_from", origin)?.as_json(), chained)?;
     let (mut copied, mut unverified, mut altered) =
         (Runs::default(), Runs::default(), Runs::default());
-    let mut restamper = Restamper::default();
+    let (mut restamper, mut ledger) = (Restamper::default(), BlobLedger::default());
     let mut previous = (Offset::ZERO, Some(Digest::GENESIS));
     for entry in scan {
         match entry? {
@@ -181,6 +188,7 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
                     continue;
                 };
                 restamper.copied(offset, moved);
+                ledger.take_in(&record);
                 report.copied += 1;
                 copied.insert(offset);
                 if !is_proved {
@@ -192,6 +200,8 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
             }
         }
     }
+    let carried = blobs::share_all(&reader, &status.view, &ledger, &draft)?;
+    (report.blobs, report.blobs_missing) = (carried.blobs, carried.missing);
     report.gaps = copied.gaps(head_offset.max(previous.0));
     report.unverified = if proof.is_void() { copied.spans() } else { unverified.spans() };
     report.altered = altered.spans();

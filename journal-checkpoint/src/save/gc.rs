@@ -1,9 +1,9 @@
-//! Collecting snapshots that are not needed. Records are never touched.
+//! Collecting the snapshots and blobs that are not needed. Records are never touched.
 
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZero;
 
-use journal_core::{Checkpoint, FoldId, Offset, SnapshotRef};
+use journal_core::{Checkpoint, Digest, FoldId, Offset, SnapshotRef};
 use journal_fs::{Journal, Reader, Removed};
 
 use crate::Result;
@@ -13,8 +13,11 @@ use crate::tail::Tail;
 /// Deletes temporaries and the snapshots that no record points at. With `keep`, it also deletes
 /// all but that many of the newest intact snapshots of each fold and branch.
 ///
+/// It deletes a blob only if no record names it, live or undone, or if it has been erased.
+///
 /// It checks the whole journal first, and deletes nothing from a damaged one: its snapshots may be
-/// all that is left of something. It never runs at the same time as a checkpoint on another thread.
+/// all that is left of something. It never runs at the same time as a checkpoint or a put on
+/// another thread.
 ///
 /// # Errors
 ///
@@ -22,14 +25,31 @@ use crate::tail::Tail;
 pub fn gc(journal: &Journal, keep: Option<NonZero<usize>>) -> Result<Vec<Removed>> {
     journal.sweep(|sweeper| {
         let needed = needed(journal, keep)?;
-        Ok(sweeper.retain(|file| needed.contains(file))?)
+        let unneeded = unneeded_blobs(journal)?;
+        let mut removed = sweeper.retain_blobs(|hash| !unneeded.contains(hash))?;
+        removed.extend(sweeper.retain(|file| needed.contains(file))?);
+        Ok(removed)
     })
 }
 
 /// What [`gc`] would delete now. It takes no lock and changes nothing. It fails as `gc` does.
 pub fn gc_dry_run(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<Vec<Removed>> {
     let needed = needed(reader, keep)?;
-    Ok(reader.unneeded_files(|file| needed.contains(file))?)
+    let unneeded = unneeded_blobs(reader)?;
+    let mut planned = reader.unneeded_blobs(|hash| !unneeded.contains(hash))?;
+    planned.extend(reader.unneeded_files(|file| needed.contains(file))?);
+    Ok(planned)
+}
+
+/// The blobs that are there and may go.
+fn unneeded_blobs(reader: &Reader) -> Result<BTreeSet<Digest>> {
+    let mut files = BTreeSet::from_iter(reader.blob_files()?);
+    if !files.is_empty() {
+        let view = reader.view()?;
+        let needed = reader.wanted_blobs(&view, &view.blobs()?)?;
+        files.retain(|hash| !needed.contains(hash));
+    }
+    Ok(files)
 }
 
 /// The snapshots that must stay.

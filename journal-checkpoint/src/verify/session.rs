@@ -1,8 +1,8 @@
-//! The chain and the snapshots together.
+//! The chain, the snapshots and the blobs together.
 
 use journal_chain::Verdict;
 use journal_core::Head;
-use journal_fs::Reader;
+use journal_fs::{Reader, View};
 
 use super::snapshots::check_snapshots;
 use crate::{Error, Result};
@@ -17,16 +17,21 @@ pub struct Verified {
     pub snapshots: u64,
     /// How many are absent. That is no fault: [`gc`](crate::gc) removes old ones on request.
     pub snapshots_missing: u64,
+    /// How many blobs were checked.
+    pub blobs: u64,
+    /// How many that records name are absent without having been erased. That is no damage.
+    pub blobs_missing: u64,
 }
 
-/// Checks every record of a session against its hash chain, and every snapshot that is there.
+/// Checks every record of a session against its hash chain, and every snapshot and blob that is
+/// there.
 ///
 /// # It stops the writer of a damaged journal
 ///
 /// Given an open [`Journal`](crate::Journal) whose records are damaged, **its writer stops for
 /// good**, so that nothing is appended on top of the damage. Each later append then fails with an
 /// error that [needs a reopen](Error::needs_reopen). To look without that effect, pass a reader from
-/// [`Store::reader`](crate::Store::reader). A corrupt snapshot stops nothing.
+/// [`Store::reader`](crate::Store::reader). A corrupt snapshot or blob stops nothing.
 ///
 /// # Errors
 ///
@@ -65,6 +70,23 @@ fn run(reader: &Reader, kept: Option<&Head>) -> Result<Verified> {
     if let Some(corrupt) = snapshots.corrupt.into_iter().next() {
         return Err(corrupt.into());
     }
+    let (blobs, blobs_missing) = check_blobs(reader, &status.view)?;
     let head = head.ok_or_else(|| journal_fs::Error::Unchained(reader.id().clone()))?;
-    Ok(Verified { head, snapshots: snapshots.intact, snapshots_missing: snapshots.missing })
+    let (snapshots, snapshots_missing) = (snapshots.intact, snapshots.missing);
+    Ok(Verified { head, snapshots, snapshots_missing, blobs, blobs_missing })
+}
+
+/// Counts the blobs that are intact and those that are missing. It fails at a corrupt one.
+fn check_blobs(reader: &Reader, view: &View) -> Result<(u64, u64)> {
+    let (mut intact, mut missing) = (0, 0);
+    if view.may_name_blobs()? {
+        let ledger = view.blobs()?;
+        for hash in ledger.wanted() {
+            match reader.has_intact_blob(&hash, ledger.named_at(&hash).unwrap_or_default())? {
+                true => intact += 1,
+                false => missing += 1,
+            }
+        }
+    }
+    Ok((intact, missing))
 }

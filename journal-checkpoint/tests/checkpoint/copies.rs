@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::num::NonZero;
+use std::os::unix::fs::MetadataExt;
 
 use journal_checkpoint::folds::{Summary, Transcript};
 use journal_checkpoint::{
-    AgentEvent, ForkOptions, Options, Projection, Reason, fork, gc, gc_dry_run, restore, resume,
-    salvage,
+    AgentEvent, Digest, ForkOptions, Options, Projection, Reason, fork, gc, gc_dry_run, restore,
+    resume, salvage, verify,
 };
 use serde_json::{Value, json};
 
@@ -122,7 +123,7 @@ fn salvage_saves_the_rest_and_says_what_it_could_not() {
             );
             assert_eq!(
                 (report.damaged_at, report.unverified.is_empty()),
-                (Some(50.into()), copied == 49)
+                (Some(50.into()), copied == 49 || (copied == 100 && report.chained))
             );
             assert!(report.altered.is_empty() && files(&store.base().join("s")) == before);
 
@@ -179,20 +180,20 @@ fn gc_keeps_the_newest_intact_snapshots_of_each_fold() {
         let [oldest, intact, corrupt] =
             ["b", "c", "d"].map(|text| checkpointed_turn(&fixture, text));
         fs::write(&corrupt, "{}").unwrap();
-        let litter = [
+        let unneeded = [
             "meta.json.0.tmp".to_owned(),
             format!("snapshots/{}.json", "0".repeat(64)),
             "snapshots/a.json.3.tmp".to_owned(),
         ];
-        let (litter, unknown) =
-            (litter.map(|name| fixture.path(name)), fixture.path("notes.0.tmp"));
-        litter.iter().chain([&unknown]).for_each(|path| fs::write(path, "x").unwrap());
+        let (unneeded, unknown) =
+            (unneeded.map(|name| fixture.path(name)), fixture.path("notes.0.tmp"));
+        unneeded.iter().chain([&unknown]).for_each(|path| fs::write(path, "x").unwrap());
         let records = files(&fixture.path("journal"));
 
         let planned = gc_dry_run(&fixture.journal, None).unwrap();
         assert!(
-            planned.iter().map(|it| &it.path).eq(&litter)
-                && litter.iter().all(|path| path.exists())
+            planned.iter().map(|it| &it.path).eq(&unneeded)
+                && unneeded.iter().all(|path| path.exists())
         );
         assert_eq!(gc(&fixture.journal, None).unwrap(), planned);
         gc(&fixture.journal, NonZero::new(1)).unwrap();
@@ -200,5 +201,89 @@ fn gc_keeps_the_newest_intact_snapshots_of_each_fold() {
             .map(|path| path.exists());
         assert_eq!(left, [false, true, false, true, true]);
         assert!(files(&fixture.path("journal")) == records);
+    }
+}
+
+#[test]
+fn a_dry_run_beside_a_live_writer_leaves_its_temporary_files_out() {
+    let fixture = Fixture::new(true);
+    fs::write(fixture.path("HEAD.7.tmp"), "{}").unwrap();
+    let reader = fixture.store.reader("s").unwrap();
+    assert_eq!(gc_dry_run(&reader, None).unwrap(), []);
+    fixture.journal.close().unwrap();
+    assert_eq!(gc_dry_run(&reader, None).unwrap().len(), 1);
+}
+
+fn put(fixture: &Fixture, content: &str) -> Digest {
+    fixture.journal.put_blob(content.as_bytes(), None).unwrap().hash
+}
+
+fn blob_path(fixture: &Fixture, hash: &Digest) -> std::path::PathBuf {
+    fixture.path(format!("blobs/{hash}"))
+}
+
+#[test]
+fn gc_removes_only_blobs_that_no_record_names_and_finishes_an_erasure() {
+    for fixture in both() {
+        let journal = &fixture.journal;
+        let [kept, erased, put_again] = ["a", "b", "c"].map(|content| put(&fixture, content));
+        journal.erase_blob(&erased).unwrap();
+        journal.erase_blob(&put_again).unwrap();
+        put(&fixture, "c");
+        // These are what a put leaves if it dies before its record.
+        let unnamed = Digest::from_bytes([0; 32]);
+        fs::write(blob_path(&fixture, &erased), "b").unwrap();
+        fs::write(blob_path(&fixture, &unnamed), "d").unwrap();
+        let quoted = json!({"$blob": format!("blobs/{unnamed}")}).to_string();
+        journal.append(json!({"payload": {"$json": quoted}})).unwrap();
+        journal.append(AgentEvent::meta("rewind").with("to", 0)).unwrap();
+
+        let planned = gc_dry_run(journal, NonZero::new(1)).unwrap();
+        assert_eq!(gc(journal, NonZero::new(1)).unwrap(), planned);
+        let left = [kept, put_again, erased, unnamed].map(|it| blob_path(&fixture, &it).exists());
+        assert_eq!((left, planned.len()), ([true, true, false, false], 2));
+    }
+}
+
+#[test]
+fn verify_counts_missing_blobs_and_fails_at_a_corrupt_one() {
+    let fixture = Fixture::new(true);
+    let [intact, missing, erased] = ["a", "b", "c"].map(|content| put(&fixture, content));
+    fs::remove_file(blob_path(&fixture, &missing)).unwrap();
+    fixture.journal.erase_blob(&erased).unwrap();
+    let verified = verify(&fixture.journal).unwrap();
+    assert_eq!((verified.blobs, verified.blobs_missing), (1, 1));
+
+    fs::write(blob_path(&fixture, &intact), "z").unwrap();
+    assert_eq!(
+        verify(&fixture.journal).unwrap_err().kind(),
+        journal_checkpoint::ErrorKind::Corrupt
+    );
+    put(&fixture, "a");
+    assert_eq!(verify(&fixture.journal).unwrap().blobs, 1);
+}
+
+#[test]
+fn a_copy_shares_the_blobs_of_its_records_and_no_erasure_reaches_it() {
+    for fixture in both() {
+        let (store, journal) = (&fixture.store, &fixture.journal);
+        let [shared, corrupt, erased] = ["a", "b", "c"].map(|content| put(&fixture, content));
+        fs::write(blob_path(&fixture, &corrupt), "z").unwrap();
+        let at = journal.erase_blob(&erased).unwrap().offset;
+        fs::write(blob_path(&fixture, &erased), "c").unwrap();
+        put(&fixture, "later");
+
+        let forked = fork(store, "s", "fork", ForkOptions::default().at(at)).unwrap();
+        let salvaged = salvage(store, "s", "salvage").unwrap();
+        assert_eq!((forked.blobs, forked.blobs_missing), (1, 1));
+        assert_eq!((salvaged.blobs, salvaged.blobs_missing), (2, 1));
+        assert_eq!(fs::metadata(blob_path(&fixture, &shared)).unwrap().nlink(), 3);
+
+        journal.erase_blob(&shared).unwrap();
+        for (name, count) in [("fork", 1), ("salvage", 2)] {
+            let copy = store.reader(name).unwrap();
+            assert_eq!(copy.read_blob(&shared).unwrap(), b"a");
+            assert_eq!(files(&copy.dir().join("blobs")).len(), count);
+        }
     }
 }

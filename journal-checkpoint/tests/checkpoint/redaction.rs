@@ -351,3 +351,83 @@ fn a_summary_keeps_no_piece_of_a_secret_even_if_the_prompt_was_pruned() {
     let copy = redact(&fixture, "cut", &finder("open sesame 42"));
     assert!(!copy.stored.contains("open sesa") && copy.records[0]["id"] == 2, "{}", copy.stored);
 }
+
+#[test]
+fn a_text_blob_with_a_match_is_stored_anew_and_its_old_hash_is_kept_nowhere() {
+    for fixture in both() {
+        let (store, journal) = (&fixture.store, &fixture.journal);
+        let put = |content: &[u8]| journal.put_blob(content, Some("text/plain")).unwrap();
+        let (clean, binary) = (put(b"nothing here"), put(b"\x89PNG hunter2"));
+        let old = store.open("other", Options::default()).unwrap();
+        let old = old.put_blob(&b"key=hunter2\n"[..], None).unwrap().hash;
+        // Its hash is in a snapshot, a text and another blob before the blob itself is put.
+        fixture.turn("a");
+        let mention = Saves(|count| json!({ "count": count, "seen": old }));
+        Projection::resume(journal, mention).unwrap().checkpoint(Reason::Manual).unwrap();
+        fixture.turn(&format!("sha256sum says {old}"));
+        let listing = put(format!("{old}  secrets.env").as_bytes());
+        put(b"key=hunter2\n");
+        journal.erase_blob(&old).unwrap();
+        let secret = put(b"key=hunter2\n");
+        let result = json!([secret, {"deep": clean}, binary]);
+        let at = journal.append(AgentEvent::tool_result("t", "c", "cat", result)).unwrap();
+
+        let find = finder("hunter2");
+        let forked = fork(store, "s", "new", ForkOptions::default().redact(&find)).unwrap();
+        assert_eq!((forked.blobs, forked.blobs_redacted, forked.snapshots), (4, 2, 0));
+        assert_eq!(forked.blobs_unread, [binary.hash]);
+        let new = store.open("new", Options::default()).unwrap();
+        let named = new.view().unwrap().get(at).unwrap().unwrap().blobs();
+        assert_eq!(new.read_blob(&named[0].hash).unwrap(), b"key=[REDACTED]\n");
+        assert_eq!((named[0].bytes, &named[0].media), (Some(15), &secret.media));
+        assert_eq!(named[1..], [clean, binary.clone()]);
+        let erasures = new.read_all(..).unwrap().into_iter().filter_map(|it| it.erased_blob());
+        assert_eq!(Vec::from_iter(erasures), [named[0].hash]);
+        assert_eq!(journal_checkpoint::gc(&new, None).unwrap(), []);
+
+        for (path, bytes) in files(new.dir()) {
+            let text = format!("{} {}", path.display(), String::from_utf8_lossy(&bytes));
+            assert!(
+                !text.contains(old.as_str()) && !text.contains(listing.hash.as_str()),
+                "{text}"
+            );
+            assert_eq!(text.contains("hunter2"), path.ends_with(binary.hash.as_str()), "{text}");
+        }
+        assert_eq!(journal.read_blob(&old).unwrap(), b"key=hunter2\n");
+    }
+}
+
+#[test]
+fn a_reference_is_spared_only_if_its_blob_is_there() {
+    let fixture = Fixture::new(true);
+    let blob = fixture.journal.put_blob(&b"abc"[..], None).unwrap();
+    let fake = "5".repeat(64);
+    fixture.journal.append(json!({"payload": [blob, {"$blob": format!("blobs/{fake}")}]})).unwrap();
+    let copy = redact(&fixture, "s", &long_words(60));
+    assert_eq!(copy.records[1]["payload"], json!([blob, {"$blob": "blobs/[REDACTED]"}]));
+    assert!(!copy.stored.contains(&fake));
+    for word in ["blob", "bytes", "3"] {
+        assert_eq!(redact(&fixture, "s", &finder(word)).lines[0], lines(&fixture)[0], "{word}");
+    }
+}
+
+#[test]
+fn a_verbatim_value_stays_json_and_changes_only_where_it_matched() {
+    for (needle, text, expected) in [
+        (
+            "hunter2",
+            r#"{ "z" : 1.50, "a": "\u00e9\/ hunt\u0065r2\n", "b": 1E3 }"#.to_owned(),
+            r#"{ "z" : 1.50, "a": "\u00e9\/ [REDACTED]\n", "b": 1E3 }"#,
+        ),
+        ("77123", "[ 1.0,  -977123e2 ]".into(), r#"[ 1.0,  "-9[REDACTED]e2" ]"#),
+        ("key", r#"{"key":1, "[REDACTED]":2}"#.into(), r#"{"[REDACTED]#0":1, "[REDACTED]":2}"#),
+        (r#"pin": "12"#, r#"{"a pin": "1234"}"#.into(), r#"{"a [REDACTED]": "[REDACTED]34"}"#),
+        ("json", r#" "a \"json\"" "#.into(), r#" "a \"[REDACTED]\"" "#),
+        ("nab", r#"["\nab", true]"#.into(), r#"["\nab", true]"#),
+    ] {
+        let fixture = Fixture::new(true);
+        fixture.journal.append(json!({"payload": {"arguments": {"$json": text}}})).unwrap();
+        let copy = redact(&fixture, "s", &finder(needle));
+        assert_eq!(copy.records[0]["payload"]["arguments"], json!({"$json": expected}));
+    }
+}

@@ -44,6 +44,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     if redact.is_some() && forked.redacted == 0 {
         report::warn("the pattern matched nothing; `journal search` shows what it finds");
     }
+    if forked.blobs_missing > 0 {
+        report::warn(&format!("blobs that were gone or corrupt: {}", forked.blobs_missing));
+    }
     if context.json {
         let mut object = serde_json::json!(forked);
         object["session"] = new.as_str().into();
@@ -58,8 +61,13 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
             format!("{} ({missing} gone or corrupt)", count(forked.snapshots, "snapshot"))
         }
     };
-    context.out.line(format_args!(
-        "forked {session} into {new}: {}, {rest}",
-        count(forked.records, "record")
-    ))
+    let mut copied = count(forked.records, "record");
+    if forked.blobs > 0 {
+        copied = format!("{copied}, {}", count(forked.blobs, "blob"));
+    }
+    context.out.line(format_args!("forked {session} into {new}: {copied}, {rest}"))?;
+    for hash in &forked.blobs_unread {
+        context.out.line(format_args!("  not searched: blobs/{hash} could not be read as text"))?;
+    }
+    Ok(())
 }

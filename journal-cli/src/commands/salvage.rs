@@ -46,6 +46,10 @@ pub fn run(Args { session, new }: Args, context: &mut Context) -> Result<()> {
             visible(file)
         ))?;
     }
+    if report.blobs + report.blobs_missing > 0 {
+        let (carried, missing) = (report.blobs, report.blobs_missing);
+        out.line(format_args!("  blobs       {carried} carried, {missing} gone or corrupt"))?;
+    }
     if report.truncated {
         out.line("  (each list stops at 1,000 entries)")?;
     }

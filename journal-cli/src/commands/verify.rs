@@ -22,6 +22,15 @@ struct Report {
     /// Left out for a session whose checkpoints name no snapshot.
     #[serde(flatten)]
     counts: Option<SnapshotCounts>,
+    /// Left out for a session that should have no blob.
+    #[serde(flatten)]
+    blob_counts: Option<BlobCounts>,
+}
+
+#[derive(Serialize)]
+struct BlobCounts {
+    blobs: u64,
+    blobs_missing: u64,
 }
 
 #[derive(Serialize)]
@@ -39,15 +48,21 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let (head, snapshots, snapshots_missing) =
         (verified.head, verified.snapshots, verified.snapshots_missing);
     let named = snapshots + snapshots_missing;
+    let (blobs, blobs_missing) = (verified.blobs, verified.blobs_missing);
+    let named_blobs = blobs + blobs_missing;
     if context.json {
         let counts = (named > 0).then_some(SnapshotCounts { snapshots, snapshots_missing });
-        return context.out.json(&Report { head, counts });
+        let blob_counts = (named_blobs > 0).then_some(BlobCounts { blobs, blobs_missing });
+        return context.out.json(&Report { head, counts, blob_counts });
     }
     // Standard output is the head alone, for scripts to keep.
-    if snapshots_missing > 0 {
-        report::warn(&format!(
-            "snapshots that are absent, and so were not checked: {snapshots_missing} of {named}"
-        ));
+    let absent = [("snapshots", snapshots_missing, named), ("blobs", blobs_missing, named_blobs)];
+    for (files, missing, named) in absent {
+        if missing > 0 {
+            report::warn(&format!(
+                "{files} that are absent, and so were not checked: {missing} of {named}"
+            ));
+        }
     }
     context.out.line(head)
 }

@@ -49,3 +49,25 @@ fn bad_input_is_refused_by_name_and_nothing_of_a_corrupt_blob_is_printed() {
     run.fails(3, "blob_corrupt");
     assert_eq!(run.stdout, "");
 }
+
+#[test]
+fn the_copying_commands_say_what_became_of_the_blobs() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("blob put s", "key=hunter2").ok();
+    let picture = sandbox.feed("blob put s", b"\x89PNG").json();
+    let lost = sandbox.feed("blob put s", "lost").json();
+    fs::remove_file(sandbox.path(&format!("sessions/s/blobs/{}", hash_of(&lost)))).unwrap();
+
+    for args in ["verify s", "fork s fork", "salvage s saved"] {
+        let report = sandbox.run(args).json();
+        assert_eq!([&report["blobs"], &report["blobs_missing"]], [2, 1], "{args}");
+    }
+    assert!(sandbox.human("verify s").ok().stderr.contains("blobs that are absent"));
+    let redacted = sandbox.human("fork s clean --redact hunter2").ok().stdout;
+    assert!(redacted.contains("1 secret replaced"), "{redacted}");
+    assert!(redacted.contains(hash_of(&picture)) && redacted.contains(hash_of(&lost)));
+
+    let stray = format!("s/blobs/{}", "0".repeat(64));
+    fs::write(sandbox.path(&format!("sessions/{stray}")), "x").unwrap();
+    assert_eq!(sandbox.run("gc").json()["removed"], json!([stray]));
+}

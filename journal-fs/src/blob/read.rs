@@ -1,15 +1,17 @@
 //! Reading blobs. Nothing is handed out before the whole file has been checked against its hash.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use journal_core::{BlobLedger, BlobRef, Digest};
+use journal_core::{BlobLedger, BlobRef, Digest, Offset};
 use sha2::{Digest as _, Sha256};
 
 use super::error::{BlobError, BlobFault};
+use crate::damage::Flaw;
 use crate::disk::{DiskFile, Kind, Open, Stat, if_present, is_not_regular};
-use crate::error::{Error, IoContext, Result, io_error};
+use crate::error::{Error, IoContext, Result, io_error, unless_damaged};
 use crate::read::{Reader, View};
 use crate::session_dir::{BLOBS, SessionDir};
 
@@ -136,6 +138,41 @@ impl Reader {
         Ok(String::from_utf8(content).ok().filter(|_| is_text))
     }
 
+    /// Whether the blob that the record at `offset` names is there. It is damage if it is corrupt.
+    #[doc(hidden)]
+    pub fn has_intact_blob(&self, hash: &Digest, offset: Offset) -> Result<bool> {
+        match self.open_blob(hash) {
+            Err(BlobError::Journal(error)) => Err(error),
+            Err(BlobError::Corrupt { path, why }) => {
+                let is_regular = why != BlobFault::NotRegular;
+                let flaw = if is_regular { Flaw::WrongHash } else { Flaw::NotRegular };
+                Err(self.session.damage(offset, path, flaw).into())
+            }
+            opened => Ok(opened.is_ok()),
+        }
+    }
+
+    /// The hashes that the files in `blobs/` are named by, in order, whatever the records say.
+    #[doc(hidden)]
+    pub fn blob_files(&self) -> Result<Vec<Digest>> {
+        let names = unless_damaged(self.session.list(BLOBS))?;
+        let mut hashes: Vec<_> = names.iter().filter_map(|name| Digest::from_hex(name)).collect();
+        hashes.sort_unstable();
+        Ok(hashes)
+    }
+
+    /// The blobs that a session should have, if `ledger` has taken in its records from `view`.
+    #[doc(hidden)]
+    pub fn wanted_blobs(&self, view: &View, ledger: &BlobLedger) -> Result<BTreeSet<Digest>> {
+        let mut wanted: BTreeSet<_> = ledger.wanted().collect();
+        // The records that named a blob may have been pruned, while a snapshot still does.
+        if view.first_offset() > Offset::FIRST {
+            let files = self.blob_files()?.into_iter();
+            wanted.extend(files.filter(|hash| ledger.erased_at(hash).is_none()));
+        }
+        Ok(wanted)
+    }
+
     /// The size of a blob's file, if one is there. It reads none of it.
     #[doc(hidden)]
     pub fn blob_len(&self, hash: &Digest) -> Result<Option<u64>> {
@@ -156,5 +193,31 @@ impl View {
             Ok(())
         })?;
         Ok(ledger)
+    }
+
+    /// Whether a record may name a blob. It searches the segments' bytes and checks nothing, so on a
+    /// view that was just checked it spares most sessions the cost of [`blobs`](Self::blobs).
+    #[doc(hidden)]
+    pub fn may_name_blobs(&self) -> Result<bool> {
+        const KEY: &[u8] = b"\"$blob\"";
+        // Only in a chain is there just one way to spell the key.
+        if !self.mode.is_chained() {
+            return Ok(true);
+        }
+        let (finder, mut chunk) = (memchr::memmem::Finder::new(KEY), vec![0; CHUNK_BYTES]);
+        for segment in self.first_segment..=self.end.segment {
+            let (path, len) = (self.session.segment(segment), self.segment_len(segment)?);
+            if len == 0 {
+                continue;
+            }
+            let file = self.session.disk.open(&path, Open::Read).context("open", &path)?;
+            for at in (0..len).step_by(CHUNK_BYTES - KEY.len()) {
+                let count = self.session.fill(&*file, &mut chunk, at).context("read", &path)?;
+                if finder.find(&chunk[..count]).is_some() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 }

@@ -1,11 +1,13 @@
 //! Copying a session without a secret.
 //!
-//! Records are copied byte for byte up to the first that has a match, or that points at a snapshot
-//! with one. Every hash from there on covers the secret, so the rest is stamped anew.
+//! Records are copied byte for byte up to the first that has a match, or that points at a snapshot or
+//! a blob with one. Every hash from there on covers the secret, so the rest is stamped anew.
 
+mod blobs;
 mod cuts;
 mod redactor;
 mod titles;
+mod verbatim;
 mod words;
 
 use std::collections::BTreeSet;
@@ -14,6 +16,7 @@ use journal_core::json::validate;
 use journal_core::{Checkpoint, FoldId, Json, JsonBuf, Offset, Record, SnapshotRef};
 use journal_fs::{Draft, Reader, View};
 
+pub(super) use self::blobs::Blobs;
 pub(super) use self::redactor::Redactor;
 use self::words::Place;
 use super::restamp::Restamper;
@@ -42,6 +45,7 @@ pub(super) fn records(
     view: &View,
     last: Offset,
     draft: &Draft,
+    blobs: &mut Blobs<'_>,
     redactor: &mut Redactor<'_>,
 ) -> Result<Snapshots> {
     let mut records = view.records(..=last);
@@ -57,7 +61,11 @@ pub(super) fn records(
                 first_match = Some(record);
                 None
             }
-            checked => Some(checked.map(Record::into_line)),
+            Ok(record) => {
+                blobs.keep_those_of(&record);
+                Some(Ok(record.into_line()))
+            }
+            Err(error) => Some(Err(error)),
         }
     }))?;
 
@@ -68,13 +76,15 @@ pub(super) fn records(
     let mut restamper = if offsets_shift { Restamper::default() } else { Restamper::in_place() };
     let mut changed = Changed::default();
     for record in first_match.into_iter().map(Ok).chain(records) {
-        let (record, replaced) = (record?, redactor.replaced);
+        let (record, changes) = (record?, redactor.replaced + redactor.followed);
+        blobs.rewrite_those_of(&record, draft, redactor)?;
         redactor.distrust_hashes_of(&record);
         let moved = draft.append(redactor.record(&record, restamper.event(&record).as_json())?)?;
         if offsets_shift {
             restamper.copied(record.offset(), moved);
         }
-        if changed.records == 0 || redactor.replaced > replaced || record.is_checkpoint() {
+        let is_changed = redactor.replaced + redactor.followed > changes;
+        if changed.records == 0 || is_changed || record.is_checkpoint() {
             changed.insert(record.offset());
         }
         // Its matches may have been in a snapshot, which is dropped instead.

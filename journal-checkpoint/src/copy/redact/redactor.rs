@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use journal_core::text::{self, Find, Spellings, is_picture_member, is_source_line, json_escapes};
-use journal_core::{Checkpoint, Json, JsonBuf, Offset, Record};
+use journal_core::{BlobRef, Checkpoint, Digest, Json, JsonBuf, Offset, Record};
 
 use super::cuts::MatchedLine;
-use super::words::{Context, Place};
+use super::verbatim::{self, Edit, Token};
+use super::words::{Context, Place, is_reference_key};
 use crate::{Error, Result};
 
 /// What stands in for a match: the first that doesn't make a match itself.
@@ -28,7 +29,13 @@ pub(in crate::copy) struct Redactor<'a> {
     all_hashes_tainted: bool,
     /// The transcript's line that the next events came from, if it had a match.
     matched_line: Option<MatchedLine>,
+    /// The hash and length in the copy of each blob whose file was there and has been dealt with.
+    blobs: HashMap<Digest, (Digest, u64)>,
     context: Context,
+    /// Whether a verbatim value of this document has a match that can't be taken out.
+    is_stuck: bool,
+    /// How many references have followed their blob to a new hash.
+    pub followed: u64,
     /// How many matches have been replaced.
     pub replaced: u64,
 }
@@ -41,7 +48,10 @@ impl<'a> Redactor<'a> {
             tainted_hashes: HashSet::new(),
             all_hashes_tainted: false,
             matched_line: None,
+            blobs: HashMap::new(),
             context: Context::default(),
+            is_stuck: false,
+            followed: 0,
             replaced: 0,
         }
     }
@@ -71,9 +81,24 @@ impl<'a> Redactor<'a> {
     /// From now on, takes out the hashes of `record` and of its snapshot too.
     pub(super) fn distrust_hashes_of(&mut self, record: &Record) {
         let hashes = [record.hash(), Checkpoint::file_of(record).map(|file| file.hash())];
-        let prefixes = hashes.iter().flatten().filter_map(|hash| hash_prefix(hash.as_str()));
-        self.tainted_hashes.extend(prefixes);
+        hashes.iter().flatten().for_each(|hash| self.distrust(hash));
         self.all_hashes_tainted = record.event_type().is_some_and(|it| it == "salvaged_line");
+    }
+
+    /// From now on, takes out this hash too.
+    pub(super) fn distrust(&mut self, hash: &Digest) {
+        self.tainted_hashes.extend(hash_prefix(hash.as_str()));
+    }
+
+    /// From now on, references to the blob `old` get this hash and length.
+    pub(super) fn blob_becomes(&mut self, old: Digest, hash: Digest, bytes: u64) {
+        self.blobs.insert(old, (hash, bytes));
+    }
+
+    /// A blob's text without its matches, if it has any.
+    pub(super) fn blob_text(&mut self, text: &str) -> Option<String> {
+        self.all_hashes_tainted = false;
+        self.text(text, Place::User, |_| false)
     }
 
     /// `text` without its matches, and without these `pieces` of matches.
@@ -106,7 +131,8 @@ impl<'a> Redactor<'a> {
     ) -> Result<JsonBuf> {
         let (offset, is_source_line) = (record.offset(), is_source_line(record));
         let is_checkpoint = record.is_checkpoint();
-        self.context = Context { offset, is_source_line, is_checkpoint, is_sealed };
+        let is_erasure = record.erased_blob().is_some();
+        self.context = Context { offset, is_source_line, is_checkpoint, is_erasure, is_sealed };
         if is_source_line || (self.matched_line.is_some() && json.get("provenance").is_none()) {
             self.matched_line = None;
         }
@@ -122,6 +148,9 @@ impl<'a> Redactor<'a> {
     /// would still match, as it does for a pattern that spans a key and its value.
     fn document(&mut self, json: Json<'_>, place: Place) -> Option<JsonBuf> {
         let clean = self.value(json, place);
+        if std::mem::take(&mut self.is_stuck) {
+            return None;
+        }
         if !self.has_match_across_values(clean.text()) {
             return Some(clean);
         }
@@ -173,14 +202,26 @@ impl<'a> Redactor<'a> {
         if !json.is_object() {
             return self.scalar(json, place, |_| false).unwrap_or_else(|| json.into());
         }
+        if let Some(text) = verbatim::text_of(json).filter(|text| verbatim::wrap(text).is_ok()) {
+            return self.verbatim(&text).unwrap_or_else(|| json.into());
+        }
+        let blob =
+            BlobRef::from_json(json).and_then(|it| Some((it.hash, *self.blobs.get(&it.hash)?)));
         let mut members = BTreeMap::new();
         for (index, (key, value)) in json.members().enumerate() {
-            let clean = match is_picture_member(json, &key, value) {
-                true => value.into(),
-                false => self.member(&key, value, place),
+            let is_erased_path =
+                self.context.is_erasure && place == Place::Payload && key == "path";
+            let own_value = match blob {
+                _ if is_erased_path || (blob.is_some() && key == "$blob") => self.blob_path(value),
+                Some((old, (new, bytes))) if key == "bytes" => {
+                    (old != new || value.as_u64() == Some(bytes)).then(|| bytes.into())
+                }
+                _ => is_picture_member(json, &key, value).then(|| value.into()),
             };
+            let clean = own_value.unwrap_or_else(|| self.member(&key, value, place));
+            let is_own_key = |_| place.owns_key(&key) || (blob.is_some() && is_reference_key(&key));
             let key_place = if place == Place::Content { place } else { Place::User };
-            let redacted_key = self.text(&key, key_place, |_| place.owns_key(&key));
+            let redacted_key = self.text(&key, key_place, is_own_key);
             let mut key = redacted_key.unwrap_or_else(|| key.into_owned());
             while members.contains_key(&key) {
                 key = format!("{key}#{index}");
@@ -188,6 +229,75 @@ impl<'a> Redactor<'a> {
             members.insert(key, clean);
         }
         JsonBuf::object(members)
+    }
+
+    /// The path in the copy of the blob at `path`. It is `None` if there was no such file, since
+    /// any text could then pass for a hash.
+    fn blob_path(&mut self, path: Json<'_>) -> Option<JsonBuf> {
+        let old = BlobRef::hash_in(&path.as_str()?)?;
+        let (new, _) = self.blobs.get(&old)?;
+        self.followed += u64::from(*new != old);
+        Some(BlobRef::path_of(new).into())
+    }
+
+    /// The verbatim value of `json` without its matches, if it has any. The text stays JSON.
+    fn verbatim(&mut self, json: &str) -> Option<JsonBuf> {
+        let edited = self.edit_tokens(json, |this, token| this.matches(&token.text));
+        // What still matches runs across values, and loses the part that lies in each.
+        let rest = edited.as_deref().unwrap_or(json);
+        let across = self.matches_across_tokens(rest);
+        let edited = self
+            .edit_tokens(rest, |_, token| {
+                let later = &across[across.partition_point(|it| it.end <= token.at.start)..];
+                let touching = later.iter().take_while(|it| it.start < token.at.end);
+                touching.filter_map(|found| token.part_in(found)).collect()
+            })
+            .or(edited);
+        let clean = edited.as_deref().unwrap_or(json);
+        self.is_stuck |= !across.is_empty() && !self.matches_across_tokens(clean).is_empty();
+        let wrapped = verbatim::wrap(&edited?);
+        self.is_stuck |= wrapped.is_err();
+        wrapped.ok()
+    }
+
+    /// `json` with a mark for each of the parts that `find` gives of its tokens, if there are any.
+    fn edit_tokens(
+        &mut self,
+        json: &str,
+        find: impl Fn(&Self, &Token) -> Vec<Range<usize>>,
+    ) -> Option<String> {
+        let mut edits = Vec::new();
+        for token in verbatim::tokens(json) {
+            let mut parts = find(self, &token);
+            if parts.is_empty() {
+                continue;
+            }
+            text::merge(&mut parts);
+            self.replaced += parts.len() as u64;
+            let mark = self.harmless_mark(&token.text, &parts, Place::User);
+            if mark.is_none() {
+                parts = Vec::from_iter(Some(0..token.text.len()));
+            }
+            edits.push(Edit { token, parts, mark: mark.unwrap_or_default() });
+        }
+        if edits.is_empty() {
+            return None;
+        }
+        let edited = verbatim::apply(json, &edits, false);
+        let has_equal_keys = verbatim::wrap(&edited).is_err();
+        Some(if has_equal_keys { verbatim::apply(json, &edits, true) } else { edited })
+    }
+
+    /// The matches in JSON text that take in a quote or the punctuation between values.
+    fn matches_across_tokens(&self, json: &str) -> Vec<Range<usize>> {
+        let mut matches = self.matches(json);
+        let mut tokens = verbatim::tokens(json).peekable();
+        matches.retain(|found| {
+            while tokens.next_if(|token| token.at.end < found.end).is_some() {}
+            tokens.peek().is_none_or(|token| found.start < token.at.start)
+                && json[found.clone()].contains(['"', ':', ',', '[', ']', '{', '}'])
+        });
+        matches
     }
 
     /// The value under `key`, in an object that stands at `place`.
@@ -253,18 +363,20 @@ impl<'a> Redactor<'a> {
 
     /// `text` with a mark for each of `matches`. It is empty if every mark would make a new match.
     fn replace(&self, text: &str, matches: &[Range<usize>], place: Place) -> String {
-        for mark in MARKS {
-            let (mut clean, mut from) = (String::new(), 0);
-            for found in matches {
-                clean.extend([&text[from..found.start], mark]);
-                from = found.end;
-            }
-            clean.push_str(&text[from..]);
-            if self.matches_at(&clean, place).is_empty() {
-                return clean;
-            }
-        }
-        String::new()
+        let mark = self.harmless_mark(text, matches, place);
+        mark.map(|mark| with_marks(text, matches, mark)).unwrap_or_default()
+    }
+
+    /// The first mark that can stand for each of `matches` without making a new match.
+    fn harmless_mark(
+        &self,
+        text: &str,
+        matches: &[Range<usize>],
+        place: Place,
+    ) -> Option<&'static str> {
+        let is_harmless =
+            |mark| self.matches_at(&with_marks(text, matches, mark), place).is_empty();
+        MARKS.into_iter().find(|mark| is_harmless(*mark))
     }
 
     /// What the caller's function finds, made safe to slice `text` with.
@@ -308,6 +420,15 @@ impl<'a> Redactor<'a> {
         }
         found
     }
+}
+
+fn with_marks(text: &str, matches: &[Range<usize>], mark: &str) -> String {
+    let (mut marked, mut from) = (String::new(), 0);
+    for found in matches {
+        marked.extend([&text[from..found.start], mark]);
+        from = found.end;
+    }
+    marked + &text[from..]
 }
 
 fn hash_prefix(hex: &str) -> Option<u64> {

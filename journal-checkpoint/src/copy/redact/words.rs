@@ -14,10 +14,10 @@ const ENVELOPE_KEYS: &str = "actor batch_size branch_id family fold hash id kind
     ts turn_id type v";
 
 /// The fields of payloads, and of the `usage`, `provenance` and reports in them.
-const PAYLOAD_KEYS: &str = "altered arguments byte cache_read_tokens cache_write_tokens call_id \
+const PAYLOAD_KEYS: &str = "altered arguments blob blobs blobs_missing byte cache_read_tokens cache_write_tokens call_id \
     call_ref chained changed changed_records content copied cost_ref damaged_at decision \
     dropped_turn escaped file final fold format from gaps input_tokens is_error item_id item_type \
-    iteration json last_offset len line message name outcome output_tokens prompt reason \
+    iteration json last_offset len line message name outcome output_tokens path prompt reason \
     request_id request_ref result source text tip_offset to truncated turns unreadable unverified \
     usage";
 
@@ -27,7 +27,8 @@ const META_KEYS: &str = "chain created_at cwd damaged_at forked_from git_branch 
 /// The keys whose values are names, and the names that the format gives them.
 const TAG_KEYS: &str = "branch_id decision family fold format item_type kind outcome reason tier \
     type";
-const TAGS: &str = "allow applied@1 approval approval_decided approval_requested auto canceled \
+const TAGS: &str = "allow applied@1 approval approval_decided approval_requested auto \
+    blob_erased blob_stored canceled \
     checkpoint claude codex compaction deny durable ephemeral error event external@1 \
     former_checkpoint interrupted item_completed item_delta item_started loop main manual message \
     meta pi reasoning redacted release reserve rewind rewound salvaged salvaged_line settle \
@@ -35,7 +36,7 @@ const TAGS: &str = "allow applied@1 approval approval_decided approval_requested
     unfinished unknown";
 
 /// The keys whose values are offsets or line numbers.
-const POSITION_KEYS: &str = "batch_size call_ref changed_records copied damaged_at from id \
+const POSITION_KEYS: &str = "batch_size blobs blobs_missing call_ref changed_records copied damaged_at from id \
     iteration last_offset line offset request_ref tip_offset to";
 
 /// The keys by which records are paired.
@@ -165,6 +166,8 @@ pub(super) struct Context {
     pub offset: Offset,
     pub is_source_line: bool,
     pub is_checkpoint: bool,
+    /// Whether the record is the erasure of a blob.
+    pub is_erasure: bool,
     /// Whether the record's `hash` and `prev_hash` have been checked to be the chain's.
     pub is_sealed: bool,
 }
@@ -257,6 +260,11 @@ impl Place {
     pub fn is_id(self, key: &str) -> bool {
         has(ID_KEYS, key) || (self == Self::Source && has(SOURCE_ID_KEYS, key))
     }
+}
+
+/// Whether `key` is one of those that a blob's reference has.
+pub(super) fn is_reference_key(key: &str) -> bool {
+    has("$blob bytes media", key)
 }
 
 fn is_snapshot_word(word: &str) -> bool {
