@@ -9,7 +9,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use journal_core::{AgentEvent, BlobRef, Digest, Offset, now_micros};
 use sha2::{Digest as _, Sha256};
@@ -126,6 +126,11 @@ impl Journal {
         })
     }
 
+    /// The folder of the blobs, created if need be.
+    fn blobs_dir(&self, permissions: Permissions) -> Result<PathBuf> {
+        self.session.ensure_subdir(BLOBS, permissions)
+    }
+
     /// Returns whether the link was made.
     fn link_blob(&self, blob: &Blob, hash: &Digest, permissions: Permissions) -> Result<bool> {
         // A link has the file's owner and mode, which must not let in more people than a copy would.
@@ -133,7 +138,7 @@ impl Journal {
             return Ok(false);
         }
         let session = &self.session;
-        let dir = session.ensure_subdir(BLOBS, permissions)?;
+        let dir = self.blobs_dir(permissions)?;
         let path = dir.join(hash.as_str());
         if session.disk.link(&blob.path, &path).is_err() {
             return Ok(false);
@@ -154,7 +159,7 @@ impl Journal {
         permissions: Permissions,
     ) -> Result<(Digest, u64), BlobError> {
         let session = &self.session;
-        let dir = session.ensure_subdir(BLOBS, permissions)?;
+        let dir = self.blobs_dir(permissions)?;
         // The name follows the clock. If this writer stops and a sweep takes the file, the rename below
         // must not find another put's file in its place.
         let temporary = session.temporary(&dir.join(now_micros().to_string()), permissions)?;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use journal_chain::ChainSeal;
-use journal_checkpoint::{fold_all, restore_checkpoint, resume};
+use journal_checkpoint::{Error, fold_all, restore_checkpoint, resume};
 use journal_core::{Offset, Record};
 use journal_fs::{Reader, Store};
 
+use super::blobs;
 use super::disk::{Machine, SimDisk};
 use super::ledger::{Labels, Ledger, Presence};
 use super::workload::BASE;
@@ -66,6 +67,7 @@ fn check(
     if !status.checkpoints.is_empty() {
         check_restores(reader, ledger, &status.checkpoints)?;
     }
+    blobs::check(machine, reader, ledger)?;
     let tree = machine.tree();
     let saved = tree.contents(&reader.dir().join("torn"));
     let is_saved = |bytes: &Vec<u8>| saved.contains(&&bytes[..]);
@@ -84,7 +86,7 @@ fn check_restores(reader: &Reader, ledger: &Ledger, checkpoints: &[Offset]) -> R
             checkpoints.iter().copied().rfind(|&it| it <= offset && entry(it).has_snapshot);
         let may_be_gone = source != newest && source.is_some_and(|it| entry(it).collectable);
         match restore_checkpoint(reader, &Labels, offset) {
-            Err(error) if error.code() == "snapshot_missing" && may_be_gone => {}
+            Err(Error::SnapshotMissing { .. }) if may_be_gone => {}
             restored => ensure!(
                 restored?.state == whole,
                 "the checkpoint at {offset} does not restore to the full fold"

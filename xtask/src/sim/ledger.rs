@@ -21,8 +21,17 @@ pub struct Entry {
     /// Whether the journal may end here, as it may not inside a batch.
     pub ends_unit: bool,
     pub has_snapshot: bool,
-    /// Whether a `gc` was free to delete that snapshot.
+    pub blob: Option<BlobChange>,
+    /// Whether a later call was free to undo what it says of a file: a `gc` to delete its snapshot,
+    /// an erasure to delete its blob, or a put to bring that back.
     pub collectable: bool,
+}
+
+/// What a record says of the blob with this number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BlobChange {
+    Put(u8),
+    Erase(u8),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,8 +63,29 @@ impl Ledger {
             label: label.clone(),
             ends_unit: index + 1 == unit.len(),
             has_snapshot: false,
+            blob: None,
             collectable: false,
         }));
+    }
+
+    /// Notes a put or an erasure, before the call.
+    pub fn change_blob(&mut self, change: BlobChange) {
+        let (label, opposite) = match change {
+            BlobChange::Put(number) => ("blob_stored", BlobChange::Erase(number)),
+            BlobChange::Erase(number) => ("blob_erased", BlobChange::Put(number)),
+        };
+        for entry in self.entries.iter_mut().filter(|entry| entry.blob == Some(opposite)) {
+            entry.collectable = true;
+        }
+        self.submit(&[label.to_owned()]);
+        let last = self.entries.len() - 1;
+        self.entries[last].blob = Some(change);
+    }
+
+    /// The newest entry that puts or erases the blob with this number.
+    pub fn last_change(&self, number: u8) -> Option<&Entry> {
+        let changes = [BlobChange::Put(number), BlobChange::Erase(number)];
+        self.entries.iter().rfind(|entry| entry.blob.is_some_and(|it| changes.contains(&it)))
     }
 
     pub fn acknowledge(&mut self, count: usize, synced: bool) {

@@ -1,6 +1,7 @@
 //! The crash simulator: the real code on a disk that fails on cue. See `docs/simulator.md`.
 
 mod audit;
+mod blobs;
 mod disk;
 mod explore;
 mod injector;

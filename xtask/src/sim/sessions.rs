@@ -29,9 +29,10 @@ impl World<'_> {
             options = options.redact(&find);
             // What comes before the first match is copied as it is.
             for entry in entries.iter_mut().skip_while(|it| !it.label.contains(SECRET)) {
-                *entry = resealed(&entry.label.replace(SECRET, "[REDACTED]"));
+                *entry = resealed(entry);
+                entry.label = entry.label.replace(SECRET, "[REDACTED]");
             }
-            entries.push(resealed("redacted"));
+            entries.push(added("redacted"));
         }
         let name = self.expect_session(entries);
         let forked = fork(&self.store, source.id().as_str(), &name, options);
@@ -64,8 +65,8 @@ impl World<'_> {
             last.set_len(newline.map_or(0, |at| at as u64 + 1))?;
         }
 
-        let kept = self.ledger().entries[1..count - 1].iter().map(|entry| resealed(&entry.label));
-        let entries = kept.chain([resealed("salvaged")]).collect();
+        let kept = self.ledger().entries[1..count - 1].iter().map(resealed);
+        let entries = kept.chain([added("salvaged")]).collect();
         let (name, before) = (self.expect_session(entries), self.machine.tree().clone());
         let salvaged = salvage(&self.store, &wreck, &name);
         let is_untouched = before.contents(&dir) == self.machine.tree().contents(&dir);
@@ -80,8 +81,7 @@ impl World<'_> {
     }
 
     pub fn draft(&mut self) -> Result<()> {
-        let (name, event) =
-            (self.expect_session(vec![resealed("drafted")]), event("drafted", false)?);
+        let (name, event) = (self.expect_session(vec![added("drafted")]), event("drafted", false)?);
         let draft = self.store.draft(name, self.workload.options(self.workload.batched));
         let made = draft.and_then(|draft| draft.append(event).and_then(|_| draft.publish()));
         self.confirm(made.map_err(Into::into)).map(drop)
@@ -125,7 +125,13 @@ impl World<'_> {
 }
 
 /// What a record becomes in a journal with a chain of its own.
-fn resealed(label: &str) -> Entry {
-    let label = if label == CHECKPOINT { "former_checkpoint" } else { label }.to_owned();
-    Entry { label, ends_unit: true, has_snapshot: false, collectable: false }
+fn resealed(entry: &Entry) -> Entry {
+    let label = if entry.label == CHECKPOINT { "former_checkpoint" } else { &entry.label };
+    Entry { blob: entry.blob, collectable: entry.collectable, ..added(label) }
+}
+
+/// A record that stands alone.
+fn added(label: &str) -> Entry {
+    let label = label.to_owned();
+    Entry { label, ends_unit: true, has_snapshot: false, blob: None, collectable: false }
 }

@@ -51,6 +51,10 @@ pub enum Step {
     Drop,
     Checkpoint,
     TipOnly,
+    /// Puts the blob with this number.
+    Put(u8),
+    /// Erases it, if it was put.
+    Erase(u8),
     /// Keeping this many snapshots, or all for zero.
     Gc(usize),
     Fork {
@@ -158,6 +162,8 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Batch(few), Checkpoint, Checkpoint],
             vec![Append, Checkpoint, Append, Gc(1)],
             vec![Append, TipOnly, Tick],
+            vec![Put(0), Put(0), Sync],
+            vec![Put(1), Erase(1), Put(1), Erase(0)],
             vec![Append, Gc(rng.usize(..3))],
             vec![Close],
         ],
@@ -170,6 +176,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
         ],
         Theme::Sessions => vec![
             vec![Append, Checkpoint, fork(false, false), Sweep, Switch, Append, Remove, Sweep],
+            vec![Put(0), fork(false, false), Erase(0), Put(1)],
             vec![Batch(few), fork(true, false), Switch, Append, Remove],
             vec![Append, fork(false, true)],
             vec![Each(3), Salvage],

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use journal_fs::{Journal, Store};
+use journal_fs::{Error, Journal, Store};
 
 use super::audit::{Since, audit, process};
 use super::disk::{Luck, Machine, SimDisk, Tree};
@@ -221,8 +221,8 @@ impl<'a> World<'a> {
         store.sweep(false)?;
         let tree = self.machine.tree().clone();
         let names = tree.find(Path::new(BASE)).and_then(|base| tree.entries(base));
-        let litter = names.into_iter().flatten().find(|(name, _)| name.contains('~'));
-        ensure!(litter.is_none(), "a sweep left {litter:?} in the base");
+        let leftover = names.into_iter().flatten().find(|(name, _)| name.contains('~'));
+        ensure!(leftover.is_none(), "a sweep left {leftover:?} in the base");
         for (name, ledger) in &mut self.ledgers {
             if ledger.presence != Presence::Sure {
                 *ledger = Ledger::default();
@@ -266,8 +266,8 @@ impl<'a> World<'a> {
         match result.map_err(Into::into) {
             _ if !self.is_alive() => Ok(None),
             Ok(value) => Ok(Some(value)),
-            Err(error)
-                if self.is_troubled() && ["io", "lock_unavailable"].contains(&error.code()) =>
+            Err(journal_checkpoint::Error::Journal(error))
+                if self.is_troubled() && is_from_disk(&error) =>
             {
                 Ok(None)
             }
@@ -300,5 +300,16 @@ impl<'a> World<'a> {
             (ledger.durable, ledger.presence) = (ledger.written, Presence::Sure);
         }
         Ok(self.journal.clone())
+    }
+}
+
+/// Whether a failing disk is the cause of `error`.
+fn is_from_disk(error: &Error) -> bool {
+    match error {
+        Error::Poisoned(cause) => is_from_disk(cause),
+        _ => matches!(
+            error,
+            Error::Io { .. } | Error::SegmentChanged { .. } | Error::LockUnavailable { .. }
+        ),
     }
 }

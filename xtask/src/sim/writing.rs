@@ -46,6 +46,8 @@ impl World<'_> {
             Step::Drop => self.close(false),
             Step::Checkpoint => self.opened(|world, it| world.checkpoint(it, true)),
             Step::TipOnly => self.opened(|world, it| world.checkpoint(it, false)),
+            Step::Put(number) => self.opened(|world, it| world.put(it, number)),
+            Step::Erase(number) => self.opened(|world, it| world.erase(it, number)),
             Step::Gc(keep) => self.opened(|world, it| {
                 world.ledger().collect(NonZero::new(keep).map_or(usize::MAX, NonZero::get));
                 world.synced(gc(it, NonZero::new(keep)))
@@ -216,9 +218,21 @@ impl World<'_> {
                 .and_then(|mut projection| projection.checkpoint(Reason::Manual)),
             false => checkpoint_tip_only(journal, MAIN_BRANCH, None, Reason::Manual),
         };
-        if let Some(checkpoint) = self.excuse(result)? {
-            ensure!(checkpoint.offset == end as u64, "the checkpoint is not at offset {end}");
-            self.ledger().acknowledge(end, true);
+        let is_stored = self.excuse(result)?.is_some();
+        self.settle_last_entry(journal, is_stored, true)
+    }
+
+    /// Takes the answer to a call that appends one record of its own, the ledger's last.
+    pub fn settle_last_entry(
+        &mut self,
+        journal: &Journal,
+        is_stored: bool,
+        synced: bool,
+    ) -> Result<()> {
+        let end = self.end();
+        if is_stored {
+            ensure!(journal.last_offset() == end as u64, "the record is not at offset {end}");
+            self.ledger().acknowledge(end, synced);
         } else if self.is_alive() && journal.latest().is_ok() {
             self.ledger().entries.pop();
         }

@@ -210,6 +210,14 @@ impl Disk for SimDisk {
         self.shift(from, to, false)
     }
 
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let mut tree = self.begin(Action::Create, to)?;
+        let node = tree.find(from)?;
+        let (entry, None) = tree.locate(to)? else { return Err(Errno::EXIST.into()) };
+        tree.relink(node, None, Some(entry));
+        Ok(())
+    }
+
     fn remove_file(&self, path: &Path) -> io::Result<()> {
         let mut tree = self.begin(Action::Remove, path)?;
         let (entry, node) = tree.locate(path)?;

@@ -29,7 +29,7 @@ enum Node {
     Dir(Dir),
 }
 
-/// A create has only `to`, a remove only `from`, and a rename both. Each is atomic.
+/// A create or a link has only `to`, a remove only `from`, and a rename both. Each is atomic.
 #[derive(Clone, Debug)]
 struct Relink {
     node: Inode,
@@ -115,8 +115,10 @@ impl Tree {
     pub fn sync_dir(&mut self, dir: Inode) {
         for relink in std::mem::take(&mut self.unsynced) {
             if relink.to.as_ref().or(relink.from.as_ref()).is_some_and(|(home, _)| *home == dir) {
-                // An earlier name of the node must not turn up beside this one.
-                self.unsynced.retain(|earlier| earlier.node != relink.node);
+                // After a rename or a remove, an earlier name of the node must not turn up again.
+                if relink.from.is_some() {
+                    self.unsynced.retain(|earlier| earlier.node != relink.node);
+                }
                 self.apply(&relink, |dir| &mut dir.durable);
             } else {
                 self.unsynced.push(relink);
