@@ -44,6 +44,37 @@ pub enum Error {
     /// A reserve is open.
     #[error("the reserve at offset {0} is still open; settle or release it first")]
     MidReserve(Offset),
+    /// A state was given as of an offset that the journal doesn't have, or that a rewind has undone.
+    #[error(
+        "a state as of offset {0} can't be saved: the journal ends before it, or a rewind has undone it"
+    )]
+    NotLive(Offset),
+    /// A stored rewind goes to something that is not an earlier record of its branch.
+    #[error(
+        "the rewind at offset {0} doesn't go to an earlier record of its branch, so the state is \
+         unknown; rewind to an offset before it"
+    )]
+    InvalidRewind(Offset),
+    /// The branch has no live turn.
+    #[error("the branch has no turn to undo")]
+    NothingToUndo,
+    /// A request for approval no longer waits.
+    #[error(
+        "the request at offset {0} no longer waits: it was decided or undone, or its turn has ended"
+    )]
+    AlreadyDecided(Offset),
+    /// A decision was given for something that is not a request for approval.
+    #[error("offset {0} is not a request for approval")]
+    NoSuchRequest(Offset),
+    /// The fold's `try_apply` refused a record.
+    #[error("the fold can't take in the record at offset {offset}: {cause}")]
+    FoldFailed {
+        /// The record.
+        offset: Offset,
+        /// What the fold said.
+        #[source]
+        cause: Arc<dyn std::error::Error + Send + Sync>,
+    },
     /// The state makes a snapshot that could not be restored.
     #[error("the state can't be checkpointed, because its snapshot {0}")]
     UnrestorableSnapshot(#[source] SnapshotFault),
@@ -238,7 +269,12 @@ impl Error {
         match self {
             Self::Journal(error) => error.code(),
             Self::NoTip => "no_tip",
-            Self::InvalidTip { .. } => "invalid_tip",
+            Self::InvalidTip { .. } | Self::NotLive(_) => "invalid_tip",
+            Self::InvalidRewind(_) => "invalid_rewind",
+            Self::NothingToUndo => "nothing_to_undo",
+            Self::AlreadyDecided(_) => "already_decided",
+            Self::NoSuchRequest(_) => "no_such_request",
+            Self::FoldFailed { .. } => "fold_failed",
             Self::MidTurn(_) => "mid_turn",
             Self::MidReserve(_) => "mid_reserve",
             Self::UnrestorableSnapshot(_) => "unrestorable_snapshot",
@@ -262,6 +298,8 @@ impl Error {
             Self::Journal(error) => error.kind(),
             Self::UnrestorableSnapshot(_)
             | Self::UnknownFold { .. }
+            | Self::NoSuchRequest(_)
+            | Self::FoldFailed { .. }
             | Self::NoSuchOffset { .. }
             | Self::Unredactable { .. } => ErrorKind::Invalid,
             Self::MalformedCheckpoint { .. }
@@ -269,10 +307,14 @@ impl Error {
             | Self::SnapshotMissing { .. }
             | Self::SnapshotCorrupt { .. }
             | Self::HeadMismatch { .. }
+            | Self::InvalidRewind(_)
             | Self::HistoryMissing { .. } => ErrorKind::Corrupt,
             Self::NoCheckpoint { .. } => ErrorKind::NotFound,
             Self::NoTip
             | Self::InvalidTip { .. }
+            | Self::NotLive(_)
+            | Self::NothingToUndo
+            | Self::AlreadyDecided(_)
             | Self::MidTurn(_)
             | Self::MidReserve(_)
             | Self::FoldMismatch { .. } => ErrorKind::Refused,
@@ -283,11 +325,19 @@ impl Error {
     pub fn offset(&self) -> Option<Offset> {
         match self {
             Self::Journal(error) => error.damage().map(|damage| damage.offset),
-            Self::NoTip | Self::UnrestorableSnapshot(_) | Self::UnknownFold { .. } => None,
+            Self::NoTip
+            | Self::NothingToUndo
+            | Self::UnrestorableSnapshot(_)
+            | Self::UnknownFold { .. } => None,
             Self::InvalidTip { checkpoint, tip } => checkpoint.or(*tip),
             Self::NoCheckpoint { at, .. } | Self::Unredactable { offset: at } => *at,
             Self::MidTurn(offset)
             | Self::MidReserve(offset)
+            | Self::NotLive(offset)
+            | Self::InvalidRewind(offset)
+            | Self::AlreadyDecided(offset)
+            | Self::NoSuchRequest(offset)
+            | Self::FoldFailed { offset, .. }
             | Self::MalformedPointer(offset)
             | Self::HeadMismatch { offset, .. }
             | Self::NoSuchOffset { wanted: offset, .. }

@@ -11,12 +11,14 @@
 //! # Ok::<(), law::Violation>(())
 //! ```
 
+use journal_core::internal::PathWalk;
 use journal_core::json::Normalizer;
 use journal_core::{
-    Event, EventError, Fold, IntoEvent, JsonBuf, Offset, Record, SCHEMA_VERSION, Stamp,
+    AgentEvent, Event, EventError, Fold, IntoEvent, JsonBuf, Offset, Record, SCHEMA_VERSION, Stamp,
 };
 
-use crate::{SnapshotFault, folds, snapshot};
+use crate::restore::{Folder, Typed};
+use crate::{Error, SnapshotFault, folds, snapshot};
 
 /// How a fold broke the law.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -31,6 +33,9 @@ pub enum Violation {
         #[source]
         cause: EventError,
     },
+    /// The fold refused a record.
+    #[error(transparent)]
+    Failed(Error),
     /// The state at this tip makes no usable snapshot.
     #[error("at offset {tip}, the snapshot {why}")]
     Unrestorable {
@@ -55,11 +60,14 @@ pub enum Violation {
     },
 }
 
-/// Snapshots the fold after each conversational event of `history`, restores it, folds the rest,
-/// and compares the last snapshot with that of the full fold. Keys may come in any order, but list
-/// elements may not, so save a set as a sorted list.
+/// Snapshots the fold after each event of `history` that it takes, as a savepoint may, restores it,
+/// folds the rest, and compares the last snapshot with that of the full fold. Keys may come in any
+/// order, but list elements may not, so save a set as a sorted list.
 ///
-/// It touches no disk, and its time grows with the square of the history.
+/// It does so for the history as it stood before each of its rewinds, too. Then it adds a rewind of
+/// its own to the middle of the history, and does it again with the last quarter repeated after that.
+///
+/// It touches no disk, and its time grows with the square of the history, times its rewinds.
 ///
 /// # Errors
 ///
@@ -68,29 +76,57 @@ pub fn check<F: Fold>(
     fold: &F,
     history: impl IntoIterator<Item = impl IntoEvent>,
 ) -> Result<(), Violation> {
-    let mut records = stamp(history)?;
-    records.retain(|record| record.is_conversational(fold.branch()));
-    let Some(last) = records.last().map(Record::offset) else { return Ok(()) };
-    let reload = |state: &F::State| {
-        let json = snapshot::encode(fold, state)?;
-        folds::load(fold, json.as_json())
-    };
-    // Folds the rest, and gives the last snapshot with its keys sorted.
-    let finish = |mut state: F::State, rest: &[Record]| {
-        rest.iter().for_each(|record| fold.apply(&mut state, record));
+    let events: Vec<_> = history.into_iter().map(IntoEvent::into_event).collect();
+    let records = stamp(events.iter().cloned())?;
+    check_records(fold, &records)?;
+
+    let is_ours = |record: &&Record| record.branch() == fold.branch();
+    let middle = records[..records.len() / 2].iter().rfind(is_ours);
+    let rewind = AgentEvent::rewind(middle.map_or(Offset::ZERO, Record::offset));
+    let again = events[events.len() * 3 / 4..].iter().cloned();
+    let rewind = rewind.branch(fold.branch()).into_event();
+    match check_path(fold, &stamp(events.iter().cloned().chain([rewind]).chain(again))?) {
+        // This history is made up, and a strict fold may refuse it.
+        Err(Violation::Failed(_)) => Ok(()),
+        checked => checked,
+    }
+}
+
+/// Like [`check`], for all the records of a real session, and with no rewind of its own.
+pub fn check_records<F: Fold>(fold: &F, records: &[Record]) -> Result<(), Violation> {
+    for (index, record) in records.iter().enumerate() {
+        if record.rewind().is_some() && record.branch() == fold.branch() {
+            check_path(fold, &records[..index])?;
+        }
+    }
+    check_path(fold, records)
+}
+
+/// Checks the law on the records that a restore at the end of `history` would give the fold.
+fn check_path<F: Fold>(fold: &F, history: &[Record]) -> Result<(), Violation> {
+    let records = given_to(fold, history);
+    let Some(last) = records.last().map(|record| record.offset()) else { return Ok(()) };
+    let apply =
+        |state: &mut F::State, record| Typed(fold).offer(state, record).map_err(Violation::Failed);
+    let reload = |state: &F::State| Typed(fold).load(snapshot::encode(fold, state)?);
+    // Folds the records from `first` on, and gives the last snapshot with its keys sorted.
+    let finish = |mut state: F::State, first: usize| {
+        for record in &records[first..] {
+            apply(&mut state, record)?;
+        }
         let sort = Normalizer::new(folds::rules(fold.name()).max_depth);
         let sorted =
             snapshot::encode(fold, &state).and_then(|json| Ok(sort.run(json.text())?.json));
         sorted.map_err(|why| Violation::Unrestorable { tip: last, why })
     };
 
-    let full = finish(fold.init(), &records)?;
+    let full = finish(fold.init(), 0)?;
     let mut state = fold.init();
     for (index, record) in records.iter().enumerate() {
         let tip = record.offset();
-        fold.apply(&mut state, record);
+        apply(&mut state, record)?;
         let loaded = reload(&state).map_err(|why| Violation::Unrestorable { tip, why })?;
-        let restored = finish(loaded, &records[index + 1..])?;
+        let restored = finish(loaded, index + 1)?;
         if restored != full {
             return Err(Violation::Diverged { tip, restored, full });
         }
@@ -98,8 +134,26 @@ pub fn check<F: Fold>(
     Ok(())
 }
 
+fn given_to<'a, F: Fold>(fold: &F, history: &'a [Record]) -> Vec<&'a Record> {
+    let end = history.last().map_or(Offset::ZERO, Record::offset);
+    let mut walk = PathWalk::new(fold.branch(), end);
+    let mut given = Vec::new();
+    for record in history.iter().rev() {
+        let is_live = record.offset() == walk.wants() && walk.step(record);
+        let is_permanent = !record.is_undoable() && record.rewind().is_none();
+        let is_ours = record.branch() == fold.branch() && !record.is_pointer();
+        if is_ours && (is_live || is_permanent || fold.sees_undone()) && fold.accepts(record) {
+            given.push(record);
+        }
+    }
+    given.reverse();
+    given
+}
+
 /// The records that appending `history` to a new journal would give.
-fn stamp(history: impl IntoIterator<Item = impl IntoEvent>) -> Result<Vec<Record>, Violation> {
+fn stamp(
+    history: impl Iterator<Item = Result<Event, EventError>>,
+) -> Result<Vec<Record>, Violation> {
     let version = JsonBuf::from(SCHEMA_VERSION);
     let record = |(event, number): (Result<Event, EventError>, u64)| {
         let offset = Offset::new(number);
@@ -110,5 +164,5 @@ fn stamp(history: impl IntoIterator<Item = impl IntoEvent>) -> Result<Vec<Record
         event.map_err(bad)?.write_record(&stamp, &mut line);
         Record::parse(&String::from_utf8_lossy(&line)).map_err(|_| bad(EventError::TooLarge))
     };
-    history.into_iter().map(IntoEvent::into_event).zip(1..).map(record).collect()
+    history.zip(1..).map(record).collect()
 }

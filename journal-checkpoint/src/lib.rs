@@ -49,16 +49,17 @@
 mod copy;
 mod error;
 pub mod folds;
+mod history;
 pub mod law;
 mod restore;
 mod save;
 mod snapshot;
-mod tail;
 mod turns;
 mod verify;
 
 pub use copy::*;
 pub use error::{Error, Result, SnapshotFault};
+pub use history::LivePath;
 pub use restore::{
     ExternalTail, NamedState, Query, Restored, Skipped, Start, close_and_resume_by_name, fold_all,
     fold_to, restore, restore_by_name, restore_checkpoint, resume,
@@ -66,7 +67,9 @@ pub use restore::{
 pub use save::{
     Checkpointer, Content, Due, Projection, checkpoint, checkpoint_tip_only, gc, gc_dry_run,
 };
-pub use turns::{close_interrupted, interrupted};
+pub use turns::{
+    Rewound, close_interrupted, close_interrupted_keeping, decide, interrupted, rewind, undo_turn,
+};
 pub use verify::{CorruptSnapshot, Snapshots, check_snapshots};
 #[cfg(feature = "chain")]
 pub use verify::{Verified, verify, verify_against};
@@ -75,8 +78,9 @@ pub use verify::{Verified, verify, verify_against};
 pub use journal_chain::store;
 pub use journal_core::{
     AgentEvent, Body, Checkpoint, Digest, ErrorKind, Event, EventError, Fold, FoldId, Head,
-    Interrupted, IntoEvent, Json, JsonBuf, LoadError, MAIN_BRANCH, Offset, OnBranch, OpenApproval,
-    OpenCall, OpenReserve, OpenTurn, Reason, Record, SessionId, Snapshot, SnapshotRef,
+    Interrupted, IntoEvent, Json, JsonBuf, Keep, LoadError, MAIN_BRANCH, Offset, OnBranch,
+    OpenApproval, OpenCall, OpenReserve, OpenTurn, Reason, Record, SessionId, Snapshot,
+    SnapshotRef, Target,
 };
 pub use journal_fs::{
     Access, Appended, Chain, Damage, Durability, Error as JournalError, Follower, Journal, Meta,

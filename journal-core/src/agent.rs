@@ -57,7 +57,7 @@ impl AgentEvent {
             .at(now_micros())
     }
 
-    /// A bookkeeping event, which folds don't see.
+    /// A bookkeeping event. A fold sees it only if it [asks to](crate::Fold::accepts).
     pub fn meta(event_type: &str) -> Self {
         Self::new("meta", event_type)
     }
@@ -131,6 +131,32 @@ impl AgentEvent {
     /// Closes a turn that failed.
     pub fn error(turn_id: &str, reason: impl Into<JsonBuf>) -> Self {
         Self::in_turn("error", turn_id).with("reason", reason)
+    }
+
+    /// Notes a failure that the turn will go on from, such as a rate limit. It ends nothing.
+    pub fn retry(turn_id: &str, reason: impl Into<JsonBuf>) -> Self {
+        Self::meta("retry").key("turn_id", turn_id).with("reason", reason)
+    }
+
+    /// Replaces the items so far with a summary. Those from the offset `keep_from` on stay, and so
+    /// does a call that still waits for its result.
+    pub fn compaction(summary: impl Into<JsonBuf>, keep_from: Option<Offset>) -> Self {
+        let compaction = Self::meta("compaction").with("summary", summary);
+        match keep_from {
+            Some(offset) => compaction.with("keep_from", offset),
+            None => compaction,
+        }
+    }
+
+    /// Gives a setting a new value: the system prompt, the model, a to-do list.
+    pub fn state(key: &str, value: impl Into<JsonBuf>) -> Self {
+        Self::meta("state").with("key", key).with("value", value)
+    }
+
+    /// Puts the branch back as it was just after the record at `to`, or at the start for zero.
+    /// `journal_checkpoint::rewind` appends one, having first ended the open turns that it undoes.
+    pub fn rewind(to: Offset) -> Self {
+        Self::meta("rewind").with("to", to)
     }
 
     /// Asks for permission to make a call.

@@ -1,5 +1,6 @@
 //! Reading a record as a typed agent event.
 
+use crate::rewind::Target;
 use crate::{Json, Offset};
 
 /// What an agent event says. Any payload field may be missing, and a caller may have put any JSON
@@ -56,7 +57,7 @@ pub enum Body<'a> {
         /// Its `item_type`.
         item_type: Option<Json<'a>>,
     },
-    /// `turn_completed`.
+    /// `turn_completed`. It may end only a round: see [`ends_turn`](crate::Line::ends_turn).
     TurnCompleted {
         /// What the turn cost, such as `{"input_tokens":3,"output_tokens":5}`.
         usage: Option<Json<'a>>,
@@ -66,7 +67,7 @@ pub enum Body<'a> {
         /// Why.
         reason: Option<Json<'a>>,
     },
-    /// `error`, which ends its turn.
+    /// `error`, which ends its turn unless a later item of that turn shows that it went on.
     Error {
         /// Why.
         reason: Option<Json<'a>>,
@@ -100,12 +101,37 @@ pub enum Body<'a> {
         /// The reserve that it closes; without one, the oldest.
         cost_ref: Option<Json<'a>>,
     },
+    /// `rewind`: the branch is put back as it was. Only a fold that
+    /// [sees undone records](crate::Fold::sees_undone) is given one.
+    Rewind {
+        /// Where to.
+        target: Target<'a>,
+    },
+    /// `compaction`: a summary stands in for the items so far.
+    Compaction {
+        /// The summary.
+        summary: Json<'a>,
+        /// The first item that stays beside the summary, if any does.
+        keep_from: Option<Offset>,
+    },
+    /// `state`: a setting such as the system prompt, the model or a to-do list has a new value.
+    State {
+        /// Which setting.
+        key: Json<'a>,
+        /// Its value. With none, the setting is unset.
+        value: Option<Json<'a>>,
+    },
+    /// `retry`: something failed and will be tried again. It ends nothing.
+    Retry {
+        /// What failed.
+        reason: Option<Json<'a>>,
+    },
     /// Any other record.
     Other,
 }
 
 impl<'a> Body<'a> {
-    pub(crate) fn read(event_type: &str, in_loop: bool, payload: Option<Json<'a>>) -> Self {
+    pub(crate) fn read(event_type: &str, family: Option<&str>, payload: Option<Json<'a>>) -> Self {
         let payload = payload.unwrap_or(Json::new("{}"));
         match event_type {
             "approval_decided" | "approval" => {
@@ -116,7 +142,8 @@ impl<'a> Body<'a> {
             "reserve" => Self::Reserve { cost_ref: payload.get("cost_ref") },
             "settle" => Self::Settle { cost_ref: payload.get("cost_ref") },
             "release" => Self::Release { cost_ref: payload.get("cost_ref") },
-            _ if !in_loop => Self::Other,
+            _ if family == Some("meta") => Self::meta(event_type, payload).unwrap_or(Self::Other),
+            _ if family != Some("loop") => Self::Other,
             "turn_started" => Self::TurnStarted {
                 prompt: payload.get("prompt").or_else(|| payload.get("message")),
             },
@@ -131,6 +158,23 @@ impl<'a> Body<'a> {
             "approval_requested" => Self::ApprovalRequested { call_id: payload.get("call_id") },
             _ => Self::Other,
         }
+    }
+
+    /// Any JSON can be appended, so a meta event counts only if it has the fields that make it one.
+    fn meta(event_type: &str, payload: Json<'a>) -> Option<Self> {
+        Some(match event_type {
+            "rewind" => Self::Rewind { target: Target::read(payload)? },
+            "compaction" => {
+                let [summary, keep_from] = payload.pick(["summary", "keep_from"]);
+                Self::Compaction { summary: summary?, keep_from: offset(keep_from) }
+            }
+            "state" => {
+                let [key, value] = payload.pick(["key", "value"]);
+                Self::State { key: key?, value }
+            }
+            "retry" => Self::Retry { reason: payload.get("reason") },
+            _ => return None,
+        })
     }
 
     fn item(payload: Json<'a>) -> Self {

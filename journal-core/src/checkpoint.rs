@@ -1,4 +1,4 @@
-//! The checkpoint record: a pointer to a snapshot, never the state itself.
+//! Checkpoints and savepoints: records that point at a snapshot, and never hold the state itself.
 
 use std::fmt;
 
@@ -139,15 +139,24 @@ pub enum CheckpointFault {
     TipOutOfRange,
 }
 
-/// A checkpoint record of the right shape.
+/// A checkpoint or savepoint record of the right shape.
+///
+/// A checkpoint is written between turns, and Raxol Journal reads it too. A savepoint may be written
+/// anywhere.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
     /// The record's own offset.
     pub offset: Offset,
+    /// Whether it is a savepoint.
+    pub is_savepoint: bool,
     /// The branch.
     pub branch: String,
-    /// The conversational record that the snapshot reaches.
+    /// The last conversational record that the state has taken in. A savepoint may have none, and
+    /// then this is zero.
     pub tip: Offset,
+    /// The offset that the state is as of. Raxol Journal and the first version of this crate write
+    /// none, and their state is as of the tip.
+    pub through: Option<Offset>,
     /// The snapshot, or `None` for a tip-only checkpoint.
     pub snapshot: Option<Snapshot>,
     /// Why it was written, or `None` for a reason that this version doesn't know.
@@ -155,15 +164,21 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Reads a checkpoint record. It fails if a key is missing or has the wrong type, or if the tip
-    /// is not an earlier offset.
+    /// Reads a checkpoint or savepoint record. It fails if a key is missing or has the wrong type, or
+    /// if the tip is not an earlier offset.
     pub fn parse(record: &Record) -> Result<Self, CheckpointFault> {
         use CheckpointFault::{Malformed, TipOutOfRange};
-        let [tip, file, hash, reason] =
-            record.json().pick(["tip_offset", "snapshot_ref", "snapshot_hash", "reason"]);
-        let tip = tip
-            .filter(|tip| tip.is_integer())
-            .ok_or(Malformed("`tip_offset` is not an integer"))?;
+        let [tip, through, file, hash, reason] = record.json().pick([
+            "tip_offset",
+            "through",
+            "snapshot_ref",
+            "snapshot_hash",
+            "reason",
+        ]);
+        let is_savepoint = record.is_savepoint();
+        if !tip.map_or(is_savepoint, Json::is_integer) {
+            return Err(Malformed("`tip_offset` is not an integer"));
+        }
         let snapshot = match (file.map(Json::as_str), hash.map(Json::as_str)) {
             (None, None) => None,
             (Some(Some(file)), Some(Some(hash))) => Some(Snapshot {
@@ -177,22 +192,35 @@ impl Checkpoint {
                 ));
             }
         };
-        let tip = tip.as_u64().map(Offset::new);
+        let earlier =
+            |json: Json<'_>| json.as_u64().map(Offset::new).filter(|it| *it < record.offset());
+        let tip = match tip {
+            Some(tip) => earlier(tip).filter(|tip| *tip > Offset::ZERO).ok_or(TipOutOfRange)?,
+            None => Offset::ZERO,
+        };
+        let misplaced =
+            Malformed("`through` is not an offset from the tip up to the record itself");
+        let through = through.map(|it| earlier(it).filter(|it| *it >= tip).ok_or(misplaced));
         Ok(Self {
             offset: record.offset(),
+            is_savepoint,
             branch: record.branch().into_owned(),
-            tip: tip
-                .filter(|tip| (Offset::FIRST..record.offset()).contains(tip))
-                .ok_or(TipOutOfRange)?,
+            tip,
+            through: through.transpose()?,
             snapshot,
             reason: reason.and_then(Json::as_str).and_then(|reason| Reason::parse(&reason)),
         })
     }
 
-    /// The file that a record points at, if it is a checkpoint with a valid `snapshot_ref`,
+    /// The offset that the state is as of. The records after it are still to be folded.
+    pub fn reaches(&self) -> Offset {
+        self.through.unwrap_or(self.tip)
+    }
+
+    /// The file that a record points at, if it is a pointer with a valid `snapshot_ref`,
     /// whatever else is wrong with it.
     pub fn file_of(record: &Record) -> Option<SnapshotRef> {
-        let path = record.is_checkpoint().then(|| record.json().get("snapshot_ref"))??;
+        let path = record.is_pointer().then(|| record.json().get("snapshot_ref"))??;
         SnapshotRef::parse(&path.as_str()?)
     }
 

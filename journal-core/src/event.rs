@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::json::{self, Json, JsonError, Member, Normal, Normalizer, Problem};
+use crate::record::has_savepoint_keys;
 use crate::{Digest, MAX_RECORD_BYTES, MAX_RECORD_DEPTH, Offset, Record};
 
 /// The keys that a writer sets, in sorted order. All but the last are its alone.
@@ -24,11 +25,12 @@ pub enum EventError {
          for instance by wrapping the whole object as {{\"payload\":…}}"
     )]
     ReservedKey(&'static str),
-    /// The event claims to be a checkpoint.
-    #[error(
-        "`\"kind\":\"checkpoint\"` can't be appended; only writing a checkpoint makes such a record"
-    )]
+    /// The event claims to be a checkpoint or a savepoint.
+    #[error("a checkpoint or savepoint can't be appended; only saving a state makes such a record")]
     Checkpoint,
+    /// The event is a rewind to an offset that is not an earlier record of its branch.
+    #[error("a rewind must go to 0, or to the offset of an earlier record of its own branch")]
+    InvalidRewind,
     /// The record would pass [`MAX_RECORD_BYTES`].
     #[error(
         "the record is larger than 64 MiB; split it, or store the bulk in a file and log its path"
@@ -56,13 +58,14 @@ fn advice(problem: Problem) -> &'static str {
 }
 
 impl EventError {
-    /// The error's stable name: `invalid_event`, `too_large` or `too_deep`.
+    /// The error's stable name: `invalid_event`, `invalid_rewind`, `too_large` or `too_deep`.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Json(JsonError { problem: Problem::TooDeep(_), .. }) => "too_deep",
             Self::Json(JsonError { problem: Problem::IntegerTooLong, .. }) | Self::TooLarge => {
                 "too_large"
             }
+            Self::InvalidRewind => "invalid_rewind",
             _ => "invalid_event",
         }
     }
@@ -80,6 +83,7 @@ pub struct Event {
     places: [usize; STAMPED.len()],
     has_schema_version: bool,
     has_floats: bool,
+    has_type_rewind: bool,
     replaced_surrogates: bool,
 }
 
@@ -107,6 +111,12 @@ impl Event {
             let value = || Json::new(&text[member.colon + 1..member.end]);
             match member.key(text) {
                 b"kind" if value().text() == "\"checkpoint\"" => {
+                    return Err(EventError::Checkpoint);
+                }
+                b"kind"
+                    if value().text() == "\"savepoint\""
+                        && has_savepoint_keys(normal.json.as_json()) =>
+                {
                     return Err(EventError::Checkpoint);
                 }
                 b"schema_version" => has_schema_version = true,
@@ -156,7 +166,10 @@ impl Event {
             while members.next_if(|member| member.is_before(text, key)).is_some() {}
             members.peek().map_or(text.len(), |member| member.start)
         });
+        let is_type_rewind =
+            |member: &Member| &text[member.start..member.end] == r#""type":"rewind""#;
         Self {
+            has_type_rewind: normal.members.iter().any(is_type_rewind),
             has_schema_version: members
                 .peek()
                 .is_some_and(|next| next.key(text) == b"schema_version"),
@@ -170,6 +183,12 @@ impl Event {
     /// The event's JSON.
     pub fn json(&self) -> Json<'_> {
         self.json.as_json()
+    }
+
+    /// Whether it may be a rewind. If so, [`Line::rewind`](crate::Line::rewind) of its record tells.
+    #[doc(hidden)]
+    pub fn may_be_rewind(&self) -> bool {
+        self.has_type_rewind
     }
 
     /// Whether the text had a lone surrogate escape, such as half an emoji, which is now U+FFFD.

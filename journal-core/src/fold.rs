@@ -7,11 +7,13 @@ use serde::de::DeserializeOwned;
 
 use crate::{FoldId, MAIN_BRANCH, Record};
 
-/// Why a snapshot can't become a state. Its message is shown to people, so leave the snapshot's
-/// content out of it.
+/// Why a fold can't load a snapshot, or can't take in a record. Its message is shown to people, so
+/// leave the content out of it.
 pub type LoadError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Builds a state from the conversational records of one branch.
+/// Builds a state from the records of one branch.
+///
+/// Undo takes no code here: a fold is given only the records that no rewind has undone.
 ///
 /// **The law:** saving, loading and going on must give the same as never having stopped, in all
 /// that `save` keeps. So `apply` depends on nothing but its arguments: no clock, no randomness.
@@ -30,8 +32,30 @@ pub trait Fold {
     /// The state before any record.
     fn init(&self) -> Self::State;
 
-    /// Takes in the next conversational record.
+    /// Which records of its branch the fold wants. Return `true` for all of them: decisions, costs,
+    /// compactions, settings and your own events. The default is the
+    /// [conversational](Record::is_conversational) ones alone.
+    ///
+    /// Raise the [`version`](Self::version) when you change this.
+    fn accepts(&self, record: &Record) -> bool {
+        record.is_conversational(&record.branch())
+    }
+
+    /// Whether the fold wants the records that a rewind has undone too, and the rewinds themselves,
+    /// as one that counts spent tokens does.
+    fn sees_undone(&self) -> bool {
+        false
+    }
+
+    /// Takes in the next record that the fold accepts.
     fn apply(&self, state: &mut Self::State, record: &Record);
+
+    /// What is called in place of [`apply`](Self::apply), for a fold that can fail. After an error
+    /// the state is thrown away, and the caller gets `fold_failed`.
+    fn try_apply(&self, state: &mut Self::State, record: &Record) -> Result<(), LoadError> {
+        self.apply(state, record);
+        Ok(())
+    }
 
     /// Makes the snapshot. This is the place to redact.
     fn save(&self, state: &Self::State) -> Self::Snapshot;
@@ -78,8 +102,20 @@ impl<F: Fold> Fold for OnBranch<F> {
         self.0.init()
     }
 
+    fn accepts(&self, record: &Record) -> bool {
+        self.0.accepts(record)
+    }
+
+    fn sees_undone(&self) -> bool {
+        self.0.sees_undone()
+    }
+
     fn apply(&self, state: &mut F::State, record: &Record) {
         self.0.apply(state, record);
+    }
+
+    fn try_apply(&self, state: &mut F::State, record: &Record) -> Result<(), LoadError> {
+        self.0.try_apply(state, record)
     }
 
     fn save(&self, state: &F::State) -> F::Snapshot {

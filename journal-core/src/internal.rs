@@ -2,28 +2,33 @@
 //! any release, and it skips checks that the public API makes.
 
 use crate::json::{JsonError, validate};
-use crate::{Checkpoint, Event, EventError, JsonBuf, SessionId, now_micros};
+use crate::{Checkpoint, Event, EventError, JsonBuf, Offset, SessionId, now_micros};
 
-pub use crate::turns::{OpenWork, Relation};
+pub use crate::rewind::PathWalk;
+pub use crate::turns::{Mark, OpenWork, Relation, closers, missing_result};
 
-/// The record for a checkpoint. Appending it is right only after the checks that
-/// `journal-checkpoint` makes: the tip is valid, nothing is open, and the snapshot is durable.
-pub fn unchecked_checkpoint_event(
-    checkpoint: &Checkpoint,
+/// The record for a checkpoint or savepoint, at which `open` is open. Appending it is right only
+/// after the checks that `journal-checkpoint` makes, and once the snapshot is durable.
+pub fn unchecked_pointer_event(
+    pointer: &Checkpoint,
+    open: &OpenWork,
     session: &SessionId,
 ) -> Result<Event, EventError> {
-    let file = checkpoint.file();
+    let file = pointer.file();
+    let marks = serde_json::to_string(&open.marks()).or(Err(EventError::Unserializable))?;
     let mut members: Vec<(&str, JsonBuf)> = vec![
-        ("kind", "checkpoint".into()),
+        ("kind", if pointer.is_savepoint { "savepoint" } else { "checkpoint" }.into()),
         ("session_id", session.as_str().into()),
-        ("branch_id", checkpoint.branch.as_str().into()),
+        ("branch_id", pointer.branch.as_str().into()),
         ("ts", now_micros().into()),
-        ("tip_offset", checkpoint.tip.into()),
+        ("tip_offset", Some(pointer.tip).filter(|tip| *tip > Offset::ZERO).into()),
+        ("through", pointer.reaches().into()),
+        ("open", JsonBuf::new(marks)),
         ("snapshot_ref", file.map(|file| file.to_string()).into()),
         ("snapshot_hash", file.map(|file| file.hash().to_string()).into()),
-        ("reason", checkpoint.reason.unwrap_or_default().as_str().into()),
+        ("reason", pointer.reason.unwrap_or_default().as_str().into()),
     ];
-    if let Some(snapshot) = &checkpoint.snapshot {
+    if let Some(snapshot) = &pointer.snapshot {
         members.push(("fold", snapshot.fold.to_string().into()));
     }
     Event::trusted(JsonBuf::object(members).text())

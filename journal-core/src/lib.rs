@@ -3,7 +3,7 @@
 //! - An [`Event`] is a JSON object that has passed every check an append makes. Build one from
 //!   JSON text, from any serde value, or with the typed constructors of [`AgentEvent`].
 //! - A [`Record`] is a stored event. It keeps its line and parses its payload on demand.
-//! - A [`Fold`] turns the conversational records of one branch into your state.
+//! - A [`Fold`] turns the records of one branch into your state.
 //! - [`Json`] and [`JsonBuf`] are JSON values kept as text, so that nothing is rounded or reordered.
 //! - A [`BlobRef`] stands in an event for a file of the session, such as a picture.
 //! - [`Interrupted`] lists the turns, calls, approvals and reserves that are open.
@@ -34,6 +34,7 @@ pub mod internal;
 pub mod json;
 mod offset;
 mod record;
+mod rewind;
 mod session;
 #[cfg(feature = "text")]
 #[doc(hidden)]
@@ -51,9 +52,10 @@ pub use fold::{Fold, LoadError, OnBranch};
 pub use json::{Json, JsonBuf};
 pub use offset::Offset;
 pub use record::{Line, Record, RecordError, tip};
+pub use rewind::Target;
 pub use serde_json;
 pub use session::{InvalidSessionId, SessionId};
-pub use turns::{Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn};
+pub use turns::{Interrupted, Keep, OpenApproval, OpenCall, OpenReserve, OpenTurn};
 
 /// The schema version that records get unless the journal or the event has its own.
 pub const SCHEMA_VERSION: &str = "1.2.0";

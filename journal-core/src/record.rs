@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::json::{Json, JsonError, scan_object};
+use crate::rewind::Target;
 use crate::{Body, Digest, MAIN_BRANCH, MAX_RECORD_BYTES, MAX_RECORD_DEPTH, Offset};
 
 /// Why a line is not a record.
@@ -202,8 +203,7 @@ impl<T: AsRef<str>> Line<T> {
     pub fn body(&self) -> Body<'_> {
         match self.event_type() {
             Some(event_type) if self.kind() == "event" => {
-                let in_loop = self.family().is_some_and(|family| family == "loop");
-                Body::read(&event_type, in_loop, self.payload())
+                Body::read(&event_type, self.family().as_deref(), self.payload())
             }
             _ => Body::Other,
         }
@@ -251,7 +251,58 @@ impl<T: AsRef<str>> Line<T> {
         self.kind() == "checkpoint"
     }
 
-    /// Whether it is part of the conversation on `branch`. Folds see these records and no others.
+    /// Whether it is a savepoint record: of that kind, with a `through` and a `snapshot_ref`.
+    #[inline]
+    pub fn is_savepoint(&self) -> bool {
+        self.kind() == "savepoint" && has_savepoint_keys(self.json())
+    }
+
+    /// Whether it is a checkpoint or a savepoint. No fold sees one, and an append refuses one.
+    #[inline]
+    pub fn is_pointer(&self) -> bool {
+        self.value(Key::Kind).is_some() && (self.is_checkpoint() || self.is_savepoint())
+    }
+
+    #[inline]
+    fn is_meta_event(&self, event_type: &str) -> bool {
+        self.event_type().is_some_and(|it| it == event_type)
+            && self.family().is_some_and(|family| family == "meta")
+            && self.kind() == "event"
+    }
+
+    /// Where it goes back to, if it is a rewind.
+    #[inline]
+    pub fn rewind(&self) -> Option<Target<'_>> {
+        if self.is_meta_event("rewind") { Target::read(self.payload()?) } else { None }
+    }
+
+    /// Whether a rewind can undo it. That is every record but these: a pointer, a rewind, a reserve or
+    /// its closer, the erasure of a blob, and the source line of an import.
+    pub fn is_undoable(&self) -> bool {
+        let is_permanent = match self.event_type().as_deref() {
+            Some("reserve" | "settle" | "release") => self.kind() == "event",
+            Some(name @ ("blob_erased" | "source_line")) => self.is_meta_event(name),
+            _ => self.rewind().is_some(),
+        };
+        !is_permanent && !self.is_pointer()
+    }
+
+    /// Whether it ends a turn. A `turn_completed` with `"final": false` ends only a round of tool
+    /// calls, unless an import wrote it: there it marks a turn that the next prompt cut short.
+    pub fn ends_turn(&self) -> bool {
+        match self.body() {
+            Body::TurnCompleted { .. } => {
+                let is_final =
+                    self.payload().and_then(|it| it.get("final")?.as_bool()) != Some(false);
+                let origin = || self.json().get("provenance").map(|it| it.pick(["format", "line"]));
+                is_final || matches!(origin(), Some([Some(_), Some(_)]))
+            }
+            body => matches!(body, Body::TurnCanceled { .. } | Body::Error { .. }),
+        }
+    }
+
+    /// Whether it is part of the conversation on `branch`. A fold sees these, unless it
+    /// [chooses](crate::Fold::accepts) others.
     #[inline]
     pub fn is_conversational(&self, branch: &str) -> bool {
         self.family().is_some_and(|family| family == "loop")
@@ -284,6 +335,11 @@ impl<T: AsRef<str>> fmt::Debug for Line<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.line())
     }
+}
+
+/// The first version took any event of the kind `savepoint`, so the kind alone doesn't make one.
+pub(crate) fn has_savepoint_keys(record: Json<'_>) -> bool {
+    matches!(record.pick(["through", "snapshot_ref"]), [Some(_), Some(_)])
 }
 
 /// The tip of `branch` among `records`: its newest conversational record.

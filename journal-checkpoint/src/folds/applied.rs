@@ -103,6 +103,10 @@ impl Fold for Applied {
         AppliedState::default()
     }
 
+    fn sees_undone(&self) -> bool {
+        true
+    }
+
     fn apply(&self, state: &mut AppliedState, record: &Record) {
         state.folded.push(record.offset());
     }

@@ -5,11 +5,11 @@ use journal_core::{Fold, FoldId, JsonBuf};
 use super::json_state::{JsonState, Typed};
 use super::rules::Rules;
 use super::transcript_json::TranscriptJson;
-use super::{applied, summary, transcript};
+use super::{applied, context, summary, transcript};
 use crate::SnapshotFault;
 
 /// The names of the built-in folds, listed for a person.
-pub const BUILT_IN: &str = "transcript, summary and applied";
+pub const BUILT_IN: &str = "transcript, context, summary and applied";
 
 /// The name of the fold that is used when none is named.
 pub const DEFAULT: &str = transcript::NAME;
@@ -22,19 +22,29 @@ type Start = fn(Option<JsonBuf>) -> Result<Box<dyn JsonState>, SnapshotFault>;
 /// A built-in fold that was chosen at run time.
 pub(crate) struct BuiltIn {
     pub id: FoldId,
+    pub sees_undone: bool,
     /// Makes a state from a snapshot or, given none, the state before any record.
     pub start: Start,
 }
 
 impl BuiltIn {
-    /// The fold that `label` names, as `name` or `name@version`.
+    fn new(fold: impl Fold, start: Start) -> Self {
+        Self { id: fold.id(), sees_undone: fold.sees_undone(), start }
+    }
+
+    /// The fold that `label` names, as `name` or `name@version`. An older version stands for today's.
     pub fn named(label: &str) -> Option<Self> {
         let all = [
-            Self { id: transcript::Transcript.id(), start: TranscriptJson::start },
-            Self { id: summary::Summary.id(), start: Typed::<summary::Summary>::start },
-            Self { id: applied::Applied.id(), start: Typed::<applied::Applied>::start },
+            Self::new(transcript::Transcript, TranscriptJson::start),
+            Self::new(context::Context, Typed::<context::Context>::start),
+            Self::new(summary::Summary, Typed::<summary::Summary>::start),
+            Self::new(applied::Applied, Typed::<applied::Applied>::start),
         ];
-        all.into_iter().find(|fold| label == fold.id.name || label == fold.id.to_string())
+        let is_named = |id: &FoldId| match FoldId::parse(label) {
+            Some(asked) => asked.name == id.name && (1..=id.version).contains(&asked.version),
+            None => label == id.name,
+        };
+        all.into_iter().find(|fold| is_named(&fold.id))
     }
 }
 
@@ -42,6 +52,8 @@ impl BuiltIn {
 pub(crate) fn rules(name: &str) -> &'static Rules {
     match name {
         transcript::NAME => &transcript::RULES,
+        context::NAME => &context::RULES,
+        summary::NAME => &summary::RULES,
         FoldId::UNLABELLED => &applied::RULES,
         _ => &Rules::DEFAULT,
     }

@@ -8,8 +8,8 @@ use crate::SnapshotFault;
 
 /// A fold and its state in one.
 pub(crate) trait JsonState: Send + Sync {
-    /// Takes in the next conversational record.
-    fn apply(&mut self, record: &Record) -> Result<(), SnapshotFault>;
+    /// Offers the fold the next record of its branch, and returns whether it took it.
+    fn offer(&mut self, record: &Record) -> Result<bool, SnapshotFault>;
 
     /// A size that the snapshot is known to have reached. It costs nothing to ask.
     fn known_size(&self) -> usize;
@@ -48,9 +48,12 @@ impl<F: Fold<State: Send + Sync> + Default + Send + Sync + 'static> Typed<F> {
 }
 
 impl<F: Fold<State: Send + Sync> + Send + Sync> JsonState for Typed<F> {
-    fn apply(&mut self, record: &Record) -> Result<(), SnapshotFault> {
-        self.fold.apply(&mut self.state, record);
-        Ok(())
+    fn offer(&mut self, record: &Record) -> Result<bool, SnapshotFault> {
+        let accepts = self.fold.accepts(record);
+        if accepts {
+            self.fold.apply(&mut self.state, record);
+        }
+        Ok(accepts)
     }
 
     fn known_size(&self) -> usize {

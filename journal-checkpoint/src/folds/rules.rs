@@ -13,12 +13,18 @@ pub(crate) struct Rules {
     pub objection: fn(Json<'_>) -> Option<&'static str>,
     /// What to log whenever the fold is restored or checkpointed.
     pub warning: Option<&'static str>,
+    /// Whether the pointers of the fold's older versions count as its own, though not their snapshots.
+    pub takes_older_versions: bool,
 }
 
 impl Rules {
     /// The rules for a user's fold, and for another program's.
-    pub const DEFAULT: Self =
-        Self { max_depth: SnapshotRef::MAX_DEPTH, objection: |_| None, warning: None };
+    pub const DEFAULT: Self = Self {
+        max_depth: SnapshotRef::MAX_DEPTH,
+        objection: |_| None,
+        warning: None,
+        takes_older_versions: false,
+    };
 
     /// Logs the fold's warning, if it has one.
     pub fn warn(&self, operation: &str, session: &SessionId, tip: Option<Offset>) {

@@ -6,12 +6,17 @@ use journal_core::{Body, Fold, Json, LoadError, Record};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
+use super::rules::Rules;
+
+pub(super) const NAME: &str = "summary";
+pub(super) const RULES: Rules = Rules { takes_older_versions: true, ..Rules::DEFAULT };
+
 const MAX_PROMPT_CHARS: usize = 200;
 const MAX_USAGE_KEYS: usize = 32;
 const MAX_USAGE_KEY_BYTES: usize = 64;
 
 /// Counts, token usage, the first prompt and the last activity. Its size is bounded, however long
-/// the session.
+/// the session. It counts undone turns too, since their tokens were spent.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Summary;
 
@@ -75,15 +80,19 @@ impl Fold for Summary {
     type Snapshot = SummaryState;
 
     fn name(&self) -> &str {
-        "summary"
+        NAME
     }
 
     fn version(&self) -> u32 {
-        1
+        2
     }
 
     fn init(&self) -> SummaryState {
         SummaryState::default()
+    }
+
+    fn sees_undone(&self) -> bool {
+        true
     }
 
     fn apply(&self, state: &mut SummaryState, record: &Record) {
@@ -99,12 +108,12 @@ impl Fold for Summary {
         let counter = match body {
             Body::TurnStarted { prompt } => {
                 if state.first_prompt.is_none() {
-                    state.first_prompt =
-                        prompt.map(|it| it.to_text().chars().take(MAX_PROMPT_CHARS).collect());
+                    state.first_prompt = prompt
+                        .map(|it| it.to_plain_text().chars().take(MAX_PROMPT_CHARS).collect());
                 }
                 &mut state.turns
             }
-            Body::TurnCompleted { .. } => &mut state.turns_completed,
+            Body::TurnCompleted { .. } if record.ends_turn() => &mut state.turns_completed,
             Body::TurnCanceled { .. } => &mut state.turns_canceled,
             Body::Error { .. } => &mut state.errors,
             Body::Message { .. } => &mut state.messages,

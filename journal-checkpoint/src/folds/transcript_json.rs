@@ -13,14 +13,18 @@ use journal_core::{Fold, Json, JsonBuf, Record};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::conversation::{Item, Outcome, Turn, TurnStatus};
 use super::json_state::JsonState;
 use super::splice::Splice;
-use super::transcript::{Conversation, Item, Outcome, RULES, Transcript, Turn, TurnStatus};
+use super::transcript::{Conversation, RULES, Transcript};
 use crate::SnapshotFault;
 
 type Result<T> = std::result::Result<T, SnapshotFault>;
 
 const EMPTY: &str = r#"{"turns":[]}"#;
+
+/// What comes before the list of turns.
+const OPENING: &str = r#"{"turns":"#;
 
 /// Changes are written into the text after this many bytes of records, or after this fraction of
 /// the text's size if that is more. Writing may move most of the text, so the fraction keeps the
@@ -46,8 +50,9 @@ pub(super) struct TranscriptJson {
 struct Place {
     /// From the turn's `{` to the `[` of its items.
     head: Range<usize>,
-    /// The calls that wait for a result. They are the first items of the live turn.
-    calls: Vec<Range<usize>>,
+    /// The calls that may get a result, each with the outcome that the text has. They are the first
+    /// items of the live turn.
+    calls: Vec<(Range<usize>, Option<Outcome>)>,
     /// From the `]` of its items to the turn's `}`.
     foot: Range<usize>,
     /// The status that the text has.
@@ -63,45 +68,59 @@ impl TranscriptJson {
         let root = snapshot.as_json();
         let turns = list(root, "turns")?;
         let (mut live, mut places) = (Conversation::default(), Vec::new());
+        if let Some(pairing) = root.get("pairing") {
+            live.pairing = parse(pairing.text().as_bytes())?;
+        }
+        // Where a part will be once the text has been made to start with the turns.
+        let range_of = |part| {
+            let range = range_in(turns, part);
+            range.start + OPENING.len()..range.end + OPENING.len()
+        };
         let mut elements = turns.elements().peekable();
         while let Some(json) = elements.next() {
             let items = list(json, "items")?;
-            let (head, foot) = head_and_foot(range_in(root, json), range_in(root, items));
-            let mut turn = parse_turn(root.text().as_bytes(), &head, &foot)?;
+            let (head, foot) = head_and_foot(0..json.text().len(), range_in(json, items));
+            let mut turn = parse_turn(json.text().as_bytes(), &head, &foot)?;
+            let (head, foot) = head_and_foot(range_of(json), range_of(items));
             let mut place = Place { head, calls: Vec::new(), foot, status: turn.status };
             for json in items.elements() {
                 let item: Item = parse(json.text().as_bytes())?;
-                keep_if_pending(item, range_in(root, json), &mut turn, &mut place);
+                keep_if_awaited(&live, item, range_of(json), &mut turn, &mut place);
             }
-            if can_change(&turn, elements.peek().is_none()) {
+            if elements.peek().is_none() || live.is_unfinished(&turn) {
                 turn.prompt = None;
                 live.turns.push(turn);
                 places.push(place);
             }
         }
         drop(elements);
-        let turns_end = range_in(root, turns).end - 1;
-        let text = snapshot.into_text().into_bytes();
-        Ok(Box::new(Self { text, turns_end, live, places, batch_bytes: 0 }))
+        let (before, turns_end) = (range_in(root, turns).start, range_of(turns).end - 1);
+        let mut text = snapshot.into_text().into_bytes();
+        text.splice(..before, OPENING.bytes());
+        Ok(Box::new(Self { text, turns_end, live: live.indexed(), places, batch_bytes: 0 }))
     }
 
     /// Brings the text up to date, and drops from `live` what can no longer change.
     fn write_changes(&mut self) -> Result<()> {
         let mut splice = Splice::default();
-        let end = self.turns_end..self.turns_end;
         let mut new_turns = ListEnd::at(&self.text, self.turns_end);
         let mut old_places = std::mem::take(&mut self.places).into_iter();
         let mut turns = std::mem::take(&mut self.live.turns).into_iter().peekable();
         while let Some(mut turn) = turns.next() {
             let old = old_places.next();
             let place = self.write_turn(&mut turn, old, &mut new_turns, &mut splice)?;
-            if can_change(&turn, turns.peek().is_none()) {
+            // The last turn decides where an item goes that comes outside any turn.
+            if turns.peek().is_none() || self.live.is_unfinished(&turn) {
                 turn.prompt = None;
                 self.live.turns.push(turn);
                 self.places.push(place);
             }
         }
-        self.turns_end = splice.keep(end).start;
+        let closing = match self.live.pairing.is_empty() {
+            true => b"]}".to_vec(),
+            false => [br#"],"pairing":"#, &serialize(&self.live.pairing)?[..], b"}"].concat(),
+        };
+        self.turns_end = splice.replace(self.turns_end..self.text.len(), &closing).start;
         splice.apply(&mut self.text);
         self.batch_bytes = 0;
         Ok(())
@@ -131,18 +150,18 @@ impl TranscriptJson {
                 (slot.clone(), Vec::new(), slot, new_items, true)
             }
         };
-        let shell = if has_changed { Some(serialize_turn(turn)?) } else { None };
+        let (head, foot) = serialize_turn(turn)?;
 
-        let head = match &shell {
-            Some((head, _)) => splice.replace(old_head, head),
-            None => splice.keep(old_head),
-        };
+        let head =
+            if has_changed { splice.replace(old_head, &head) } else { splice.keep(old_head) };
         let mut place = Place { head, calls: Vec::new(), foot: 0..0, status: turn.status };
         let mut old_calls = old_calls.into_iter();
         for mut item in items {
             let range = match old_calls.next() {
-                Some(old) if item.outcome == Some(Outcome::Pending) => splice.keep(old),
-                Some(old) => {
+                Some((old, outcome)) if outcome == item.outcome && item.result_offset.is_none() => {
+                    splice.keep(old)
+                }
+                Some((old, _)) => {
                     item.arguments = parse::<Item>(&self.text[old.clone()])?.arguments;
                     splice.replace(old, &serialize(&item)?)
                 }
@@ -151,24 +170,24 @@ impl TranscriptJson {
                     splice.replace(slot, &serialize(&item)?)
                 }
             };
-            keep_if_pending(item, range, turn, &mut place);
+            keep_if_awaited(&self.live, item, range, turn, &mut place);
         }
-        place.foot = match &shell {
-            Some((_, foot)) => splice.replace(old_foot, foot),
-            None => splice.keep(old_foot),
-        };
+        place.foot = splice.replace(old_foot, &foot);
         Ok(place)
     }
 }
 
 impl JsonState for TranscriptJson {
-    fn apply(&mut self, record: &Record) -> Result<()> {
+    fn offer(&mut self, record: &Record) -> Result<bool> {
+        if !Transcript.accepts(record) {
+            return Ok(false);
+        }
         Transcript.apply(&mut self.live, record);
         self.batch_bytes += record.line().len();
         if self.batch_bytes > MIN_BATCH_BYTES.max(self.text.len() / BATCH_FRACTION) {
             self.write_changes()?;
         }
-        Ok(())
+        Ok(true)
     }
 
     fn known_size(&self) -> usize {
@@ -207,16 +226,16 @@ impl ListEnd {
     }
 }
 
-/// Whether a later record can change a turn that has only its waiting calls for items. The last
-/// turn is kept because it decides where an item goes that comes outside any turn.
-fn can_change(turn: &Turn, is_last: bool) -> bool {
-    is_last || turn.status == TurnStatus::Open || !turn.items.is_empty()
-}
-
-fn keep_if_pending(item: Item, range: Range<usize>, turn: &mut Turn, place: &mut Place) {
-    if item.outcome == Some(Outcome::Pending) {
+fn keep_if_awaited(
+    live: &Conversation,
+    item: Item,
+    range: Range<usize>,
+    turn: &mut Turn,
+    place: &mut Place,
+) {
+    if live.awaits_result(&item) {
+        place.calls.push((range, item.outcome));
         turn.items.push(Item { arguments: None, ..item });
-        place.calls.push(range);
     }
 }
 

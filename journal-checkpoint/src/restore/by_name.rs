@@ -3,20 +3,21 @@
 use std::borrow::Cow;
 
 use journal_core::internal::json_object;
-use journal_core::{FoldId, Interrupted, JsonBuf, Offset, Record};
+use journal_core::{FoldId, Interrupted, JsonBuf, Keep, Offset, Record};
 use journal_fs::{Journal, Reader, View};
 
+use super::folder::{External, Folder};
 use super::replay::{Replay, Restored};
 use super::select::{Selector, Start, snapshot_fold};
 use crate::folds::{self, BuiltIn};
-use crate::tail::Tail;
+use crate::history::Tail;
 use crate::{Error, Result, turns};
 
 /// What [`restore_by_name`] is to restore.
 #[derive(Clone, Copy, Debug)]
 pub struct Query<'a> {
-    /// The fold, as `name` or `name@version`. Without one, it is the fold of the newest checkpoint
-    /// that has a snapshot (or of the checkpoint that `start` names), else `transcript`.
+    /// The fold, as `name` or `name@version`. Without one, it is the fold of the newest pointer that
+    /// has a snapshot (or of the one that `start` names), else `transcript`.
     pub fold: Option<&'a str>,
     /// The conversation's branch.
     pub branch: &'a str,
@@ -38,20 +39,29 @@ pub struct NamedState {
     pub tail: Option<ExternalTail>,
 }
 
-/// The conversational records after a snapshot's tip. They have been checked once already.
+/// The live records of a branch that a snapshot has not taken in. They have been checked once already.
 #[derive(Debug)]
 pub struct ExternalTail {
     tail: Tail,
     branch: String,
     first: Offset,
-    last: Offset,
 }
 
 impl ExternalTail {
-    /// Streams the records, oldest first. A long tail is read from the disk again, which can fail.
+    /// Streams the conversational records, oldest first. A long tail is read from the disk again,
+    /// which can fail.
     pub fn records(&self) -> impl Iterator<Item = Result<Record>> {
-        self.tail.records(self.first, self.last).filter_map(|record| match record {
-            Ok(record) if !record.is_conversational(&self.branch) => None,
+        self.matching(|record| record.is_conversational(&self.branch))
+    }
+
+    /// Like [`records`](Self::records), with every event of the branch but the rewinds.
+    pub fn all_events(&self) -> impl Iterator<Item = Result<Record>> {
+        self.matching(|it| it.branch() == self.branch && !it.is_pointer() && it.rewind().is_none())
+    }
+
+    fn matching(&self, wanted: impl Fn(&Record) -> bool) -> impl Iterator<Item = Result<Record>> {
+        self.tail.records(self.first, self.tail.end()).filter_map(move |record| match record {
+            Ok(record) if !wanted(&record) || !self.tail.is_live(&record) => None,
             record => Some(record.map(Cow::into_owned)),
         })
     }
@@ -68,8 +78,8 @@ pub fn restore_by_name(reader: &Reader, query: Query<'_>) -> Result<Restored<Nam
 }
 
 /// Resumes `fold` as [`restore_by_name`] does, and ends what is open as
-/// [`close_interrupted`](crate::close_interrupted) does, in one reading of the tail. The state is
-/// the one after the closing events, and `interrupted` lists what they ended.
+/// [`close_interrupted_keeping`](crate::close_interrupted_keeping) does, in one reading of the tail.
+/// The state is the one after the closing events, and `interrupted` lists what they ended.
 ///
 /// # Errors
 ///
@@ -78,18 +88,20 @@ pub fn close_and_resume_by_name(
     journal: &Journal,
     fold: Option<&str>,
     branch: &str,
+    keep: &Keep,
 ) -> Result<Restored<NamedState>> {
     let query = Query { fold, branch, start: Start::NewestGood, to: None };
-    run(journal, journal.latest()?, query, Some(journal))
+    run(journal, journal.latest()?, query, Some((journal, keep)))
 }
 
 fn run(
     reader: &Reader,
     view: View,
     query: Query<'_>,
-    close_in: Option<&Journal>,
+    close_in: Option<(&Journal, &Keep)>,
 ) -> Result<Restored<NamedState>> {
-    let mut job = Job { reader, query, close_in, tail: Tail::new(view) };
+    let tail = Tail::as_of(view, query.to.unwrap_or(Offset::MAX));
+    let mut job = Job { reader, query, close_in, tail };
     let label = job.label()?;
     match BuiltIn::named(&label) {
         Some(fold) => job.fold_built_in(fold),
@@ -100,16 +112,12 @@ fn run(
 struct Job<'a> {
     reader: &'a Reader,
     query: Query<'a>,
-    /// The journal in which to end what is open, if that is wanted.
-    close_in: Option<&'a Journal>,
+    /// The journal in which to end what is open, if that is wanted, and what to leave.
+    close_in: Option<(&'a Journal, &'a Keep)>,
     tail: Tail,
 }
 
 impl Job<'_> {
-    fn to(&self) -> Offset {
-        self.query.to.unwrap_or(Offset::MAX)
-    }
-
     /// The fold that was asked for, or the default.
     fn label(&mut self) -> Result<String> {
         let Query { fold, branch, start, .. } = self.query;
@@ -117,43 +125,54 @@ impl Job<'_> {
             return Ok(label.to_owned());
         }
         let fold_of = |record: &Record| {
-            let counts = record.is_checkpoint() && record.branch() == branch;
+            let is_of_use = start != Start::Newest || record.is_checkpoint();
+            let counts = record.is_pointer() && is_of_use && record.branch() == branch;
             if counts { snapshot_fold(record) } else { None }
         };
-        let fold = match start {
-            Start::At(offset) => self.tail.get(offset)?.as_ref().and_then(fold_of),
-            _ => self.tail.find_checkpoint(fold_of)?,
-        };
+        let mut fold = None;
+        if let Start::At(offset) = start {
+            fold = self.tail.get(offset)?.as_ref().and_then(fold_of);
+        } else {
+            let mut newer = 0;
+            while fold.is_none()
+                && let Some(pointer) = self.tail.pointer(newer, Offset::FIRST)?
+            {
+                (fold, newer) = (fold_of(&pointer), newer + 1);
+            }
+        }
         Ok(fold.map_or(folds::DEFAULT.to_owned(), |fold| fold.name))
     }
 
-    /// Folds the tail, and returns what is open at its end. If that is to be ended, it also appends
-    /// and folds the closing events.
-    fn fold_tail(
+    /// Folds, and also returns what is open at the end. If that is to be ended, it appends and folds
+    /// the closing events, and returns what they ended.
+    fn fold<F: Folder>(
         &mut self,
-        replay: &mut Replay,
-        mut apply: impl FnMut(&Record) -> Result<()>,
-    ) -> Result<Interrupted> {
-        replay.advance(&self.tail, self.to(), &mut apply)?;
-        if let (Some(journal), Some(open)) = (self.close_in, &replay.open) {
-            let closed = turns::close(journal, open.clone(), replay.reached)?;
-            self.tail.extend_to(journal.latest()?)?;
-            replay.advance(&self.tail, self.to(), &mut apply)?;
-            return Ok(closed);
+        folder: &F,
+        selector: &Selector<'_>,
+    ) -> Result<(Replay, F::State, Interrupted)> {
+        let start = self.query.start;
+        let run = |tail: &mut Tail| {
+            Replay::run(folder, selector, tail, start, start == Start::NewestGood)
+        };
+        let (mut replay, mut state) = run(&mut self.tail)?;
+        let (Some((journal, keep)), Some(tracker)) = (self.close_in, &replay.tracker) else {
+            let interrupted = replay.interrupted();
+            return Ok((replay, state, interrupted));
+        };
+        let closed = turns::close(journal, tracker.clone(), keep)?;
+        if self.tail.extend_to(journal.latest()?)? {
+            replay.advance(folder, &mut state, &self.tail, |_| true)?;
+        } else {
+            self.tail = Tail::new(journal.latest()?);
+            (replay, state) = run(&mut self.tail)?;
         }
-        Ok(replay.interrupted())
+        Ok((replay, state, closed))
     }
 
     fn fold_built_in(mut self, fold: BuiltIn) -> Result<Restored<NamedState>> {
-        let selector = Selector::for_fold(self.reader, &fold.id, self.query.branch, self.to());
-        let load = |snapshot| (fold.start)(Some(snapshot));
-        let (mut replay, state) = Replay::begin(&selector, &mut self.tail, self.query.start, load)?;
-        let mut state = match state {
-            Some(state) => state,
-            None => (fold.start)(None).map_err(Error::UnrestorableSnapshot)?,
-        };
-        let interrupted =
-            self.fold_tail(&mut replay, |it| state.apply(it).map_err(Error::UnrestorableSnapshot))?;
+        let selector = Selector::for_fold(self.reader, &fold.id, self.query.branch);
+        let selector = Selector { sees_undone: fold.sees_undone, ..selector };
+        let (replay, state, interrupted) = self.fold(&fold, &selector)?;
         let rules = folds::rules(&fold.id.name);
         rules.warn("restore", self.reader.id(), replay.tip);
         let json = state.into_snapshot().and_then(|text| Ok(json_object(text, rules.max_depth)?));
@@ -167,24 +186,18 @@ impl Job<'_> {
     /// For a fold that this program doesn't have. A `label` without a version takes any.
     fn load_external(mut self, label: &str) -> Result<Restored<NamedState>> {
         let asked = FoldId::parse(label);
+        let named = asked.clone().unwrap_or_else(|| FoldId::new(label, 1));
         let selector = Selector {
-            reader: self.reader,
-            name: asked.as_ref().map_or(label, |fold| &fold.name),
-            version: asked.as_ref().map(|fold| fold.version),
-            branch: self.query.branch,
+            version: asked.map(|fold| fold.version),
             takes_tip_only: false,
-            to: self.to(),
+            ..Selector::for_fold(self.reader, &named, self.query.branch)
         };
-        let (mut replay, json) = Replay::begin(&selector, &mut self.tail, self.query.start, Ok)?;
-        let first = replay.reached.next();
         // The caller streams the tail, and should learn of damage in it before starting to.
-        let interrupted = self.fold_tail(&mut replay, |_| Ok(()))?;
-        let fold = match replay.started_from.as_ref().and_then(|it| it.snapshot.as_ref()) {
-            Some(snapshot) => snapshot.fold.clone(),
-            None => asked.unwrap_or_else(|| FoldId::new(label, 1)),
-        };
-        let branch = self.query.branch.to_owned();
-        let tail = Some(ExternalTail { tail: self.tail, branch, first, last: replay.reached });
+        let (replay, json, interrupted) = self.fold(&External, &selector)?;
+        let snapshot = replay.started_from.as_ref().and_then(|it| it.snapshot.as_ref());
+        let fold = snapshot.map_or(named, |snapshot| snapshot.fold.clone());
+        let (branch, first) = (self.query.branch.to_owned(), replay.began_at.next());
+        let tail = Some(ExternalTail { tail: self.tail, branch, first });
         Ok(Restored { interrupted, ..replay.finish(NamedState { fold, json, tail }) })
     }
 }

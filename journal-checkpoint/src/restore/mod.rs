@@ -1,9 +1,10 @@
 //! From a journal to a state: choose a checkpoint, load its snapshot, and fold the tail.
 //!
-//! `select` chooses and checks the checkpoint, and `replay` folds. Together they are the whole
-//! engine. `typed` runs it for a `Fold`, and `by_name` for a caller who has only a fold's name.
+//! `select` chooses and checks the checkpoint or savepoint, and `replay` folds. Together they are the
+//! whole engine. `typed` runs it for a `Fold`, and `by_name` for a caller who has only a fold's name.
 
 mod by_name;
+mod folder;
 mod replay;
 mod select;
 mod typed;
@@ -13,6 +14,7 @@ pub use replay::Restored;
 pub use select::{Skipped, Start};
 pub use typed::{fold_all, fold_to, restore, restore_checkpoint, resume};
 
-pub(crate) use replay::Replay;
-pub(crate) use select::{Seed, Selector, require_history};
+pub(crate) use folder::{Folder, Typed};
+pub(crate) use replay::{Replay, Unsaved};
+pub(crate) use select::Selector;
 pub(crate) use typed::replay_fold;

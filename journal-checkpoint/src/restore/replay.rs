@@ -1,11 +1,12 @@
 //! Folding the records that come after a snapshot.
 
-use journal_core::internal::OpenWork;
-use journal_core::{Checkpoint, Interrupted, JsonBuf, Offset, Record};
+use journal_core::{Body, Checkpoint, Interrupted, Offset};
 
+use super::folder::Folder;
 use super::select::{Selector, Skipped, Start, require_history};
-use crate::tail::Tail;
-use crate::{Result, SnapshotFault};
+use crate::Result;
+use crate::history::Tail;
+use crate::turns::Tracker;
 
 /// A state, and how it was reached.
 #[derive(Clone, Debug)]
@@ -13,11 +14,11 @@ use crate::{Result, SnapshotFault};
 pub struct Restored<S> {
     /// The state.
     pub state: S,
-    /// The checkpoint that was used, if any.
+    /// The checkpoint or savepoint that was used, if any.
     pub checkpoint: Option<Checkpoint>,
     /// The offset that the state is as of.
     pub last_offset: Offset,
-    /// The newest conversational record of the branch, up to `last_offset`.
+    /// The newest live conversational record of the branch, up to `last_offset`.
     pub tip: Option<Offset>,
     /// The checkpoints that were passed over, newest first. Only resuming does that.
     pub skipped: Vec<Skipped>,
@@ -29,79 +30,127 @@ pub struct Restored<S> {
 #[derive(Debug)]
 pub(crate) struct Replay {
     branch: String,
-    /// The checkpoint that was selected, and those that were passed over.
+    sees_undone: bool,
+    /// The pointer that was selected, and those that were passed over.
     pub started_from: Option<Checkpoint>,
     pub skipped: Vec<Skipped>,
+    /// What the first state was as of.
+    pub began_at: Offset,
     /// The last record that was seen.
     pub reached: Offset,
-    /// The last conversational record that the state has taken in.
+    /// The last conversational record that counts for the state.
     pub tip: Option<Offset>,
-    /// What is open at `reached`. Only [`Start::NewestGood`] keeps track.
-    pub open: Option<OpenWork>,
-    /// The fold's last checkpoint that has a snapshot, and the size of that.
-    pub saved: Option<(Checkpoint, u64)>,
-    /// The bytes of the records since that checkpoint.
-    pub unsaved_bytes: u64,
+    /// What is open at `reached`, if it keeps track.
+    pub tracker: Option<Tracker>,
+    pub unsaved: Unsaved,
+}
+
+/// What has happened since a fold's last snapshot.
+#[derive(Debug, Default)]
+pub(crate) struct Unsaved {
+    /// The pointer to that snapshot, or zero, and the snapshot's size.
+    pub since: Offset,
+    pub snapshot_bytes: u64,
+    /// The bytes of the records after the pointer, on all branches.
+    pub bytes: u64,
+    /// Whether a new snapshot would spare a resume any work on the branch.
+    pub has_news: bool,
+    /// The newest compaction, which may have made the state smaller.
+    pub compacted_at: Offset,
 }
 
 impl Replay {
-    /// Selects a checkpoint, and returns the state in its snapshot, or `None` if the fold has to
-    /// start from the beginning. No record is folded yet.
-    pub fn begin<S>(
+    /// Selects a pointer, loads its snapshot, and folds the records after it to the end of `tail`.
+    /// With `tracks_open`, it also finds out what is open there.
+    pub fn run<F: Folder>(
+        folder: &F,
         selector: &Selector<'_>,
         tail: &mut Tail,
         start: Start,
-        load: impl Fn(JsonBuf) -> Result<S, SnapshotFault>,
-    ) -> Result<(Self, Option<S>)> {
-        let selection = selector.select(tail, start, load)?;
-        let (state, saved) = match selection.seed {
-            Some(seed) => (Some(seed.state), Some((seed.checkpoint, seed.snapshot_bytes))),
-            None => (None, None),
-        };
-        let tip = saved.as_ref().map(|(checkpoint, _)| checkpoint.tip);
-        let reached = tip.unwrap_or_default();
-        require_history(tail.view(), reached.next())?;
-        let replay = Self {
-            branch: selector.branch.to_owned(),
-            started_from: selection.checkpoint,
-            skipped: selection.skipped,
-            reached,
-            tip,
-            // Starting empty is right: nothing was open at the checkpoint record, which lies ahead.
-            open: (start == Start::NewestGood).then(OpenWork::default),
-            saved,
-            unsaved_bytes: 0,
-        };
-        Ok((replay, state))
+        tracks_open: bool,
+    ) -> Result<(Self, F::State)> {
+        loop {
+            let selection = selector.select(tail, start, |json| folder.load(json))?;
+            let (mut state, saved, snapshot_bytes) = match selection.seed {
+                Some(seed) => (seed.state, Some(seed.checkpoint), seed.snapshot_bytes),
+                None => (folder.init()?, None, 0),
+            };
+            let began_at =
+                saved.as_ref().map_or(selector.not_before.previous(), Checkpoint::reaches);
+            require_history(tail.view(), began_at.next())?;
+            let tracker = tracks_open.then(|| Tracker::at_newest_pointer(tail)).transpose()?;
+            if tail.has_rewinds() {
+                tail.find_rewinds_after(began_at)?;
+            }
+            if !selector.sees_undone {
+                tail.require_valid_rewinds(selector.branch, began_at)?;
+            }
+            let mut replay = Self {
+                branch: selector.branch.to_owned(),
+                sees_undone: selector.sees_undone,
+                started_from: selection.checkpoint,
+                skipped: selection.skipped,
+                began_at,
+                reached: tracker.as_ref().map_or(began_at, |it| it.reached.min(began_at)),
+                tip: saved.as_ref().map(|it| it.tip).filter(|tip| *tip > Offset::ZERO),
+                tracker,
+                unsaved: Unsaved { snapshot_bytes, ..Unsaved::default() },
+            };
+            match saved {
+                Some(saved) if saved.through.is_some() => replay.unsaved.since = saved.offset,
+                // A resume from this one reads all that is before it too, so it is soon replaced.
+                Some(_) => replay.unsaved.has_news = true,
+                None => {}
+            }
+            // Most histories have no rewind, so what hasn't been read yet is taken to have none.
+            let read_from = tail.read_from();
+            if replay.advance(folder, &mut state, tail, |rewind| rewind >= read_from)? {
+                return Ok((replay, state));
+            }
+            tail.find_rewinds_after(began_at)?;
+        }
     }
 
-    /// Goes on up to `to` or the end, and gives `apply` each conversational record of the branch.
-    pub fn advance(
+    /// Goes on to the end of `tail`. It stops and returns `false` at a rewind that `is_known` doesn't
+    /// know, and then the state is of no use. After an error, it is of no use either.
+    pub fn advance<F: Folder>(
         &mut self,
+        folder: &F,
+        state: &mut F::State,
         tail: &Tail,
-        to: Offset,
-        mut apply: impl FnMut(&Record) -> Result<()>,
-    ) -> Result<()> {
-        let saved_at = self.saved.as_ref().map_or(Offset::ZERO, |(saved, _)| saved.offset);
-        for record in tail.records(self.reached.next(), to) {
+        is_known: impl Fn(Offset) -> bool,
+    ) -> Result<bool> {
+        for record in tail.records(self.reached.next(), tail.end()) {
             let record = &*record?;
-            if record.is_conversational(&self.branch) {
-                apply(record)?;
-                self.tip = Some(record.offset());
+            let (offset, is_rewind) = (record.offset(), record.rewind().is_some());
+            if is_rewind && !is_known(offset) {
+                return Ok(false);
             }
-            if let Some(open) = &mut self.open {
-                open.observe(record, &record.body());
+            let is_live = tail.is_live(record);
+            if let Some(tracker) = &mut self.tracker {
+                tracker.take(record, is_live);
             }
-            if record.offset() > saved_at {
-                self.unsaved_bytes += record.line().len() as u64 + 1;
+            if offset > self.began_at && record.branch() == self.branch && !record.is_pointer() {
+                self.unsaved.has_news |= is_rewind;
+                if self.sees_undone || (is_live && !is_rewind) {
+                    self.unsaved.has_news |= folder.offer(state, record)?;
+                    if record.is_conversational(&self.branch) {
+                        self.tip = Some(offset);
+                    } else if let Body::Compaction { .. } = record.body() {
+                        self.unsaved.compacted_at = offset;
+                    }
+                }
             }
-            self.reached = record.offset();
+            if offset > self.unsaved.since {
+                self.unsaved.bytes += record.line().len() as u64 + 1;
+            }
+            self.reached = offset;
         }
-        Ok(())
+        Ok(true)
     }
 
     pub fn interrupted(&self) -> Interrupted {
-        self.open.as_ref().map(OpenWork::interrupted).unwrap_or_default()
+        self.tracker.as_ref().map(|it| it.open.interrupted()).unwrap_or_default()
     }
 
     pub fn finish<S>(self, state: S) -> Restored<S> {

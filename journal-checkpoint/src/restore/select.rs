@@ -1,12 +1,12 @@
-//! Choosing the checkpoint to start from, and putting it through the checks in their order.
+//! Choosing the checkpoint or savepoint to start from, and putting it through the checks in their order.
 
 use journal_core::{Checkpoint, CheckpointFault, FoldId, JsonBuf, Offset, Record};
 use journal_fs::{Reader, View};
 
-use crate::tail::Tail;
-use crate::{Error, Result, SnapshotFault, snapshot};
+use crate::history::Tail;
+use crate::{Error, Result, SnapshotFault, folds, snapshot};
 
-/// Where a fold starts.
+/// Where a fold starts. A pointer whose state a rewind has undone is passed over for an older one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Start {
@@ -15,9 +15,9 @@ pub enum Start {
     /// Like `Newest`, but it passes over those whose snapshot is gone, and starts at the beginning
     /// if none is left.
     NewestIfAny,
-    /// At the newest checkpoint that passes every check, else at the beginning.
+    /// At the newest checkpoint or savepoint that passes every check, else at the beginning.
     NewestGood,
-    /// At the checkpoint with this offset. It is an error if that one is bad.
+    /// At the checkpoint or savepoint with this offset. It is an error if that one is bad.
     At(Offset),
     /// At the beginning, whatever checkpoints there are.
     Beginning,
@@ -43,8 +43,10 @@ pub(crate) struct Selector<'a> {
     pub branch: &'a str,
     /// Whether tip-only checkpoints count. They do for a caller that can fold the history itself.
     pub takes_tip_only: bool,
-    /// Checkpoints whose tip is past this don't count.
-    pub to: Offset,
+    /// Whether the fold takes undone records too, so that no rewind spoils its snapshots.
+    pub sees_undone: bool,
+    /// An offset before which the branch is known to have no record.
+    pub not_before: Offset,
 }
 
 /// The state in a snapshot that passed every check.
@@ -61,20 +63,29 @@ pub(crate) struct Selection<T> {
     pub skipped: Vec<Skipped>,
 }
 
+/// What a pointer that passed its checks is good for.
+enum Opened<T> {
+    Seed(Seed<T>),
+    /// It marks a place, but has no state that can be used: it is tip-only, or an older version wrote it.
+    Place(Checkpoint),
+    Undone,
+}
+
 impl<'a> Selector<'a> {
-    /// Selects among the checkpoints of a fold that this program has.
-    pub fn for_fold(reader: &'a Reader, fold: &'a FoldId, branch: &'a str, to: Offset) -> Self {
+    /// Selects among the pointers of a fold that this program has.
+    pub fn for_fold(reader: &'a Reader, fold: &'a FoldId, branch: &'a str) -> Self {
         Self {
             reader,
             name: &fold.name,
             version: Some(fold.version),
             branch,
             takes_tip_only: true,
-            to,
+            sees_undone: false,
+            not_before: Offset::FIRST,
         }
     }
 
-    /// Finds the checkpoint that `start` asks for, and has `load` make a state of its snapshot.
+    /// Finds the pointer that `start` asks for, and has `load` make a state of its snapshot.
     pub fn select<T>(
         &self,
         tail: &mut Tail,
@@ -90,21 +101,24 @@ impl<'a> Selector<'a> {
             let record = tail.get(offset)?.filter(|record| self.is_on_branch(record));
             let record = record.filter(|record| self.takes_tip_only || has_snapshot(record));
             let record = record.ok_or_else(|| no_checkpoint(Some(offset)))?;
-            let (checkpoint, seed) = self.open(tail, &record, &load)?;
-            return Ok(Selection { checkpoint: Some(checkpoint), seed, ..selection });
+            selection.take(self.open(tail, &record, &load)?);
+            return Ok(selection);
         }
-        while let Some(record) = tail.next_checkpoint()? {
+        let (mut newer, mut has_met_undone) = (0, false);
+        while let Some(record) = tail.pointer(newer, self.not_before)? {
+            newer += 1;
             // Once a tip-only checkpoint has passed, only a snapshot can improve on it.
             let is_of_use = selection.checkpoint.is_none() || has_snapshot(&record);
-            if !is_of_use || !self.is_candidate(&record) {
+            let is_right_kind = start == Start::NewestGood || record.is_checkpoint();
+            if !is_of_use || !is_right_kind || !self.is_candidate(&record, tail.end()) {
                 continue;
             }
             match self.open(tail, &record, &load) {
-                Ok((checkpoint, seed)) => {
-                    selection.checkpoint.get_or_insert(checkpoint);
-                    selection.seed = seed;
-                    // A tip-only checkpoint has no state. `resume` goes on to an older snapshot,
-                    // which spares it the fold of everything before that.
+                Ok(Opened::Undone) => has_met_undone = true,
+                Ok(opened) => {
+                    selection.take(opened);
+                    // `resume` goes on from a mere place to an older snapshot, which spares it the
+                    // fold of everything before that.
                     if selection.seed.is_some() || start != Start::NewestGood {
                         break;
                     }
@@ -113,60 +127,63 @@ impl<'a> Selector<'a> {
                 Err(error) if start == Start::NewestGood => {
                     selection.skipped.push(Skipped { offset: record.offset(), error });
                 }
-                // A fold to an earlier offset often meets snapshots that `gc` has removed.
-                Err(Error::SnapshotMissing { .. }) if start == Start::NewestIfAny => {}
+                // Going back past the newest pointer often meets snapshots that `gc` has removed.
+                Err(Error::SnapshotMissing { .. })
+                    if start == Start::NewestIfAny || has_met_undone => {}
                 Err(error) => return Err(error),
             }
         }
-        if start == Start::Newest && selection.checkpoint.is_none() {
+        if start == Start::Newest && selection.checkpoint.is_none() && !has_met_undone {
             return Err(no_checkpoint(None));
         }
         Ok(selection)
     }
 
-    /// The state in the snapshot of one checkpoint record, or `None` if a restore could not use it.
-    pub fn load_if_good<T>(
-        &self,
-        tail: &mut Tail,
-        record: &Record,
-        load: impl Fn(JsonBuf) -> Result<T, SnapshotFault>,
-    ) -> Result<Option<Seed<T>>> {
-        match self.open(tail, record, &load) {
-            Ok((_, seed)) => Ok(seed),
+    /// Whether a resume could start from the snapshot of this pointer.
+    pub fn is_good(&self, tail: &mut Tail, record: &Record) -> Result<bool> {
+        match self.open(tail, record, &|_| Ok(())) {
+            Ok(opened) => Ok(matches!(opened, Opened::Seed(_))),
             Err(error @ Error::Journal(_)) => Err(error),
-            Err(_) => Ok(None),
+            Err(_) => Ok(false),
         }
     }
 
     fn is_on_branch(&self, record: &Record) -> bool {
-        record.is_checkpoint() && record.branch() == self.branch
+        record.is_pointer() && record.branch() == self.branch
     }
 
-    fn is_candidate(&self, record: &Record) -> bool {
+    fn is_candidate(&self, record: &Record, end: Offset) -> bool {
         // A label that can't be read might be this fold's, so its record is checked and reported.
         let may_be_ours = || FoldId::of(record).is_none_or(|fold| fold.name == self.name);
         self.is_on_branch(record)
             && (if has_snapshot(record) { may_be_ours() } else { self.takes_tip_only })
-            && !Checkpoint::parse(record).is_ok_and(|checkpoint| checkpoint.tip > self.to)
+            && !Checkpoint::parse(record).is_ok_and(|checkpoint| checkpoint.reaches() > end)
     }
 
-    /// Makes every check on one checkpoint record, and loads its snapshot if it has one.
+    /// Refuses another fold's snapshot. Returns whether it is of an older version of a built-in fold.
+    fn check_fold(&self, record: &Record) -> Result<bool> {
+        let Some(found) = snapshot_fold(record) else { return Ok(false) };
+        let version = self.version.unwrap_or(found.version);
+        let is_older = found.version < version && folds::rules(self.name).takes_older_versions;
+        if found.name == self.name && (found.version == version || is_older) {
+            return Ok(is_older);
+        }
+        let wanted = match self.version {
+            Some(version) => FoldId::new(self.name, version).to_string(),
+            None => self.name.to_owned(),
+        };
+        Err(Error::FoldMismatch { checkpoint: record.offset(), found, wanted })
+    }
+
+    /// Makes every check on one pointer, and loads its snapshot if that can be used.
     fn open<T>(
         &self,
         tail: &mut Tail,
         record: &Record,
         load: &impl Fn(JsonBuf) -> Result<T, SnapshotFault>,
-    ) -> Result<(Checkpoint, Option<Seed<T>>)> {
+    ) -> Result<Opened<T>> {
         let offset = record.offset();
-        if let Some(fold) = snapshot_fold(record)
-            && (fold.name != self.name || self.version.is_some_and(|ours| ours != fold.version))
-        {
-            let wanted = match self.version {
-                Some(version) => FoldId::new(self.name, version).to_string(),
-                None => self.name.to_owned(),
-            };
-            return Err(Error::FoldMismatch { checkpoint: offset, found: fold, wanted });
-        }
+        let is_older_version = self.check_fold(record)?;
         let invalid_tip = |tip| Error::InvalidTip { checkpoint: Some(offset), tip };
         let checkpoint = Checkpoint::parse(record).map_err(|fault| match fault {
             CheckpointFault::Malformed(why) => {
@@ -174,17 +191,51 @@ impl<'a> Selector<'a> {
             }
             CheckpointFault::TipOutOfRange => invalid_tip(None),
         })?;
-        let tip = checkpoint.tip;
+        let (tip, reaches) = (checkpoint.tip, checkpoint.reaches());
         // In a pruned journal the tip itself may be gone. The fold needs only what comes after it.
-        require_history(tail.view(), tip.next())?;
-        if tip > self.to || tail.get(tip)?.is_some_and(|tip| !tip.is_conversational(self.branch)) {
+        require_history(tail.view(), reaches.next())?;
+        if reaches > tail.end()
+            || tail.get(tip)?.is_some_and(|tip| !tip.is_conversational(self.branch))
+        {
             return Err(invalid_tip(Some(tip)));
+        }
+        // An older version's snapshot lacks what the fold keeps today, so it is the last resort.
+        if checkpoint.snapshot.is_none()
+            || (is_older_version && tail.view().first_offset() == Offset::FIRST)
+        {
+            return Ok(Opened::Place(checkpoint));
+        }
+        if !self.sees_undone {
+            // A pointer without `through` was written by a program that knew nothing of rewinds.
+            if checkpoint.through.is_none() && tail.is_rewound_by(self.branch, reaches)? {
+                return Ok(if self.takes_tip_only {
+                    Opened::Place(checkpoint)
+                } else {
+                    Opened::Undone
+                });
+            }
+            if !tail.stands(self.branch, reaches)? {
+                return Ok(Opened::Undone);
+            }
         }
         let seed = snapshot::read(self.reader, &checkpoint, |json| {
             let snapshot_bytes = json.text().len() as u64;
             Ok(Seed { checkpoint: checkpoint.clone(), state: load(json)?, snapshot_bytes })
         })?;
-        Ok((checkpoint, seed))
+        Ok(seed.map_or(Opened::Place(checkpoint), Opened::Seed))
+    }
+}
+
+impl<T> Selection<T> {
+    fn take(&mut self, opened: Opened<T>) {
+        match opened {
+            Opened::Seed(seed) => {
+                self.checkpoint.get_or_insert_with(|| seed.checkpoint.clone());
+                self.seed = Some(seed);
+            }
+            Opened::Place(checkpoint) => drop(self.checkpoint.get_or_insert(checkpoint)),
+            Opened::Undone => {}
+        }
     }
 }
 
@@ -198,7 +249,7 @@ pub(super) fn snapshot_fold(record: &Record) -> Option<FoldId> {
 }
 
 /// Fails if the journal was pruned, and no longer has the record at `needed`.
-pub(crate) fn require_history(view: &View, needed: Offset) -> Result<()> {
+pub(super) fn require_history(view: &View, needed: Offset) -> Result<()> {
     let first = view.first_offset();
     if needed < first { Err(Error::HistoryMissing { needed, first }) } else { Ok(()) }
 }

@@ -3,20 +3,22 @@
 use journal_core::{Fold, Offset};
 use journal_fs::{Reader, View};
 
+use super::folder::Typed;
 use super::replay::{Replay, Restored};
 use super::select::{Selector, Start};
-use crate::tail::Tail;
+use crate::history::Tail;
 use crate::{Result, folds};
 
 /// Gets a fold's state back, whatever has happened to its snapshots. It starts from the newest
-/// checkpoint that is good, or from the beginning, and reports which ones it skipped and what a
-/// crash left open. It changes no file.
+/// checkpoint or savepoint that is good, or from the beginning, and reports which ones it skipped and
+/// what a crash left open. It changes no file.
 ///
 /// To go on working with the state, use [`Projection::resume`](crate::Projection::resume).
 ///
 /// # Errors
 ///
 /// If the session is absent, or the records that the fold needs are damaged, pruned or unreadable.
+/// `fold_failed` if the fold refuses one, and `invalid_rewind` if a rewind has no valid target.
 pub fn resume<F: Fold>(reader: &Reader, fold: &F) -> Result<Restored<F::State>> {
     run(reader, fold, Start::NewestGood, Offset::MAX)
 }
@@ -30,7 +32,7 @@ pub fn restore<F: Fold>(reader: &Reader, fold: &F) -> Result<Restored<F::State>>
     run(reader, fold, Start::Newest, Offset::MAX)
 }
 
-/// Like [`restore`], from the checkpoint at `offset`, on to the end of the journal.
+/// Like [`restore`], from the checkpoint or savepoint at `offset`, on to the end of the journal.
 pub fn restore_checkpoint<F: Fold>(
     reader: &Reader,
     fold: &F,
@@ -67,15 +69,11 @@ pub(crate) fn replay_fold<F: Fold>(
     start: Start,
     to: Offset,
 ) -> Result<(Replay, F::State)> {
-    let (id, mut tail) = (fold.id(), Tail::new(view));
-    let selector = Selector::for_fold(reader, &id, fold.branch(), to);
-    let (mut replay, state) =
-        Replay::begin(&selector, &mut tail, start, |json| folds::load(fold, json.as_json()))?;
-    let mut state = state.unwrap_or_else(|| fold.init());
-    replay.advance(&tail, to, |record| {
-        fold.apply(&mut state, record);
-        Ok(())
-    })?;
+    let (id, mut tail) = (fold.id(), Tail::as_of(view, to));
+    let sees_undone = fold.sees_undone();
+    let selector = Selector { sees_undone, ..Selector::for_fold(reader, &id, fold.branch()) };
+    let tracks_open = start == Start::NewestGood;
+    let (replay, state) = Replay::run(&Typed(fold), &selector, &mut tail, start, tracks_open)?;
     folds::rules(&id.name).warn("restore", reader.id(), replay.tip);
     Ok((replay, state))
 }

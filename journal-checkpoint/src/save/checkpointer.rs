@@ -3,13 +3,13 @@
 use journal_core::{Checkpoint, Fold, Offset, Reason};
 use journal_fs::Journal;
 
-use super::commit::{restorable_snapshot, stop_writer_on_damage};
+use super::commit::{Kind, restorable_snapshot, stop_writer_on_damage};
 use super::due::Due;
-use super::request::{Content, Known, Request};
+use super::request::{Content, Known, Request, Wanted};
 use crate::{Error, Result};
 
-/// Checkpoints a state that the caller folded. `tip` is the last conversational record that the
-/// state has taken in; naming it keeps a stale state from passing for a newer one. A
+/// Checkpoints a state that the caller folded. `tip` is the last record that the state has taken
+/// in; naming it keeps a stale state from passing for a newer one. A
 /// [`Projection`](crate::Projection) keeps track of that for you.
 ///
 /// It reads back to the newest checkpoint, or to `tip` if that is further.
@@ -24,10 +24,13 @@ pub fn checkpoint<F: Fold>(
     tip: Offset,
     reason: Reason,
 ) -> Result<Checkpoint> {
-    Checkpointer::new(journal).request(fold.branch(), |request| {
-        request.check_tip(tip)?;
-        request
-            .write_given(tip, reason, || Ok(Some((fold.id(), restorable_snapshot(fold, state)?))))
+    let wanted = Wanted { kind: Kind::Checkpoint, branch: fold.branch(), reason };
+    Checkpointer::new(journal).request(wanted, |request| {
+        request.check_tip(tip, |record| fold.accepts(record))?;
+        if !fold.sees_undone() {
+            request.check_live(tip)?;
+        }
+        request.write_given(tip, || Ok((fold.id(), restorable_snapshot(fold, state)?)))
     })
 }
 
@@ -45,8 +48,8 @@ pub fn checkpoint_tip_only(
     Checkpointer::new(journal).checkpoint(branch, Content::TipOnly { tip }, reason)
 }
 
-/// Writes checkpoints on request: of the built-in folds, of other programs' states, and tip-only.
-/// It holds a handle on the journal, which keeps that open.
+/// Writes checkpoints and savepoints on request: of the built-in folds, of other programs' states,
+/// and tip-only. It keeps the journal open until that is [closed](Journal::close).
 ///
 /// Keep one for as long as the journal is open. It remembers what it has read, so that a request
 /// costs what was appended since the last, whatever the branch and whether or not one is due. It
@@ -61,7 +64,7 @@ pub struct Checkpointer {
 impl Checkpointer {
     /// Makes one for `journal`. It reads nothing yet.
     pub fn new(journal: &Journal) -> Self {
-        Self { journal: journal.clone(), known: None }
+        Self { journal: journal.dependent(), known: None }
     }
 
     /// Stores the snapshot, if there is one, and appends a checkpoint. Both are durable on return.
@@ -77,10 +80,18 @@ impl Checkpointer {
         content: Content<'_>,
         reason: Reason,
     ) -> Result<Checkpoint> {
-        self.request(branch, |request| {
-            let fold = request.check(content)?;
-            request.write(content, fold, reason)
-        })
+        self.write(Wanted { kind: Kind::Checkpoint, branch, reason }, content)
+    }
+
+    /// Like [`checkpoint`](Self::checkpoint), but it may be written anywhere: in the middle of a turn,
+    /// or in a log that has no turns.
+    pub fn savepoint(
+        &mut self,
+        branch: &str,
+        content: Content<'_>,
+        reason: Reason,
+    ) -> Result<Checkpoint> {
+        self.write(Wanted { kind: Kind::Savepoint, branch, reason }, content)
     }
 
     /// Like [`checkpoint`](Self::checkpoint), if one is [due](Due). A tip-only checkpoint is put
@@ -95,24 +106,46 @@ impl Checkpointer {
         content: Content<'_>,
         reason: Reason,
     ) -> Result<Due> {
-        self.request(branch, |request| {
+        self.write_if_due(Wanted { kind: Kind::Checkpoint, branch, reason }, content)
+    }
+
+    /// Like [`savepoint`](Self::savepoint), if one is [due](Due). It fails as
+    /// [`checkpoint_if_due`](Self::checkpoint_if_due) does.
+    pub fn savepoint_if_due(
+        &mut self,
+        branch: &str,
+        content: Content<'_>,
+        reason: Reason,
+    ) -> Result<Due> {
+        self.write_if_due(Wanted { kind: Kind::Savepoint, branch, reason }, content)
+    }
+
+    fn write(&mut self, wanted: Wanted<'_>, content: Content<'_>) -> Result<Checkpoint> {
+        self.request(wanted, |request| {
+            let fold = request.check(content)?;
+            request.write(content, fold)
+        })
+    }
+
+    fn write_if_due(&mut self, wanted: Wanted<'_>, content: Content<'_>) -> Result<Due> {
+        self.request(wanted, |request| {
             let fold = request.check(content)?;
             if !request.is_due(fold.as_ref())? {
                 return Ok(Due::NotYet);
             }
-            Due::of(request.write(content, fold, reason))
+            Due::of(request.write(content, fold))
         })
     }
 
     /// Takes in the records that were appended since the last request, and then does `work`.
     fn request<T>(
         &mut self,
-        branch: &str,
+        wanted: Wanted<'_>,
         work: impl FnOnce(&mut Request<'_>) -> Result<T>,
     ) -> Result<T> {
         let view = self.journal.latest()?;
         let known = self.known.get_or_insert_with(|| Known::at_end_of(&view));
-        let request = Request::begin(&self.journal, view, branch, known);
+        let request = Request::begin(&self.journal, view, wanted, known);
         let result = request.and_then(|mut request| work(&mut request));
         if let Err(Error::Journal(_)) = result {
             // A read that failed may have left the index short of records.

@@ -1,34 +1,57 @@
-//! The last steps of writing a checkpoint, once its tip is known and nothing is open.
+//! The last steps of writing a checkpoint or a savepoint.
 //!
 //! The snapshot is stored durably first, so that no crash leaves a pointer to nothing. Then the
-//! pointer is appended, in one exclusive step with a last check that nothing has been opened.
+//! pointer is appended, in one exclusive step with a last look at what is open.
 
-use journal_core::internal::{OpenWork, unchecked_checkpoint_event};
+use journal_core::internal::unchecked_pointer_event;
 use journal_core::{Checkpoint, Fold, FoldId, JsonBuf, Offset, Reason, Snapshot, SnapshotRef};
 use journal_fs::{Journal, View};
 
-use crate::tail::Tail;
-use crate::turns::{observe_after, require_between_turns};
+use crate::turns::Tracker;
 use crate::{Error, Result, folds, snapshot};
 
 /// The most that [`recheck`] reads. It is as much as opening a journal checks.
 const RECHECK_BYTES: usize = 8 << 20;
 
-/// A checkpoint that may be written.
+/// Which pointer to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Checkpoint,
+    Savepoint,
+    /// A checkpoint where one may be written, and else a savepoint.
+    Either,
+}
+
+impl Kind {
+    /// Whether the pointer is to be a savepoint. It fails if it can be neither.
+    pub fn is_savepoint(self, tip: Option<Offset>, tracker: &Tracker) -> Result<bool> {
+        let checkpoint = || tip.ok_or(Error::NoTip).and_then(|_| tracker.require_between_turns());
+        match self {
+            Self::Checkpoint => checkpoint().map(|()| false),
+            Self::Savepoint => Ok(true),
+            Self::Either => Ok(checkpoint().is_err()),
+        }
+    }
+}
+
+/// A pointer that is about to be written.
 pub(super) struct Commit<'a> {
     pub journal: &'a Journal,
+    pub kind: Kind,
     pub branch: &'a str,
-    /// A conversational record of the branch.
-    pub tip: Offset,
-    /// An offset at which no turn or reserve was open.
-    pub clear_at: Offset,
+    /// The last conversational record that counts for the state.
+    pub tip: Option<Offset>,
+    /// The offset that the state is as of.
+    pub through: Offset,
+    /// What was open a moment ago.
+    pub tracker: &'a Tracker,
     pub reason: Reason,
 }
 
 impl Commit<'_> {
     /// Stores a snapshot that has passed its checks, and appends the pointer to it.
     pub fn with_snapshot(&self, fold: FoldId, bytes: &[u8]) -> Result<Checkpoint> {
-        folds::rules(&fold.name).warn("checkpoint", self.journal.id(), Some(self.tip));
+        folds::rules(&fold.name).warn("checkpoint", self.journal.id(), self.tip);
         let file = SnapshotRef::new(snapshot::hash(bytes));
         let snapshot = Snapshot { fold, file: Some(file), hash: Some(file.hash()) };
         self.journal.with_snapshot(&file, bytes, || self.append_pointer(Some(snapshot)))
@@ -39,19 +62,25 @@ impl Commit<'_> {
     }
 
     fn append_pointer(&self, snapshot: Option<Snapshot>) -> Result<Checkpoint> {
-        let Self { journal, tip, .. } = *self;
-        let (branch, reason) = (self.branch.to_owned(), Some(self.reason));
-        let checkpoint = Checkpoint { offset: Offset::ZERO, branch, tip, snapshot, reason };
-        let pointer = unchecked_checkpoint_event(&checkpoint, journal.id())
-            .map_err(journal_fs::Error::from)?;
-        let appended = journal.append_checked(|now: &View| {
-            let mut open = OpenWork::default();
-            observe_after(&mut open, &mut Tail::new(now.clone()), self.clear_at)?;
-            require_between_turns(&open).map(|()| [pointer])
+        let mut pointer = Checkpoint {
+            offset: Offset::ZERO,
+            is_savepoint: false,
+            branch: self.branch.to_owned(),
+            tip: self.tip.unwrap_or_default(),
+            through: Some(self.through),
+            snapshot,
+            reason: Some(self.reason),
+        };
+        let appended = self.journal.append_checked(|now: &View| {
+            let mut tracker = self.tracker.clone();
+            tracker.catch_up(now)?;
+            pointer.is_savepoint = self.kind.is_savepoint(self.tip, &tracker)?;
+            let event = unchecked_pointer_event(&pointer, &tracker.open, self.journal.id());
+            Ok::<_, Error>([event.map_err(journal_fs::Error::from)?])
         })?;
-        // A checkpoint is durable on return even in a batched journal.
-        journal.sync()?;
-        Ok(Checkpoint { offset: appended.last(), ..checkpoint })
+        // A pointer is durable on return even in a batched journal.
+        self.journal.sync()?;
+        Ok(Checkpoint { offset: appended.last(), ..pointer })
     }
 }
 
@@ -62,14 +91,14 @@ pub(super) fn restorable_snapshot<F: Fold>(fold: &F, state: &F::State) -> Result
     Ok(json)
 }
 
-/// Reads the records since the newest checkpoint again, in case they were damaged on the disk after
-/// they were folded. Each checkpoint ends the next one's reading, so no record is read here twice.
+/// Reads the records since the newest pointer again, in case they were damaged on the disk after
+/// they were folded. Each pointer ends the next one's reading, so no record is read here twice.
 pub(super) fn recheck(view: &View) -> Result<()> {
     let mut bytes = 0;
     for record in view.backward() {
         let record = record?;
         bytes += record.line().len() + 1;
-        if record.is_checkpoint() || bytes >= RECHECK_BYTES {
+        if record.is_pointer() || bytes >= RECHECK_BYTES {
             break;
         }
     }

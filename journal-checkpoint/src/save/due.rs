@@ -7,7 +7,7 @@ use crate::{Error, Result};
 /// Fewer bytes of records than this fold faster than a snapshot is written.
 const MIN_UNSAVED_BYTES: u64 = 16 << 10;
 
-/// What came of asking for a checkpoint if one is due.
+/// What came of asking for a checkpoint or savepoint if one is due.
 ///
 /// One is due when the records since the fold's last outweigh both that snapshot and 16 KiB. So
 /// snapshots take space in proportion to the journal, not to its square, and a restore reads
@@ -15,7 +15,7 @@ const MIN_UNSAVED_BYTES: u64 = 16 << 10;
 #[derive(Clone, Debug)]
 #[must_use = "a checkpoint that was due may have been skipped; look for `Due::Skipped`"]
 pub enum Due {
-    /// This checkpoint was written.
+    /// This checkpoint or savepoint was written.
     Written(Checkpoint),
     /// Too little has happened since the last one.
     NotYet,
@@ -33,6 +33,8 @@ impl Due {
             Err(
                 error @ (Error::MidTurn(_) | Error::MidReserve(_) | Error::UnrestorableSnapshot(_)),
             ) => Ok(Self::Skipped(error)),
+            // A log with no turns has nothing for a checkpoint to reach.
+            Err(Error::NoTip) => Ok(Self::NotYet),
             Err(error) => Err(error),
         }
     }

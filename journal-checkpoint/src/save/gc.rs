@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZero;
 
-use journal_core::{Checkpoint, Digest, FoldId, Offset, SnapshotRef};
+use journal_core::{Checkpoint, Digest, FoldId, SnapshotRef};
 use journal_fs::{Journal, Reader, Removed};
 
 use crate::Result;
+use crate::history::Tail;
 use crate::restore::Selector;
-use crate::tail::Tail;
 
 /// Deletes temporaries and the snapshots that no record points at. With `keep`, it also deletes
 /// all but that many of the newest intact snapshots of each fold and branch.
@@ -55,9 +55,9 @@ fn unneeded_blobs(reader: &Reader) -> Result<BTreeSet<Digest>> {
 /// The snapshots that must stay.
 fn needed(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<BTreeSet<SnapshotRef>> {
     let status = reader.status()?;
-    let mut tail = Tail::new(status.view.intact()?);
+    let mut tail = Tail::new(status.view.clone().intact()?);
     let mut kept: HashMap<_, BTreeSet<SnapshotRef>> = HashMap::new();
-    for &offset in status.checkpoints.iter().rev() {
+    for &offset in status.pointers().iter().rev() {
         let Some(record) = tail.get(offset)? else { continue };
         let Some(file) = Checkpoint::file_of(&record) else { continue };
         let (fold, branch) = (FoldId::of(&record), record.branch());
@@ -65,8 +65,8 @@ fn needed(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<BTreeSet<Snap
         let is_needed = match (keep, &fold) {
             (None, _) => true,
             (Some(keep), Some(fold)) if files.len() < keep.get() => {
-                let selector = Selector::for_fold(reader, fold, &branch, Offset::MAX);
-                selector.load_if_good(&mut tail, &record, |_| Ok(()))?.is_some()
+                let selector = Selector::for_fold(reader, fold, &branch);
+                selector.is_good(&mut tail, &record)?
             }
             _ => false,
         };

@@ -1,4 +1,4 @@
-//! Each branch's tip and newest checkpoints, so that asking for them again reads nothing.
+//! Each branch's tip and newest pointers, so that asking for them again reads nothing.
 
 use std::collections::HashMap;
 
@@ -6,6 +6,7 @@ use journal_core::{Checkpoint, FoldId, Offset, Record};
 use journal_fs::{Backward, View};
 
 use crate::Result;
+use crate::history::Tail;
 
 /// What is known of an unbroken run of records up to the end of a journal.
 ///
@@ -20,21 +21,26 @@ pub(super) struct Index {
     /// Where the run starts and ends, in bytes from where the journal ended when the index was made.
     start_byte: i64,
     end_byte: i64,
-    newest_checkpoint: Option<Offset>,
+    newest_pointer: Option<Record>,
+    newest_rewind: Option<Offset>,
     branches: HashMap<String, Branch>,
 }
 
+/// What the run holds of one branch.
 #[derive(Debug, Default)]
-struct Branch {
-    /// The oldest and the newest conversational record in the run.
-    conversation: Option<(Offset, Offset)>,
-    /// The newest checkpoint of any kind.
+pub(super) struct Branch {
+    /// The oldest and the newest record that is not a pointer.
+    pub events: Option<(Offset, Offset)>,
+    /// The newest conversational record, live or not.
+    pub tip: Option<Offset>,
+    pub newest_rewind: Option<Offset>,
+    /// The newest pointer of any kind.
     newest: Option<Mark>,
-    /// Each fold's newest checkpoint that names a snapshot.
+    /// Each fold's newest pointer that names a snapshot.
     by_fold: HashMap<FoldId, Mark>,
 }
 
-/// A checkpoint record, and the byte at which it ends.
+/// A pointer, and the byte at which it ends.
 #[derive(Clone, Debug)]
 pub(super) struct Mark {
     pub record: Record,
@@ -49,7 +55,8 @@ impl Index {
             last: view.last_offset(),
             start_byte: 0,
             end_byte: 0,
-            newest_checkpoint: None,
+            newest_pointer: None,
+            newest_rewind: None,
             branches: HashMap::new(),
         }
     }
@@ -69,13 +76,18 @@ impl Index {
     /// Notes a record from either end of the run.
     fn note(&mut self, record: &Record, end_byte: i64) {
         let (offset, name) = (record.offset(), record.branch());
-        if record.is_conversational(&name) {
-            let branch = self.branches.entry(name.into_owned()).or_default();
-            let (oldest, newest) = branch.conversation.unwrap_or((offset, offset));
-            branch.conversation = Some((oldest.min(offset), newest.max(offset)));
-        } else if record.is_checkpoint() {
-            self.newest_checkpoint = self.newest_checkpoint.max(Some(offset));
-            let branch = self.branches.entry(name.into_owned()).or_default();
+        let is_conversational = record.is_conversational(&name);
+        let branch = self.branches.entry(name.into_owned()).or_default();
+        if !record.is_pointer() {
+            let (oldest, newest) = branch.events.unwrap_or((offset, offset));
+            branch.events = Some((oldest.min(offset), newest.max(offset)));
+            branch.tip = branch.tip.max(is_conversational.then_some(offset));
+            branch.newest_rewind = branch.newest_rewind.max(record.rewind().map(|_| offset));
+            self.newest_rewind = self.newest_rewind.max(branch.newest_rewind);
+        } else {
+            if self.newest_pointer.as_ref().is_none_or(|newest| newest.offset() < offset) {
+                self.newest_pointer = Some(record.clone());
+            }
             let is_newer_than = |mark: Option<&Mark>| mark.is_none_or(|it| it.end_byte < end_byte);
             let mark = || Mark { record: record.clone(), end_byte };
             if is_newer_than(branch.newest.as_ref()) {
@@ -107,23 +119,33 @@ impl Index {
         self.find(|index| (index.first <= offset).then_some(())).map(drop)
     }
 
-    /// The newest checkpoint on any branch, or zero.
-    pub fn newest_checkpoint(&mut self) -> Result<Offset> {
-        Ok(self.find(|index| index.newest_checkpoint)?.unwrap_or_default())
-    }
-
-    /// The newest conversational record of `branch`.
+    /// The newest conversational record of `branch`, live or not.
     pub fn tip(&mut self, branch: &str) -> Result<Option<Offset>> {
-        self.find(|index| Some(index.conversation(branch)?.1))
+        self.find(|index| index.branches.get(branch)?.tip)
     }
 
-    /// The oldest and the newest conversational record of `branch` that have been read so far.
-    pub fn conversation(&self, branch: &str) -> Option<(Offset, Offset)> {
-        self.branches.get(branch)?.conversation
+    /// Tells `tail` what it would find on its way back to the newest pointer, and on to that of `fold`
+    /// on `branch` if a fold is given. If a rewind lies on that way, the tail must go it itself.
+    pub fn inform(&mut self, tail: &mut Tail, branch: &str, fold: Option<&FoldId>) -> Result<()> {
+        let mut wanted = vec![self.find(|index| index.newest_pointer.clone())?];
+        if fold.is_some() {
+            wanted.push(self.pointer(branch, fold)?.map(|mark| mark.record));
+        }
+        wanted.dedup();
+        let oldest = wanted.last().and_then(Option::as_ref).map_or(self.first, Record::offset);
+        if self.newest_rewind < Some(oldest) {
+            tail.skip_back_to(oldest, wanted.into_iter().flatten().collect());
+        }
+        Ok(())
     }
 
-    /// The newest checkpoint on `branch` that names a snapshot of `fold` or, without one, of any kind.
-    pub fn checkpoint(&mut self, branch: &str, fold: Option<&FoldId>) -> Result<Option<Mark>> {
+    /// What has been read of `branch` so far.
+    pub fn branch(&mut self, branch: &str) -> &Branch {
+        self.branches.entry(branch.to_owned()).or_default()
+    }
+
+    /// The newest pointer on `branch` that names a snapshot of `fold` or, without one, of any kind.
+    pub fn pointer(&mut self, branch: &str, fold: Option<&FoldId>) -> Result<Option<Mark>> {
         self.find(|index| {
             let branch = index.branches.get(branch)?;
             match fold {

@@ -43,7 +43,7 @@ impl From<CorruptSnapshot> for Error {
     }
 }
 
-/// Checks the snapshot of every checkpoint in `status`, which is what [`Reader::status`] gave. It
+/// Checks the snapshot of every checkpoint and savepoint in `status`, which is what [`Reader::status`] gave. It
 /// makes the checks of a restore, short of having the fold load it. It reads each file once, and
 /// holds one at a time.
 ///
@@ -52,7 +52,7 @@ impl From<CorruptSnapshot> for Error {
 /// Only if a file can't be read. A bad snapshot is in the result.
 pub fn check_snapshots(reader: &Reader, status: &Status) -> Result<Snapshots> {
     let mut tally = Tally { reader, seen: HashMap::new(), snapshots: Snapshots::default() };
-    let Status { view, checkpoints, .. } = status;
+    let (view, checkpoints) = (&status.view, &status.pointers());
     if checkpoints.len() as u64 * RECORDS_PER_LOOKUP < view.len() {
         for &offset in checkpoints {
             if let Some(record) = view.get(offset)? {
@@ -61,7 +61,7 @@ pub fn check_snapshots(reader: &Reader, status: &Status) -> Result<Snapshots> {
         }
     } else if let (Some(&first), Some(&last)) = (checkpoints.first(), checkpoints.last()) {
         view.records(first..=last).visit(|line| {
-            if line.is_checkpoint() { tally.check(&line.to_record()) } else { Ok(()) }
+            if line.is_pointer() { tally.check(&line.to_record()) } else { Ok(()) }
         })?;
     }
     Ok(tally.snapshots)

@@ -2,9 +2,9 @@
 
 use journal_checkpoint::folds::Summary;
 use journal_checkpoint::{
-    AgentEvent, Checkpointer, Content, Due, Offset, Projection, Query, Reason, Start, checkpoint,
-    checkpoint_tip_only, close_and_resume_by_name, close_interrupted, interrupted, json, restore,
-    restore_by_name, resume,
+    AgentEvent, Checkpointer, Content, Due, Keep, Offset, Projection, Query, Reason, Start,
+    checkpoint, checkpoint_tip_only, close_and_resume_by_name, close_interrupted, interrupted,
+    json, restore, restore_by_name, resume,
 };
 
 use crate::fixture::{Fixture, Seen};
@@ -131,7 +131,9 @@ fn a_restore_checks_the_end_of_the_journal_once_and_reads_its_tail_once() {
             assert!(state.tail.is_none_or(|tail| tail.records().count() > 600));
         };
         let read = fixture.bytes_read_by(|| {
-            read_all_of(close_and_resume_by_name(journal, None, "main").unwrap().state);
+            read_all_of(
+                close_and_resume_by_name(journal, None, "main", &Keep::Nothing).unwrap().state,
+            );
         });
         assert!(read < tail + slack, "{read} for a tail of {tail}");
 

@@ -105,6 +105,43 @@ impl Fold for Seen {
     }
 }
 
+/// Lists the offset of every live event of its branch.
+#[derive(Debug)]
+pub struct Everything;
+
+impl Fold for Everything {
+    type State = Vec<u64>;
+    type Snapshot = SeenSnapshot;
+
+    fn name(&self) -> &str {
+        "everything"
+    }
+
+    fn version(&self) -> u32 {
+        1
+    }
+
+    fn init(&self) -> Vec<u64> {
+        Vec::new()
+    }
+
+    fn accepts(&self, _: &Record) -> bool {
+        true
+    }
+
+    fn apply(&self, state: &mut Vec<u64>, record: &Record) {
+        Seen(1).apply(state, record);
+    }
+
+    fn save(&self, state: &Vec<u64>) -> SeenSnapshot {
+        Seen(1).save(state)
+    }
+
+    fn load(&self, snapshot: SeenSnapshot) -> Result<Vec<u64>, LoadError> {
+        Ok(snapshot.seen)
+    }
+}
+
 /// Counts records, and saves whatever the function makes of the count.
 pub struct Saves<F>(pub F);
 

@@ -1,20 +1,23 @@
-//! The law on generated histories: a restore equals the full fold.
+//! The law on generated histories: a restore equals the full fold, and both equal the model's.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::fs;
 use std::path::PathBuf;
 
-use journal_checkpoint::folds::{Applied, Summary, Transcript};
+use journal_checkpoint::folds::{Applied, Context, ContextItemType, Outcome, Summary, Transcript};
+use journal_checkpoint::journal_core::internal::OpenWork;
 use journal_checkpoint::{
-    AgentEvent, Checkpoint, Checkpointer, Content, Fold, OnBranch, Projection, Query, Reason,
-    Result, Start, check_snapshots, checkpoint, checkpoint_tip_only, close_interrupted, fold_all,
-    interrupted, journal_core, law, restore_by_name, restore_checkpoint, resume,
+    AgentEvent, Checkpoint, Checkpointer, Content, Fold, Offset, OnBranch, Projection, Query,
+    Reason, Record, Result, Start, check_snapshots, checkpoint, checkpoint_tip_only,
+    close_interrupted, fold_all, fold_to, interrupted, journal_core, law, restore_by_name,
+    restore_checkpoint, resume, rewind, undo_turn,
 };
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::fixture::{Fixture, files};
+use crate::fixture::{Everything, Fixture, files};
+use crate::model;
 
 const BRANCHES: [&str; 2] = ["main", "alt"];
 
@@ -26,8 +29,15 @@ enum Step {
         fold: u8,
         branch: usize,
         close: bool,
+        is_savepoint: bool,
         writer: Writer,
     },
+    /// Goes back to a record, which may have been undone, or to the start.
+    Rewind {
+        to: prop::sample::Index,
+        is_plain_append: bool,
+    },
+    UndoTurn(usize),
     BreakSnapshot {
         which: prop::sample::Index,
         remove: bool,
@@ -61,6 +71,10 @@ fn event() -> impl Strategy<Value = AgentEvent> {
         "settle",
         "release",
         "idle",
+        "compaction",
+        "state",
+        "retry",
+        "rewind",
         ":message",
         ":reasoning",
         ":tool_use",
@@ -76,13 +90,26 @@ fn event() -> impl Strategy<Value = AgentEvent> {
                 Some(item_type) => {
                     AgentEvent::new("loop", "item_completed").with("item_type", item_type)
                 }
-                None => AgentEvent::new(if kind == "approval" { "meta" } else { "loop" }, kind),
+                None => {
+                    if ["approval", "compaction", "state", "retry", "rewind"].contains(&kind) {
+                        AgentEvent::meta(kind)
+                    } else {
+                        AgentEvent::new("loop", kind)
+                    }
+                }
             };
             let event = event
                 .key("turn_id", turn)
                 .with("call_id", id)
                 .with("cost_ref", id)
-                .with("name", tool);
+                .with("name", tool)
+                .with("final", tool != Some("y"))
+                .with("decision", id.map(|_| "denied"))
+                .with("summary", "so far")
+                .with("keep_from", number.to_bits() % 40)
+                .with("key", turn)
+                .with("value", id)
+                .with("dropped_turn", turn);
             let event = event
                 .with("prompt", tool)
                 .with("arguments", json!({"items": [], "of": id}))
@@ -103,8 +130,10 @@ fn step() -> impl Strategy<Value = Step> {
         any::<prop::sample::Index>().prop_map(Writer::AtTip),
     ];
     prop_oneof![
-        10 => event().prop_map(Step::Append),
-        3 => (0..4_u8, 0..2_usize, any::<bool>(), writer).prop_map(|(fold, branch, close, writer)| Step::Checkpoint { fold, branch, close, writer }),
+        14 => event().prop_map(Step::Append),
+        6 => (0..6_u8, 0..2_usize, any::<[bool; 2]>(), writer).prop_map(|(fold, branch, [close, is_savepoint], writer)| Step::Checkpoint { fold, branch, close, is_savepoint, writer }),
+        2 => (any::<prop::sample::Index>(), any::<bool>()).prop_map(|(to, is_plain_append)| Step::Rewind { to, is_plain_append }),
+        1 => (0..2_usize).prop_map(Step::UndoTurn),
         1 => (any::<prop::sample::Index>(), any::<bool>()).prop_map(|(which, remove)| Step::BreakSnapshot { which, remove }),
     ]
 }
@@ -113,6 +142,8 @@ fn step() -> impl Strategy<Value = Step> {
 struct World {
     fixture: Fixture,
     checkpointer: Checkpointer,
+    /// One that lives as long as the journal.
+    projection: Projection<Everything>,
     written: Vec<Checkpoint>,
     /// The snapshots that are broken now, and the error that each must give.
     broken: BTreeMap<PathBuf, &'static str>,
@@ -122,7 +153,8 @@ impl World {
     fn new(chained: bool) -> Self {
         let fixture = Fixture::new(chained);
         let checkpointer = Checkpointer::new(&fixture.journal);
-        Self { fixture, checkpointer, written: Vec::new(), broken: BTreeMap::new() }
+        let projection = Projection::resume(&fixture.journal, Everything).unwrap();
+        Self { fixture, checkpointer, projection, written: Vec::new(), broken: BTreeMap::new() }
     }
 
     fn take(&mut self, step: Step) {
@@ -131,12 +163,35 @@ impl World {
             Step::Append(event) => {
                 assert_eq!(journal.append(event).unwrap(), journal.last_offset())
             }
-            Step::Checkpoint { fold, branch, close, writer } => {
+            Step::Checkpoint { fold, branch, close, is_savepoint, writer } => {
                 if close {
                     close_interrupted(journal).unwrap();
                     assert!(interrupted(journal).unwrap().is_empty());
                 }
-                self.checkpoint(fold, BRANCHES[branch], writer);
+                self.checkpoint(fold, BRANCHES[branch], writer, is_savepoint);
+            }
+            Step::Rewind { to, is_plain_append } => {
+                let records = journal.read_all(..).unwrap();
+                let target = records.get(to.index(records.len() + 1));
+                let branch = target.map_or("main".into(), Record::branch);
+                let to = target.map_or(Offset::ZERO, Record::offset);
+                if is_plain_append {
+                    journal.append(AgentEvent::rewind(to).branch(&branch)).unwrap();
+                } else {
+                    rewind(journal, &branch, to).unwrap();
+                }
+            }
+            Step::UndoTurn(branch) => {
+                let turns = || {
+                    let live = model::live(&journal.read_all(..).unwrap());
+                    let starts =
+                        live.into_iter().filter(|it| it.event_type().unwrap() == "turn_started");
+                    Vec::from_iter(starts.filter(|it| it.branch() == BRANCHES[branch]))
+                };
+                let mut expected = turns();
+                let undone = undo_turn(journal, BRANCHES[branch]).map_err(|error| error.code());
+                assert_eq!(undone.map(drop), expected.pop().map(drop).ok_or("nothing_to_undo"));
+                assert_eq!(turns(), expected);
             }
             Step::BreakSnapshot { which, remove } => {
                 let snapshots: Vec<_> =
@@ -149,22 +204,31 @@ impl World {
                 }
             }
         }
+        let expected = model::fold(&Everything, &self.fixture.journal.read_all(..).unwrap());
+        assert_eq!(self.projection.catch_up().unwrap(), &expected);
     }
 
-    fn checkpoint(&mut self, fold: u8, branch: &str, writer: Writer) {
+    fn checkpoint(&mut self, fold: u8, branch: &str, writer: Writer, is_savepoint: bool) {
         let journal = &self.fixture.journal;
-        let open = interrupted(journal).unwrap();
-        let tip = journal_core::tip(&journal.read_all(..).unwrap(), branch);
+        let records = journal.read_all(..).unwrap();
+        let (live, open) = (model::live(&records), open_after(&records));
+        let sees_undone = [1, 2, 5].contains(&fold);
+        let tip = journal_core::tip(if sees_undone { &records } else { &live }, branch);
+        let is_savepoint = is_savepoint && fold != 5 && !matches!(writer, Writer::AtTip(_));
         let expected = match tip {
+            _ if is_savepoint => None,
             None => Some("no_tip"),
-            _ if !open.turns.is_empty() => Some("mid_turn"),
-            _ if !open.reserves.is_empty() => Some("mid_reserve"),
+            _ if open.oldest_running_turn().is_some() => Some("mid_turn"),
+            _ if open.oldest_reserve().is_some() => Some("mid_reserve"),
             _ => None,
         };
         let written = match (fold, writer) {
-            (0, _) => self.write(Transcript, branch, writer),
-            (1, _) => self.write(Summary, branch, writer),
-            (2, _) => self.write(Applied, branch, writer),
+            (0, _) => self.write(Transcript, branch, writer, is_savepoint),
+            (1, _) => self.write(Summary, branch, writer, is_savepoint),
+            (2, _) => self.write(Applied, branch, writer, is_savepoint),
+            (3, _) => self.write(Context, branch, writer, is_savepoint),
+            (4, Writer::AtTip(_)) => self.write(Everything, branch, writer, is_savepoint),
+            (4, _) => self.write(Everything, branch, Writer::Projection, is_savepoint),
             (_, Writer::Checkpointer) => {
                 self.checkpointer.checkpoint(branch, Content::TipOnly { tip: None }, Reason::Manual)
             }
@@ -172,7 +236,7 @@ impl World {
         };
         assert_eq!(written.as_ref().err().map(|error| error.code()), expected, "with {open:?}");
         if let Ok(written) = written {
-            assert!(matches!(writer, Writer::AtTip(_)) || Some(written.tip) == tip);
+            assert!(matches!(writer, Writer::AtTip(_)) || written.tip == tip.unwrap_or_default());
             // The same state has the same file, which is now whole again.
             if let Some(file) = written.file() {
                 self.broken.remove(&self.fixture.path(file));
@@ -181,26 +245,46 @@ impl World {
         }
     }
 
-    fn write<F: Fold>(&mut self, fold: F, branch: &str, writer: Writer) -> Result<Checkpoint> {
+    fn write<F: Fold>(
+        &mut self,
+        fold: F,
+        branch: &str,
+        writer: Writer,
+        is_savepoint: bool,
+    ) -> Result<Checkpoint> {
         let (journal, fold) = (&self.fixture.journal, OnBranch(fold, branch.to_owned()));
-        let content = Content::BuiltIn(fold.name());
-        let mut tips = journal.read_all(..).unwrap();
+        let records = journal.read_all(..).unwrap();
+        let mut tips = if fold.sees_undone() { records.clone() } else { model::live(&records) };
         tips.retain(|record| record.is_conversational(branch));
+        let by_name = |checkpointer: &mut Checkpointer| match is_savepoint {
+            true => checkpointer.savepoint(branch, Content::BuiltIn(fold.name()), Reason::Manual),
+            false => checkpointer.checkpoint(branch, Content::BuiltIn(fold.name()), Reason::Manual),
+        };
         match writer {
-            Writer::Checkpointer => self.checkpointer.checkpoint(branch, content, Reason::Manual),
-            Writer::NewCheckpointer => {
-                Checkpointer::new(journal).checkpoint(branch, content, Reason::Manual)
-            }
+            Writer::Checkpointer => by_name(&mut self.checkpointer),
+            Writer::NewCheckpointer => by_name(&mut Checkpointer::new(journal)),
             Writer::AtTip(which) if !tips.is_empty() => {
                 let tip = which.get(&tips).offset();
-                let mut state = fold.init();
-                for record in tips.iter().take_while(|record| record.offset() <= tip) {
-                    fold.apply(&mut state, record);
-                }
+                let state = model::fold(&fold, &records[..tip.get() as usize]);
                 checkpoint(journal, &fold, &state, tip, Reason::Manual)
+            }
+            _ if is_savepoint => {
+                Projection::resume(journal, fold).unwrap().savepoint(Reason::Manual)
             }
             _ => Projection::resume(journal, fold).unwrap().checkpoint(Reason::Manual),
         }
+    }
+
+    /// Whether the state in a snapshot of `fold` is no longer on the way to today's.
+    fn is_undone(&self, fold: &impl Fold, checkpoint: &Checkpoint) -> bool {
+        let (records, through) = (self.fixture.journal.read_all(..).unwrap(), checkpoint.reaches());
+        let up_to_there = |records| {
+            let mut live = model::live(records);
+            live.retain(|it| it.offset() <= through && it.branch() == fold.branch());
+            live
+        };
+        !fold.sees_undone()
+            && up_to_there(&records) != up_to_there(&records[..through.get() as usize])
     }
 
     /// The error that restoring `fold` from `checkpoint` must give, if any.
@@ -211,17 +295,34 @@ impl World {
         if checkpoint.snapshot.as_ref()?.fold != fold.id() {
             return Some("fold_mismatch");
         }
+        if self.is_undone(fold, checkpoint) {
+            return None;
+        }
         self.broken.get(&self.fixture.path(checkpoint.file()?)).copied()
     }
 
     fn assert_lawful<F: Fold<State: PartialEq + Debug>>(&self, fold: F, branch: &str) {
         let (journal, fold) = (&self.fixture.journal, OnBranch(fold, branch.to_owned()));
-        let full = fold_all(journal, &fold).unwrap().state;
+        let records = journal.read_all(..).unwrap();
+        let full = model::fold(&fold, &records);
+        assert_eq!(fold_all(journal, &fold).unwrap().state, full);
+        let half = &records[..records.len() / 2];
+        match fold_to(journal, &fold, Offset::new(half.len() as u64)) {
+            Ok(restored) => assert_eq!(restored.state, model::fold(&fold, half)),
+            Err(error) => assert!(error.code() == "snapshot_corrupt" && !self.broken.is_empty()),
+        }
         let full_json = serde_json::to_string(&fold.save(&full)).unwrap();
         let by_name = |start| {
             let query = Query { fold: Some(fold.name()), branch, start, to: None };
             let restored = restore_by_name(journal, query).map_err(|error| error.code())?;
-            Ok(restored.state.json.unwrap().into_text())
+            let Some(tail) = restored.state.tail else {
+                return Ok(restored.state.json.unwrap().into_text());
+            };
+            // The fold is not built in, so it is finished here as another program would.
+            let snapshot = restored.state.json.map(|json| json.as_json().parse().unwrap());
+            let mut state = snapshot.map_or(fold.init(), |it| fold.load(it).unwrap());
+            tail.all_events().for_each(|record| fold.apply(&mut state, &record.unwrap()));
+            Ok(serde_json::to_string(&fold.save(&state)).unwrap())
         };
         for start in [Start::Beginning, Start::NewestGood] {
             assert_eq!(by_name(start), Ok(full_json.clone()));
@@ -230,20 +331,30 @@ impl World {
         let resumed = resume(journal, &fold).unwrap();
         assert_eq!(resumed.state, full);
         assert_eq!(resumed.interrupted, interrupted(journal).unwrap());
+        assert_eq!(resumed.interrupted, open_after(&records).interrupted());
         let is_of_fold = |it: &&Checkpoint| {
-            it.branch == branch && it.snapshot.as_ref().is_some_and(|it| it.fold == fold.id())
+            it.branch == branch
+                && it.snapshot.as_ref().is_some_and(|it| it.fold == fold.id())
+                && !self.is_undone(&fold, it)
         };
         let newest_first = self.written.iter().rev().filter(is_of_fold);
         let broken =
             newest_first.map_while(|it| Some((it.offset, self.expected_error(&fold, it)?)));
         let skipped = resumed.skipped.iter().map(|it| (it.offset, it.error.code()));
         assert_eq!(Vec::from_iter(skipped), Vec::from_iter(broken));
+        // It starts from the newest snapshot that will do, so that it reads no more than it must.
+        let mut good = self.written.iter().rev().filter(is_of_fold);
+        let good = good.find(|it| self.expected_error(&fold, it).is_none());
+        assert!(resumed.checkpoint.map(|it| it.offset) >= good.map(|it| it.offset));
 
         for checkpoint in &self.written {
             let (at, error) = (checkpoint.offset, self.expected_error(&fold, checkpoint));
             let restored = restore_checkpoint(journal, &fold, at);
             let state = restored.as_ref().map(|it| &it.state).map_err(|error| error.code());
             assert_eq!(state, error.map_or(Ok(&full), Err), "from {at}");
+            if checkpoint.snapshot.is_none() && fold.name() == Everything.name() {
+                continue;
+            }
             assert_eq!(
                 by_name(Start::At(at)),
                 error.map_or(Ok(full_json.clone()), Err),
@@ -263,6 +374,13 @@ impl World {
     }
 }
 
+/// What is open after `records`, found without any pointer.
+fn open_after(records: &[Record]) -> OpenWork {
+    let mut open = OpenWork::default();
+    model::live(records).iter().for_each(|record| drop(open.observe(record, &record.body())));
+    open
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(ProptestConfig::default().cases / 4))]
 
@@ -274,6 +392,8 @@ proptest! {
             world.assert_lawful(Transcript, branch);
             world.assert_lawful(Summary, branch);
             world.assert_lawful(Applied, branch);
+            world.assert_lawful(Context, branch);
+            world.assert_lawful(Everything, branch);
         }
         world.assert_broken_snapshots_are_found();
     }
@@ -284,6 +404,27 @@ proptest! {
     #[test]
     fn the_law_holds_from_every_tip(events in prop::collection::vec(event(), 1..30)) {
         law::check(&Transcript, events.clone()).unwrap();
+        law::check(&Context, events.clone()).unwrap();
         law::check(&Summary, events).unwrap();
+    }
+
+    #[test]
+    fn in_the_context_a_call_has_one_result_after_it_unless_it_is_pending(events in prop::collection::vec(event(), 1..60)) {
+        let journal = Fixture::new(false);
+        journal.journal.append_many(events).unwrap();
+        let items = fold_all(&journal.journal, &Context).unwrap().state.items;
+        let mut waiting = Vec::new();
+        for item in &items {
+            match (item.item_type, item.outcome) {
+                (ContextItemType::ToolUse, Some(Outcome::Pending)) => {}
+                (ContextItemType::ToolUse, _) => waiting.push(Some(item.offset)),
+                (ContextItemType::ToolResult, _) => {
+                    waiting.remove(waiting.iter().position(|call| *call == item.call).unwrap());
+                }
+                (ContextItemType::Prompt, _) => assert_eq!(waiting, []),
+                _ => {}
+            }
+        }
+        assert_eq!(waiting, []);
     }
 }

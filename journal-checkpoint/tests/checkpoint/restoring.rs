@@ -271,7 +271,7 @@ fn closing_what_a_crash_left_answers_every_call_and_allows_a_checkpoint() {
             Vec::from_iter(calls),
             [
                 (Outcome::Answered, true, false),
-                (Outcome::Unknown, true, false),
+                (Outcome::NotRun, true, false),
                 (Outcome::Unknown, true, false)
             ]
         );

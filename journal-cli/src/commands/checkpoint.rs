@@ -14,21 +14,28 @@ use crate::{Context, input};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("given").args(["tip_only", "state"]))]
+#[command(group = clap::ArgGroup::new("as_of").args(["tip", "through"]))]
 pub struct Args {
     /// The session's id
     session: String,
-    /// The fold: transcript, summary or applied [default: transcript]
+    /// The fold: transcript, context, summary or applied [default: transcript]
     #[arg(long, value_name = "NAME", conflicts_with = "given")]
     fold: Option<String>,
     /// Mark the place without storing any state
     #[arg(long)]
     tip_only: bool,
     /// Store this JSON object, which another program folded (`-` is standard input)
-    #[arg(long, value_name = "FILE", requires = "tip")]
+    #[arg(long, value_name = "FILE", requires = "as_of")]
     state: Option<PathBuf>,
     /// The last conversational record that the state has taken in
     #[arg(long, value_name = "N", requires = "given")]
     tip: Option<Offset>,
+    /// The offset that the state is as of, in place of --tip
+    #[arg(long, value_name = "N", requires = "state")]
+    through: Option<Offset>,
+    /// Write a savepoint, which may come in the middle of a turn
+    #[arg(long, conflicts_with = "tip_only")]
+    savepoint: bool,
     /// Why [default: manual, or auto with --if-due]
     #[arg(long, value_name = "R", value_parser = ["manual", "compaction", "auto"])]
     reason: Option<String>,
@@ -53,6 +60,8 @@ struct Request {
     #[serde(skip)]
     state_file: Option<String>,
     tip: Option<Offset>,
+    through: Option<Offset>,
+    savepoint: bool,
     reason: Option<String>,
     if_due: bool,
     branch: Option<String>,
@@ -76,7 +85,7 @@ impl From<&Due> for Reply {
         match due {
             Due::Written(it) => Self {
                 offset: Some(it.offset),
-                tip_offset: Some(it.tip),
+                tip_offset: Some(it.tip).filter(|tip| *tip > Offset::ZERO),
                 snapshot_ref: it.file(),
                 ..Self::default()
             },
@@ -90,7 +99,19 @@ impl From<&Due> for Reply {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
-    let Args { session, fold, tip_only, state, tip, reason, if_due, branch, lock } = args;
+    let Args {
+        session,
+        fold,
+        tip_only,
+        state,
+        tip,
+        through,
+        savepoint,
+        reason,
+        if_due,
+        branch,
+        lock,
+    } = args;
     let state_file =
         state.map(|path| text(input::document(&path, SnapshotRef::MAX_BYTES)?)).transpose()?;
     let request = Request {
@@ -99,6 +120,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         state: None,
         state_file,
         tip,
+        through,
+        savepoint,
         reason,
         if_due,
         branch: Some(branch),
@@ -116,12 +139,13 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
                 .as_ref()
                 .zip(it.file())
                 .map(|(snapshot, file)| format!("{} in {file}", snapshot.fold));
-            format!(
-                "checkpoint at offset {}, tip {}: {}",
-                it.offset,
-                it.tip,
-                holds.as_deref().unwrap_or("tip only")
-            )
+            let holds = holds.as_deref().unwrap_or("tip only");
+            match it.is_savepoint {
+                true => {
+                    format!("savepoint at offset {}, through {}: {holds}", it.offset, it.reaches())
+                }
+                false => format!("checkpoint at offset {}, tip {}: {holds}", it.offset, it.tip),
+            }
         }
         Due::NotYet => "no checkpoint is due".to_owned(),
         Due::Skipped(error) => format!("skipped, because {}", Failure::from(error).message),
@@ -149,7 +173,7 @@ pub fn answer(checkpointer: &mut Checkpointer, line: &[u8]) -> Result<Reply> {
     let (_, request): (String, Request) = serde_json::from_slice(line).map_err(|error| {
         Failure::usage(format!(
             "the request is malformed at byte {}; send [\"checkpoint\", {{…}}] with any of the keys \
-             fold, tip_only, state, tip, reason, if_due and branch",
+             fold, tip_only, state, tip, through, savepoint, reason, if_due and branch",
             error.column()
         ))
     })?;
@@ -166,16 +190,23 @@ impl Request {
             None => Reason::Manual,
         };
         let state = self.state.as_ref().map(JsonBuf::text).or(self.state_file.as_deref());
-        let content = match (self.fold.as_deref(), self.tip_only, state, self.tip) {
-            (None, true, None, tip) => Content::TipOnly { tip },
-            (None, false, Some(state), Some(tip)) => Content::External { state, tip },
-            (fold, false, None, None) => Content::BuiltIn(fold.unwrap_or(folds::DEFAULT)),
-            _ => return Err(Failure::usage("give one of fold, tip_only, or state with its tip")),
+        let content = match (self.fold.as_deref(), self.tip_only, state, self.tip, self.through) {
+            (None, true, None, tip, None) => Content::TipOnly { tip },
+            (None, false, Some(state), Some(tip), None) => Content::External { state, tip },
+            (None, false, Some(state), None, Some(through)) => {
+                Content::ExternalThrough { state, through }
+            }
+            (fold, false, None, None, None) => Content::BuiltIn(fold.unwrap_or(folds::DEFAULT)),
+            _ => {
+                let message = "give one of fold, tip_only, or state with its tip or through";
+                return Err(Failure::usage(message));
+            }
         };
-        if self.if_due {
-            Ok(checkpointer.checkpoint_if_due(branch, content, reason)?)
-        } else {
-            Ok(Due::Written(checkpointer.checkpoint(branch, content, reason)?))
-        }
+        Ok(match (self.savepoint, self.if_due) {
+            (false, false) => Due::Written(checkpointer.checkpoint(branch, content, reason)?),
+            (true, false) => Due::Written(checkpointer.savepoint(branch, content, reason)?),
+            (false, true) => checkpointer.checkpoint_if_due(branch, content, reason)?,
+            (true, true) => checkpointer.savepoint_if_due(branch, content, reason)?,
+        })
     }
 }

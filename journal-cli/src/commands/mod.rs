@@ -13,6 +13,7 @@ mod pipe;
 mod read;
 mod remote;
 mod restore;
+mod rewind;
 mod rm;
 mod salvage;
 mod search;
@@ -45,6 +46,8 @@ pub enum Command {
     /// Store, print or erase a file that events refer to
     #[command(subcommand)]
     Blob(blob::Command),
+    /// Undo or redo: put a conversation back as it was; nothing is deleted
+    Rewind(rewind::Args),
     /// List the sessions, newest first
     Ls(ls::Args),
     /// Print a session's conversation, for reading
@@ -84,6 +87,7 @@ impl Command {
             Self::Restore(args) => restore::restore(args, context),
             Self::Resume(args) => restore::resume(args, context),
             Self::Blob(command) => blob::run(command, context),
+            Self::Rewind(args) => rewind::run(args, context),
             Self::Ls(args) => ls::run(args, context),
             Self::Show(args) => show::run(args, context),
             Self::Tail(args) => tail::run(args, context),

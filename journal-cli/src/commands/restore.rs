@@ -2,10 +2,10 @@
 
 use journal_checkpoint::folds::{BUILT_IN, EXTERNAL};
 use journal_checkpoint::{
-    MAIN_BRANCH, NamedState, Offset, Query, Restored, Skipped, Start, close_and_resume_by_name,
-    restore_by_name,
+    Journal, Keep, MAIN_BRANCH, NamedState, Offset, Query, Restored, Skipped, Start,
+    close_and_resume_by_name, restore_by_name,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::LockArgs;
 use crate::failure::Result;
@@ -22,13 +22,16 @@ struct Subject {
     /// The conversation's branch
     #[arg(long, value_name = "ID", default_value = MAIN_BRANCH)]
     branch: String,
+    /// For another program's fold: put every live event in `tail`, not only the conversation
+    #[arg(long)]
+    all_events: bool,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct RestoreArgs {
     #[command(flatten)]
     subject: Subject,
-    /// Start from this checkpoint instead of the newest
+    /// Start from this checkpoint or savepoint instead of the newest
     #[arg(long, value_name = "OFFSET", conflicts_with = "full")]
     checkpoint: Option<Offset>,
     /// Ignore checkpoints, and fold from the beginning
@@ -46,6 +49,9 @@ pub struct ResumeArgs {
     /// End the open turns, calls, approvals and reserves first
     #[arg(long)]
     close: bool,
+    /// Leave open each turn that waits for an approval
+    #[arg(long, requires = "close")]
+    keep_waiting: bool,
     #[command(flatten)]
     lock: LockArgs,
 }
@@ -60,23 +66,55 @@ pub fn restore(args: RestoreArgs, context: &mut Context) -> Result<()> {
     let query = args.subject.query(start, args.to);
     let reader = context.store.reader(&args.subject.session)?;
     let restored = context.reading("folding", || restore_by_name(&reader, query))?;
-    print(&restored, query, &mut context.out)
+    print(&restored, query, args.subject.all_events, &mut context.out)
 }
 
 pub fn resume(args: ResumeArgs, context: &mut Context) -> Result<()> {
-    let session = &args.subject.session;
-    let query = args.subject.query(Start::NewestGood, None);
-    if !args.close {
-        let reader = context.store.reader(session)?;
+    let ResumeArgs { subject, close, keep_waiting, lock } = args;
+    if !close {
+        let query = subject.query(Start::NewestGood, None);
+        let reader = context.store.reader(&subject.session)?;
         let resumed = context.reading("folding", || restore_by_name(&reader, query))?;
-        return print(&resumed, query, &mut context.out);
+        return print(&resumed, query, subject.all_events, &mut context.out);
     }
     // The lock is held until the state is printed, so that no one can open a turn in between.
-    let journal = args.lock.open(session, context)?;
-    let resumed = context
-        .reading("folding", || close_and_resume_by_name(&journal, query.fold, query.branch))?;
-    print(&resumed, query, &mut context.out)?;
+    let Subject { session, fold, branch, all_events } = subject;
+    let journal = lock.open(&session, context)?;
+    let request = ResumeRequest { fold, branch: Some(branch), all_events, close, keep_waiting };
+    let resumed = context.reading("folding", || request.carry_out(&journal))?;
+    request.print(&resumed, &mut context.out)?;
     Ok(journal.close()?)
+}
+
+/// The flags of `resume`, as a pipe sends them.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ResumeRequest {
+    fold: Option<String>,
+    branch: Option<String>,
+    all_events: bool,
+    close: bool,
+    keep_waiting: bool,
+}
+
+impl ResumeRequest {
+    fn query(&self) -> Query<'_> {
+        let branch = self.branch.as_deref().unwrap_or(MAIN_BRANCH);
+        Query { fold: self.fold.as_deref(), branch, start: Start::NewestGood, to: None }
+    }
+
+    pub fn carry_out(&self, journal: &Journal) -> journal_checkpoint::Result<Restored<NamedState>> {
+        let query = self.query();
+        if !self.close {
+            return restore_by_name(journal, query);
+        }
+        let keep = if self.keep_waiting { Keep::Waiting } else { Keep::Nothing };
+        close_and_resume_by_name(journal, query.fold, query.branch, &keep)
+    }
+
+    pub fn print(&self, resumed: &Restored<NamedState>, out: &mut Output) -> Result<()> {
+        print(resumed, self.query(), self.all_events, out)
+    }
 }
 
 impl Subject {
@@ -99,8 +137,13 @@ impl From<&Skipped> for SkippedReport {
 }
 
 /// Prints one object, a member at a time, since the state and the tail can be very large.
-fn print(restored: &Restored<NamedState>, query: Query<'_>, out: &mut Output) -> Result<()> {
-    warn_if_empty(restored, query);
+fn print(
+    restored: &Restored<NamedState>,
+    query: Query<'_>,
+    all_events: bool,
+    out: &mut Output,
+) -> Result<()> {
+    warn_if_empty(restored, query, all_events);
     let NamedState { fold, json, tail, .. } = &restored.state;
     out.json_text(r#"{"fold":"#)?;
     out.json_value(fold)?;
@@ -118,7 +161,9 @@ fn print(restored: &Restored<NamedState>, query: Query<'_>, out: &mut Output) ->
     }
     if let Some(tail) = tail {
         out.json_text(r#","tail":["#)?;
-        for (index, record) in tail.records().enumerate() {
+        let records: &mut dyn Iterator<Item = _> =
+            if all_events { &mut tail.all_events() } else { &mut tail.records() };
+        for (index, record) in records.enumerate() {
             out.json_text(if index == 0 { "" } else { "," })?;
             out.json_text(record?.json().text())?;
         }
@@ -128,9 +173,9 @@ fn print(restored: &Restored<NamedState>, query: Query<'_>, out: &mut Output) ->
 }
 
 /// Says why there is no state, where that is likely to be a mistake.
-fn warn_if_empty(restored: &Restored<NamedState>, query: Query<'_>) {
+fn warn_if_empty(restored: &Restored<NamedState>, query: Query<'_>, all_events: bool) {
     let saw_all = query.to.is_none_or(|to| to > restored.last_offset);
-    if saw_all && restored.tip.is_none() && restored.last_offset > Offset::ZERO {
+    if saw_all && !all_events && restored.tip.is_none() && restored.last_offset > Offset::ZERO {
         report::no_conversation(query.branch);
     }
     let NamedState { fold, json, .. } = &restored.state;

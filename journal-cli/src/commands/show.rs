@@ -3,9 +3,13 @@
 use std::borrow::Cow;
 
 use anstyle::Style;
-use journal_checkpoint::folds::{Item, ItemType, Outcome, Transcript, Turn, TurnStatus};
-use journal_core::{Fold, Json, JsonBuf, MAIN_BRANCH, Offset};
-use journal_fs::{Depth, Meta};
+use journal_checkpoint::LivePath;
+use journal_checkpoint::folds::{
+    Conversation, Item, ItemType, Outcome, Transcript, Turn, TurnStatus,
+};
+use journal_core::{Fold, Json, JsonBuf, MAIN_BRANCH, Offset, Record, Target};
+use journal_fs::Meta;
+use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::failure::Result;
@@ -31,23 +35,33 @@ pub struct Args {
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let reader = context.store.reader(&args.session)?;
-    let view = context.reading("checking", || reader.survey(Depth::Whole)?.intact())?;
+    let status = context.reading("checking", || reader.status())?;
+    let view = status.view.intact()?;
+    let path = (status.rewinds > 0).then(|| LivePath::of(&view, &args.branch)).transpose()?;
     if view.first_offset() > Offset::FIRST {
         report::warn(&format!("the records before offset {} were pruned", view.first_offset()));
     }
     let mut page = Page { out: &mut context.out, json: context.json, full: args.full, turns: 0 };
-    page.heading(&args.session, reader.meta().ok())?;
+    page.heading(&args.session, status.meta)?;
 
-    let mut conversation = Transcript.init();
+    let (mut live, mut undone) = (Transcript.init(), Transcript.init());
     for record in view.records(..) {
         let record = record?;
-        if record.is_conversational(&args.branch) {
-            Transcript.apply(&mut conversation, &record);
-            conversation.take_settled().iter().try_for_each(|turn| page.turn(turn))?;
+        if record.branch() != args.branch {
+            continue;
+        }
+        if let Some(target) = record.rewind() {
+            page.rest(std::mem::take(&mut undone), true)?;
+            page.rewind(&record, target)?;
+        } else if Transcript.accepts(&record) {
+            let is_undone = path.as_ref().is_some_and(|path| !path.is_live(&record));
+            let conversation = if is_undone { &mut undone } else { &mut live };
+            Transcript.apply(conversation, &record);
+            conversation.take_settled().iter().try_for_each(|turn| page.turn(turn, is_undone))?;
         }
     }
-    conversation.turns().iter().try_for_each(|turn| page.turn(turn))?;
-    if page.turns == 0 && !view.is_empty() {
+    page.rest(live, false)?;
+    if page.turns == 0 && path.is_none() && !view.is_empty() {
         page.out.flush()?;
         report::no_conversation(&args.branch);
     }
@@ -88,14 +102,43 @@ impl Page<'_> {
         field(Meta::cwd).map_or(Ok(()), |cwd| self.out.line(self.out.paint(DIM, cwd + &branch)))
     }
 
-    fn turn(&mut self, turn: &Turn) -> Result<()> {
-        self.turns += 1;
+    /// The turns that have not been shown yet.
+    fn rest(&mut self, conversation: Conversation, undone: bool) -> Result<()> {
+        conversation.turns().iter().try_for_each(|turn| self.turn(turn, undone))
+    }
+
+    fn rewind(&mut self, record: &Record, target: Target<'_>) -> Result<()> {
         if self.json {
-            return self.out.json(turn);
+            return Ok(());
+        }
+        let to = match target {
+            Target::After(Offset::ZERO) => "the start".to_owned(),
+            Target::After(offset) => format!("offset {offset}"),
+            _ => "before the last turn".to_owned(),
+        };
+        let mark = self.out.paint(NOTICE, format_args!("↶ rewind to {to}"));
+        let place = self.out.paint(DIM, format_args!("  offset {}", record.offset()));
+        self.out.line(format_args!("\n{mark}{place}"))
+    }
+
+    fn turn(&mut self, turn: &Turn, undone: bool) -> Result<()> {
+        #[derive(Serialize)]
+        struct Shown<'a> {
+            #[serde(flatten)]
+            turn: &'a Turn,
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            undone: bool,
+        }
+        self.turns += u64::from(!undone);
+        if self.json {
+            return self.out.json(&Shown { turn, undone });
         }
         let time =
             turn.ts.and_then(text::local_time).map(|time| format!("  {time}")).unwrap_or_default();
-        let name = self.out.paint(NOTICE, format_args!("turn {}", self.turns));
+        let name = match undone {
+            true => self.out.paint(BAD, "undone"),
+            false => self.out.paint(NOTICE, format_args!("turn {}", self.turns)),
+        };
         let place = self.out.paint(DIM, format_args!("{time}  offset {}", turn.offset));
         self.out.line(format_args!("\n{name}{place}"))?;
         self.prompt(&turn.prompt, turn.offset)?;
@@ -133,6 +176,7 @@ impl Page<'_> {
 
     fn item(&mut self, item: &Item) -> Result<()> {
         let aside = |margin| Block { margin: (margin, DIM), style: DIM, prose: false };
+        let field = |name| item.content.as_ref()?.as_json().get(name).map(JsonBuf::from);
         match item.item_type {
             ItemType::Prompt => self.prompt(&item.content, item.offset),
             ItemType::Message => self.block(
@@ -148,6 +192,14 @@ impl Page<'_> {
             ItemType::ToolCall | ItemType::ToolResult => self.call(item),
             ItemType::ApprovalRequested => {
                 self.block(&item.content, item.offset, aside("  ? approval requested: "))
+            }
+            ItemType::ApprovalDecided => {
+                self.block(&field("decision"), item.offset, aside("  ? approval decided: "))
+            }
+            ItemType::Retry => self.block(&field("reason"), item.offset, aside("  ↻ retry: ")),
+            ItemType::Compaction => {
+                self.out.line(self.out.paint(NOTICE, "  ≡ compaction"))?;
+                self.block(&field("summary"), item.offset, aside("    │ "))
             }
             _ => self.block(&item.content, item.offset, aside("  · ")),
         }
@@ -169,6 +221,7 @@ impl Page<'_> {
         self.out.line(format!("  {name} {given}").trim_end())?;
         let remark = match call.outcome {
             Some(Outcome::Unknown) => "outcome unknown: the tool may have run",
+            Some(Outcome::NotRun) => "not run: its approval was not given",
             Some(Outcome::Pending) => "no result yet",
             _ => {
                 let margin = if call.is_error { ("    ! ", BAD) } else { ("    │ ", DIM) };
@@ -245,6 +298,8 @@ fn wrap(line: &str, columns: usize) -> Vec<&str> {
 /// A call's arguments, the most telling first: a command or a path, then the shortest.
 fn arguments(arguments: Json<'_>) -> String {
     const TELLING: [&str; 7] = ["command", "cmd", "pattern", "query", "file_path", "path", "url"];
+    let unwrapped = arguments.unwrap_verbatim();
+    let arguments = unwrapped.as_ref().map_or(arguments, JsonBuf::as_json);
     if !arguments.is_object() {
         return arguments.to_text().into_owned();
     }

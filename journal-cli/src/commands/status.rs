@@ -29,6 +29,7 @@ struct Report<'a> {
     chained: bool,
     tip_hash: Option<Digest>,
     checkpoints: &'a [Offset],
+    savepoints: &'a [Offset],
     snapshots: u64,
     snapshots_missing: u64,
     snapshots_corrupt: Vec<CorruptReport>,
@@ -83,7 +84,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
 
 impl<'a> Report<'a> {
     fn new(reader: &Reader, status: &'a Status, snapshots: &Snapshots) -> Self {
-        let Status { view, tip, checkpoints, meta, .. } = status;
+        let Status { view, tip, checkpoints, savepoints, meta, .. } = status;
         let corrupt = snapshots.corrupt.iter().map(|corrupt| CorruptReport {
             offset: corrupt.checkpoint,
             file: corrupt.file,
@@ -97,6 +98,7 @@ impl<'a> Report<'a> {
             chained: meta.as_ref().is_some_and(Meta::chained),
             tip_hash: view.head().map(|head| head.hash),
             checkpoints,
+            savepoints,
             snapshots: snapshots.intact,
             snapshots_missing: snapshots.missing,
             snapshots_corrupt: corrupt.collect(),
@@ -144,12 +146,6 @@ fn describe(report: &Report<'_>, status: &Status, out: &mut Output) -> Result<()
         _ => (GOOD, String::new()),
     };
     let state = out.paint(color.bold(), report.state);
-    let hidden = report.checkpoints.len().saturating_sub(CHECKPOINTS_SHOWN);
-    let mut checkpoints: Vec<_> =
-        report.checkpoints[hidden..].iter().map(Offset::to_string).collect();
-    if hidden > 0 {
-        checkpoints.insert(0, format!("({hidden} earlier)"));
-    }
     let from_meta =
         |key| Some(visible(&status.meta.as_ref()?.json().get(key)?.to_text()).into_owned());
     let or_none = |value: Option<String>| value.or(Some("none".to_owned()));
@@ -163,7 +159,8 @@ fn describe(report: &Report<'_>, status: &Status, out: &mut Output) -> Result<()
         ("records", Some(report.records.to_string())),
         ("last offset", Some(report.last_offset.to_string())),
         ("tip", or_none(report.tip_offset.map(|tip| tip.to_string()))),
-        ("checkpoints", or_none((!checkpoints.is_empty()).then(|| checkpoints.join(" ")))),
+        ("checkpoints", or_none(newest(report.checkpoints))),
+        ("savepoints", newest(report.savepoints)),
         ("snapshots", describe_snapshots(report, out)),
         ("chain head", or_none(status.view.head().map(|head| head.to_string()))),
     ];
@@ -172,4 +169,13 @@ fn describe(report: &Report<'_>, status: &Status, out: &mut Output) -> Result<()
         out.line(format_args!("{label} {value}"))?;
     }
     Ok(())
+}
+
+/// The last few of `offsets`, unless there are none.
+fn newest(offsets: &[Offset]) -> Option<String> {
+    let hidden = offsets.len().saturating_sub(CHECKPOINTS_SHOWN);
+    let earlier = (hidden > 0).then(|| format!("({hidden} earlier)"));
+    let shown: Vec<_> =
+        earlier.into_iter().chain(offsets[hidden..].iter().map(Offset::to_string)).collect();
+    (!shown.is_empty()).then(|| shown.join(" "))
 }

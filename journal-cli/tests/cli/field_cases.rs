@@ -293,7 +293,7 @@ fn a_snapshot_that_no_longer_loads_fails_restore_and_resume_refolds() {
     sandbox.feed("checkpoint s --state - --tip 13", "{\"an_older\": \"shape\"}").ok();
     fs::write(
         sandbox.segment(),
-        fs::read_to_string(sandbox.segment()).unwrap().replace("external@1", "summary@1"),
+        fs::read_to_string(sandbox.segment()).unwrap().replace("external@1", "summary@2"),
     )
     .unwrap();
     assert!(

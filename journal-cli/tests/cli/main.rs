@@ -18,3 +18,4 @@ mod released;
 #[cfg(feature = "remote")]
 mod remote;
 mod sandbox;
+mod undoing;

@@ -53,7 +53,7 @@ fn status_gives_every_key() {
     assert_eq!(
         status,
         json!({"state": "ok", "records": 15, "last_offset": 15, "tip_offset": 13, "chained": true, "tip_hash": hash,
-               "checkpoints": [15],
+               "checkpoints": [15], "savepoints": [],
                "snapshots": 1, "snapshots_missing": 0, "snapshots_corrupt": [], "meta": null, "damage": null})
     );
     assert!(sandbox.human("status s").ok().stdout.contains("records      15\n"));

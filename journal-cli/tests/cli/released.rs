@@ -2,12 +2,16 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::sandbox::{SAMPLE, Sandbox};
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/samples");
+
+/// The sessions whose state the release got wrong. They have a test of their own.
+const MISREAD: [&str; 4] =
+    ["raxol-approval", "raxol-iterations", "raxol-iterations-crashed", "raxol-rewind"];
 
 /// A sandbox with a copy of the stored sessions and of the remote.
 fn released() -> Sandbox {
@@ -34,6 +38,10 @@ fn assert_includes(now: &Value, then: &Value, path: &str) {
         (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
             now.iter().zip(then).for_each(|(now, then)| assert_includes(now, then, path));
         }
+        // A fold's version may rise.
+        (Value::String(now), Value::String(then)) if path.ends_with(".fold") => {
+            assert_eq!(now.split('@').next(), then.split('@').next(), "{path}");
+        }
         _ => assert_eq!(now, then, "{path}"),
     }
 }
@@ -43,10 +51,13 @@ fn every_session_reads_and_restores_as_it_did() {
     let (sandbox, expected) = (released(), expectations());
     assert_eq!(sandbox.run("ls").ok().lines().len(), expected.len());
     for (session, then) in &expected {
-        for command in ["status", "resume"] {
-            let now = sandbox.run(&format!("{command} {session}")).json();
-            assert_includes(&now, &then[command], &format!("{command} {session}"));
+        let status = sandbox.run(&format!("status {session}")).json();
+        assert_includes(&status, &then["status"], &format!("status {session}"));
+        if MISREAD.contains(&session.as_str()) {
+            continue;
         }
+        let resumed = sandbox.run(&format!("resume {session}")).json();
+        assert_includes(&resumed, &then["resume"], &format!("resume {session}"));
         for (fold, then) in then["full"].as_object().unwrap() {
             let now = sandbox.run(&format!("restore {session} --full --fold {fold}")).json();
             assert_includes(&now, then, &format!("{fold} of {session}"));
@@ -59,6 +70,29 @@ fn every_session_reads_and_restores_as_it_did() {
         }
     }
     assert_eq!(sandbox.files("sessions"), sandbox.files(&format!("{FIXTURE}/sessions")));
+}
+
+#[test]
+fn a_checkpoint_of_the_release_hides_no_rewind_round_or_open_call() {
+    let sandbox = released();
+    for command in ["resume", "restore"] {
+        let turns =
+            |session| sandbox.run(&format!("{command} {session}")).json()["state"]["turns"].take();
+        let field = |list: &Value, key| {
+            Value::from_iter(list.as_array().unwrap().iter().map(|it| it[key].clone()))
+        };
+        assert_eq!(field(&turns("raxol-rewind"), "prompt"), json!(["name a fruit", "name a tree"]));
+        let rounds = turns("raxol-iterations");
+        assert_eq!(field(&rounds, "status"), json!(["completed"]));
+        assert_eq!(rounds[0]["usage"], json!({"input_tokens": 60}));
+        assert_eq!(turns("raxol-approval")[0]["items"][1]["content"]["decision"], "allow");
+    }
+    let open = || sandbox.run("resume raxol-iterations-crashed").json()["interrupted"].take();
+    assert_eq!(open()["calls"][0]["offset"], 5);
+    sandbox.run("checkpoint raxol-iterations-crashed").ok();
+    assert_eq!(open()["calls"][0]["offset"], 5);
+    sandbox.run("resume raxol-iterations-crashed --close").ok();
+    assert_eq!(open(), json!({"turns": [], "calls": [], "approvals": [], "reserves": []}));
 }
 
 #[test]

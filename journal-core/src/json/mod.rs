@@ -16,6 +16,7 @@ mod plain_text;
 mod scan;
 mod string;
 mod value;
+mod verbatim;
 
 pub use error::{JsonError, Problem};
 pub use number::MAX_INTEGER_DIGITS;

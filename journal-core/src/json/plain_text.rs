@@ -51,9 +51,16 @@ impl<'a> Json<'a> {
     /// # Ok::<(), journal_core::json::JsonError>(())
     /// ```
     pub fn to_plain_text(self) -> Cow<'a, str> {
-        let text = if self.is_array() { list_text(self) } else { object_text(self) };
-        text.unwrap_or_else(|| self.to_text())
+        match self.unwrap_verbatim() {
+            Some(inside) => plain_text(inside.as_json()).into_owned().into(),
+            None => plain_text(self),
+        }
     }
+}
+
+fn plain_text(json: Json<'_>) -> Cow<'_, str> {
+    let text = if json.is_array() { list_text(json) } else { object_text(json) };
+    text.unwrap_or_else(|| json.to_text())
 }
 
 /// The text of a list of blocks or messages, which may have strings among them.
@@ -81,9 +88,7 @@ fn object_text(object: Json<'_>) -> Option<Cow<'_, str>> {
 
 fn message_text(message: Json<'_>) -> Option<Cow<'_, str>> {
     match message.pick(["role", "content", "parts"]) {
-        [Some(_), Some(content), _] | [Some(_), None, Some(content)] => {
-            Some(content.to_plain_text())
-        }
+        [Some(_), Some(content), _] | [Some(_), None, Some(content)] => Some(plain_text(content)),
         _ => None,
     }
 }

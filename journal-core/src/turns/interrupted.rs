@@ -2,10 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{AgentEvent, JsonBuf, MAIN_BRANCH, Offset};
-
-const UNKNOWN_OUTCOME: &str = "Outcome unknown: the session was interrupted before this call's \
-                               result was recorded. The tool may have run.";
+use crate::{JsonBuf, Offset};
 
 /// All that is open in a journal, on any branch. Each list is oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -13,7 +10,7 @@ const UNKNOWN_OUTCOME: &str = "Outcome unknown: the session was interrupted befo
 pub struct Interrupted {
     /// Turns that have not ended.
     pub turns: Vec<OpenTurn>,
-    /// Tool calls with no result, unless their turn has ended. The tools may have run.
+    /// Tool calls with no result, unless their turn has ended.
     pub calls: Vec<OpenCall>,
     /// Requests for approval with no decision, unless their turn has ended.
     pub approvals: Vec<OpenApproval>,
@@ -49,6 +46,10 @@ pub struct OpenCall {
     pub call_id: Option<JsonBuf>,
     /// The tool.
     pub name: Option<JsonBuf>,
+    /// Whether it is known not to have run, because its approval was refused or is still to be
+    /// given. Any other call may have run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub not_run: bool,
 }
 
 /// A request for approval that has no decision.
@@ -83,45 +84,5 @@ impl Interrupted {
     /// Whether nothing is open.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
-    }
-
-    /// The events that end it all. Closers go oldest first, because one that has no id to give
-    /// closes the oldest that is open.
-    pub(super) fn closers(&self) -> Vec<AgentEvent> {
-        let place = |mut event: AgentEvent, branch: &str, turn_id: &Option<JsonBuf>| {
-            if branch != MAIN_BRANCH {
-                event = event.branch(branch);
-            }
-            if let Some(turn_id) = turn_id {
-                event = event.key("turn_id", turn_id.clone());
-            }
-            event
-        };
-        let with = |event: AgentEvent, field: &str, value: &Option<JsonBuf>| match value {
-            Some(value) => event.with(field, value.clone()),
-            None => event,
-        };
-        let approvals = self.approvals.iter().map(|approval| {
-            let decided = AgentEvent::approval_decided(approval.offset, "canceled");
-            place(with(decided, "call_id", &approval.call_id), &approval.branch, &approval.turn_id)
-        });
-        let calls = self.calls.iter().map(|call| {
-            let result = AgentEvent::new("loop", "item_completed")
-                .with("item_type", "tool_result")
-                .with("call_ref", call.offset)
-                .with("outcome", "unknown")
-                .with("result", UNKNOWN_OUTCOME);
-            let result = with(with(result, "call_id", &call.call_id), "name", &call.name);
-            place(result, &call.branch, &call.turn_id)
-        });
-        let reserves = self.reserves.iter().map(|reserve| {
-            let release = AgentEvent::meta("release").with("reason", "interrupted");
-            place(with(release, "cost_ref", &reserve.cost_ref), &reserve.branch, &None)
-        });
-        let turns = self.turns.iter().map(|turn| {
-            let canceled = AgentEvent::new("loop", "turn_canceled").with("reason", "interrupted");
-            place(canceled, &turn.branch, &turn.turn_id)
-        });
-        approvals.chain(calls).chain(reserves).chain(turns).collect()
     }
 }

@@ -1,248 +1,291 @@
-//! Which turns, calls, approvals and reserves are open, and which record closes which.
+//! Which record closes which. The rules are here alone, so that the check for a checkpoint,
+//! recovery and the folds agree.
 //!
-//! These rules live here alone, so that the boundary check, `resume` and the transcript agree.
+//! A turn is in one of three states:
+//!
+//! | State | After | Holds up a checkpoint | Is reported as open |
+//! |---|---|---|---|
+//! | Running | `turn_started` | Yes | Yes |
+//! | Going on | `"final": false`, or an item that wakes a dormant turn | No | Yes |
+//! | Dormant | `error`; or another turn's start, while it goes on with nothing open in it | No | No |
+//!
+//! A dormant turn has ended, unless a later record names it.
 
-use super::interrupted::{Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn};
-use super::waiting::Waiting;
-use crate::{AgentEvent, Body, Json, JsonBuf, Offset, Record};
+use super::entry::{Entry, Key, Kind, Mark, Owner, name, name_of, request_id};
+use super::open_work::OpenWork;
+use crate::{Body, Json, Offset, Record};
 
-/// An id as text, so that two spellings of one string are the same id.
-type Name = String;
+/// How many dormant turns with unanswered calls a branch remembers while other turns start.
+const MAX_DORMANT: usize = 8;
 
-/// What a call or an approval belongs to.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Owner {
-    Turn(Offset),
-    /// It came outside any turn. It stays open until a turn starts, or a stray closer comes.
-    Branch(String),
-}
-
-/// The ways in which a closing record can name what it closes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
-    Branch(String),
-    BranchAndId(String, Name),
-    Id(Name),
-    Owner(Owner),
-    OwnerAndId(Owner, Name),
-    OwnerAndTool(Owner, Name),
-    /// A call that has no id of its own.
-    OwnerAndToolOnly(Owner, Name),
-}
+/// The decisions that are known to forbid a call. Any other may have let it run.
+const REFUSALS: [&str; 16] = [
+    "abort",
+    "aborted",
+    "cancel",
+    "canceled",
+    "cancelled",
+    "decline",
+    "declined",
+    "denied",
+    "deny",
+    "expired",
+    "false",
+    "no",
+    "refused",
+    "reject",
+    "rejected",
+    "timeout",
+];
 
 /// How a record relates to what was open before it.
 #[derive(Debug, Default)]
 pub struct Relation {
-    /// The open turn that it belongs to, starts or ends.
+    /// The turn that it belongs to, starts or ends.
     pub turn: Option<Offset>,
     /// The call that it answers.
     pub answers: Option<Offset>,
-    /// The calls that can no longer be answered.
-    pub abandons: Vec<Offset>,
-}
-
-/// What is open after the records that it has [observed](Self::observe).
-#[derive(Clone, Debug, Default)]
-pub struct OpenWork {
-    turns: Waiting<Key, OpenTurn>,
-    calls: Waiting<Key, OpenCall>,
-    approvals: Waiting<Key, OpenApproval>,
-    reserves: Waiting<Key, OpenReserve>,
-}
-
-fn name(id: Json<'_>) -> Name {
-    id.to_text().into_owned()
-}
-
-fn name_of(id: &Option<JsonBuf>) -> Option<Name> {
-    id.as_ref().map(|id| name(id.as_json()))
+    /// The calls that it leaves without a result, each with whether it is known not to have run.
+    pub abandons: Vec<(Offset, bool)>,
+    /// If it wakes a dormant turn: the calls of that turn, which wait for their results again.
+    pub wakes: Option<Vec<Offset>>,
+    /// The turns that were going on, and that its start of another turn has ended.
+    pub supersedes: Vec<Offset>,
 }
 
 impl OpenWork {
-    /// The record that started the oldest open turn, on any branch.
-    pub fn oldest_turn(&self) -> Option<Offset> {
-        self.turns.oldest()
-    }
-
-    /// The record that made the oldest open reserve, on any branch.
-    pub fn oldest_reserve(&self) -> Option<Offset> {
-        self.reserves.oldest()
-    }
-
-    /// The events that end all that is open.
-    pub fn closers(&self) -> Vec<AgentEvent> {
-        self.interrupted().closers()
-    }
-
-    /// Lists all that is open.
-    pub fn interrupted(&self) -> Interrupted {
-        Interrupted {
-            turns: self.turns.values().cloned().collect(),
-            calls: self.calls.values().cloned().collect(),
-            approvals: self.approvals.values().cloned().collect(),
-            reserves: self.reserves.values().cloned().collect(),
-        }
-    }
-
-    /// Notes a turn as open. A fold that has loaded a snapshot calls this for each that was.
-    pub fn open_turn(&mut self, offset: Offset, branch: &str, turn_id: Option<JsonBuf>) {
-        let turn = OpenTurn { offset, branch: branch.to_owned(), turn_id };
-        let named = name_of(&turn.turn_id).map(|id| Key::BranchAndId(turn.branch.clone(), id));
-        self.turns.insert(
-            turn.offset,
-            named.into_iter().chain([Key::Branch(turn.branch.clone())]),
-            turn,
-        );
-    }
-
-    /// Notes a call of `turn` as waiting for its result, for a fold that has loaded a snapshot.
-    pub fn reopen_call(
-        &mut self,
-        offset: Offset,
-        branch: &str,
-        turn: Option<Offset>,
-        call_id: Option<JsonBuf>,
-        name: Option<JsonBuf>,
-    ) {
-        let branch = branch.to_owned();
-        self.open_call(OpenCall { offset, branch, turn_id: None, call_id, name }, turn);
-    }
-
-    fn open_call(&mut self, call: OpenCall, turn: Option<Offset>) {
-        let owner = owner(turn, &call.branch);
-        let tool = name_of(&call.name).unwrap_or_default();
-        let mut keys =
-            vec![Key::Owner(owner.clone()), Key::OwnerAndTool(owner.clone(), tool.clone())];
-        match name_of(&call.call_id) {
-            Some(id) => keys.extend([
-                Key::OwnerAndId(owner, id.clone()),
-                Key::BranchAndId(call.branch.clone(), id),
-            ]),
-            None => keys.push(Key::OwnerAndToolOnly(owner, tool)),
-        }
-        self.calls.insert(call.offset, keys, call);
-    }
-
     /// Takes in the next record, whose `body` the caller has read.
     pub fn observe(&mut self, record: &Record, body: &Body<'_>) -> Relation {
-        let (offset, branch) = (record.offset(), record.branch());
-        let own = |json: Option<Json<'_>>| json.map(JsonBuf::from);
         let mut relation = Relation::default();
         match *body {
-            // A checkpoint is written only when no turn or reserve is open.
-            Body::Other if record.is_checkpoint() => *self = Self::default(),
-            Body::Other => {}
-            Body::Reserve { cost_ref } => {
-                let reserve =
-                    OpenReserve { offset, branch: branch.into(), cost_ref: own(cost_ref) };
-                self.reserves.insert(offset, cost_ref.map(name).map(Key::Id), reserve);
+            Body::Other | Body::Rewind { .. } | Body::State { .. } => return relation,
+            Body::Settle { cost_ref } | Body::Release { cost_ref } => self.settle(cost_ref),
+            Body::ApprovalDecided { decision, request_ref, call_id } => {
+                let request = self.requested(record, request_ref, call_id);
+                relation.turn = request.and_then(|request| self.decide(request, decision));
             }
-            Body::Settle { cost_ref: Some(id) } | Body::Release { cost_ref: Some(id) } => {
-                self.reserves.take_all(Key::Id(name(id)));
-            }
-            Body::Settle { cost_ref: None } | Body::Release { cost_ref: None } => {
-                if let Some(oldest) = self.reserves.oldest() {
-                    self.reserves.remove(oldest);
-                }
-            }
-            Body::ApprovalDecided { request_ref, call_id, .. } => {
-                let fits = |open: &OpenApproval| {
-                    call_id.is_none()
-                        || open.call_id.is_none()
-                        || name_of(&open.call_id) == call_id.map(name)
-                };
-                if let Some(request) = request_ref
-                    && self.approvals.get(request).is_some_and(fits)
-                {
-                    self.approvals.remove(request);
-                } else if let Some(call_id) = call_id {
-                    self.approvals.take_oldest(Key::Id(name(call_id)));
-                }
-            }
-            Body::TurnStarted { .. } => {
-                relation.abandons = self.abandon(owner(None, &branch));
-                // Starting a turn that is open already goes on with it: one closer ends both.
-                relation.turn = self.named_turn(record).flatten();
-                if relation.turn.is_none() {
-                    self.open_turn(offset, &branch, own(record.turn_id()));
-                    relation.turn = Some(offset);
-                }
-            }
+            Body::TurnStarted { .. } => self.start(record, body, &mut relation),
             Body::TurnCompleted { .. } | Body::TurnCanceled { .. } | Body::Error { .. } => {
-                let oldest = || self.turns.with(Key::Branch(branch.to_string())).next();
-                relation.turn = self.named_turn(record).unwrap_or_else(oldest);
-                if let Some(turn) = relation.turn {
-                    self.turns.remove(turn);
-                }
-                relation.abandons = self.abandon(owner(relation.turn, &branch));
+                self.end(record, body, &mut relation);
+            }
+            Body::ToolResult { name, call_id, call_ref, .. } => {
+                // A result may be the tidying up after an error, so it wakes no turn.
+                relation.turn = self.turn_of(record);
+                relation.answers = self.answered(record, relation.turn, name, call_id, call_ref);
+                relation.answers.and_then(|call| self.remove(call));
+            }
+            Body::Reserve { .. } | Body::Compaction { .. } => {
+                relation.turn = self.turn_of(record).filter(|&turn| !self.is_dormant(turn));
+                self.open(record, body, relation.turn);
             }
             _ => {
-                let newest = || self.turns.with(Key::Branch(branch.to_string())).next_back();
-                relation.turn = self.named_turn(record).unwrap_or_else(newest);
-                relation.answers = self.item(record, body, relation.turn);
+                relation.turn = self.turn_of(record);
+                relation.wakes = relation.turn.and_then(|turn| self.wake(turn));
+                self.open(record, body, relation.turn);
             }
+        }
+        if let Some(turn) = relation.turn.filter(|&turn| turn != record.offset()) {
+            self.touch(turn, record.offset());
         }
         relation
     }
 
-    /// `None` if the record has no `turn_id`. Otherwise the open turn with that id, if there is one.
-    fn named_turn(&self, record: &Record) -> Option<Option<Offset>> {
-        let key = Key::BranchAndId(record.branch().into(), name(record.turn_id()?));
-        Some(self.turns.with(key).next())
-    }
-
-    /// Gives up on the calls and approvals of `owner`, and returns the calls.
-    fn abandon(&mut self, owner: Owner) -> Vec<Offset> {
-        self.approvals.take_all(Key::Owner(owner.clone()));
-        self.calls.take_all(Key::Owner(owner))
-    }
-
-    /// Takes in a record inside `turn`, and returns the call that it answers.
-    fn item(&mut self, record: &Record, body: &Body<'_>, turn: Option<Offset>) -> Option<Offset> {
-        let (offset, branch) = (record.offset(), record.branch().into_owned());
-        let turn_id = record.turn_id().map(JsonBuf::from);
-        let owner = owner(turn, &branch);
-        match *body {
-            Body::ToolUse { name, call_id, .. } => {
-                let (name, call_id) = (name.map(JsonBuf::from), call_id.map(JsonBuf::from));
-                self.open_call(OpenCall { offset, branch, turn_id, call_id, name }, turn);
-                None
-            }
-            Body::ApprovalRequested { call_id } => {
-                let keys = call_id.map(name).map(Key::Id).into_iter().chain([Key::Owner(owner)]);
-                let approval =
-                    OpenApproval { offset, branch, turn_id, call_id: call_id.map(JsonBuf::from) };
-                self.approvals.insert(offset, keys, approval);
-                None
-            }
-            Body::ToolResult { name: tool, call_id, call_ref, .. } => {
-                // In events that were copied from another session, `call_ref` may point at the
-                // wrong call. So it counts only if the branch, the id and the tool agree too.
-                let fits = |call: &OpenCall| {
-                    call.branch == branch
-                        && name_of(&call.call_id) == call_id.map(name)
-                        && name_of(&call.name) == tool.map(name)
-                };
-                if let Some(call) = call_ref.filter(|&call| self.calls.get(call).is_some_and(fits))
-                {
-                    return self.calls.remove(call);
-                }
-                let keys = match (call_id.map(name), tool.map(name)) {
-                    (Some(id), tool) => vec![
-                        Key::OwnerAndId(owner.clone(), id.clone()),
-                        Key::BranchAndId(branch, id),
-                        Key::OwnerAndToolOnly(owner, tool.unwrap_or_default()),
-                    ],
-                    (None, Some(tool)) => vec![Key::OwnerAndTool(owner, tool)],
-                    (None, None) => vec![Key::Owner(owner)],
-                };
-                keys.into_iter().find_map(|key| self.calls.take_oldest(key))
-            }
-            _ => None,
+    fn open(&mut self, record: &Record, body: &Body<'_>, turn: Option<Offset>) {
+        let mark = Mark { offset: record.offset(), turn, ..Mark::default() };
+        if let Some(entry) = Entry::opened_by(record, body, mark) {
+            self.insert(entry);
         }
     }
-}
 
-fn owner(turn: Option<Offset>, branch: &str) -> Owner {
-    turn.map_or_else(|| Owner::Branch(branch.to_owned()), Owner::Turn)
+    /// If the record names a turn: that turn, provided it is open or dormant.
+    fn named_turn(&self, record: &Record) -> Option<Option<Offset>> {
+        Some(self.with(Key::Turn(record.branch().into(), name(record.turn_id()?))).next())
+    }
+
+    /// The turn that an item belongs to: the one that it names, else the newest that is open.
+    fn turn_of(&self, record: &Record) -> Option<Offset> {
+        let newest = || self.with(Key::TurnOn(record.branch().into())).next_back();
+        self.named_turn(record).unwrap_or_else(newest)
+    }
+
+    fn members(&self, kind: Kind, turn: Offset) -> impl Iterator<Item = Offset> {
+        self.with(Key::Of(kind, Owner::Turn(turn)))
+    }
+
+    fn all_members(&self, turn: Offset) -> impl Iterator<Item = Offset> {
+        self.members(Kind::Call, turn).chain(self.members(Kind::Approval, turn))
+    }
+
+    /// If `turn` is dormant, has it go on, and returns its calls.
+    fn wake(&mut self, turn: Offset) -> Option<Vec<Offset>> {
+        self.is_dormant(turn).then(|| {
+            self.update(turn, |turn| turn.dormant = false);
+            self.members(Kind::Call, turn).collect()
+        })
+    }
+
+    /// Drops a turn, with its calls and approvals.
+    fn forget(&mut self, turn: Offset) {
+        for offset in self.all_members(turn).chain([turn]).collect::<Vec<_>>() {
+            self.remove(offset);
+        }
+    }
+
+    fn start(&mut self, record: &Record, body: &Body<'_>, relation: &mut Relation) {
+        match self.named_turn(record).flatten() {
+            Some(turn) if self.is_dormant(turn) => self.forget(turn),
+            // Starting a turn that is open already goes on with it: one closer ends both.
+            Some(turn) => {
+                self.update(turn, |turn| turn.had_closer = false);
+                relation.turn = Some(turn);
+                return;
+            }
+            None => {}
+        }
+        let branch = record.branch().into_owned();
+        let (idle, mut busy): (Vec<_>, Vec<_>) = (self.with(Key::DormantOn(branch.clone())))
+            .partition(|&turn| self.members(Kind::Call, turn).next().is_none());
+        busy.truncate(busy.len().saturating_sub(MAX_DORMANT));
+        idle.into_iter().chain(busy).for_each(|turn| self.forget(turn));
+
+        let is_between_rounds = |turn: &Offset| {
+            self.get(*turn).is_some_and(|it| it.mark.had_closer)
+                && self.all_members(*turn).next().is_none()
+        };
+        relation.supersedes = self.with(Key::TurnOn(branch)).filter(is_between_rounds).collect();
+        for &turn in &relation.supersedes {
+            self.update(turn, |turn| turn.dormant = true);
+        }
+        self.open(record, body, None);
+        relation.turn = Some(record.offset());
+    }
+
+    fn end(&mut self, record: &Record, body: &Body<'_>, relation: &mut Relation) {
+        let branch = record.branch().into_owned();
+        let oldest = || {
+            let running = self.with(Key::RunningOn(branch.clone())).next();
+            running.or_else(|| self.with(Key::TurnOn(branch.clone())).next())
+        };
+        relation.turn = self.named_turn(record).unwrap_or_else(oldest);
+        let (is_error, ends) = (matches!(body, Body::Error { .. }), record.ends_turn());
+        let Some(turn) = relation.turn else {
+            if ends && !is_error {
+                // The turn's start was never logged, but its end is the end of its calls.
+                let loose: Vec<_> =
+                    self.with(Key::Loose(branch, record.turn_id().map(name))).collect();
+                relation.abandons = self.abandoned(loose.iter().copied());
+                loose.into_iter().for_each(|offset| drop(self.remove(offset)));
+            }
+            return;
+        };
+        relation.wakes = self.wake(turn);
+        if ends {
+            relation.abandons = self.abandoned(self.members(Kind::Call, turn));
+        }
+        if ends && !is_error {
+            self.forget(turn);
+        } else {
+            self.update(turn, |turn| (turn.had_closer, turn.dormant) = (true, is_error));
+        }
+    }
+
+    /// The calls among `offsets`, each with whether it is known not to have run.
+    fn abandoned(&self, offsets: impl Iterator<Item = Offset>) -> Vec<(Offset, bool)> {
+        let calls =
+            offsets.filter_map(|offset| self.get(offset)).filter(|it| it.kind == Kind::Call);
+        calls.map(|call| (call.mark.offset, self.is_unapproved(call))).collect()
+    }
+
+    /// The call that a result in `turn` answers.
+    fn answered(
+        &self,
+        record: &Record,
+        turn: Option<Offset>,
+        tool: Option<Json<'_>>,
+        call_id: Option<Json<'_>>,
+        call_ref: Option<Offset>,
+    ) -> Option<Offset> {
+        let (branch, tool, id) = (record.branch().into_owned(), tool.map(name), call_id.map(name));
+        // Offsets shift when events are appended elsewhere, so all else must fit too.
+        let fits = |call: &Entry| {
+            call.kind == Kind::Call
+                && call.branch == branch
+                && name_of(&call.id) == id
+                && name_of(&call.name) == tool
+        };
+        if call_ref.and_then(|call| self.get(call)).is_some_and(fits) {
+            return call_ref;
+        }
+        let owner = Owner::new(turn, &branch);
+        let keys = match (id, tool) {
+            (Some(id), tool) => vec![
+                Key::CallIn(owner.clone(), id.clone()),
+                Key::CallOn(branch, id),
+                Key::ToolOnly(owner, tool.unwrap_or_default()),
+            ],
+            (None, Some(tool)) => vec![Key::Tool(owner, tool)],
+            (None, None) => vec![Key::Of(Kind::Call, owner)],
+        };
+        // A result that names one turn is no sign that another, which looks ended, has gone on.
+        let may_answer = |call: &Offset| {
+            let its_turn = self.get(*call).and_then(|call| call.mark.turn);
+            its_turn == turn
+                || record.turn_id().is_none()
+                || !its_turn.is_some_and(|turn| self.is_dormant(turn))
+        };
+        keys.into_iter().find_map(|key| self.with(key).find(may_answer))
+    }
+
+    /// The request that a decision answers.
+    fn requested(
+        &self,
+        record: &Record,
+        request_ref: Option<Offset>,
+        call_id: Option<Json<'_>>,
+    ) -> Option<Offset> {
+        let id = call_id.map(name);
+        let fits = |open: &Entry| {
+            open.kind == Kind::Approval
+                && (id.is_none() || open.id.is_none() || name_of(&open.id) == id)
+        };
+        if request_ref.and_then(|request| self.get(request)).is_some_and(fits) {
+            return request_ref;
+        }
+        let keys = request_id(record)
+            .map(name)
+            .map(Key::Request)
+            .into_iter()
+            .chain(id.map(Key::ApprovalFor));
+        let is_open = |request: &Offset| {
+            !self
+                .get(*request)
+                .and_then(|it| it.mark.turn)
+                .is_some_and(|turn| self.is_dormant(turn))
+        };
+        let requests: Vec<Offset> = keys.flat_map(|key| self.with(key)).collect();
+        requests.iter().copied().find(is_open).or(requests.first().copied())
+    }
+
+    /// Closes a request, notes on its call what was decided, and returns their turn.
+    fn decide(&mut self, request: Offset, decision: Option<Json<'_>>) -> Option<Offset> {
+        let request = self.remove(request)?;
+        let owner = Owner::new(request.mark.turn, &request.branch);
+        if let Some(call) =
+            name_of(&request.id).and_then(|id| self.with(Key::CallIn(owner, id)).next())
+        {
+            let denied =
+                decision.is_some_and(|it| REFUSALS.contains(&&*it.to_text().to_ascii_lowercase()));
+            self.update(call, |call| call.denied = denied);
+        }
+        request.mark.turn
+    }
+
+    /// Closes the reserves that have this `cost_ref` or, without one, the oldest.
+    fn settle(&mut self, cost_ref: Option<Json<'_>>) {
+        let closed: Vec<Offset> = match cost_ref {
+            Some(id) => self.with(Key::Reserve(name(id))).collect(),
+            None => self.oldest_reserve().into_iter().collect(),
+        };
+        closed.into_iter().for_each(|reserve| drop(self.remove(reserve)));
+    }
 }

@@ -37,6 +37,19 @@ impl View {
         Records::new(self.clone(), from, to)
     }
 
+    /// The journal as it stood just after the record at `offset`, or as it is if that is later. It
+    /// fails if the way to that record is damaged or can't be read.
+    pub fn up_to(&self, offset: Offset) -> Result<Self> {
+        if offset >= self.end.offset {
+            return Ok(self.clone());
+        }
+        let mut records = self.records(offset..=offset);
+        records.run(|_| ControlFlow::Break(()))?;
+        let end =
+            records.walk.map_or(Position::origin(self.first_segment, &self.mode), |walk| walk.at);
+        Ok(Self { end, ..self.clone().mended() })
+    }
+
     /// The record at `offset`, if there is one.
     pub fn get(&self, offset: Offset) -> Result<Option<Record>> {
         self.records(offset..=offset).next().transpose()

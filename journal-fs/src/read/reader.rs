@@ -57,8 +57,21 @@ pub struct Status {
     pub tip: Option<Offset>,
     /// The offsets of the checkpoint records.
     pub checkpoints: Vec<Offset>,
+    /// The offsets of the savepoint records.
+    pub savepoints: Vec<Offset>,
+    /// How many rewinds there are.
+    pub rewinds: u64,
     /// `meta.json`, if it can be read.
     pub meta: Option<Meta>,
+}
+
+impl Status {
+    /// The offsets of the checkpoints and the savepoints together, in order.
+    pub fn pointers(&self) -> Vec<Offset> {
+        let mut pointers = [&self.checkpoints[..], &self.savepoints].concat();
+        pointers.sort();
+        pointers
+    }
 }
 
 /// What is at a snapshot's path.
@@ -196,9 +209,10 @@ impl Reader {
 
     /// Checks every byte. Damage is in the status, not an error.
     pub fn status(&self) -> Result<Status> {
-        let (view, Notes { tip, checkpoints, .. }) = self.check(Depth::Whole)?;
+        let (view, Notes { tip, checkpoints, savepoints, rewinds, .. }) =
+            self.check(Depth::Whole)?;
         let meta = unless_damaged(Meta::read(&self.session))?;
-        Ok(Status { view, tip, checkpoints, meta })
+        Ok(Status { view, tip, checkpoints, savepoints, rewinds, meta })
     }
 
     /// The last offset: zero for an empty or absent journal, and an error for a damaged one.

@@ -32,6 +32,8 @@ pub(crate) struct Notes {
     pub first: Option<Offset>,
     pub tip: Option<Offset>,
     pub checkpoints: Vec<Offset>,
+    pub savepoints: Vec<Offset>,
+    pub rewinds: u64,
 }
 
 impl Notes {
@@ -40,8 +42,12 @@ impl Notes {
         self.first.get_or_insert(line.offset());
         if line.is_conversational(MAIN_BRANCH) {
             self.tip = Some(line.offset());
-        } else if line.is_checkpoint() {
-            self.checkpoints.push(line.offset());
+        } else if line.is_pointer() {
+            let pointers =
+                if line.is_checkpoint() { &mut self.checkpoints } else { &mut self.savepoints };
+            pointers.push(line.offset());
+        } else if line.rewind().is_some() {
+            self.rewinds += 1;
         }
     }
 
@@ -51,6 +57,8 @@ impl Notes {
         self.first = self.first.or(later.first.take());
         self.tip = later.tip.take().or(self.tip);
         self.checkpoints.append(&mut later.checkpoints);
+        self.savepoints.append(&mut later.savepoints);
+        self.rewinds += std::mem::take(&mut later.rewinds);
     }
 }
 

@@ -61,7 +61,7 @@ impl View {
         }
     }
 
-    /// The view once its torn tail has been cut.
+    /// The view without whatever was wrong after its end.
     pub(crate) fn mended(self) -> Self {
         Self { verdict: Verdict::Ok, ..self }
     }

@@ -1,0 +1,239 @@
+//! What the model must be sent next.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::Write;
+
+use journal_core::internal::{OpenWork, missing_result};
+use journal_core::{Body, Fold, Json, JsonBuf, LoadError, MAX_RECORD_DEPTH, Offset, Record};
+use serde::{Deserialize, Serialize};
+
+use super::conversation::{Outcome, own};
+use super::rules::Rules;
+
+pub(super) const NAME: &str = "context";
+
+/// A payload is level 2 of its record, and level 4 of a snapshot: inside it, `items` and an item.
+pub(super) const RULES: Rules = Rules { max_depth: MAX_RECORD_DEPTH + 2, ..Rules::DEFAULT };
+
+/// Folds a branch into its [`ContextState`]: the last summary, the settings, and the items since.
+/// Its size follows the context window, not the history.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Context;
+
+/// The state of [`Context`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ContextState {
+    /// The summary of the last compaction.
+    pub summary: Option<JsonBuf>,
+    /// The latest value of each `state` key.
+    pub state: BTreeMap<String, JsonBuf>,
+    /// The items that the summary doesn't stand in for. Each call has exactly one result after it,
+    /// unless it is still pending, and each result has its call.
+    pub items: Vec<ContextItem>,
+    /// What a later record can still close or answer.
+    #[serde(default, skip_serializing_if = "OpenWork::is_empty")]
+    pairing: OpenWork,
+}
+
+/// One prompt, message, reasoning, call or result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ContextItem {
+    /// Its record. For a result that a call never got, the record that ended the call's turn.
+    pub offset: Offset,
+    /// What it is.
+    #[serde(rename = "type")]
+    pub item_type: ContextItemType,
+    /// Its `turn_id`.
+    pub turn_id: Option<JsonBuf>,
+    /// Its whole payload.
+    pub payload: JsonBuf,
+    /// For a call: what became of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// For a result: the offset of its call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<Offset>,
+}
+
+/// What a [`ContextItem`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ContextItemType {
+    /// The start of a turn.
+    Prompt,
+    /// Something that the assistant said.
+    Message,
+    /// Something that the assistant thought.
+    Reasoning,
+    /// A tool call.
+    ToolUse,
+    /// The result of a call.
+    ToolResult,
+    /// An item of some other type.
+    Other,
+}
+
+impl ContextItem {
+    fn new(record: &Record, item_type: ContextItemType) -> Self {
+        Self {
+            offset: record.offset(),
+            item_type,
+            turn_id: own(record.turn_id()),
+            payload: own(record.payload()).unwrap_or_else(|| JsonBuf::object::<&str, JsonBuf>([])),
+            outcome: (item_type == ContextItemType::ToolUse).then_some(Outcome::Pending),
+            call: None,
+        }
+    }
+
+    /// One field of the payload.
+    pub fn get(&self, field: &str) -> Option<Json<'_>> {
+        self.payload.as_json().get(field)
+    }
+}
+
+impl ContextState {
+    /// The calls that have no result yet, oldest first.
+    pub fn pending_calls(&self) -> impl Iterator<Item = &ContextItem> {
+        self.items.iter().filter(|item| item.outcome == Some(Outcome::Pending))
+    }
+
+    /// Where a call is. It is looked for from the end, since it is seldom far from there.
+    fn find_call(&self, call: Offset) -> Option<usize> {
+        self.items.iter().rposition(|item| item.offset == call && item.outcome.is_some())
+    }
+
+    /// Makes a call pending again, and takes out the result that stood in for its own.
+    fn reopen(&mut self, call: Offset) -> Option<usize> {
+        let index = self.find_call(call)?;
+        if self.items[index].outcome.replace(Outcome::Pending) != Some(Outcome::Pending)
+            && let Some(result) = self.items.iter().rposition(|item| item.call == Some(call))
+        {
+            self.items.remove(result);
+        }
+        Some(index)
+    }
+
+    /// Gives a call the result that `make` makes from it. That goes before any later prompt, since a
+    /// model API takes no prompt between a call and its result.
+    fn answer(
+        &mut self,
+        call: Offset,
+        outcome: Outcome,
+        make: impl FnOnce(&ContextItem) -> ContextItem,
+    ) {
+        let Some(index) = self.reopen(call) else { return };
+        self.items[index].outcome = Some(outcome);
+        let result = ContextItem { call: Some(call), ..make(&self.items[index]) };
+        let later = &self.items[index..];
+        let prompt = later.iter().position(|item| item.item_type == ContextItemType::Prompt);
+        self.items.insert(index + prompt.unwrap_or(later.len()), result);
+    }
+
+    fn abandon(&mut self, call: Offset, not_run: bool, record: &Record) {
+        self.answer(call, Outcome::of_abandoned(not_run), |item| {
+            let fields =
+                missing_result(call, &own(item.get("call_id")), &own(item.get("name")), not_run);
+            ContextItem {
+                turn_id: item.turn_id.clone(),
+                payload: JsonBuf::object(fields),
+                ..ContextItem::new(record, ContextItemType::ToolResult)
+            }
+        });
+    }
+
+    /// Drops the items before `keep_from`, but for the calls that are pending or have a later result.
+    fn compact(&mut self, keep_from: Offset) {
+        let is_new = |item: &&ContextItem| item.offset >= keep_from;
+        let answered: HashSet<_> =
+            self.items.iter().filter(is_new).filter_map(|it| it.call).collect();
+        self.items.retain(|item| {
+            is_new(&item)
+                || item.outcome == Some(Outcome::Pending)
+                || answered.contains(&item.offset)
+        });
+    }
+
+    fn take_in(&mut self, record: &Record) {
+        let body = record.body();
+        let relation = self.pairing.observe(record, &body);
+        for &call in relation.wakes.iter().flatten() {
+            self.reopen(call);
+        }
+        for &(call, not_run) in &relation.abandons {
+            self.abandon(call, not_run, record);
+        }
+        let item_type = match body {
+            Body::TurnStarted { .. } => ContextItemType::Prompt,
+            Body::Message { .. } => ContextItemType::Message,
+            Body::Reasoning { .. } => ContextItemType::Reasoning,
+            Body::ToolUse { .. } => ContextItemType::ToolUse,
+            Body::OtherItem { .. } => ContextItemType::Other,
+            Body::ToolResult { .. } => {
+                // One that answers no call is left out: a model API would refuse it.
+                if let Some(call) = relation.answers {
+                    let result = |_: &_| ContextItem::new(record, ContextItemType::ToolResult);
+                    self.answer(call, Outcome::of_result(record), result);
+                }
+                return;
+            }
+            Body::Compaction { summary, keep_from } => {
+                self.summary = Some(summary.into());
+                return self.compact(keep_from.unwrap_or(record.offset()));
+            }
+            Body::State { key, value: Some(value) } => {
+                self.state.insert(key.to_text().into_owned(), value.into());
+                return;
+            }
+            Body::State { key, value: None } => {
+                self.state.remove(&*key.to_text());
+                return;
+            }
+            _ => return,
+        };
+        self.items.push(ContextItem::new(record, item_type));
+    }
+}
+
+impl Fold for Context {
+    type State = ContextState;
+    type Snapshot = ContextState;
+
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn version(&self) -> u32 {
+        1
+    }
+
+    fn init(&self) -> ContextState {
+        ContextState::default()
+    }
+
+    fn accepts(&self, record: &Record) -> bool {
+        record.is_conversational(&record.branch())
+            || matches!(
+                record.body(),
+                Body::ApprovalDecided { .. } | Body::Compaction { .. } | Body::State { .. }
+            )
+    }
+
+    fn apply(&self, state: &mut ContextState, record: &Record) {
+        state.take_in(record);
+    }
+
+    fn save(&self, state: &ContextState) -> ContextState {
+        state.clone()
+    }
+
+    fn write_snapshot(&self, state: &ContextState, out: &mut dyn Write) -> serde_json::Result<()> {
+        serde_json::to_writer(out, state)
+    }
+
+    fn load(&self, snapshot: ContextState) -> Result<ContextState, LoadError> {
+        Ok(snapshot)
+    }
+}

@@ -1,0 +1,174 @@
+//! Which records of one branch are live.
+
+use journal_core::internal::PathWalk;
+use journal_core::{Offset, Record};
+use journal_fs::{Backward, View};
+
+use crate::{Error, Result};
+
+/// The records of one branch that no rewind has undone, for a program that shows a history.
+/// A fold needs none of this.
+#[derive(Clone, Debug)]
+pub struct LivePath {
+    walk: PathWalk,
+    /// The walk began here. All that is newer is live.
+    start: Offset,
+    /// The stretches that the walk has gone through, newest first, each as its first and last offset.
+    stretches: Vec<(Offset, Offset)>,
+    /// The newest rewind on the path whose target is not valid. The walk has ignored it.
+    invalid: Option<Offset>,
+}
+
+impl LivePath {
+    /// Reads all of `view`.
+    ///
+    /// # Errors
+    ///
+    /// `invalid_rewind` if a rewind on the path has no valid target, and the journal's own errors.
+    pub fn of(view: &View, branch: &str) -> Result<Self> {
+        let mut path = Self::from(branch, view.last_offset());
+        for record in view.backward() {
+            path.take(&record?, view)?;
+        }
+        path.require_valid_after(Offset::ZERO).map(|()| path)
+    }
+
+    pub(super) fn from(branch: &str, start: Offset) -> Self {
+        Self { walk: PathWalk::new(branch, start), start, stretches: Vec::new(), invalid: None }
+    }
+
+    /// Takes each record in turn, from the newest to the oldest.
+    pub(super) fn take(&mut self, record: &Record, view: &View) -> Result<()> {
+        let offset = record.offset();
+        if offset != self.walk.wants() {
+            return Ok(());
+        }
+        let was_dropping = self.walk.is_dropping();
+        let step = step(&mut self.walk, record, view)?;
+        if step == Step::InvalidRewind {
+            self.invalid.get_or_insert(offset);
+        }
+        if step == Step::Live || !was_dropping {
+            match self.stretches.last_mut() {
+                Some((first, _)) if *first == offset.next() => *first = offset,
+                _ => self.stretches.push((offset, offset)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether no rewind has undone `record`, which must be of this branch.
+    pub fn is_live(&self, record: &Record) -> bool {
+        self.passes_through(record.offset()) || !record.is_undoable()
+    }
+
+    fn passes_through(&self, offset: Offset) -> bool {
+        offset > self.start || self.stretch_up_to(offset).is_some_and(|(_, last)| offset <= last)
+    }
+
+    /// The newest stretch that starts no later than `offset`.
+    fn stretch_up_to(&self, offset: Offset) -> Option<(Offset, Offset)> {
+        self.stretches.get(self.stretches.partition_point(|(first, _)| *first > offset)).copied()
+    }
+
+    pub(super) fn require_valid_after(&self, offset: Offset) -> Result<()> {
+        match self.invalid {
+            Some(rewind) if rewind > offset => Err(Error::InvalidRewind(rewind)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the records that were live at `offset` are exactly the live ones up to there now.
+    /// Every record after `offset` must have been taken.
+    pub(super) fn extends(&self, branch: &str, offset: Offset, view: &View) -> Result<bool> {
+        if self.passes_through(offset) {
+            return Ok(true);
+        }
+        // The path has jumped over `offset`, but there may be nothing in the gap that was live then:
+        // only an earlier rewind to the same place, say. If so, the two walks meet.
+        let now = match self.stretch_up_to(offset) {
+            Some((_, last)) => PathWalk::new(branch, last),
+            None => self.walk.clone(),
+        };
+        let mut walks = [now, PathWalk::new(branch, offset)];
+        let mut cursor = Cursor::new(view);
+        while walks[0] != walks[1] {
+            let next = walks[0].wants().max(walks[1].wants());
+            let Some(record) = cursor.get(next)? else { return Ok(next == Offset::ZERO) };
+            let mut live_in = 0;
+            for walk in walks.iter_mut().filter(|walk| walk.wants() == next) {
+                live_in += usize::from(step(walk, &record, view)? == Step::Live);
+            }
+            if live_in > 0 {
+                return Ok(live_in == walks.len());
+            }
+        }
+        Ok(true)
+    }
+
+    /// Walks `branch` back from `start`, and gives the first answer that `look` has. It is shown each
+    /// record on the way, and told whether that is a live one of the branch.
+    pub(crate) fn find<T>(
+        view: &View,
+        branch: &str,
+        start: Offset,
+        mut look: impl FnMut(&Record, bool) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let (mut walk, mut cursor) = (PathWalk::new(branch, start), Cursor::new(view));
+        while let Some(record) = cursor.get(walk.wants())? {
+            let step = step(&mut walk, &record, view)?;
+            if step == Step::InvalidRewind {
+                return Err(Error::InvalidRewind(record.offset()));
+            }
+            if let Some(answer) = look(&record, step == Step::Live) {
+                return Ok(Some(answer));
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[derive(PartialEq)]
+enum Step {
+    Live,
+    InvalidRewind,
+    Other,
+}
+
+/// Has `walk` take the record that it wants, unless that is a rewind with no valid target.
+fn step(walk: &mut PathWalk, record: &Record, view: &View) -> Result<Step> {
+    if let Some(to) = walk.jump(record) {
+        // The target is absent only if it is zero, or was pruned.
+        let is_valid = to < record.offset()
+            && view.get(to)?.is_none_or(|target| target.branch() == record.branch());
+        if !is_valid {
+            walk.skip();
+            return Ok(Step::InvalidRewind);
+        }
+    }
+    Ok(if walk.step(record) { Step::Live } else { Step::Other })
+}
+
+/// Gets records at falling offsets. It searches the segments only when it has to jump.
+struct Cursor<'a> {
+    view: &'a View,
+    backward: Backward,
+    next: Offset,
+}
+
+impl<'a> Cursor<'a> {
+    fn new(view: &'a View) -> Self {
+        Self { view, backward: view.backward(), next: view.last_offset() }
+    }
+
+    fn get(&mut self, offset: Offset) -> Result<Option<Record>> {
+        if offset < self.view.first_offset() {
+            return Ok(None);
+        }
+        if offset != self.next {
+            self.backward = self.view.up_to(offset)?.backward();
+        }
+        self.next = offset.previous();
+        Ok(self.backward.next().transpose()?)
+    }
+}

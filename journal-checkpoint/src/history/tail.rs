@@ -1,0 +1,223 @@
+//! Reading the end of a journal once, for callers who need it both backward and forward.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use journal_core::{Offset, Record};
+use journal_fs::{Backward, View};
+
+use super::LivePath;
+use crate::Result;
+
+/// How much memory the records that are kept may take, give or take one record.
+const KEPT_BYTES: usize = 4 << 20;
+
+/// A record that is further back than this is found by searching the segments.
+const NEARBY_RECORDS: u64 = 16;
+
+/// The end of a journal. It reads backward on demand and keeps the newest records, so that going
+/// forward over them afterwards reads nothing. Older records are streamed from the disk again.
+#[derive(Debug)]
+pub(crate) struct Tail {
+    view: View,
+    backward: Backward,
+    /// The newest records, newest first and with none missing.
+    kept: Vec<Record>,
+    kept_bytes: usize,
+    /// The oldest record that has been read.
+    read_from: Offset,
+    /// The checkpoints and savepoints that have been read, newest first.
+    pointers: Vec<Record>,
+    /// Rewinds after this offset don't count.
+    as_of: Offset,
+    /// The branches on which a rewind has been read.
+    rewound: HashMap<String, Rewound>,
+}
+
+#[derive(Debug)]
+struct Rewound {
+    path: LivePath,
+    /// The oldest rewind that has been read, on the path or not.
+    oldest: Offset,
+}
+
+impl Tail {
+    pub fn new(view: View) -> Self {
+        Self::as_of(view, Offset::MAX)
+    }
+
+    /// A tail in which the records are live that were live just after the one at `offset`.
+    pub fn as_of(view: View, offset: Offset) -> Self {
+        Self {
+            backward: view.backward(),
+            kept: Vec::new(),
+            kept_bytes: 0,
+            read_from: view.last_offset().next(),
+            pointers: Vec::new(),
+            as_of: offset.min(view.last_offset()),
+            rewound: HashMap::new(),
+            view,
+        }
+    }
+
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// The last record that counts.
+    pub fn end(&self) -> Offset {
+        self.as_of
+    }
+
+    /// Moves the end on to that of a later view of the same journal, and keeps the new records too.
+    /// Returns `false`, and changes nothing, if one of them is a rewind.
+    pub fn extend_to(&mut self, later: View) -> Result<bool> {
+        let new = later.len().saturating_sub(self.view.len()) as usize;
+        let mut kept = later.backward().take(new).collect::<Result<Vec<_>, _>>()?;
+        if kept.iter().any(|record| record.rewind().is_some()) {
+            return Ok(false);
+        }
+        kept.append(&mut self.kept);
+        (self.as_of, self.view, self.kept) = (later.last_offset(), later, kept);
+        Ok(true)
+    }
+
+    /// Reads one record further back. Returns `false` at the start of the journal.
+    fn step_back(&mut self) -> Result<bool> {
+        let Some(record) = self.backward.next().transpose()? else { return Ok(false) };
+        if record.offset() < self.read_from {
+            self.note(&record)?;
+        }
+        if self.kept_bytes < KEPT_BYTES {
+            self.kept_bytes += record.line().len() + size_of::<Record>();
+            self.kept.push(record);
+        }
+        Ok(true)
+    }
+
+    /// Notes the record before [`read_from`](Self::read_from).
+    fn note(&mut self, record: &Record) -> Result<()> {
+        let offset = record.offset();
+        self.read_from = offset;
+        if record.is_pointer() {
+            self.pointers.push(record.clone());
+        } else if record.rewind().is_some() && offset <= self.as_of {
+            let branch = record.branch();
+            let newest = || Rewound { path: LivePath::from(&branch, offset), oldest: offset };
+            self.rewound.entry(branch.to_string()).or_insert_with(newest).oldest = offset;
+        }
+        // A walk may want any branch's record next, so each is shown to all.
+        self.rewound.values_mut().try_for_each(|it| it.path.take(record, &self.view))
+    }
+
+    /// Spares it the reading of the records from `first` on, for a caller who has found no rewind
+    /// among them. `pointers` are those of theirs that the caller wants found, newest first.
+    pub fn skip_back_to(&mut self, first: Offset, pointers: Vec<Record>) {
+        if first < self.read_from {
+            (self.read_from, self.pointers) = (first, pointers);
+        }
+    }
+
+    /// Reads back until it knows every rewind after `offset`.
+    pub fn find_rewinds_after(&mut self, offset: Offset) -> Result<()> {
+        while offset.next() < self.read_from && self.step_back()? {}
+        Ok(())
+    }
+
+    /// Whether a rewind has been read.
+    pub fn has_rewinds(&self) -> bool {
+        !self.rewound.is_empty()
+    }
+
+    /// The oldest record that has been read. Of those before it, it is not known which are live.
+    pub fn read_from(&self) -> Offset {
+        self.read_from
+    }
+
+    /// Whether no rewind that has been read undoes `record`.
+    pub fn is_live(&self, record: &Record) -> bool {
+        !self.has_rewinds()
+            || self.rewound.get(&*record.branch()).is_none_or(|it| it.path.is_live(record))
+    }
+
+    /// Whether a state of `branch` as of `offset` can be gone on from: no later rewind has undone any
+    /// of it, or brought anything back that it lacks.
+    pub fn stands(&mut self, branch: &str, offset: Offset) -> Result<bool> {
+        self.find_rewinds_after(offset)?;
+        let Some(Rewound { path, .. }) = self.rewound.get(branch) else { return Ok(true) };
+        path.extends(branch, offset, &self.view)
+    }
+
+    /// Like [`stands`](Self::stands), for all branches at once.
+    pub fn all_stand(&mut self, offset: Offset) -> Result<bool> {
+        self.find_rewinds_after(offset)?;
+        for (branch, Rewound { path, .. }) in &self.rewound {
+            if !path.extends(branch, offset, &self.view)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether `branch` has a rewind at or before `offset`. It reads the whole journal.
+    pub fn is_rewound_by(&mut self, branch: &str, offset: Offset) -> Result<bool> {
+        self.find_rewinds_after(Offset::ZERO)?;
+        Ok(self.rewound.get(branch).is_some_and(|it| it.oldest <= offset))
+    }
+
+    /// Fails if the path of `branch` has a rewind after `offset` whose target is not valid.
+    pub fn require_valid_rewinds(&self, branch: &str, offset: Offset) -> Result<()> {
+        self.rewound.get(branch).map_or(Ok(()), |it| it.path.require_valid_after(offset))
+    }
+
+    /// The checkpoint or savepoint that has `newer` others after it. It looks no further back than
+    /// `not_before`.
+    pub fn pointer(&mut self, newer: usize, not_before: Offset) -> Result<Option<Record>> {
+        while self.pointers.len() <= newer && not_before < self.read_from && self.step_back()? {}
+        Ok(self.pointers.get(newer).cloned())
+    }
+
+    /// The offset from which on all records are kept.
+    fn kept_from(&self) -> Offset {
+        self.kept.last().map_or(self.view.last_offset().next(), Record::offset)
+    }
+
+    /// Reads back to the record at `offset`, or as far as records can be kept. For a few new
+    /// records, that costs much less than searching the segments for the first of them.
+    pub fn read_back_to(&mut self, offset: Offset) -> Result<()> {
+        while offset < self.kept_from() && self.kept_bytes < KEPT_BYTES && self.step_back()? {}
+        Ok(())
+    }
+
+    /// The record at `offset`, if there is one.
+    pub fn get(&mut self, offset: Offset) -> Result<Option<Record>> {
+        if self.kept_from() <= offset.plus(NEARBY_RECORDS) {
+            self.read_back_to(offset)?;
+        }
+        Ok(self.records(offset, offset).next().transpose()?.map(Cow::into_owned))
+    }
+
+    /// Streams the records from `first` to `last`, reading only those that are not kept.
+    pub fn records(
+        &self,
+        first: Offset,
+        last: Offset,
+    ) -> impl Iterator<Item = Result<Cow<'_, Record>>> {
+        let older = self.view.records(first..=last.min(self.kept_from().previous()));
+        let in_range = self.kept.partition_point(|record| record.offset() > last)
+            ..self.kept.partition_point(|record| record.offset() >= first);
+        let kept = self.kept.get(in_range).unwrap_or_default().iter().rev();
+        let older = older.map(|record| Ok(Cow::Owned(record?)));
+        older.chain(kept.map(|record| Ok(Cow::Borrowed(record))))
+    }
+
+    /// Shows `visit` each record after `offset`, oldest first, live or not.
+    pub fn visit_after(
+        &mut self,
+        offset: Offset,
+        mut visit: impl FnMut(&Record) -> Result<()>,
+    ) -> Result<()> {
+        self.read_back_to(offset.next())?;
+        self.records(offset.next(), Offset::MAX).try_for_each(|record| visit(&*record?))
+    }
+}

@@ -1,0 +1,119 @@
+//! Appending a rewind.
+
+use journal_core::internal::closers;
+use journal_core::{AgentEvent, Body, EventError, Interrupted, MAIN_BRANCH, Offset};
+use journal_fs::{Journal, View};
+use serde::Serialize;
+
+use super::Tracker;
+use crate::history::{LivePath, Tail};
+use crate::{Error, Result};
+
+/// A rewind that was appended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Rewound {
+    /// The rewind's own record. To redo what it undid, rewind to [`redo`](Self::redo).
+    pub offset: Offset,
+    /// The record that the branch has gone back to, or zero for the start.
+    pub to: Offset,
+    /// The branch's last record before the call.
+    pub redo: Offset,
+}
+
+/// Puts `branch` back as it was just after the record at `to`, or at the start for zero. That record
+/// may itself have been undone, which gives redo. Nothing is deleted. An open turn that this undoes
+/// is canceled first, in the same batch.
+///
+/// With a [`Projection`](crate::Projection), use its own [`rewind`](crate::Projection::rewind),
+/// which also keeps the next resume short.
+///
+/// # Errors
+///
+/// `invalid_rewind` if `to` is not a record of `branch`, and the journal's own errors.
+pub fn rewind(journal: &Journal, branch: &str, to: Offset) -> Result<Rewound> {
+    append_rewind(journal, Tracker::at_end_of(&journal.latest()?)?, branch, Back::To(to))
+}
+
+/// [Rewinds](rewind) `branch` to just before its newest live turn.
+///
+/// # Errors
+///
+/// `nothing_to_undo` if it has none, and the journal's own errors.
+pub fn undo_turn(journal: &Journal, branch: &str) -> Result<Rewound> {
+    append_rewind(journal, Tracker::at_end_of(&journal.latest()?)?, branch, Back::OneTurn)
+}
+
+/// How far to rewind.
+#[derive(Clone, Copy)]
+pub(crate) enum Back {
+    To(Offset),
+    OneTurn,
+}
+
+/// Appends a rewind, for a caller who has kept track of what is open.
+pub(crate) fn append_rewind(
+    journal: &Journal,
+    mut tracker: Tracker,
+    branch: &str,
+    back: Back,
+) -> Result<Rewound> {
+    let mut rewound = Rewound { offset: Offset::ZERO, to: Offset::ZERO, redo: Offset::ZERO };
+    let appended = journal.append_checked(|now| {
+        let to = match back {
+            Back::To(to) => to,
+            Back::OneTurn => last_record(now, branch, newest_turn(now, branch)?.previous())?,
+        };
+        if to != Offset::ZERO && now.get(to)?.is_none_or(|target| target.branch() != branch) {
+            return Err(Error::Journal(EventError::InvalidRewind.into()));
+        }
+        (rewound.to, rewound.redo) = (to, last_record(now, branch, now.last_offset())?);
+        tracker.catch_up(now)?;
+        // Raxol Journal doesn't read this rewind, and would take such a turn for open for ever.
+        let mut events = closers(&undone_turns(&tracker, now, branch, to)?, "rewound");
+        events.push(match branch {
+            MAIN_BRANCH => AgentEvent::rewind(to),
+            _ => AgentEvent::rewind(to).branch(branch),
+        });
+        Ok(events.into_iter().map(|event| event.session(journal.id())))
+    })?;
+    Ok(Rewound { offset: appended.last(), ..rewound })
+}
+
+/// The start of the newest live turn of `branch`.
+fn newest_turn(view: &View, branch: &str) -> Result<Offset> {
+    let start = LivePath::find(view, branch, view.last_offset(), |record, is_live| {
+        (is_live && matches!(record.body(), Body::TurnStarted { .. })).then(|| record.offset())
+    })?;
+    start.ok_or(Error::NothingToUndo)
+}
+
+/// The last record of `branch` up to `offset`, or zero. Pointers are passed over, since a copy of the
+/// session may leave them out.
+fn last_record(view: &View, branch: &str, offset: Offset) -> Result<Offset> {
+    for record in view.up_to(offset)?.backward() {
+        let record = record?;
+        if record.branch() == branch && !record.is_pointer() {
+            return Ok(record.offset());
+        }
+    }
+    Ok(Offset::ZERO)
+}
+
+/// The open turns of `branch` that were not live at `to`.
+fn undone_turns(tracker: &Tracker, view: &View, branch: &str, to: Offset) -> Result<Interrupted> {
+    let mut open = tracker.open.open_turns(branch);
+    let mut undone = open.turns.split_off(open.turns.partition_point(|turn| turn.offset <= to));
+    // An older turn stays, unless this is a redo that leaves the present path.
+    if !open.turns.is_empty() && !Tail::new(view.clone()).stands(branch, to)? {
+        let mut then = Tail::new(view.up_to(to)?);
+        for turn in std::mem::take(&mut open.turns).into_iter().rev() {
+            then.find_rewinds_after(turn.offset.previous())?;
+            if then.get(turn.offset)?.is_some_and(|start| !then.is_live(&start)) {
+                undone.insert(0, turn);
+            }
+        }
+    }
+    open.turns = undone;
+    Ok(open)
+}

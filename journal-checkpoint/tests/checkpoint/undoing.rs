@@ -1,0 +1,98 @@
+//! Rewinds: what they refuse, what they end, and what they cost.
+
+use std::fs;
+
+use journal_checkpoint::folds::{Context, Summary};
+use journal_checkpoint::{
+    AgentEvent, Checkpointer, Content, Offset, Options, Projection, Reason, interrupted, resume,
+    rewind, undo_turn,
+};
+
+use crate::fixture::{Everything, Fixture};
+
+#[test]
+fn undo_and_redo_change_the_state_but_not_what_was_spent() {
+    let fixture = Fixture::new(true);
+    let journal = &fixture.journal;
+    fixture.turn("kept");
+    journal.append(AgentEvent::turn_started("open", "taken back")).unwrap();
+    journal.append(AgentEvent::reserve("r")).unwrap();
+    let mut view = Projection::resume(journal, Everything).unwrap();
+    let undone = view.undo_turn().unwrap();
+    assert_eq!(view.state(), &[1, 2, 3, 5]);
+    let closer = journal.latest().unwrap().get(undone.offset.previous()).unwrap().unwrap();
+    assert_eq!(closer.event_type().unwrap(), "turn_canceled");
+    assert_eq!((view.interrupted().turns.len(), view.interrupted().reserves.len()), (0, 1));
+    assert_eq!(resume(journal, &Summary).unwrap().state.turns, 2);
+
+    view.rewind(undone.redo).unwrap();
+    assert_eq!(view.state(), &[1, 2, 3, 4, 5]);
+    assert_eq!(interrupted(journal).unwrap().turns.len(), 1);
+    view.rewind(Offset::ZERO).unwrap();
+    assert_eq!(view.undo_turn().unwrap_err().code(), "nothing_to_undo");
+}
+
+#[test]
+fn a_rewind_to_nowhere_or_to_another_branch_is_refused() {
+    let fixture = Fixture::new(true);
+    fixture.turn("a");
+    let elsewhere = fixture.journal.append(AgentEvent::message("t", "b").branch("alt")).unwrap();
+    for to in [elsewhere, elsewhere.next(), Offset::new(u64::MAX)] {
+        assert_eq!(rewind(&fixture.journal, "main", to).unwrap_err().code(), "invalid_rewind");
+    }
+    assert_eq!(fixture.journal.last_offset(), elsewhere);
+}
+
+#[test]
+fn a_stored_bad_rewind_is_reported_until_a_valid_one_passes_over_it() {
+    for to in ["4", "5", "99", "-1"] {
+        let fixture = Fixture::new(false);
+        let good = fixture.turn("a");
+        fixture.journal.append(AgentEvent::message("t", "b").branch("alt")).unwrap();
+        fixture.journal.append(AgentEvent::meta("unwind").with("to", 0)).unwrap();
+        let (segment, Fixture { store, journal, dir: _dir }) =
+            (fixture.path("journal/000001.jsonl"), fixture);
+        journal.close().unwrap();
+        let text = fs::read_to_string(&segment).unwrap();
+        let text = text.replace("unwind", "rewind").replace(r#""to":0"#, &format!(r#""to":{to}"#));
+        fs::write(segment, text).unwrap();
+
+        let journal = store.open("s", Options::default()).unwrap();
+        let error = resume(&journal, &Everything).unwrap_err();
+        assert_eq!((error.code(), error.offset()), ("invalid_rewind", Some(5.into())));
+        rewind(&journal, "main", good).unwrap();
+        assert_eq!(resume(&journal, &Everything).unwrap().state, [1, 2, 3]);
+    }
+}
+
+#[test]
+fn a_state_as_of_an_undone_record_is_not_saved() {
+    let fixture = Fixture::new(true);
+    let [kept, undone] = ["a", "b"].map(|text| fixture.turn(text));
+    undo_turn(&fixture.journal, "main").unwrap();
+    let save = |tip| {
+        let content = Content::External { state: "{}", tip };
+        Checkpointer::new(&fixture.journal).checkpoint("main", content, Reason::Manual)
+    };
+    assert_eq!(save(undone).unwrap_err().code(), "invalid_tip");
+    assert_eq!(save(kept).unwrap().through, Some(kept));
+}
+
+#[test]
+fn an_undo_reads_no_more_after_many() {
+    let fixture = Fixture::new(true);
+    fixture.turn("kept");
+    let mut view = Projection::resume(&fixture.journal, Context).unwrap();
+    let mut undo_many = |count| {
+        fixture.bytes_read_by(|| {
+            for _ in 0..count {
+                fixture.turn(&"x".repeat(5000));
+                drop(view.save_if_due().unwrap());
+                view.undo_turn().unwrap();
+            }
+        })
+    };
+    let [first, _, last] = [20, 200, 20].map(&mut undo_many);
+    assert!(last < 3 * first, "{first} bytes, and later {last}");
+    assert_eq!(view.state().items.len(), 2);
+}

@@ -1,0 +1,88 @@
+//! Rewinds, and which records they leave live.
+
+use crate::{Json, JsonBuf, Line, Offset};
+
+/// Where a rewind goes back to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target<'a> {
+    /// To just after this record of its branch, or to the start for zero. An integer that is no
+    /// offset, such as a negative one, is given as [`Offset::MAX`].
+    After(Offset),
+    /// To before the unbroken run of records with this `turn_id` that comes just before it. This is
+    /// Raxol Journal's form.
+    DroppedTurn(Json<'a>),
+}
+
+impl<'a> Target<'a> {
+    /// Reads the payload of a meta event of type `rewind`. One of any other shape is no rewind.
+    pub(crate) fn read(payload: Json<'a>) -> Option<Self> {
+        match payload.pick(["to", "dropped_turn"]) {
+            [Some(to), _] if to.is_integer() => {
+                Some(Self::After(to.as_u64().map_or(Offset::MAX, Offset::new).min(Offset::MAX)))
+            }
+            [_, turn] => turn.map(Self::DroppedTurn),
+        }
+    }
+}
+
+/// Follows one branch from some offset back to its start, through its rewinds. The caller shows it
+/// the record that it [`wants`](Self::wants), again and again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PathWalk {
+    branch: String,
+    wants: Offset,
+    /// The turns that Raxol Journal's rewinds drop. The last comes next.
+    dropping: Vec<JsonBuf>,
+}
+
+impl PathWalk {
+    /// Starts at the record at `end`, which may be on any branch.
+    pub fn new(branch: &str, end: Offset) -> Self {
+        Self { branch: branch.to_owned(), wants: end, dropping: Vec::new() }
+    }
+
+    /// The next record to look at, or zero at the start. Those after it have been dealt with.
+    pub fn wants(&self) -> Offset {
+        self.wants
+    }
+
+    /// Whether the next record may belong to a turn that is being dropped.
+    pub fn is_dropping(&self) -> bool {
+        !self.dropping.is_empty()
+    }
+
+    /// The offset that [`step`](Self::step) would jump to from `record`, if that is a rewind of the
+    /// branch. The caller must check it, and [`skip`](Self::skip) a rewind that is not valid.
+    pub fn jump(&self, record: &Line<impl AsRef<str>>) -> Option<Offset> {
+        match record.rewind()? {
+            Target::After(to) if record.branch() == self.branch => Some(to),
+            _ => None,
+        }
+    }
+
+    /// Passes over the record that it wants.
+    pub fn skip(&mut self) {
+        self.wants = self.wants.previous();
+    }
+
+    /// Takes the record that it wants. Returns whether that is a live record of the branch that a
+    /// rewind could undo.
+    pub fn step(&mut self, record: &Line<impl AsRef<str>>) -> bool {
+        self.skip();
+        if record.branch() != self.branch {
+            return false;
+        }
+        match record.rewind() {
+            Some(Target::After(to)) => self.wants = self.wants.min(to),
+            Some(Target::DroppedTurn(turn)) => self.dropping.push(turn.into()),
+            None => {}
+        }
+        if !record.is_undoable() {
+            return false;
+        }
+        let turn = record.turn_id().map(Json::to_text);
+        while self.dropping.pop_if(|dropped| Some(dropped.as_json().to_text()) != turn).is_some() {}
+        !self.is_dropping()
+    }
+}
