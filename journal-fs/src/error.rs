@@ -45,6 +45,15 @@ pub enum Error {
         #[source]
         cause: EventError,
     },
+    /// An event was refused, because it is a rewind with no valid target.
+    #[error("{fault}; {}", EventError::InvalidRewind)]
+    InvalidRewind {
+        /// Which of the call's events, counting from 0.
+        index: usize,
+        /// What is wrong with the target.
+        #[source]
+        fault: RewindFault,
+    },
     /// The session does not exist.
     #[error("there is no session at {}", path.display())]
     SessionNotFound {
@@ -192,6 +201,21 @@ impl fmt::Display for IoCause {
     }
 }
 
+/// What is wrong with the offset that a rewind goes back to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RewindFault {
+    /// No earlier record has it.
+    #[error("the rewind's target is none of the records before it, which end at offset {last}")]
+    NoSuchRecord {
+        /// The record before the rewind.
+        last: Offset,
+    },
+    /// The record there is on another branch.
+    #[error("the rewind's target, offset {0}, is on another branch")]
+    OtherBranch(Offset),
+}
+
 /// Why a directory can't hold a private journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -221,6 +245,7 @@ impl Error {
             Self::InvalidSessionId(_) => "invalid_session_id",
             Self::InvalidOption(_) => "invalid_option",
             Self::Refused { cause, .. } => cause.code(),
+            Self::InvalidRewind { .. } => EventError::InvalidRewind.code(),
             Self::SessionNotFound { .. } => "session_not_found",
             Self::SessionExists { .. } | Self::NameTaken { .. } => "session_exists",
             Self::Damaged(_) | Self::BadMeta { .. } => "damaged",
@@ -247,6 +272,7 @@ impl Error {
             Self::InvalidSessionId(_)
             | Self::InvalidOption(_)
             | Self::Refused { .. }
+            | Self::InvalidRewind { .. }
             | Self::ChainRequired(_)
             | Self::Reentrant => ErrorKind::Invalid,
             Self::Damaged(_) | Self::BadMeta { .. } => ErrorKind::Corrupt,
@@ -280,6 +306,14 @@ impl Error {
     /// Whether the handle is of no more use, so that the session must be opened again.
     pub fn needs_reopen(&self) -> bool {
         matches!(self, Self::Poisoned(_) | Self::Inherited(_))
+    }
+
+    /// Which of the call's events was refused, counting from 0, if that is the error.
+    pub fn refused_event(&self) -> Option<usize> {
+        match self {
+            Self::Refused { index, .. } | Self::InvalidRewind { index, .. } => Some(*index),
+            _ => None,
+        }
     }
 
     /// The damage behind this error, if any.

@@ -62,7 +62,7 @@ mod write;
 
 pub use blob::{Blob, BlobError, BlobFault, Erased};
 pub use damage::{Damage, Flaw};
-pub use error::{Error, IoCause, Result, UntrustedReason};
+pub use error::{Error, IoCause, Result, RewindFault, UntrustedReason};
 pub use journal_core::{
     self, AgentEvent, BlobRef, Digest, ErrorKind, Event, IntoEvent, Offset, Record, SessionId,
 };

@@ -67,6 +67,7 @@ pub struct Options {
     pub(crate) create: bool,
     pub(crate) waive_lock: bool,
     pub(crate) exclusive: bool,
+    pub(crate) checks_rewinds: bool,
     /// `None` leaves it to the store.
     pub(crate) wait: Option<Duration>,
 }
@@ -89,6 +90,7 @@ impl Default for Options {
             create: true,
             waive_lock: false,
             exclusive: false,
+            checks_rewinds: true,
             wait: None,
         }
     }
@@ -187,6 +189,12 @@ impl Options {
     /// the way, before failing with `journal_locked`. Those who wait are served in no set order.
     pub fn wait(self, limit: Duration) -> Self {
         Self { wait: Some(limit), ..self }
+    }
+
+    /// Lets the writer that this starts take any rewind, so that a copy can carry a bad one over.
+    #[doc(hidden)] // For the drafts of `fork` and `salvage`.
+    pub fn unchecked_rewinds(self) -> Self {
+        Self { checks_rewinds: false, ..self }
     }
 
     /// The modes for what is created in a session with this `meta.json`.

@@ -184,7 +184,7 @@ pub(crate) fn draft(
     meta: Json<'_>,
     chained: bool,
 ) -> Result<Draft> {
-    let mut options = Options::default();
+    let mut options = Options::default().unchecked_rewinds();
     for (key, value) in meta.members() {
         options = options.meta(&key, value);
     }

@@ -192,11 +192,10 @@ impl Sink<'_> {
     /// Stores all that is waiting as one batch.
     fn store_batch(&mut self, conditions: AppendOptions) -> Result<Appended> {
         let Waiting { events, lines } = std::mem::take(&mut self.waiting);
-        let appended =
-            self.journal.append_with(events, conditions).map_err(|error| match error {
-                Error::Refused { index, .. } => at_line(error, lines.get(index)),
-                _ => error.into(),
-            })?;
+        let appended = self.journal.append_with(events, conditions).map_err(|error| {
+            let line = error.refused_event().and_then(|index| lines.get(index));
+            at_line(error, line)
+        })?;
         self.acknowledge(appended).map(|()| appended)
     }
 

@@ -5,13 +5,14 @@
 
 use std::path::PathBuf;
 
-use journal_checkpoint::Checkpointer;
+use journal_checkpoint::{Checkpointer, NamedState, Restored};
 use journal_core::{Event, JsonBuf, Offset};
 use journal_fs::{AppendOptions, Appended, Error, Journal, Records};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::{blob, checkpoint};
+use super::restore::ResumeRequest;
+use super::{blob, checkpoint, rewind};
 use crate::failure::{Failure, Result};
 use crate::input::warn_if_changed;
 use crate::output::Output;
@@ -24,6 +25,8 @@ const REQUESTS: &[(&str, Handler)] = &[
     ("blob", put_blob),
     ("checkpoint", |pipe, line| Reply::of(&checkpoint::answer(&mut pipe.checkpointer, line)?)),
     ("read", read),
+    ("resume", resume),
+    ("rewind", rewind),
 ];
 
 /// Whether a line is an array that begins with a string. No event is an array.
@@ -66,6 +69,7 @@ pub enum Reply {
     Stored(Stored),
     /// Records that have been checked, and are read again as they are written.
     Records(Box<Records>),
+    Resumed(Box<(ResumeRequest, Restored<NamedState>)>),
     Refused(Failure),
 }
 
@@ -86,6 +90,7 @@ impl Reply {
         match self {
             Self::Json(text) => out.json_line(&text),
             Self::Stored(stored) => out.json(&stored),
+            Self::Resumed(resumed) => resumed.0.print(&resumed.1, out),
             Self::Refused(failure) => out.json(&failure),
             Self::Records(records) => {
                 out.json_text(r#"{"records":["#)?;
@@ -166,8 +171,10 @@ fn batch(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
     }
     match pipe.journal.append_with(events, append_options(key.as_deref(), expect)) {
         Ok(appended) => Ok(Reply::Stored(Stored::of_batch(appended, key.is_some()))),
-        Err(Error::Refused { index, cause }) => Err(refused(index, cause.into())),
-        Err(error) => Err(error.into()),
+        Err(error) => Err(match error.refused_event() {
+            Some(index) => refused(index, error.into()),
+            None => error.into(),
+        }),
     }
 }
 
@@ -197,4 +204,17 @@ fn read(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
     // Damage must be found before the answer has begun, while it can still be an error object.
     view.records(range.clone()).visit::<Error>(|_| Ok(()))?;
     Ok(Reply::Records(Box::new(view.records(range))))
+}
+
+fn resume(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
+    let form =
+        r#"["resume", {…}] with any of the keys fold, branch, all_events, close and keep_waiting"#;
+    let request: ResumeRequest = options(line, form)?;
+    let resumed = request.carry_out(pipe.journal)?;
+    Ok(Reply::Resumed(Box::new((request, resumed))))
+}
+
+fn rewind(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
+    let form = r#"["rewind", {…}] with the key to or last_turn, and perhaps branch"#;
+    Reply::of(&options::<rewind::Request>(line, form)?.carry_out(pipe.journal)?)
 }

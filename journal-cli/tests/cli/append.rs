@@ -272,3 +272,24 @@ fn a_new_session_names_the_parent_that_started_it() {
     }
     assert!(!sandbox.path("sessions/c").exists());
 }
+
+#[test]
+fn a_bad_rewind_is_refused_by_its_line_but_a_stored_one_is_copied() {
+    let rewind = r#"{"family":"meta","payload":{"to":9},"type":"rewind"}"#;
+    let sandbox = Sandbox::with("--plain", r#"{"note":"SECRET"}"#);
+    for (flag, stored) in [("--atomic", 0), ("", 1)] {
+        let run = sandbox.feed(&format!("append s {flag}"), format!("{{}}\n\n{rewind}"));
+        let error = run.fails(2, "invalid_rewind");
+        assert_eq!((&error["line"], &error["appended"]), (&json!(3), &json!(stored)));
+    }
+
+    let stored = rewind.replacen('{', r#"{"id":3,"schema_version":"1.2.0","#, 1);
+    let records = fs::read_to_string(sandbox.segment()).unwrap();
+    fs::write(sandbox.segment(), format!("{records}{stored}\n")).unwrap();
+    for (copy, command) in
+        [("a", "fork s a"), ("b", "fork s b --redact SECRET"), ("c", "salvage s c")]
+    {
+        sandbox.run(command).ok();
+        assert_eq!(sandbox.run(&format!("read {copy}")).lines()[2]["type"], "rewind", "{command}");
+    }
+}

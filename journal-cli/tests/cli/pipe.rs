@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{Running, Sandbox, notes};
+use crate::sandbox::{Running, Sandbox, event, notes};
 
 fn ask(pipe: &mut Running, line: &str) -> Value {
     serde_json::from_str(&pipe.ask(line)).unwrap()
@@ -71,4 +71,24 @@ fn a_blob_is_stored_as_the_command_stores_it() {
     assert_eq!(blob, sandbox.run("blob put other a.png --media image/png").json());
     let get = format!("blob get s {}", blob["$blob"].as_str().unwrap());
     assert_eq!(sandbox.human(&get).ok().stdout, "a picture");
+}
+
+#[test]
+fn resume_and_rewind_answer_as_their_commands_do() {
+    let sandbox = Sandbox::new();
+    let mut pipe = sandbox.spawn("append s --ack");
+    assert_eq!(ask(&mut pipe, event("t", "turn_started", json!({"prompt": "hi"})).trim_end()), 1);
+    let summary = ask(&mut pipe, r#"["resume", {"fold": "summary"}]"#);
+    assert_eq!(summary, sandbox.run("resume s --fold summary").json());
+    assert_eq!(ask(&mut pipe, r#"["resume", {"fold": 1}]"#)["error"], "usage");
+    assert_eq!(ask(&mut pipe, r#"["resume", {"close": true}]"#)["last_offset"], 2);
+
+    assert_eq!(ask(&mut pipe, r#"["rewind", {"to": 9}]"#)["error"], "invalid_rewind");
+    assert_eq!(ask(&mut pipe, r#"["rewind"]"#)["error"], "usage");
+    let before = ask(&mut pipe, r#"["resume"]"#);
+    let rewound = ask(&mut pipe, r#"["rewind", {"to": 0}]"#);
+    assert_eq!((&rewound["offset"], &rewound["to"]), (&json!(3), &json!(0)));
+    let after = ask(&mut pipe, r#"["resume"]"#);
+    assert_eq!(after, sandbox.run("resume s").json());
+    assert_ne!(after["state"], before["state"]);
 }

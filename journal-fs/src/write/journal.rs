@@ -39,7 +39,7 @@ struct Handle {
 ///
 /// | Error | What was stored | What to do |
 /// |---|---|---|
-/// | [`Refused`](Error::Refused) | Nothing of that event or its batch | Fix the event |
+/// | One that has a [`refused_event`](Error::refused_event) | Nothing of that event or its batch | Fix the event |
 /// | One that [`is_retryable`](Error::is_retryable), such as a full disk | The same | Try again later |
 /// | One that [`needs_reopen`](Error::needs_reopen), such as a failed sync | Perhaps all of it | Open the session again, and look |
 ///

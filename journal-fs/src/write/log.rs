@@ -13,6 +13,7 @@ use super::appended::Appended;
 use super::commit::Commit;
 use super::keys::{BatchKeys, RecentKeys, stored_as};
 use super::request::{Events, Request};
+use super::rewinds::Rewind;
 use super::state::{OpenSegment, State};
 use crate::disk::{DiskFile, Open};
 use crate::error::{IoContext, io_error};
@@ -35,6 +36,7 @@ pub(crate) struct Settings {
     pub permissions: Permissions,
     pub segment_cap: u64,
     pub schema_version: JsonBuf,
+    pub checks_rewinds: bool,
 }
 
 impl Settings {
@@ -208,6 +210,9 @@ impl<'a> Log<'a> {
             let event = events.next().unwrap_or(Err(EventError::Unserializable));
             let refused = |cause| Failure::Request(Error::Refused { index, cause });
             let stamped = event.map_err(refused).and_then(|event| {
+                if event.borrow().may_be_rewind() && self.settings.checks_rewinds {
+                    self.check_rewind(event.borrow(), index)?;
+                }
                 if self.keys.is_some() {
                     keys.take_in(event.borrow().json(), self.staged.offset.next());
                 }
@@ -224,6 +229,17 @@ impl<'a> Log<'a> {
         }
         self.units.push(self.staged);
         Ok(())
+    }
+
+    /// Refuses the next event if it is a rewind with no valid target.
+    #[cold]
+    fn check_rewind(&mut self, event: &Event, index: usize) -> Result<(), Failure> {
+        let (offset, schema_version) = (Offset::FIRST, self.settings.schema_version.as_json());
+        let any_stamp = Stamp { offset, schema_version, batch_size: None, prev_hash: None };
+        match Rewind::of(event, &any_stamp) {
+            Some(rewind) => rewind.check(&self.staged_view()?, index).map_err(Failure::Request),
+            None => Ok(()),
+        }
     }
 
     fn stamp(&mut self, event: &Event, batch_size: Option<u64>) -> Result<(), EventError> {

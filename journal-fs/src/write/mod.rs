@@ -20,6 +20,7 @@ mod pending;
 mod recovery;
 mod registry;
 mod request;
+mod rewinds;
 mod snapshot_lock;
 mod staging;
 mod state;

@@ -86,7 +86,15 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
     };
     let mode = layout.mode.clone();
     let (session, found) = (session.clone(), survey.view().mended());
-    let settings = Settings { session, found, mode, permissions, segment_cap, schema_version };
+    let settings = Settings {
+        session,
+        found,
+        mode,
+        permissions,
+        segment_cap,
+        schema_version,
+        checks_rewinds: options.checks_rewinds,
+    };
     Ok(Writer::new(settings, Commit::new(end, segment), lock, head))
 }
 

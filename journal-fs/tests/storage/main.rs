@@ -9,5 +9,6 @@ mod presence;
 mod props;
 mod reading;
 mod recovery;
+mod rewinds;
 mod store;
 mod writing;
