@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use journal_core::text::Find;
 use journal_core::{BlobLedger, Checkpoint, Digest, ErrorKind, Json, JsonBuf, Offset, SnapshotRef};
-use journal_fs::{Chain, Draft, Durability, Meta, Options, Reader, Records, Store};
+use journal_fs::{
+    Chain, Draft, Durability, Meta, Options, Parent, Reader, Records, Relation, Store,
+};
 
 use super::blobs;
 use super::redact::{self, Blobs, Redactor};
@@ -32,13 +34,14 @@ impl<'a> ForkOptions<'a> {
     /// and its JSON, percent and form encoding undone, up to five layers deep, and with its accents
     /// composed and decomposed. The format's own words and the data of pictures are left alone.
     ///
-    /// A verbatim value stays JSON text, and is otherwise kept byte for byte. A blob that is text and
+    /// A verbatim value stays JSON text, and changes only where it matched. A blob that is text and
     /// has a match is stored anew: its references follow, and its old hash is taken out everywhere.
-    /// [`Forked::blobs_unread`] lists the other blobs.
+    /// [`Forked::blobs_unread`] lists the blobs that could not be read as text.
     ///
     /// The records before the first match are copied byte for byte, with their snapshots; a
     /// checkpoint whose snapshot has a match counts as one. From there on the chain is sealed anew,
-    /// and checkpoints become meta records. A last record, of type `redacted`, lists what changed.
+    /// and checkpoints and savepoints become meta records. A last record, of type `redacted`, lists
+    /// what changed.
     pub fn redact(self, find: &'a dyn Fn(&str) -> Vec<Range<usize>>) -> Self {
         Self { redact: Some(find), ..self }
     }
@@ -82,6 +85,8 @@ pub struct Forked {
 /// lines are identical, and the snapshots and blobs that they name come along. A blob is shared by a
 /// hard link where that can be done; erasing it in one session leaves it in the other.
 ///
+/// Its `meta.json` names the source in `forked_from`, and as its only parent.
+///
 /// The new session appears whole or not at all, and never over an existing one. The source is only
 /// read, so it may be open for writing.
 ///
@@ -110,7 +115,9 @@ pub fn fork(store: &Store, source: &str, new: &str, options: ForkOptions<'_>) ->
     } else if let Some(hash) = view.get(at)?.and_then(|it| it.hash()).filter(|_| is_chained) {
         origin.push(("hash", hash.as_str().into()));
     }
-    let mut meta = inherit(&reader, "forked_from", JsonBuf::object(origin))?;
+    let parents = [&Parent::new(reader.id(), at, Relation::Fork)].into_iter().collect();
+    let mut meta =
+        inherit(&reader, &[("forked_from", JsonBuf::object(origin)), ("parents", parents)])?;
     let mut redaction = None;
     if let Some(find) = options.redact {
         let mut redactor = Redactor::new(find);
@@ -162,17 +169,20 @@ fn copy_lines(records: Records, draft: &Draft) -> Result<(BTreeSet<SnapshotRef>,
     Ok((snapshots, ledger))
 }
 
-/// The source's `meta.json` for a session that is made from it now, with `origin` under `key`.
-pub(crate) fn inherit(source: &Reader, key: &str, origin: JsonBuf) -> Result<JsonBuf> {
+/// The source's `meta.json` for a session that is made from it now, with the keys of `origin` set.
+pub(crate) fn inherit(source: &Reader, origin: &[(&str, JsonBuf)]) -> Result<JsonBuf> {
     let meta = match source.meta() {
         Err(error) if error.kind() == ErrorKind::Corrupt => None,
         meta => Some(meta?),
     };
     let members = meta.iter().map(Meta::json).flat_map(Json::members);
-    let members =
-        members.filter(|(old, _)| !["created_at", "chain", "shared", key].contains(&&**old));
+    let is_replaced = |key: &str| {
+        ["created_at", "chain", "shared"].contains(&key)
+            || origin.iter().any(|(new, _)| *new == key)
+    };
+    let kept = members.filter(|(key, _)| !is_replaced(key)).map(|(key, value)| (key, value.into()));
     Ok(JsonBuf::object(
-        members.map(|(key, value)| (key, value.into())).chain([(key.into(), origin)]),
+        kept.chain(origin.iter().map(|(key, value)| ((*key).into(), value.clone()))),
     ))
 }
 

@@ -1,76 +1,178 @@
 //! Turning records back into events, for a journal with another chain and other offsets.
+//!
+//! A field that holds an offset follows its record. If that record is not in the copy:
+//!
+//! | Field | Becomes |
+//! |---|---|
+//! | `request_ref`, `call_ref` | Null. Left alone, it could make a decision answer some other request |
+//! | A rewind's `to` | The last record of its branch before it, or 0 |
+//! | A pointer's `through` and `tip_offset` | The last record before it, or 0 |
+//! | A compaction's `keep_from` | The first record after it |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use journal_core::{Json, JsonBuf, Offset, Record};
+use journal_core::{Body, Json, JsonBuf, Line, Offset, Target};
 
 const STAMPS: [&str; 4] = ["id", "hash", "prev_hash", "batch_size"];
 
 /// The payload fields in which an agent event names an earlier record.
 const REFERENCES: [&str; 2] = ["request_ref", "call_ref"];
 
-/// Where the records that were copied so far have gone.
+/// Where some records have gone, as runs that stayed together. The key is the first one's old offset,
+/// and the value is its new offset and the run's length.
 #[derive(Debug, Default)]
-pub(crate) struct Restamper {
-    /// Runs of records that stayed together. The key is the first one's old offset, and the value
-    /// is its new offset and the run's length.
-    runs: BTreeMap<Offset, (Offset, u64)>,
-}
+struct Moves(BTreeMap<Offset, (Offset, u64)>);
 
-impl Restamper {
-    /// For a copy in which every record keeps its offset, so that none needs to be noted.
-    pub fn in_place() -> Self {
-        Self { runs: BTreeMap::from([(Offset::ZERO, (Offset::ZERO, Offset::MAX.get()))]) }
-    }
-
-    /// Notes that the source's record at `old` is at `new` in the copy.
-    pub fn copied(&mut self, old: Offset, new: Offset) {
-        match self.runs.range_mut(..old).next_back() {
+impl Moves {
+    fn insert(&mut self, old: Offset, new: Offset) {
+        match self.0.range_mut(..old).next_back() {
             Some((first, (moved, len))) if (first.plus(*len), moved.plus(*len)) == (old, new) => {
                 *len += 1
             }
-            _ => drop(self.runs.insert(old, (new, 1))),
+            _ => drop(self.0.insert(old, (new, 1))),
         }
     }
 
-    /// Where the source's record at `old` is in the copy, unless it was lost.
-    fn moved(&self, old: Offset) -> Option<Offset> {
-        let (first, (moved, len)) = self.runs.range(..=old).next_back()?;
+    /// Where the record at `old` is, if it is among these.
+    fn exactly(&self, old: Offset) -> Option<Offset> {
+        let (first, (moved, len)) = self.0.range(..=old).next_back()?;
         Some(old.get() - first.get()).filter(|index| index < len).map(|index| moved.plus(index))
     }
 
-    /// The event that a record was. A reference follows its record, or becomes null if that was
-    /// lost: left alone, it could make a decision answer some other request.
-    pub fn event(&self, record: &Record) -> JsonBuf {
-        if record.is_checkpoint() {
-            return former_checkpoint(record);
+    fn at_or_before(&self, old: Offset) -> Offset {
+        match self.0.range(..=old).next_back() {
+            Some((first, (moved, len))) => moved.plus((old.get() - first.get()).min(len - 1)),
+            None => Offset::ZERO,
         }
-        let is_agent_event = record.body() != journal_core::Body::Other;
-        let members = record.json().members().filter(|(key, _)| !STAMPS.contains(&&**key));
-        JsonBuf::object(members.map(|(key, value)| match &*key {
-            "payload" if is_agent_event && value.is_object() => (key, self.payload(value)),
-            _ => (key, value.into()),
-        }))
     }
 
-    fn payload(&self, payload: Json<'_>) -> JsonBuf {
-        JsonBuf::object(payload.members().map(|(field, value)| match value.as_u64() {
-            Some(old) if REFERENCES.contains(&&*field) => (field, self.moved(old.into()).into()),
-            _ => (field, JsonBuf::from(value)),
-        }))
+    fn at_or_after(&self, old: Offset) -> Option<Offset> {
+        self.exactly(old).or_else(|| self.0.range(old..).next().map(|(_, (moved, _))| *moved))
     }
 }
 
-/// A checkpoint would point at nothing in the copy, so it becomes a meta record that says it was one.
-fn former_checkpoint(record: &Record) -> JsonBuf {
-    let named = |keys: &'static [&str]| {
-        record.json().members().filter(move |(key, _)| keys.contains(&&**key))
-    };
-    let envelope =
-        named(&["ts", "session_id", "branch_id"]).map(|(key, value)| (key, JsonBuf::from(value)));
-    JsonBuf::object(envelope.chain([
-        ("family".into(), "meta".into()),
-        ("type".into(), "former_checkpoint".into()),
-        ("payload".into(), JsonBuf::object(named(&["tip_offset", "reason", "fold"]))),
-    ]))
+/// Where the records that were copied so far have gone.
+#[derive(Debug, Default)]
+pub(crate) struct Restamper {
+    /// Whether every record keeps its offset, so that none needs to be noted.
+    is_in_place: bool,
+    /// A `request_ref` or `call_ref` below this offset is left as it is.
+    start: Offset,
+    all: Moves,
+    by_branch: HashMap<String, Moves>,
+    /// The copy's last offset so far.
+    last: Offset,
+}
+
+impl Restamper {
+    /// For a copy in which every record keeps its offset.
+    pub fn in_place() -> Self {
+        Self { is_in_place: true, ..Self::default() }
+    }
+
+    /// For a copy that was asked to begin at `start`. What comes before that is not lost, so no
+    /// reference to it becomes null.
+    pub fn starting_at(start: Offset) -> Self {
+        Self { start, ..Self::default() }
+    }
+
+    /// Notes that `record` is at `new` in the copy.
+    pub fn copied(&mut self, record: &Line<impl AsRef<str>>, new: Offset) {
+        if self.is_in_place {
+            return;
+        }
+        let (old, branch) = (record.offset(), record.branch());
+        self.last = new;
+        self.all.insert(old, new);
+        match self.by_branch.get_mut(&*branch) {
+            Some(moves) => moves.insert(old, new),
+            None => self.by_branch.entry(branch.into_owned()).or_default().insert(old, new),
+        }
+    }
+
+    /// The event that the next record was.
+    pub fn event(&self, record: &Line<impl AsRef<str>>) -> JsonBuf {
+        if record.is_pointer() {
+            return self.former_pointer(record);
+        }
+        without_keys(record, &STAMPS, self.moved_payload(record))
+    }
+
+    /// The next record's payload with its offsets as they are in the copy, if that changes any.
+    pub fn moved_payload(&self, record: &Line<impl AsRef<str>>) -> Option<JsonBuf> {
+        let payload = record.payload().filter(|it| it.is_object() && !self.is_in_place)?;
+        let body = record.body();
+        let moved = |field: &str, value: Json<'_>| {
+            let old = Offset::new(value.as_u64()?);
+            let new = match (&body, field) {
+                (Body::Other, _) => return None,
+                (Body::Rewind { target: Target::After(_) }, "to") => Some(self.target(record, old)),
+                (Body::Compaction { .. }, "keep_from") => Some(self.first_kept(record, old)),
+                _ if REFERENCES.contains(&field) && old >= self.start => self.all.exactly(old),
+                _ => return None,
+            };
+            (new != Some(old)).then(|| JsonBuf::from(new))
+        };
+        if body == Body::Other || payload.members().all(|(key, it)| moved(&key, it).is_none()) {
+            return None;
+        }
+        Some(JsonBuf::object(payload.members().map(|(field, value)| {
+            let value = moved(&field, value).unwrap_or_else(|| value.into());
+            (field, value)
+        })))
+    }
+
+    /// For an offset that is not before `record`: the one that is as far beyond it in the copy.
+    fn ahead(&self, record: &Line<impl AsRef<str>>, old: Offset) -> Option<Offset> {
+        Some(self.last.next().plus(old.get().checked_sub(record.offset().get())?))
+    }
+
+    /// Where `rewind` goes to in the copy. A target that was not valid does not become so.
+    fn target(&self, rewind: &Line<impl AsRef<str>>, to: Offset) -> Offset {
+        let on_branch = self.by_branch.get(&*rewind.branch());
+        let before = || on_branch.map_or(Offset::ZERO, |moves| moves.at_or_before(to));
+        self.ahead(rewind, to).or_else(|| self.all.exactly(to)).unwrap_or_else(before)
+    }
+
+    fn first_kept(&self, compaction: &Line<impl AsRef<str>>, from: Offset) -> Offset {
+        let kept = self.ahead(compaction, from).or_else(|| self.all.at_or_after(from));
+        kept.unwrap_or(self.last.next())
+    }
+
+    /// A pointer's snapshot and its list of what is open would not be true of the copy. So it becomes
+    /// a meta record that says it was one, and that nothing starts from.
+    fn former_pointer(&self, record: &Line<impl AsRef<str>>) -> JsonBuf {
+        let (mut event, mut payload) = (Vec::new(), Vec::new());
+        for (key, value) in record.json().members() {
+            match (&*key, value.as_u64()) {
+                ("ts" | "session_id" | "branch_id", _) => event.push((key, JsonBuf::from(value))),
+                ("tip_offset" | "through", Some(old)) if !self.is_in_place => {
+                    payload.push((key, self.all.at_or_before(old.into()).into()));
+                }
+                ("tip_offset" | "through" | "reason" | "fold", _) => {
+                    payload.push((key, JsonBuf::from(value)));
+                }
+                _ => {}
+            }
+        }
+        event.extend([
+            ("family".into(), "meta".into()),
+            ("type".into(), format!("former_{}", record.kind()).into()),
+            ("payload".into(), JsonBuf::object(payload)),
+        ]);
+        JsonBuf::object(event)
+    }
+}
+
+/// `record` without the top-level `keys` and, if one is given, with another payload.
+pub(super) fn without_keys(
+    record: &Line<impl AsRef<str>>,
+    keys: &[&str],
+    mut payload: Option<JsonBuf>,
+) -> JsonBuf {
+    let members = record.json().members().filter(|(key, _)| !keys.contains(&&**key));
+    JsonBuf::object(members.map(|(key, value)| {
+        let value = payload.take_if(|_| key == "payload").unwrap_or_else(|| value.into());
+        (key, value)
+    }))
 }

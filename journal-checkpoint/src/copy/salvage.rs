@@ -138,7 +138,8 @@ impl Proof {
 /// The source is only read, up to where it ends when the call begins, so it may have a writer. The
 /// copy has a chain of its own, so it can't pass for the original: its `meta.json` has
 /// `salvaged_from`, and its last record, of type `salvaged`, holds the report.
-/// Offsets shift, so checkpoints become meta records.
+/// Offsets shift, so checkpoints and savepoints become meta records, and the offsets in rewinds,
+/// compactions, decisions and results follow their records.
 pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
     store.session_dir(new)?;
     let reader = store.reader(source)?;
@@ -166,8 +167,8 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
 
     let origin =
         JsonBuf::object([("session", JsonBuf::from(source)), ("damaged_at", damaged_at.into())]);
-    let draft =
-        draft(store, &reader, new, inherit(&reader, "salvaged_from", origin)?.as_json(), chained)?;
+    let meta = inherit(&reader, &[("salvaged_from", origin)])?;
+    let draft = draft(store, &reader, new, meta.as_json(), chained)?;
     let (mut copied, mut unverified, mut altered) =
         (Runs::default(), Runs::default(), Runs::default());
     let (mut restamper, mut ledger) = (Restamper::default(), BlobLedger::default());
@@ -187,7 +188,7 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
                 let Some(moved) = keep(&record, restamper.event(&record), &draft)? else {
                     continue;
                 };
-                restamper.copied(offset, moved);
+                restamper.copied(&record, moved);
                 ledger.take_in(&record);
                 report.copied += 1;
                 copied.insert(offset);

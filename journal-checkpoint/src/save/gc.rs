@@ -11,7 +11,9 @@ use crate::history::Tail;
 use crate::restore::Selector;
 
 /// Deletes temporaries and the snapshots that no record points at. With `keep`, it also deletes
-/// all but that many of the newest intact snapshots of each fold and branch.
+/// all but that many of the newest intact snapshots of each fold and branch, counting those of
+/// checkpoints and those of savepoints apart. If a rewind has undone these, the newest of each kind
+/// that still stands is kept too, since a resume or a restore starts from it.
 ///
 /// It deletes a blob only if no record names it, live or undone, or if it has been erased.
 ///
@@ -52,27 +54,41 @@ fn unneeded_blobs(reader: &Reader) -> Result<BTreeSet<Digest>> {
     Ok(files)
 }
 
+/// The snapshots that stay of one fold, branch and kind of pointer.
+#[derive(Default)]
+struct Kept {
+    files: BTreeSet<SnapshotRef>,
+    /// Whether one of them is of a state that no rewind has undone.
+    has_live: bool,
+}
+
 /// The snapshots that must stay.
 fn needed(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<BTreeSet<SnapshotRef>> {
     let status = reader.status()?;
     let mut tail = Tail::new(status.view.clone().intact()?);
-    let mut kept: HashMap<_, BTreeSet<SnapshotRef>> = HashMap::new();
+    let mut groups: HashMap<_, Kept> = HashMap::new();
     for &offset in status.pointers().iter().rev() {
         let Some(record) = tail.get(offset)? else { continue };
         let Some(file) = Checkpoint::file_of(&record) else { continue };
         let (fold, branch) = (FoldId::of(&record), record.branch());
-        let files = kept.entry((fold.clone(), branch.to_string())).or_default();
+        let group = (fold.clone(), branch.to_string(), record.is_savepoint());
+        let kept = groups.entry(group).or_default();
         let is_needed = match (keep, &fold) {
             (None, _) => true,
-            (Some(keep), Some(fold)) if files.len() < keep.get() => {
-                let selector = Selector::for_fold(reader, fold, &branch);
-                selector.is_good(&mut tail, &record)?
+            (Some(keep), Some(fold)) => {
+                let live = Selector::for_fold(reader, fold, &branch);
+                // Nothing stored says whether a fold sees undone records, and a redo may follow.
+                let any = Selector { sees_undone: true, ..live };
+                let is_first_live = !kept.has_live && live.is_good(&mut tail, &record)?;
+                kept.has_live |= is_first_live;
+                is_first_live
+                    || (kept.files.len() < keep.get() && any.is_good(&mut tail, &record)?)
             }
-            _ => false,
+            (Some(_), None) => false,
         };
         if is_needed {
-            files.insert(file);
+            kept.files.insert(file);
         }
     }
-    Ok(kept.into_values().flatten().collect())
+    Ok(groups.into_values().flat_map(|kept| kept.files).collect())
 }

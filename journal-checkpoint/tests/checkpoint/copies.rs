@@ -4,10 +4,10 @@ use std::fs;
 use std::num::NonZero;
 use std::os::unix::fs::MetadataExt;
 
-use journal_checkpoint::folds::{Summary, Transcript};
+use journal_checkpoint::folds::{Context, Summary, Transcript};
 use journal_checkpoint::{
-    AgentEvent, Digest, ForkOptions, Options, Projection, Reason, fork, gc, gc_dry_run, restore,
-    resume, salvage, verify,
+    AgentEvent, Digest, EventLines, ForkOptions, Offset, Options, Projection, Reader, Reason, fork,
+    gc, gc_dry_run, restore, resume, rewind, salvage, verify,
 };
 use serde_json::{Value, json};
 
@@ -285,5 +285,115 @@ fn a_copy_shares_the_blobs_of_its_records_and_no_erasure_reaches_it() {
             assert_eq!(copy.read_blob(&shared).unwrap(), b"a");
             assert_eq!(files(&copy.dir().join("blobs")).len(), count);
         }
+    }
+}
+
+#[test]
+fn gc_counts_savepoints_apart_and_keeps_what_a_resume_starts_from_after_a_rewind() {
+    let fixture = Fixture::new(true);
+    let journal = &fixture.journal;
+    let (mut turns, mut files) = (Vec::new(), Vec::new());
+    for is_savepoint in [false, true, false, true, false, true, false, true] {
+        turns.push(fixture.turn("a"));
+        let mut seen = Projection::resume(journal, Seen(1)).unwrap();
+        let pointer = if is_savepoint {
+            seen.savepoint(Reason::Manual)
+        } else {
+            seen.checkpoint(Reason::Manual)
+        };
+        files.push(fixture.path(pointer.unwrap().file().unwrap()));
+    }
+    let kept = |keep| {
+        let planned = gc_dry_run(journal, NonZero::new(keep)).unwrap();
+        Vec::from_iter((0..8).filter(|&index| planned.iter().all(|it| it.path != files[index])))
+    };
+    assert_eq!([kept(1), kept(2)], [vec![6, 7], vec![4, 5, 6, 7]]);
+    rewind(journal, "main", turns[3]).unwrap();
+    assert_eq!(kept(1), [2, 3, 6, 7]);
+
+    gc(journal, NonZero::new(1)).unwrap();
+    let resumed = Projection::resume(journal, Seen(1)).unwrap();
+    assert_eq!(resumed.started_from().unwrap().reaches(), turns[3]);
+    assert_eq!(restore(journal, &Seen(1)).unwrap().state.len(), 12);
+}
+
+/// Writes a history whose `context` is the summary `short`, then `kept`, `also kept` and `last`. Its
+/// rewind goes to a savepoint. Returns that savepoint, and the item that the compaction keeps from.
+pub fn history_with_an_undo(fixture: &Fixture) -> (Offset, Offset) {
+    let journal = &fixture.journal;
+    let savepoint = || Projection::resume(journal, Context).unwrap().savepoint(Reason::Manual);
+    let say = |text: &str| journal.append(AgentEvent::message("t", text)).unwrap();
+    checkpointed_turn(fixture, "compacted");
+    journal.append(AgentEvent::turn_started("t", "compacted too")).unwrap();
+    savepoint().unwrap();
+    let keep_from = say("kept");
+    say("also kept");
+    journal.append(AgentEvent::compaction("short", Some(keep_from))).unwrap();
+    journal.append(AgentEvent::meta("note").branch("other")).unwrap();
+    let to = savepoint().unwrap().offset;
+    say("undone");
+    journal.append(AgentEvent::rewind(to)).unwrap();
+    say("last");
+    savepoint().unwrap();
+    (to, keep_from)
+}
+
+/// Which texts of [`history_with_an_undo`] a model would be sent.
+pub fn sent(reader: &Reader) -> Vec<&'static str> {
+    let context = json!(resume(reader, &Context).unwrap().state).to_string();
+    let texts = ["compacted", "compacted too", "short", "kept", "also kept", "undone", "last"];
+    texts.into_iter().filter(|text| context.contains(&format!("\"{text}\""))).collect()
+}
+
+#[test]
+fn a_fork_keeps_its_savepoints_and_names_its_source_as_its_only_parent() {
+    let fixture = Fixture::new(true);
+    history_with_an_undo(&fixture);
+    let forked = fork(&fixture.store, "s", "child", ForkOptions::default()).unwrap();
+    assert_eq!((forked.snapshots, forked.snapshots_missing), (4, 0));
+    fork(&fixture.store, "child", "new", ForkOptions::default().at(14.into())).unwrap();
+    let new = fixture.store.reader("new").unwrap();
+    assert_eq!(sent(&new), ["short", "kept", "also kept", "last"]);
+    assert_eq!(
+        new.meta().unwrap().json().get("parents").unwrap().parse::<Value>().unwrap(),
+        json!([{"session_id": "child", "offset": 14, "relation": "fork"}])
+    );
+}
+
+#[test]
+fn appended_events_mean_the_same_without_their_pointers() {
+    for (fixture, from) in both().into_iter().zip([1, 5]) {
+        history_with_an_undo(&fixture);
+        let (new, mut events) =
+            (fixture.store.open("new", Options::default()).unwrap(), EventLines::default());
+        for record in fixture.journal.read_all(Offset::new(from)..).unwrap() {
+            if let Some(line) = events.line_for(&record) {
+                new.append(line).unwrap();
+            }
+        }
+        assert_eq!(sent(&new), ["short", "kept", "also kept", "last"]);
+        assert!(new.status().unwrap().pointers().is_empty());
+    }
+}
+
+#[test]
+fn a_salvaged_rewind_and_compaction_follow_the_records_that_survive() {
+    for fixture in both() {
+        let (to, keep_from) = history_with_an_undo(&fixture);
+        let segment = fixture.path("journal/000001.jsonl");
+        fixture.journal.close().unwrap();
+        let text = fs::read_to_string(&segment).unwrap();
+        let is_lost = |offset| [1, 2, keep_from.get(), to.get()].contains(&offset);
+        let lines =
+            (1..).zip(text.lines()).map(|(at, line)| if is_lost(at) { "oops" } else { line });
+        fs::write(segment, lines.collect::<Vec<_>>().join("\n") + "\n").unwrap();
+
+        salvage(&fixture.store, "s", "new").unwrap();
+        let new = fixture.store.reader("new").unwrap();
+        assert_eq!(sent(&new), ["short", "also kept", "last"]);
+        assert!(new.status().unwrap().pointers().is_empty());
+        let former = new.view().unwrap().get(4.into()).unwrap().unwrap();
+        assert_eq!(former.event_type().unwrap(), "former_savepoint");
+        assert_eq!(former.payload().unwrap().get("through").unwrap().as_u64(), Some(3));
     }
 }

@@ -9,7 +9,7 @@ use journal_checkpoint::{
 };
 use serde_json::{Value, json};
 
-use crate::copies::checkpointed_turn;
+use crate::copies::{checkpointed_turn, history_with_an_undo, sent};
 use crate::fixture::{Fixture, Saves, both, files};
 
 fn finder(needle: &'static str) -> impl Fn(&str) -> Vec<Range<usize>> {
@@ -429,5 +429,60 @@ fn a_verbatim_value_stays_json_and_changes_only_where_it_matched() {
         fixture.journal.append(json!({"payload": {"arguments": {"$json": text}}})).unwrap();
         let copy = redact(&fixture, "s", &finder(needle));
         assert_eq!(copy.records[0]["payload"]["arguments"], json!({"$json": expected}));
+    }
+}
+
+#[test]
+fn a_redaction_keeps_rewinds_compactions_and_the_savepoints_before_the_first_match() {
+    for fixture in both() {
+        history_with_an_undo(&fixture);
+        let (store, find) = (&fixture.store, finder("also "));
+        let forked = fork(store, "s", "clean", ForkOptions::default().redact(&find)).unwrap();
+        let clean = store.reader("clean").unwrap();
+        assert_eq!(sent(&clean), ["short", "kept", "last"]);
+        assert_eq!((forked.snapshots, clean.status().unwrap().savepoints.len()), (2, 1));
+        assert!(
+            files(clean.dir()).values().all(|it| !String::from_utf8_lossy(it).contains("also"))
+        );
+
+        // The format's own words and offsets are no secret.
+        for word in ["rewind", "keep_from", "summary", "savepoint", "through", "parents", "7"] {
+            let find = finder(word);
+            fork(store, "s", word, ForkOptions::default().redact(&find)).unwrap();
+            let copy = store.reader(word).unwrap();
+            assert_eq!(sent(&copy), ["short", "kept", "also kept", "last"], "{word}");
+            assert_eq!(copy.meta().unwrap().parents().len(), 1, "{word}");
+        }
+    }
+}
+
+#[test]
+fn redacted_settings_stay_apart_and_a_dropped_turn_stays_dropped() {
+    let fixture = Fixture::new(true);
+    let events = [
+        AgentEvent::state("secret1", 1),
+        AgentEvent::state("secret2", 2),
+        AgentEvent::turn_started("secret3", "a"),
+        AgentEvent::meta("rewind").with("dropped_turn", "secret3"),
+    ];
+    fixture.journal.append_many(events).unwrap();
+    let find = |text: &str| Vec::from_iter(text.starts_with("secret").then_some(0..text.len()));
+    let records = redact(&fixture, "s", &find).records;
+    assert_ne!(records[0]["payload"]["key"], records[1]["payload"]["key"]);
+    assert_eq!(records[2]["turn_id"], records[3]["payload"]["dropped_turn"]);
+}
+
+#[test]
+fn a_stored_rewind_that_is_not_valid_stays_so_in_every_copy() {
+    let fixture = Fixture::new(false);
+    fixture.turn("hunter2");
+    let line = r#"{"family":"meta","id":4,"payload":{"to":9},"type":"rewind"}"#;
+    fixture.journal.copy_lines([Ok::<_, journal_checkpoint::Error>(line)]).unwrap();
+    let (store, find) = (&fixture.store, finder("hunter2"));
+    fork(store, "s", "clean", ForkOptions::default().redact(&find)).unwrap();
+    salvage(store, "s", "saved").unwrap();
+    for name in ["clean", "saved"] {
+        let error = resume(&store.reader(name).unwrap(), &Transcript).unwrap_err();
+        assert_eq!(error.code(), "invalid_rewind");
     }
 }

@@ -17,7 +17,8 @@ pub struct Args {
     /// The sessions [default: all]
     #[arg(value_name = "SESSION")]
     sessions: Vec<String>,
-    /// Also remove all but the newest N intact snapshots of each fold and branch
+    /// Also remove all but the newest N checkpoints' and N savepoints' snapshots of each fold and
+    /// branch, and those that a resume needs
     #[arg(long, value_name = "N")]
     keep: Option<NonZero<usize>>,
     /// Say what would be removed, and change nothing

@@ -1,10 +1,11 @@
 //! `journal read`.
 
+use journal_checkpoint::EventLines;
 use journal_core::Offset;
 use journal_fs::Depth;
 
-use crate::Context;
 use crate::failure::{Failure, Result};
+use crate::{Context, report};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -16,7 +17,7 @@ pub struct Args {
     /// The last offset to print
     #[arg(long, value_name = "N")]
     to: Option<Offset>,
-    /// Leave checkpoints out, so that the output can be appended elsewhere
+    /// Leave checkpoints and savepoints out, so that the output can be appended to a new session
     #[arg(long)]
     events: bool,
 }
@@ -33,8 +34,19 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         let view = reader.survey(Depth::Tail)?;
         view.records(from..=to).visit(|_| Ok(())).map(|()| view)
     })?;
-    view.records(from..=to).visit::<Failure>(|record| match args.events && record.is_checkpoint() {
-        true => Ok(()),
-        false => context.out.json_line(record.line()),
-    })
+    let records = view.records(from..=to);
+    if !args.events {
+        return records.visit(|record| context.out.json_line(record.line()));
+    }
+    let (mut events, mut names_blobs) = (EventLines::default(), false);
+    records.visit::<Failure>(|record| {
+        names_blobs = names_blobs || !record.blobs().is_empty();
+        events.line_for(record).map_or(Ok(()), |line| context.out.json_line(line))
+    })?;
+    if names_blobs {
+        report::warn(
+            "these events name blobs, whose files are not printed; `journal fork` copies those",
+        );
+    }
+    Ok(())
 }

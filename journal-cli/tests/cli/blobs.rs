@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{MODES, Sandbox};
+use crate::sandbox::{MODES, Sandbox, event};
 
 fn hash_of(blob: &Value) -> &str {
     blob["$blob"].as_str().unwrap().strip_prefix("blobs/").unwrap()
@@ -70,4 +70,17 @@ fn the_copying_commands_say_what_became_of_the_blobs() {
     let stray = format!("s/blobs/{}", "0".repeat(64));
     fs::write(sandbox.path(&format!("sessions/{stray}")), "x").unwrap();
     assert_eq!(sandbox.run("gc").json()["removed"], json!([stray]));
+}
+
+#[test]
+fn events_that_are_piped_elsewhere_keep_their_undo_and_warn_of_their_blobs() {
+    let sandbox = Sandbox::with("--chain", &event("t1", "turn_started", json!({"prompt": "a"})));
+    sandbox.run("checkpoint s --savepoint").ok();
+    sandbox.feed("blob put s", "x").ok();
+    sandbox.feed("append s", event("t1", "item_completed", json!({"item_type": "message"}))).ok();
+    sandbox.feed("append s", r#"{"family":"meta","type":"rewind","payload":{"to":3}}"#).ok();
+    let piped = sandbox.shell("journal read s --events | journal append new").ok();
+    assert!(piped.stderr.contains("name blobs"), "{piped:?}");
+    let records = sandbox.run("read new").lines();
+    assert_eq!((records.len(), &records[3]["payload"]), (4, &json!({"to": 2})));
 }

@@ -55,6 +55,7 @@ fn check(
     }
     ensure!(ledger.presence != Presence::Removed, "the session is back after it was removed");
     let status = reader.status()?;
+    let pointers = status.pointers();
     let records: Vec<_> = status.view.intact()?.records(..).collect::<Result<_, _>>()?;
     ensure!(status.meta.is_some(), "meta.json can't be read");
     ledger
@@ -64,8 +65,8 @@ fn check(
     if since == Since::PowerCut {
         (ledger.durable, ledger.presence) = (records.len(), Presence::Sure);
     }
-    if !status.checkpoints.is_empty() {
-        check_restores(reader, ledger, &status.checkpoints)?;
+    if !pointers.is_empty() {
+        check_restores(reader, ledger, &pointers)?;
     }
     blobs::check(machine, reader, ledger)?;
     let tree = machine.tree();
@@ -75,21 +76,23 @@ fn check(
     Ok(Some(records))
 }
 
-fn check_restores(reader: &Reader, ledger: &Ledger, checkpoints: &[Offset]) -> Result<()> {
+fn check_restores(reader: &Reader, ledger: &Ledger, pointers: &[Offset]) -> Result<()> {
     let whole = fold_all(reader, &Labels)?.state;
     ensure!(resume(reader, &Labels)?.state == whole, "resuming does not give the full fold");
     let entry = |offset: Offset| &ledger.entries[offset.get() as usize - 1];
-    let newest = checkpoints.iter().copied().rfind(|&offset| entry(offset).has_snapshot);
-    for &offset in checkpoints {
-        // A tip-only checkpoint starts from the snapshot before it.
+    for &offset in pointers {
+        // A tip-only checkpoint starts from the snapshot of the checkpoint before it.
+        let has_snapshot_of_this_kind =
+            |it: &Offset| entry(*it).has_snapshot && entry(*it).label == entry(offset).label;
+        let newest = pointers.iter().copied().rfind(has_snapshot_of_this_kind);
         let source =
-            checkpoints.iter().copied().rfind(|&it| it <= offset && entry(it).has_snapshot);
+            pointers.iter().copied().filter(|&it| it <= offset).rfind(has_snapshot_of_this_kind);
         let may_be_gone = source != newest && source.is_some_and(|it| entry(it).collectable);
         match restore_checkpoint(reader, &Labels, offset) {
             Err(Error::SnapshotMissing { .. }) if may_be_gone => {}
             restored => ensure!(
                 restored?.state == whole,
-                "the checkpoint at {offset} does not restore to the full fold"
+                "the pointer at {offset} does not restore to the full fold"
             ),
         }
     }

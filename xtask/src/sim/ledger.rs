@@ -14,6 +14,8 @@ pub fn label(record: &Record) -> String {
 
 /// The label of a checkpoint record.
 pub const CHECKPOINT: &str = "checkpoint";
+/// The label of a savepoint record.
+pub const SAVEPOINT: &str = "savepoint";
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -116,10 +118,13 @@ impl Ledger {
         Ok(())
     }
 
-    /// Notes a `gc` that keeps the newest `keep` snapshots.
+    /// Notes a `gc` that keeps the snapshots of the newest `keep` pointers of each kind.
     pub fn collect(&mut self, keep: usize) {
-        let pointers = self.entries.iter_mut().rev().filter(|entry| entry.has_snapshot);
-        pointers.skip(keep).for_each(|entry| entry.collectable = true);
+        for kind in [CHECKPOINT, SAVEPOINT] {
+            let newest_first = self.entries.iter_mut().rev();
+            let pointers = newest_first.filter(|entry| entry.has_snapshot && entry.label == kind);
+            pointers.skip(keep).for_each(|entry| entry.collectable = true);
+        }
     }
 }
 

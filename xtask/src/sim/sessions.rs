@@ -10,7 +10,7 @@ use journal_fs::disk::{Disk, Open};
 
 use super::audit::{Since, audit, process};
 use super::disk::SimDisk;
-use super::ledger::{CHECKPOINT, Entry, Ledger, Presence};
+use super::ledger::{CHECKPOINT, Entry, Ledger, Presence, SAVEPOINT};
 use super::workload::{BASE, FIRST_SESSION};
 use super::world::World;
 use super::writing::{SECRET, event};
@@ -126,7 +126,11 @@ impl World<'_> {
 
 /// What a record becomes in a journal with a chain of its own.
 fn resealed(entry: &Entry) -> Entry {
-    let label = if entry.label == CHECKPOINT { "former_checkpoint" } else { &entry.label };
+    let label = match entry.label.as_str() {
+        CHECKPOINT => "former_checkpoint",
+        SAVEPOINT => "former_savepoint",
+        label => label,
+    };
     Entry { blob: entry.blob, collectable: entry.collectable, ..added(label) }
 }
 

@@ -50,12 +50,13 @@ pub enum Step {
     Close,
     Drop,
     Checkpoint,
+    Savepoint,
     TipOnly,
     /// Puts the blob with this number.
     Put(u8),
     /// Erases it, if it was put.
     Erase(u8),
-    /// Keeping this many snapshots, or all for zero.
+    /// Keeping this many snapshots of each kind of pointer, or all for zero.
     Gc(usize),
     Fork {
         inside_batch: bool,
@@ -161,6 +162,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Append, Checkpoint],
             vec![Batch(few), Checkpoint, Checkpoint],
             vec![Append, Checkpoint, Append, Gc(1)],
+            vec![Append, Savepoint, Append, Savepoint],
             vec![Append, TipOnly, Tick],
             vec![Put(0), Put(0), Sync],
             vec![Put(1), Erase(1), Put(1), Erase(0)],
@@ -178,7 +180,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Append, Checkpoint, fork(false, false), Sweep, Switch, Append, Remove, Sweep],
             vec![Put(0), fork(false, false), Erase(0), Put(1)],
             vec![Batch(few), fork(true, false), Switch, Append, Remove],
-            vec![Append, fork(false, true)],
+            vec![Append, Savepoint, fork(false, true)],
             vec![Each(3), Salvage],
         ],
         Theme::ManySegments => {

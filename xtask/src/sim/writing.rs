@@ -12,7 +12,7 @@ use journal_core::{Event, JsonBuf, MAIN_BRANCH, Offset, SCHEMA_VERSION, Stamp};
 use journal_fs::{Appended, Error, Journal, Pending, Seal, View};
 
 use super::audit::{Since, audit};
-use super::ledger::{CHECKPOINT, Labels};
+use super::ledger::{CHECKPOINT, Labels, SAVEPOINT};
 use super::workload::{Await, Ending, FIRST_SESSION, Step};
 use super::world::World;
 
@@ -44,8 +44,9 @@ impl World<'_> {
             Step::Join => self.opened(Self::join),
             Step::Close => self.close(true),
             Step::Drop => self.close(false),
-            Step::Checkpoint => self.opened(|world, it| world.checkpoint(it, true)),
-            Step::TipOnly => self.opened(|world, it| world.checkpoint(it, false)),
+            Step::Checkpoint | Step::Savepoint | Step::TipOnly => {
+                self.opened(|world, it| world.pointer(it, step))
+            }
             Step::Put(number) => self.opened(|world, it| world.put(it, number)),
             Step::Erase(number) => self.opened(|world, it| world.erase(it, number)),
             Step::Gc(keep) => self.opened(|world, it| {
@@ -206,17 +207,20 @@ impl World<'_> {
         self.synced(second.close())
     }
 
-    fn checkpoint(&mut self, journal: &Journal, has_snapshot: bool) -> Result<()> {
-        if self.ledger().entries.is_empty() {
+    fn pointer(&mut self, journal: &Journal, step: Step) -> Result<()> {
+        // A checkpoint needs a tip, which the record of a blob is not.
+        if self.ledger().entries.iter().all(|entry| entry.blob.is_some()) {
             return Ok(());
         }
-        self.ledger().submit(&[CHECKPOINT.to_owned()]);
+        let label = if matches!(step, Step::Savepoint) { SAVEPOINT } else { CHECKPOINT };
+        self.ledger().submit(&[label.to_owned()]);
         let end = self.end();
-        self.ledger().entries[end - 1].has_snapshot = has_snapshot;
-        let result = match has_snapshot {
-            true => Projection::resume(journal, Labels)
-                .and_then(|mut projection| projection.checkpoint(Reason::Manual)),
-            false => checkpoint_tip_only(journal, MAIN_BRANCH, None, Reason::Manual),
+        self.ledger().entries[end - 1].has_snapshot = !matches!(step, Step::TipOnly);
+        let projection = || Projection::resume(journal, Labels);
+        let result = match step {
+            Step::TipOnly => checkpoint_tip_only(journal, MAIN_BRANCH, None, Reason::Manual),
+            Step::Savepoint => projection().and_then(|mut it| it.savepoint(Reason::Manual)),
+            _ => projection().and_then(|mut it| it.checkpoint(Reason::Manual)),
         };
         let is_stored = self.excuse(result)?.is_some();
         self.settle_last_entry(journal, is_stored, true)

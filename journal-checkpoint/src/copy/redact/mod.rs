@@ -80,11 +80,9 @@ pub(super) fn records(
         blobs.rewrite_those_of(&record, draft, redactor)?;
         redactor.distrust_hashes_of(&record);
         let moved = draft.append(redactor.record(&record, restamper.event(&record).as_json())?)?;
-        if offsets_shift {
-            restamper.copied(record.offset(), moved);
-        }
+        restamper.copied(&record, moved);
         let is_changed = redactor.replaced + redactor.followed > changes;
-        if changed.records == 0 || is_changed || record.is_checkpoint() {
+        if changed.records == 0 || is_changed || record.is_pointer() {
             changed.insert(record.offset());
         }
         // Its matches may have been in a snapshot, which is dropped instead.

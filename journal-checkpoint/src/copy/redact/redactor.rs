@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use journal_core::text::{self, Find, Spellings, is_picture_member, is_source_line, json_escapes};
-use journal_core::{BlobRef, Checkpoint, Digest, Json, JsonBuf, Offset, Record};
+use journal_core::{BlobRef, Body, Checkpoint, Digest, Json, JsonBuf, Offset, Record};
 
 use super::cuts::MatchedLine;
 use super::verbatim::{self, Edit, Token};
@@ -130,9 +130,14 @@ impl<'a> Redactor<'a> {
         is_sealed: bool,
     ) -> Result<JsonBuf> {
         let (offset, is_source_line) = (record.offset(), is_source_line(record));
-        let is_checkpoint = record.is_checkpoint();
-        let is_erasure = record.erased_blob().is_some();
-        self.context = Context { offset, is_source_line, is_checkpoint, is_erasure, is_sealed };
+        self.context = Context {
+            offset,
+            is_source_line,
+            is_pointer: record.is_pointer(),
+            is_erasure: record.erased_blob().is_some(),
+            is_setting: matches!(record.body(), Body::State { .. }),
+            is_sealed,
+        };
         if is_source_line || (self.matched_line.is_some() && json.get("provenance").is_none()) {
             self.matched_line = None;
         }
@@ -202,7 +207,7 @@ impl<'a> Redactor<'a> {
         if !json.is_object() {
             return self.scalar(json, place, |_| false).unwrap_or_else(|| json.into());
         }
-        if let Some(text) = verbatim::text_of(json).filter(|text| verbatim::wrap(text).is_ok()) {
+        if let Some(text) = json.as_verbatim().filter(|text| JsonBuf::verbatim(text).is_ok()) {
             return self.verbatim(&text).unwrap_or_else(|| json.into());
         }
         let blob =
@@ -255,7 +260,7 @@ impl<'a> Redactor<'a> {
             .or(edited);
         let clean = edited.as_deref().unwrap_or(json);
         self.is_stuck |= !across.is_empty() && !self.matches_across_tokens(clean).is_empty();
-        let wrapped = verbatim::wrap(&edited?);
+        let wrapped = JsonBuf::verbatim(&edited?);
         self.is_stuck |= wrapped.is_err();
         wrapped.ok()
     }
@@ -284,7 +289,7 @@ impl<'a> Redactor<'a> {
             return None;
         }
         let edited = verbatim::apply(json, &edits, false);
-        let has_equal_keys = verbatim::wrap(&edited).is_err();
+        let has_equal_keys = JsonBuf::verbatim(&edited).is_err();
         Some(if has_equal_keys { verbatim::apply(json, &edits, true) } else { edited })
     }
 
@@ -309,7 +314,7 @@ impl<'a> Redactor<'a> {
             let is_spared = |context| place.owns_value(key, value, context);
             self.scalar(value, inside, is_spared).unwrap_or_else(|| value.into())
         };
-        if self.replaced == before || !place.is_id(key) {
+        if self.replaced == before || !place.is_id(key, self.context) {
             return clean;
         }
         let next = self.ids.len() + 1;

@@ -96,13 +96,3 @@ pub(super) fn apply(json: &str, edits: &[Edit], number_keys: bool) -> String {
     }
     edited + &json[copied..]
 }
-
-/// The text inside, if `value` is verbatim.
-pub(super) fn text_of(value: journal_core::Json<'_>) -> Option<std::borrow::Cow<'_, str>> {
-    value.get("$json")?.as_str().filter(|_| value.members().count() == 1)
-}
-
-/// The verbatim value of `text`, if that is JSON.
-pub(super) fn wrap(text: &str) -> Result<journal_core::JsonBuf, journal_core::json::JsonError> {
-    journal_core::JsonBuf::parse(text).map(|_| journal_core::JsonBuf::object([("$json", text)]))
-}

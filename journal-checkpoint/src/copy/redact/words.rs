@@ -9,38 +9,42 @@ use std::ops::Range;
 use journal_core::text::SOURCE_LINE;
 use journal_core::{Digest, Json, Offset, SnapshotRef};
 
-const ENVELOPE_KEYS: &str = "actor batch_size branch_id family fold hash id kind payload prev_hash \
-    provenance reason schema_version scope session_id snapshot_hash snapshot_ref tier tip_offset \
-    ts turn_id type v";
+const ENVELOPE_KEYS: &str = "actor append_key batch_size branch_id family fold hash id kind open \
+    payload prev_hash provenance reason schema_version scope session_id snapshot_hash snapshot_ref \
+    through tier tip_offset ts turn_id type v";
 
-/// The fields of payloads, and of the `usage`, `provenance` and reports in them.
-const PAYLOAD_KEYS: &str = "altered arguments blob blobs blobs_missing byte cache_read_tokens cache_write_tokens call_id \
-    call_ref chained changed changed_records content copied cost_ref damaged_at decision \
-    dropped_turn escaped file final fold format from gaps input_tokens is_error item_id item_type \
-    iteration json last_offset len line message name outcome output_tokens path prompt reason \
-    request_id request_ref result source text tip_offset to truncated turns unreadable unverified \
-    usage";
+/// The fields of payloads, of the `usage`, `provenance` and reports in them, and of the entries in
+/// a pointer's `open`.
+const PAYLOAD_KEYS: &str = "altered arguments blob blobs blobs_missing byte cache_read_tokens \
+    cache_write_tokens call_id call_ref chained changed changed_records content copied cost_ref \
+    damaged_at decision denied dormant dropped_turn escaped file final fold format from gaps \
+    had_closer input_tokens is_error item_id item_type iteration json keep_from key last_offset \
+    latest len line message name offset outcome output_tokens path prompt reason request_id \
+    request_ref result source summary text through tip_offset to truncated turn turns unreadable \
+    unverified usage value";
 
-const META_KEYS: &str = "chain created_at cwd damaged_at forked_from git_branch offset redacted \
-    salvaged_from schema_version session shared title";
+const META_KEYS: &str = "chain created_at cwd damaged_at forked_from git_branch offset parents \
+    redacted relation salvaged_from schema_version session session_id shared title";
 
 /// The keys whose values are names, and the names that the format gives them.
-const TAG_KEYS: &str = "branch_id decision family fold format item_type kind outcome reason tier \
-    type";
-const TAGS: &str = "allow applied@1 approval approval_decided approval_requested auto \
-    blob_erased blob_stored canceled \
-    checkpoint claude codex compaction deny durable ephemeral error event external@1 \
-    former_checkpoint interrupted item_completed item_delta item_started loop main manual message \
-    meta pi reasoning redacted release reserve rewind rewound salvaged salvaged_line settle \
-    summary@1 tool_result tool_use transcript@1 turn_canceled turn_completed turn_started \
-    unfinished unknown";
+const TAG_KEYS: &str = "branch_id decision family fold format item_type kind outcome reason \
+    relation tier type";
+const TAGS: &str = "allow applied@1 approval approval_decided approval_requested auto blob_erased \
+    blob_stored canceled checkpoint claude codex compaction context@1 deny durable ephemeral error \
+    event external@1 fork former_checkpoint former_savepoint import interrupted item_completed \
+    item_delta item_started loop main manual merge message meta not_run pi reasoning redacted \
+    release reserve retry rewind rewound salvaged salvaged_line savepoint settle spawn state \
+    summary@1 summary@2 tool_result tool_use transcript@1 transcript@2 turn_canceled \
+    turn_completed turn_started unfinished unknown";
 
 /// The keys whose values are offsets or line numbers.
-const POSITION_KEYS: &str = "batch_size blobs blobs_missing call_ref changed_records copied damaged_at from id \
-    iteration last_offset line offset request_ref tip_offset to";
+const POSITION_KEYS: &str = "batch_size blobs blobs_missing call_ref changed_records copied \
+    damaged_at from id iteration keep_from last_offset latest line offset request_ref through \
+    tip_offset to turn";
 
 /// The keys by which records are paired.
-const ID_KEYS: &str = "branch_id call_id cost_ref item_id request_id turn_id";
+const ID_KEYS: &str = "append_key branch_id call_id cost_ref dropped_turn item_id request_id \
+    turn_id";
 
 /// The keys and names that the built-in folds add in their snapshots.
 const SNAPSHOT_WORDS: &str = "answered applied completed errors first_prompt implicit items \
@@ -165,7 +169,10 @@ pub(super) enum Place {
 pub(super) struct Context {
     pub offset: Offset,
     pub is_source_line: bool,
-    pub is_checkpoint: bool,
+    /// Whether the record is a checkpoint or a savepoint.
+    pub is_pointer: bool,
+    /// Whether the record gives a setting a value.
+    pub is_setting: bool,
     /// Whether the record is the erasure of a blob.
     pub is_erasure: bool,
     /// Whether the record's `hash` and `prev_hash` have been checked to be the chain's.
@@ -182,6 +189,7 @@ impl Place {
     pub fn inside(self, key: &str, value: Json<'_>, context: Context) -> Self {
         match (self, key) {
             (Self::Envelope, "payload" | "provenance") => Self::Payload,
+            (Self::Envelope, "open") if context.is_pointer => Self::Payload,
             (Self::Payload, "json") if context.is_source_line => Self::Source,
             (Self::Payload, "text" | "escaped") if context.is_source_line => Self::SourceText,
             (Self::Payload, "prompt" | "content" | "arguments" | "result" | "reason") => {
@@ -191,7 +199,7 @@ impl Place {
                 Self::Payload,
                 "usage" | "changed" | "gaps" | "unverified" | "altered" | "unreadable",
             ) => Self::Payload,
-            (Self::Meta, "forked_from" | "salvaged_from") => Self::Meta,
+            (Self::Meta, "forked_from" | "salvaged_from" | "parents") => Self::Meta,
             (Self::Source, "input" | "arguments") if value.is_object() => Self::User,
             (Self::Source | Self::Snapshot | Self::Content, _) => self,
             _ => Self::User,
@@ -218,10 +226,10 @@ impl Place {
             (Self::Envelope, "v") => value.as_u64().is_some_and(|version| version < 10),
             (Self::Envelope, "hash" | "prev_hash") => context.is_sealed,
             (Self::Envelope, "snapshot_ref") => {
-                context.is_checkpoint && SnapshotRef::parse(&text).is_some()
+                context.is_pointer && SnapshotRef::parse(&text).is_some()
             }
             (Self::Envelope, "snapshot_hash") => {
-                context.is_checkpoint && Digest::from_hex(&text).is_some()
+                context.is_pointer && Digest::from_hex(&text).is_some()
             }
             (Self::Envelope | Self::Meta, "schema_version") => {
                 text.split('.').count() <= 3 && text.split('.').all(|it| it.parse::<u8>().is_ok())
@@ -257,8 +265,10 @@ impl Place {
     }
 
     /// Whether the value under `key` links records or lines, so that two of them must not become one.
-    pub fn is_id(self, key: &str) -> bool {
-        has(ID_KEYS, key) || (self == Self::Source && has(SOURCE_ID_KEYS, key))
+    pub fn is_id(self, key: &str, context: Context) -> bool {
+        has(ID_KEYS, key)
+            || (self == Self::Payload && context.is_setting && key == "key")
+            || (self == Self::Source && has(SOURCE_ID_KEYS, key))
     }
 }
 
