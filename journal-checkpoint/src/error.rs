@@ -17,6 +17,9 @@ pub enum Error {
     /// The journal itself failed.
     #[error(transparent)]
     Journal(#[from] journal_fs::Error),
+    /// A blob could not be stored or read.
+    #[error(transparent)]
+    Blob(journal_fs::BlobError),
     /// The branch has no conversational record.
     #[error(
         "the branch has no conversational record for a checkpoint to reach; append a turn first \
@@ -268,6 +271,7 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Journal(error) => error.code(),
+            Self::Blob(error) => error.code(),
             Self::NoTip => "no_tip",
             Self::InvalidTip { .. } | Self::NotLive(_) => "invalid_tip",
             Self::InvalidRewind(_) => "invalid_rewind",
@@ -296,6 +300,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Journal(error) => error.kind(),
+            Self::Blob(error) => error.kind(),
             Self::UnrestorableSnapshot(_)
             | Self::UnknownFold { .. }
             | Self::NoSuchRequest(_)
@@ -326,6 +331,7 @@ impl Error {
         match self {
             Self::Journal(error) => error.damage().map(|damage| damage.offset),
             Self::NoTip
+            | Self::Blob(_)
             | Self::NothingToUndo
             | Self::UnrestorableSnapshot(_)
             | Self::UnknownFold { .. } => None,

@@ -6,24 +6,24 @@
 //! 1. [`store`] gives the [`Store`] of sessions in a directory. Its new sessions are hash-chained.
 //!    (`Store::new` is for programs that do without the `chain` feature, and can't open those.)
 //! 2. [`Store::open`] gives a [`Journal`], to which you append each [`AgentEvent`].
-//! 3. [`close_interrupted`] ends the turns and calls that a crash left open.
-//! 4. [`Projection::resume`] gets the state of a [`Fold`] back: one of [`folds`], or your own.
-//! 5. [`Projection::checkpoint_if_due`], after each turn, keeps the next resume short.
+//! 3. [`Projection::resume`] gets the state of a [`Fold`] back: one of [`folds`], or your own.
+//! 4. [`Projection::close_interrupted`] ends the turns and calls that a crash left open.
+//! 5. [`Projection::save_if_due`], after each step, keeps the next resume short.
 //!
 #![cfg_attr(feature = "chain", doc = "```")]
 #![cfg_attr(not(feature = "chain"), doc = "```ignore")]
 //! use journal_checkpoint::folds::Summary;
-//! use journal_checkpoint::{AgentEvent, Due, Options, Projection, close_interrupted, json};
+//! use journal_checkpoint::{AgentEvent, Due, Keep, Options, Projection, json};
 //!
 //! # let base = tempfile::tempdir()?;
 //! let journal = journal_checkpoint::store(&base).open("run-42", Options::default())?;
-//! close_interrupted(&journal)?;
 //! let mut summary = Projection::resume(&journal, Summary)?;
+//! summary.close_interrupted(&Keep::Waiting)?;
 //!
 //! journal.append(AgentEvent::turn_started("t1", "Fix the failing test"))?;
 //! journal.append(AgentEvent::turn_completed("t1", json!({"output_tokens": 7})))?;
-//! if let Due::Skipped(why) = summary.checkpoint_if_due()? {
-//!     eprintln!("no checkpoint was written: {why}");
+//! if let Due::Skipped(why) = summary.save_if_due()? {
+//!     eprintln!("the state was not saved: {why}");
 //! }
 //!
 //! assert_eq!(summary.state().usage["output_tokens"], 7.0);
@@ -31,15 +31,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A checkpoint is a record that points at a snapshot of a fold's state. It is written only between
-//! turns, and after its snapshot is durable. **A restore equals the full fold**, whichever
-//! checkpoint it starts from; [`law::check`] tests that for a fold of yours.
+//! A checkpoint is a record that points at a durable snapshot of a fold's state, between turns. A
+//! savepoint is the same anywhere else. **A restore equals the full fold**, whichever one it starts
+//! from and whatever was undone; [`law::check`] tests that for a fold of yours.
 //!
 //! # The rest
 //!
 //! | To | Use |
 //! |---|---|
 //! | Get a state without writing to the session | [`resume`], with a [`Reader`] |
+//! | Undo and redo, or decide an approval | The methods of [`Projection`], or [`rewind`], [`undo_turn`], [`decide`] |
 //! | Test or audit checkpoints | [`restore`], [`restore_checkpoint`], [`fold_all`], [`fold_to`] |
 //! | Checkpoint a state that you fold yourself | [`checkpoint`] |
 //! | Work with folds by name and states as JSON, as another language must | [`Checkpointer`], [`restore_by_name`] |
@@ -57,7 +58,7 @@ mod snapshot;
 mod turns;
 mod verify;
 
-pub use copy::*;
+pub use copy::{ForkOptions, Forked, Salvaged, Span, Unreadable, fork, salvage};
 pub use error::{Error, Result, SnapshotFault};
 pub use history::LivePath;
 pub use restore::{
@@ -77,14 +78,15 @@ pub use verify::{Verified, verify, verify_against};
 #[cfg(feature = "chain")]
 pub use journal_chain::store;
 pub use journal_core::{
-    AgentEvent, Body, Checkpoint, Digest, ErrorKind, Event, EventError, Fold, FoldId, Head,
-    Interrupted, IntoEvent, Json, JsonBuf, Keep, LoadError, MAIN_BRANCH, Offset, OnBranch,
+    AgentEvent, BlobRef, Body, Checkpoint, Digest, ErrorKind, Event, EventError, Fold, FoldId,
+    Head, Interrupted, IntoEvent, Json, JsonBuf, Keep, LoadError, MAIN_BRANCH, Offset, OnBranch,
     OpenApproval, OpenCall, OpenReserve, OpenTurn, Reason, Record, SessionId, Snapshot,
     SnapshotRef, Target,
 };
 pub use journal_fs::{
-    Access, Appended, Chain, Damage, Durability, Error as JournalError, Follower, Journal, Meta,
-    Options, Pending, Reader, Removed, Status, Store, View, default_base,
+    Access, AppendOptions, Appended, Blob, BlobError, Chain, Damage, Depth, Draft, Durability,
+    Erased, Error as JournalError, Follower, Journal, Meta, Options, Overview, Parent, Partial,
+    Pending, Reader, Records, Relation, Removal, Removed, State, Status, Store, View, default_base,
 };
 pub use serde_json::{self, json};
 
@@ -92,3 +94,9 @@ pub use serde_json::{self, json};
 #[cfg(feature = "chain")]
 pub use journal_chain;
 pub use {journal_core, journal_fs};
+
+/// Runs the code in the pages of the manual.
+#[cfg(all(doctest, feature = "chain"))]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/harness.md")]
+struct Manual;

@@ -29,15 +29,13 @@ pub fn run(command: &mut Command) -> Result<()> {
 
 /// Builds the binary with these further `cargo build` flags, and returns its path.
 pub fn build(flags: &[&str]) -> Result<PathBuf> {
+    build_target(&[&["--package", "journal-cli"], flags].concat())
+}
+
+/// Builds the one program that these `cargo build` flags select, and returns its path.
+pub fn build_target(flags: &[&str]) -> Result<PathBuf> {
     let mut build = cargo();
-    build.args([
-        "build",
-        "--quiet",
-        "--package",
-        "journal-cli",
-        "--message-format",
-        "json-render-diagnostics",
-    ]);
+    build.args(["build", "--quiet", "--message-format", "json-render-diagnostics"]);
     let output = build.args(flags).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();

@@ -5,6 +5,7 @@ mod conformance;
 mod crash;
 mod demo;
 mod fuzz;
+mod harness;
 mod install;
 mod limits;
 mod media;
@@ -33,6 +34,8 @@ enum Task {
     Schedules(schedules::Args),
     /// Kill a busy writer again and again, then fill its disk and make it read-only
     Crash(crash::Args),
+    /// Kill the example harness again and again, and compare what it sends with an unbroken run
+    Harness(harness::Args),
     /// The part of `crash` that runs in a mount namespace of its own
     #[command(hide = true)]
     Media(media::Args),
@@ -68,6 +71,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Sim(args) => sim::run(&args),
         Task::Schedules(args) => schedules::run(&args),
         Task::Crash(args) => crash::run(&args),
+        Task::Harness(args) => harness::run(&args),
         Task::Media(args) => media::run_inside(&args),
         Task::Props(args) => props::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),

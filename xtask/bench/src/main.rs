@@ -2,6 +2,7 @@
 
 mod chart;
 mod child;
+mod harness;
 mod peers;
 mod reading;
 mod report;
@@ -22,13 +23,15 @@ const TMPFS_MAGIC: u64 = 0x0102_1994;
 
 type Part = fn(&Bench, &Workload, &mut Report) -> Result<()>;
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 8] = [
     ("single", writing::single),
     ("threads", writing::threads),
     ("batches", writing::batches),
     ("replay", reading::replay),
     ("verify", reading::verify),
     ("scale", scale::one_session),
+    ("harness", harness::resume_mid_turn),
+    ("harness", harness::undos),
 ];
 
 #[derive(Debug, Parser)]
@@ -43,7 +46,7 @@ struct Args {
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', value_parser = ["single", "threads", "batches", "replay", "verify", "scale", "store"])]
+    #[arg(long, value_delimiter = ',', value_parser = ["single", "threads", "batches", "replay", "verify", "scale", "harness", "store"])]
     only: Vec<String>,
     /// Draw the ratios into this SVG file
     #[arg(long)]
@@ -98,6 +101,9 @@ fn main() -> Result<()> {
     let mut report = Report::new();
     for (_, part) in PARTS.iter().filter(|(name, _)| is_wanted(name)) {
         workloads.iter().try_for_each(|workload| part(&bench, workload, &mut report))?;
+    }
+    if is_wanted("harness") {
+        harness::one_picture(&bench, &mut report)?;
     }
     if is_wanted("store") {
         scale::many_sessions(&bench, &workloads[0], &mut report)?;

@@ -28,7 +28,7 @@ impl Bench {
         command
     }
 
-    fn time_command(&self, base: &Path, args: &str) -> Result<f64> {
+    pub fn time_command(&self, base: &Path, args: &str) -> Result<f64> {
         time(|| {
             let status = self.command(base, args).stdout(Stdio::null()).status()?;
             ensure!(status.success(), "`journal {args}` ended with {status}");
