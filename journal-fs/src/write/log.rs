@@ -207,21 +207,19 @@ impl<'a> Log<'a> {
         for index in indices {
             self.spill().map_err(Failure::Round)?;
             // The events run out early only if the caller's code panicked while making one.
-            let event = events.next().unwrap_or(Err(EventError::Unserializable));
-            let refused = |cause| Failure::Request(Error::Refused { index, cause });
-            let stamped = event.map_err(refused).and_then(|event| {
-                if event.borrow().may_be_rewind() && self.settings.checks_rewinds {
-                    self.check_rewind(event.borrow(), index)?;
-                }
-                if self.keys.is_some() {
-                    keys.take_in(event.borrow().json(), self.staged.offset.next());
-                }
-                self.stamp(event.borrow(), batch_size.take()).map_err(refused)
-            });
-            if let Err(failure) = stamped {
-                self.buffer.truncate(before.byte.saturating_sub(self.len) as usize);
-                self.staged = before;
-                return self.roll_back().map_err(Failure::Round).and(Err(failure));
+            let event = match events.next().unwrap_or(Err(EventError::Unserializable)) {
+                Ok(event) => event,
+                Err(cause) => return Err(self.unstage(before, Error::Refused { index, cause })),
+            };
+            let event = event.borrow();
+            if event.may_be_rewind() && self.settings.checks_rewinds {
+                self.check_rewind(event, index, before)?;
+            }
+            if self.keys.is_some() {
+                keys.take_in(event.json(), self.staged.offset.next());
+            }
+            if let Err(cause) = self.stamp(event, batch_size.take()) {
+                return Err(self.unstage(before, Error::Refused { index, cause }));
             }
         }
         if let Some(recent) = self.keys {
@@ -231,15 +229,29 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
-    /// Refuses the next event if it is a rewind with no valid target.
+    /// Takes back the unit that began at `start`, whose request fails with `error`.
     #[cold]
-    fn check_rewind(&mut self, event: &Event, index: usize) -> Result<(), Failure> {
+    fn unstage(&mut self, start: Position, error: Error) -> Failure {
+        self.buffer.truncate(start.byte.saturating_sub(self.len) as usize);
+        self.staged = start;
+        match self.roll_back() {
+            Ok(()) => Failure::Request(error),
+            Err(error) => Failure::Round(error),
+        }
+    }
+
+    /// Takes back the unit that began at `start` if its next event is a rewind with no valid target.
+    #[cold]
+    fn check_rewind(
+        &mut self,
+        event: &Event,
+        index: usize,
+        start: Position,
+    ) -> Result<(), Failure> {
         let (offset, schema_version) = (Offset::FIRST, self.settings.schema_version.as_json());
         let any_stamp = Stamp { offset, schema_version, batch_size: None, prev_hash: None };
-        match Rewind::of(event, &any_stamp) {
-            Some(rewind) => rewind.check(&self.staged_view()?, index).map_err(Failure::Request),
-            None => Ok(()),
-        }
+        let Some(rewind) = Rewind::of(event, &any_stamp) else { return Ok(()) };
+        rewind.check(&self.staged_view()?, index).map_err(|error| self.unstage(start, error))
     }
 
     fn stamp(&mut self, event: &Event, batch_size: Option<u64>) -> Result<(), EventError> {
