@@ -58,7 +58,7 @@ mod snapshot;
 mod turns;
 mod verify;
 
-pub use copy::{ForkOptions, Forked, Salvaged, Span, Unreadable, fork, salvage};
+pub use copy::{EventLines, ForkOptions, Forked, Salvaged, Span, Unreadable, fork, salvage};
 pub use error::{Error, Result, SnapshotFault};
 pub use history::LivePath;
 pub use restore::{
@@ -86,7 +86,8 @@ pub use journal_core::{
 pub use journal_fs::{
     Access, AppendOptions, Appended, Blob, BlobError, Chain, Damage, Depth, Draft, Durability,
     Erased, Error as JournalError, Follower, Journal, Meta, Options, Overview, Parent, Partial,
-    Pending, Reader, Records, Relation, Removal, Removed, State, Status, Store, View, default_base,
+    Pending, Reader, Records, Relation, Removal, Removed, RewindFault, State, Status, Store, View,
+    default_base,
 };
 pub use serde_json::{self, json};
 

@@ -3,6 +3,7 @@
 //! This crate parses arguments and prints results. The work is done by the libraries.
 
 mod commands;
+mod context;
 mod failure;
 mod input;
 mod output;
@@ -16,9 +17,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
-use journal_fs::Store;
 
 use crate::commands::Command;
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 
@@ -45,18 +46,11 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("give a number of seconds that is 0 or more, such as 30 or 0.5")
 }
 
-/// What every command works with.
-#[derive(Debug)]
-struct Context {
-    store: Store,
-    json: bool,
-    out: Output,
-}
-
 /// Runs the command and returns its exit code. The first of `args` is the program's name.
 ///
 /// It behaves as a program's `main`: it uses standard input, output and error, handles signals, and
-/// installs a subscriber for the libraries' warnings.
+/// installs a subscriber for the libraries' warnings. The handlers and the subscriber stay installed
+/// after it returns.
 ///
 /// ```
 /// assert_eq!(journal_cli::run(["journal", "--version"]), 0);

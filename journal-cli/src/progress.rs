@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::Context;
+use crate::context::Context;
 
 /// Work that is over by then shows nothing.
 const QUIET: Duration = Duration::from_millis(400);

@@ -134,7 +134,7 @@ impl Event {
         }
     }
 
-    /// Checks bytes that should be JSON text.
+    /// Checks bytes that should be JSON text. It fails at whatever an append would refuse.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, EventError> {
         Self::from_json(json::utf8(bytes)?)
     }

@@ -276,12 +276,15 @@ impl<T: AsRef<str>> Line<T> {
         if self.is_meta_event("rewind") { Target::read(self.payload()?) } else { None }
     }
 
-    /// Whether a rewind can undo it. That is every record but these: a pointer, a rewind, a reserve or
-    /// its closer, the erasure of a blob, and the source line of an import.
+    /// Whether a rewind can undo it. That is every record but these: a pointer or what a copy
+    /// has left of one, a rewind, a reserve or its closer, the erasure of a blob, and the
+    /// source line of an import.
     pub fn is_undoable(&self) -> bool {
         let is_permanent = match self.event_type().as_deref() {
             Some("reserve" | "settle" | "release") => self.kind() == "event",
-            Some(name @ ("blob_erased" | "source_line")) => self.is_meta_event(name),
+            Some(
+                name @ ("blob_erased" | "source_line" | "former_checkpoint" | "former_savepoint"),
+            ) => self.is_meta_event(name),
             _ => self.rewind().is_some(),
         };
         !is_permanent && !self.is_pointer()

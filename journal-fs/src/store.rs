@@ -20,7 +20,7 @@ use crate::session_dir::HOLDER;
 use crate::write::{self, Draft, Journal, Registry, Removal, Removed};
 
 /// The base directory for a caller who has none of their own: `$RAXOL_SESSIONS_DIR`, else
-/// `~/.raxol/sessions`.
+/// `~/.raxol/sessions`. It fails if neither that variable nor a home directory is known.
 pub fn default_base() -> Result<PathBuf> {
     let chosen = std::env::var_os("RAXOL_SESSIONS_DIR").filter(|dir| !dir.is_empty());
     let in_home = || Some(std::env::home_dir()?.join(".raxol/sessions"));
@@ -94,7 +94,8 @@ impl Store {
         self.reader(id)?.meta()
     }
 
-    /// The ids of the sessions, in order. A directory that can't be examined is included.
+    /// The ids of the sessions, in order. A directory that can't be examined is included. It
+    /// fails if the base can't be listed.
     pub fn sessions(&self) -> Result<Vec<SessionId>> {
         let dirs = self.base.names()?.into_iter().filter_map(|name| self.base.session(&name).ok());
         let sessions = dirs.filter(|dir| dir.exists().unwrap_or(true));

@@ -23,7 +23,7 @@ use crate::restore::Selector;
 ///
 /// # Errors
 ///
-/// If the journal is damaged anywhere, or a file can't be read or deleted.
+/// If the journal is damaged anywhere, which stops its writer, or a file can't be read or deleted.
 pub fn gc(journal: &Journal, keep: Option<NonZero<usize>>) -> Result<Vec<Removed>> {
     journal.sweep(|sweeper| {
         let needed = needed(journal, keep)?;

@@ -2,7 +2,7 @@
 
 use journal_chain::Verdict;
 use journal_core::Head;
-use journal_fs::{Reader, View};
+use journal_fs::{BlobError, Reader, Status};
 
 use super::snapshots::check_snapshots;
 use crate::{Error, Result};
@@ -35,8 +35,8 @@ pub struct Verified {
 ///
 /// # Errors
 ///
-/// The first of these that applies: `damaged`, `snapshot_corrupt`, and `unchained_journal` for a
-/// session that has no chain. Also if the session is absent or can't be read.
+/// The first of these that applies: `damaged`, `snapshot_corrupt`, `blob_corrupt`, and
+/// `unchained_journal` for a session that has no chain. Also if the session is absent or can't be read.
 pub fn verify(reader: &Reader) -> Result<Verified> {
     run(reader, None)
 }
@@ -70,21 +70,23 @@ fn run(reader: &Reader, kept: Option<&Head>) -> Result<Verified> {
     if let Some(corrupt) = snapshots.corrupt.into_iter().next() {
         return Err(corrupt.into());
     }
-    let (blobs, blobs_missing) = check_blobs(reader, &status.view)?;
+    let (blobs, blobs_missing) = check_blobs(reader, &status)?;
     let head = head.ok_or_else(|| journal_fs::Error::Unchained(reader.id().clone()))?;
     let (snapshots, snapshots_missing) = (snapshots.intact, snapshots.missing);
     Ok(Verified { head, snapshots, snapshots_missing, blobs, blobs_missing })
 }
 
 /// Counts the blobs that are intact and those that are missing. It fails at a corrupt one.
-fn check_blobs(reader: &Reader, view: &View) -> Result<(u64, u64)> {
+fn check_blobs(reader: &Reader, status: &Status) -> Result<(u64, u64)> {
     let (mut intact, mut missing) = (0, 0);
-    if view.may_name_blobs()? {
-        let ledger = view.blobs()?;
-        for hash in ledger.wanted() {
-            match reader.has_intact_blob(&hash, ledger.named_at(&hash).unwrap_or_default())? {
-                true => intact += 1,
-                false => missing += 1,
+    // Finding the references takes a second pass, which a session that never had a blob is spared.
+    if status.blobs_stored > 0 || !reader.blob_files()?.is_empty() {
+        for hash in status.view.blobs()?.wanted() {
+            match reader.open_blob(&hash) {
+                Ok(_) => intact += 1,
+                Err(BlobError::Missing { .. }) => missing += 1,
+                Err(BlobError::Journal(error)) => return Err(error.into()),
+                Err(error) => return Err(Error::Blob(error)),
             }
         }
     }

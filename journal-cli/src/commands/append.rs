@@ -9,10 +9,11 @@ use journal_fs::{AppendOptions, Appended, Error, Journal, Partial};
 
 use super::creation::{CreationArgs, from_here};
 use super::pipe::{self, Pipe, Stored};
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::input::{Input, InputLine, warn_if_changed};
 use crate::output::{Output, count};
-use crate::{Context, progress};
+use crate::progress;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

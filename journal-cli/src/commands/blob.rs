@@ -8,7 +8,7 @@ use journal_fs::{Blob, BlobError, Journal};
 
 use super::LockArgs;
 use super::creation::{CreationArgs, from_here};
-use crate::Context;
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 
 /// The most bytes that go to a terminal as one line.

@@ -9,8 +9,9 @@ use journal_checkpoint::{
 use serde::{Deserialize, Serialize};
 
 use super::LockArgs;
+use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::{Context, input};
+use crate::input;
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("given").args(["tip_only", "state"]))]

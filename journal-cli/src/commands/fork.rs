@@ -4,9 +4,10 @@ use journal_checkpoint::{ForkOptions, fork};
 use journal_core::{ErrorKind, Offset};
 use journal_search::Matcher;
 
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::count;
-use crate::{Context, report};
+use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -53,6 +54,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         return context.out.json(&object);
     }
     let rest = match (redact, forked.snapshots_missing) {
+        (Some(_), _) if forked.redacted == 0 => "nothing matched".to_owned(),
         (Some(_), _) => {
             format!("{} replaced; {session} still holds the text", count(forked.redacted, "secret"))
         }

@@ -8,9 +8,10 @@ use journal_fs::{Error, Reader, Removed};
 use serde::Serialize;
 
 use super::LockArgs;
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::{count, visible};
-use crate::{Context, report, text};
+use crate::{report, text};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -10,9 +10,10 @@ use journal_import::{
 };
 
 use super::creation::CreationArgs;
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::count;
-use crate::{Context, input, progress, report};
+use crate::{input, progress, report};
 
 /// A file that is mostly bad lines would bury the result.
 const MAX_LINES_NAMED: u64 = 100;

@@ -9,10 +9,11 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::remote;
+use crate::context::Context;
 use crate::failure::Result;
 use crate::output::{Output, visible};
+use crate::report;
 use crate::text::{self, BAD, DIM, GOOD, NOTICE, SESSION};
-use crate::{Context, report};
 
 const DIRECTORY_COLUMNS: usize = 28;
 const MIN_TITLE_COLUMNS: usize = 24;

@@ -24,7 +24,7 @@ mod verify;
 
 use journal_fs::{Error, Journal, Options, Reader, Store};
 
-use crate::Context;
+use crate::context::Context;
 use crate::failure::Result;
 
 #[derive(Debug, clap::Subcommand)]

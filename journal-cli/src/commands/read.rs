@@ -4,8 +4,9 @@ use journal_checkpoint::EventLines;
 use journal_core::Offset;
 use journal_fs::Depth;
 
+use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::{Context, report};
+use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -72,7 +72,7 @@ struct CredentialArgs {
 #[cfg(not(feature = "remote"))]
 mod unavailable {
     use super::{AccessArgs, PullArgs, PushArgs};
-    use crate::Context;
+    use crate::context::Context;
     use crate::failure::{Failure, Result};
 
     pub fn push(_: PushArgs, _: &mut Context) -> Result<()> {

@@ -8,9 +8,10 @@ use journal_checkpoint::{
 use serde::{Deserialize, Serialize};
 
 use super::LockArgs;
+use crate::context::Context;
 use crate::failure::Result;
 use crate::output::Output;
-use crate::{Context, report};
+use crate::report;
 
 #[derive(Debug, clap::Args)]
 struct Subject {

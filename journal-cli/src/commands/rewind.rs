@@ -4,7 +4,7 @@ use journal_checkpoint::{Journal, MAIN_BRANCH, Offset, Rewound};
 use serde::Deserialize;
 
 use super::LockArgs;
-use crate::Context;
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 
 #[derive(Debug, clap::Args)]

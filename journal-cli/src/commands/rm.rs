@@ -7,7 +7,7 @@ use journal_core::ErrorKind;
 use journal_fs::{Error, Removal};
 use serde_json::json;
 
-use crate::Context;
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::visible;
 

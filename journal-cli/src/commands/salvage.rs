@@ -2,7 +2,7 @@
 
 use journal_checkpoint::{Span, salvage};
 
-use crate::Context;
+use crate::context::Context;
 use crate::failure::Result;
 use crate::output::{count, visible};
 

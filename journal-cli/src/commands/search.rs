@@ -6,10 +6,11 @@ use journal_core::{ErrorKind, Offset, SessionId};
 use journal_search::{Error, Hit, Matcher, Searcher, Sink};
 use serde::Serialize;
 
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::{Output, visible};
+use crate::report;
 use crate::text::{BAD, DIM, GOOD, SESSION, clip, pad};
-use crate::{Context, report};
 
 const LABEL_COLUMNS: usize = 11;
 

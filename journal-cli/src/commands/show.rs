@@ -12,10 +12,11 @@ use journal_fs::Meta;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use crate::context::Context;
 use crate::failure::Result;
 use crate::output::{Output, count, visible};
+use crate::report;
 use crate::text::{self, BAD, BOLD, DIM, GOOD, NOTICE, SESSION, TOOL};
-use crate::{Context, report};
 
 /// How many lines are shown before the rest is folded: of what was said, and of all else.
 const PROSE_LINES: usize = 60;

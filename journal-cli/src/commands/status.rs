@@ -5,7 +5,7 @@ use journal_core::{Digest, Json, Offset, SnapshotRef};
 use journal_fs::{Meta, Reader, State, Status};
 use serde::Serialize;
 
-use crate::Context;
+use crate::context::Context;
 use crate::failure::Result;
 use crate::output::{Output, visible};
 use crate::text::{BAD, DIM, GOOD, NOTICE};

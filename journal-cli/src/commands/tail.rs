@@ -3,7 +3,7 @@
 use journal_core::Offset;
 use journal_fs::{Depth, Follower};
 
-use crate::Context;
+use crate::context::Context;
 use crate::failure::Result;
 
 #[derive(Debug, clap::Args)]

@@ -3,8 +3,9 @@
 use journal_checkpoint::{Head, verify, verify_against};
 use serde::Serialize;
 
+use crate::context::Context;
 use crate::failure::Result;
-use crate::{Context, report};
+use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::MAX_INTEGER_DIGITS;
+/// The most digits in an integer.
+pub const MAX_INTEGER_DIGITS: usize = 1000;
 
 /// The kind of fault in a [`JsonError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

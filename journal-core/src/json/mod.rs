@@ -18,8 +18,7 @@ mod string;
 mod value;
 mod verbatim;
 
-pub use error::{JsonError, Problem};
-pub use number::MAX_INTEGER_DIGITS;
+pub use error::{JsonError, MAX_INTEGER_DIGITS, Problem};
 pub use value::{Json, JsonBuf};
 
 // For the other `journal-*` crates. These are not public API.

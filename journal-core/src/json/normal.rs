@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::error::{Fault, Problem, expected};
-use super::number::{self, MAX_INTEGER_DIGITS, skip_space};
+use super::error::{Fault, MAX_INTEGER_DIGITS, Problem, expected};
+use super::number::{self, skip_space};
 use super::{JsonBuf, JsonError, string};
 
 /// Appends a float's new spelling, or refuses the float.

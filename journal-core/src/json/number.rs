@@ -2,9 +2,6 @@
 
 use super::error::{Fault, Problem, expected};
 
-/// The most digits in an integer that an append accepts.
-pub const MAX_INTEGER_DIGITS: usize = 1000;
-
 /// The most digits in a stored integer. Raxol Journal reads, and so may have written, this many.
 pub(crate) const MAX_STORED_INTEGER_DIGITS: usize = 1024;
 

@@ -173,7 +173,8 @@ impl JsonBuf {
         Self(text)
     }
 
-    /// Checks `text` and brings it into [normal form](super).
+    /// Checks `text` and brings it into [normal form](super). It fails unless that is one JSON
+    /// value within a record's limits.
     pub fn parse(text: &str) -> Result<Self, JsonError> {
         Ok(Normalizer::new(crate::MAX_RECORD_DEPTH).run(text)?.json)
     }

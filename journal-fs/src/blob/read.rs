@@ -9,7 +9,6 @@ use journal_core::{BlobLedger, BlobRef, Digest, Offset};
 use sha2::{Digest as _, Sha256};
 
 use super::error::{BlobError, BlobFault};
-use crate::damage::Flaw;
 use crate::disk::{DiskFile, Kind, Open, Stat, if_present, is_not_regular};
 use crate::error::{Error, IoContext, Result, io_error, unless_damaged};
 use crate::read::{Reader, View};
@@ -138,20 +137,6 @@ impl Reader {
         Ok(String::from_utf8(content).ok().filter(|_| is_text))
     }
 
-    /// Whether the blob that the record at `offset` names is there. It is damage if it is corrupt.
-    #[doc(hidden)]
-    pub fn has_intact_blob(&self, hash: &Digest, offset: Offset) -> Result<bool> {
-        match self.open_blob(hash) {
-            Err(BlobError::Journal(error)) => Err(error),
-            Err(BlobError::Corrupt { path, why }) => {
-                let is_regular = why != BlobFault::NotRegular;
-                let flaw = if is_regular { Flaw::WrongHash } else { Flaw::NotRegular };
-                Err(self.session.damage(offset, path, flaw).into())
-            }
-            opened => Ok(opened.is_ok()),
-        }
-    }
-
     /// The hashes that the files in `blobs/` are named by, in order, whatever the records say.
     #[doc(hidden)]
     pub fn blob_files(&self) -> Result<Vec<Digest>> {
@@ -193,31 +178,5 @@ impl View {
             Ok(())
         })?;
         Ok(ledger)
-    }
-
-    /// Whether a record may name a blob. It searches the segments' bytes and checks nothing, so on a
-    /// view that was just checked it spares most sessions the cost of [`blobs`](Self::blobs).
-    #[doc(hidden)]
-    pub fn may_name_blobs(&self) -> Result<bool> {
-        const KEY: &[u8] = b"\"$blob\"";
-        // Only in a chain is there just one way to spell the key.
-        if !self.mode.is_chained() {
-            return Ok(true);
-        }
-        let (finder, mut chunk) = (memchr::memmem::Finder::new(KEY), vec![0; CHUNK_BYTES]);
-        for segment in self.first_segment..=self.end.segment {
-            let (path, len) = (self.session.segment(segment), self.segment_len(segment)?);
-            if len == 0 {
-                continue;
-            }
-            let file = self.session.disk.open(&path, Open::Read).context("open", &path)?;
-            for at in (0..len).step_by(CHUNK_BYTES - KEY.len()) {
-                let count = self.session.fill(&*file, &mut chunk, at).context("read", &path)?;
-                if finder.find(&chunk[..count]).is_some() {
-                    return Ok(true);
-                }
-            }
-        }
-        Ok(false)
     }
 }

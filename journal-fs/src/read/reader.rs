@@ -61,6 +61,8 @@ pub struct Status {
     pub savepoints: Vec<Offset>,
     /// How many rewinds there are.
     pub rewinds: u64,
+    /// How many times a blob was put.
+    pub blobs_stored: u64,
     /// `meta.json`, if it can be read.
     pub meta: Option<Meta>,
 }
@@ -202,6 +204,7 @@ impl Reader {
     /// The journal as it stands, for the least work. Through an open [`Journal`](crate::Journal),
     /// whose tail was checked when it was opened, this reads nothing. Otherwise it is
     /// [`view`](Self::view).
+    #[doc(hidden)]
     pub fn current(&self) -> Result<View> {
         let writer = self.writer.as_ref().and_then(Weak::upgrade);
         writer.and_then(|writer| writer.latest()).map_or_else(|| self.view(), Ok)
@@ -209,10 +212,10 @@ impl Reader {
 
     /// Checks every byte. Damage is in the status, not an error.
     pub fn status(&self) -> Result<Status> {
-        let (view, Notes { tip, checkpoints, savepoints, rewinds, .. }) =
+        let (view, Notes { tip, checkpoints, savepoints, rewinds, blobs_stored, .. }) =
             self.check(Depth::Whole)?;
         let meta = unless_damaged(Meta::read(&self.session))?;
-        Ok(Status { view, tip, checkpoints, savepoints, rewinds, meta })
+        Ok(Status { view, tip, checkpoints, savepoints, rewinds, blobs_stored, meta })
     }
 
     /// The last offset: zero for an empty or absent journal, and an error for a damaged one.
@@ -233,7 +236,8 @@ impl Reader {
         self.records(range)?.collect()
     }
 
-    /// Follows the journal from the record at `from`, which need not exist yet.
+    /// Follows the journal from the record at `from`, which need not exist yet. It fails if the
+    /// session is absent, or its end is damaged.
     pub fn follow(&self, from: Offset) -> Result<Follower> {
         Ok(self.survey(Depth::Glance)?.follow(from))
     }
@@ -246,11 +250,13 @@ impl Reader {
 
     /// Whether [`Store::remove`](crate::Store::remove) would find something to remove: a session, or
     /// what is left of a creation that died early.
+    #[doc(hidden)]
     pub fn is_removable(&self) -> Result<bool> {
         self.session.is_removable()
     }
 
     /// Where the session really is, if its name in the base is a symbolic link.
+    #[doc(hidden)]
     pub fn link_target(&self) -> Result<Option<PathBuf>> {
         self.session.link_target()
     }

@@ -34,6 +34,7 @@ pub(crate) struct Notes {
     pub checkpoints: Vec<Offset>,
     pub savepoints: Vec<Offset>,
     pub rewinds: u64,
+    pub blobs_stored: u64,
 }
 
 impl Notes {
@@ -48,6 +49,8 @@ impl Notes {
             pointers.push(line.offset());
         } else if line.rewind().is_some() {
             self.rewinds += 1;
+        } else if line.stored_blob().is_some() {
+            self.blobs_stored += 1;
         }
     }
 
@@ -59,6 +62,7 @@ impl Notes {
         self.checkpoints.append(&mut later.checkpoints);
         self.savepoints.append(&mut later.savepoints);
         self.rewinds += std::mem::take(&mut later.rewinds);
+        self.blobs_stored += std::mem::take(&mut later.blobs_stored);
     }
 }
 

@@ -88,7 +88,7 @@ impl View {
         }
     }
 
-    /// The view, unless damage was found.
+    /// The view, or `damaged` if damage was found.
     pub fn intact(self) -> Result<Self> {
         match self.verdict {
             Verdict::Damaged(damage) => Err(Error::Damaged(damage)),

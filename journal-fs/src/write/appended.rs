@@ -60,7 +60,7 @@ impl Appended {
     }
 }
 
-/// An [`append_each`](Journal::append_each) that stopped part of the way.
+/// An [`append_each`](crate::Journal::append_each) that stopped part of the way.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{error}")]
 pub struct Partial {

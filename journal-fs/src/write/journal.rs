@@ -244,7 +244,8 @@ impl Journal {
     }
 
     /// The journal as the writer knows it. Unlike [`Reader::view`] this reads nothing, so it suits
-    /// a caller who asks after every turn. Records are still checked as they are read.
+    /// a caller who asks after every turn. Records are still checked as they are read. It fails once
+    /// the writer has stopped.
     pub fn latest(&self) -> Result<View> {
         self.writer()?.view()
     }
@@ -258,15 +259,11 @@ impl Journal {
         bytes: &[u8],
         point: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let Writer { settings, snapshots, commit, .. } = &**self.writer()?;
-        commit.state().refuse_reentry()?;
-        snapshots.hold(Role::Storing, || {
-            commit.state().healthy()?;
-            let session = &settings.session;
-            session.ensure_subdir(SNAPSHOTS, settings.permissions)?;
-            session.replace(&session.join(&file.to_string()), bytes, settings.permissions)?;
+        self.while_storing(|permissions| {
+            self.session.ensure_subdir(SNAPSHOTS, permissions)?;
+            self.session.replace(&self.session.join(&file.to_string()), bytes, permissions)?;
             point()
-        })?
+        })
     }
 
     /// Runs `work` while no snapshot is being written, and lets it delete files that aren't needed.

@@ -3,7 +3,7 @@
 //! A [`Journal`] is a handle on the session's one `Writer`. Appends join a queue. One of the waiting
 //! threads becomes the leader: it writes the whole queue and syncs once for all of it.
 //!
-//! Locks are taken in this order: a registry slot, the snapshot lock, the log, the anchor, the sync
+//! Locks are taken in this order: a registry slot, the snapshot lock, the log, the lock on `HEAD`, the sync
 //! lock, the state.
 
 mod append_options;

@@ -11,10 +11,11 @@ use signal_hook::flag;
 
 use super::sink::Terminal;
 use super::{AccessArgs, CredentialArgs, PullArgs, PushArgs};
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::count;
+use crate::report;
 use crate::text::{self, DIM, SESSION};
-use crate::{Context, report};
 
 impl CredentialArgs {
     fn settings(&self) -> Settings {
