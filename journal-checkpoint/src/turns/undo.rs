@@ -1,7 +1,7 @@
 //! Appending a rewind.
 
 use journal_core::internal::closers;
-use journal_core::{AgentEvent, Body, EventError, Interrupted, MAIN_BRANCH, Offset};
+use journal_core::{AgentEvent, Body, Interrupted, MAIN_BRANCH, Offset};
 use journal_fs::{Journal, View};
 use serde::Serialize;
 
@@ -64,9 +64,6 @@ pub(crate) fn append_rewind(
             Back::To(to) => to,
             Back::OneTurn => last_record(now, branch, newest_turn(now, branch)?.previous())?,
         };
-        if to != Offset::ZERO && now.get(to)?.is_none_or(|target| target.branch() != branch) {
-            return Err(Error::Journal(EventError::InvalidRewind.into()));
-        }
         (rewound.to, rewound.redo) = (to, last_record(now, branch, now.last_offset())?);
         tracker.catch_up(now)?;
         // Raxol Journal doesn't read this rewind, and would take such a turn for open for ever.
@@ -75,7 +72,7 @@ pub(crate) fn append_rewind(
             MAIN_BRANCH => AgentEvent::rewind(to),
             _ => AgentEvent::rewind(to).branch(branch),
         });
-        Ok(events.into_iter().map(|event| event.session(journal.id())))
+        Ok::<_, Error>(events.into_iter().map(|event| event.session(journal.id())))
     })?;
     Ok(Rewound { offset: appended.last(), ..rewound })
 }
