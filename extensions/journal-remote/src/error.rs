@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use journal_core::{ErrorKind, Offset, SessionId};
+use journal_fs::BlobError;
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -16,6 +17,9 @@ pub enum Error {
     /// The local session could not be read or written.
     #[error(transparent)]
     Local(#[from] journal_fs::Error),
+    /// A local blob that was to be pushed is corrupt, or one could not be read or stored.
+    #[error(transparent)]
+    Blob(BlobError),
     /// The operating system refused, in a folder remote or while a pull was being staged.
     #[error("could not {action}: {source}")]
     Io {
@@ -118,7 +122,7 @@ pub enum Error {
     },
     /// The local snapshot of a record that was to be pushed does not match its hash.
     #[error(
-        "{} is not the snapshot that checkpoint {offset} points at. Delete it and push again",
+        "{} is not the snapshot that record {offset} points at. Delete it and push again",
         path.display()
     )]
     SnapshotCorrupt {
@@ -164,6 +168,15 @@ pub enum RequestError {
     Refused(String),
 }
 
+impl From<BlobError> for Error {
+    fn from(error: BlobError) -> Self {
+        match error {
+            BlobError::Journal(error) => Self::Local(error),
+            error => Self::Blob(error),
+        }
+    }
+}
+
 impl Error {
     /// The error's stable name, such as `conflict`.
     pub fn code(&self) -> &'static str {
@@ -179,6 +192,7 @@ impl Error {
         use ErrorKind::{Corrupt, Invalid, NotFound, Refused, System};
         match self {
             Self::Local(error) => (error.code(), error.kind()),
+            Self::Blob(error) => (error.code(), error.kind()),
             Self::Io { .. } | Self::Contended => ("io", System),
             Self::Request { source, .. } => match source {
                 RequestError::Unavailable(_) => ("io", System),
@@ -197,7 +211,7 @@ impl Error {
             Self::HistoryMissing { .. } => ("history_missing", Corrupt),
             Self::SnapshotCorrupt { .. } => ("snapshot_corrupt", Corrupt),
             Self::Diverged { .. } | Self::Behind { .. } => ("conflict", Refused),
-            Self::Stopped => ("stopped", System),
+            Self::Stopped => ("stopped", Refused),
         }
     }
 

@@ -15,7 +15,7 @@
 //! | [`Error`] | What went wrong, and whether [trying again](Error::is_retryable) may help |
 //!
 //! ```
-//! use journal_remote::{Options, PullOptions, Remote, Settings, Silent};
+//! use journal_remote::{Options, PullOptions, Remote, Settings};
 //!
 //! # let dir = tempfile::tempdir()?;
 //! # let url = format!("file://{}/remote", dir.path().display());
@@ -26,10 +26,10 @@
 //!
 //! // The URL is `s3://bucket/prefix` or `file:///path`.
 //! let remote = Remote::connect(&url, &Settings::default())?;
-//! assert_eq!(remote.push(&laptop, "run-42", &Silent)?.pushed, 1);
+//! assert_eq!(remote.push(&laptop, "run-42", &())?.pushed, 1);
 //!
 //! let server = journal_remote::store(dir.path().join("server"));
-//! assert!(remote.pull(&server, "run-42", PullOptions::default(), &Silent)?.created);
+//! assert!(remote.pull(&server, "run-42", PullOptions::default(), &())?.created);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -41,8 +41,8 @@
 //! default provider for rustls.
 
 // From the bottom up: `transport` moves bytes, `layout` says which objects make up a session,
-// `transfer` fetches them for one call, `history` and `snapshots` compare two copies, and `push`,
-// `follow`, `pull` and `list` are the operations of `remote`.
+// `transfer` fetches them for one call, `history`, `standing` and `snapshots` compare two copies,
+// and `push`, `follow`, `pull` and `list` are the operations of `remote`.
 mod error;
 mod follow;
 mod history;
@@ -55,16 +55,17 @@ mod remote;
 mod settings;
 mod sink;
 mod snapshots;
+mod standing;
 mod transfer;
 mod transport;
 
 pub use error::{Error, RequestError, Result};
 pub use journal_chain::store;
 pub use journal_core::{Digest, ErrorKind, Head, Offset, SessionId};
-pub use journal_fs::{Options, Store};
+pub use journal_fs::{BlobError, Options, Store};
 pub use list::Sessions;
 pub use outcome::{Pulled, Pushed, SessionInfo, Traffic};
 pub use pull::PullOptions;
 pub use remote::Remote;
 pub use settings::Settings;
-pub use sink::{Silent, Sink, Warning};
+pub use sink::{Sink, Warning};

@@ -13,6 +13,8 @@ pub struct Pushed {
     pub pushed: u64,
     /// How many snapshots were sent, for those records or for earlier ones.
     pub snapshots: u64,
+    /// How many blobs were sent.
+    pub blobs: u64,
     /// The remote's last record.
     pub last_offset: Offset,
     /// That record's hash, if the journal is chained.
@@ -36,6 +38,8 @@ pub struct Pulled {
     pub pulled: u64,
     /// How many snapshots were stored, for those records or for earlier ones.
     pub snapshots: u64,
+    /// How many blobs were stored.
+    pub blobs: u64,
     /// The local session's last record.
     pub last_offset: Offset,
     /// That record's hash, if the journal is chained.

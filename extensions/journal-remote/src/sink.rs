@@ -25,10 +25,7 @@ pub trait Sink {
 }
 
 /// The sink that ignores everything and stops nothing.
-#[derive(Clone, Copy, Debug)]
-pub struct Silent;
-
-impl Sink for Silent {}
+impl Sink for () {}
 
 /// A problem that did not end the call.
 #[derive(Debug)]
@@ -47,6 +44,8 @@ pub enum Warning {
         /// The record that points at it.
         offset: Offset,
     },
+    /// The remote lacks a blob of a record that it has, and the local file is corrupt.
+    BlobCorrupt(journal_fs::BlobError),
     /// Older local records are damaged, so it is not known which snapshots either side lacks.
     SnapshotsUnchecked(journal_fs::Error),
     /// What an interrupted pull left in the base directory could not be removed.
@@ -63,10 +62,11 @@ impl fmt::Display for Warning {
             Self::Unreadable(error) => error.fmt(f),
             Self::SnapshotCorrupt { path, offset } => write!(
                 f,
-                "the remote lacks the snapshot of checkpoint {offset}, and {} is not that \
+                "the remote lacks the snapshot of record {offset}, and {} is not that \
                  snapshot, so it was not sent",
                 path.display()
             ),
+            Self::BlobCorrupt(error) => write!(f, "{error}, so it was not sent"),
             Self::SnapshotsUnchecked(error) => {
                 write!(f, "could not look for missing snapshots: {error}")
             }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use journal_core::Offset;
+use journal_core::{BlobLedger, Offset, Record};
 use journal_fs::{Reader, SnapshotFile};
 
 use crate::error::{Error, Result};
 use crate::history::Copies;
-use crate::layout::{Newest, Object, Pointer, Sha};
+use crate::layout::{Holds, Newest, Object, Pointer, Series, Sha};
 use crate::sink::Warning;
+use crate::standing::visit_standing;
 
 /// What the local session has under a snapshot's name.
 pub enum LocalSnapshot {
@@ -34,30 +35,51 @@ fn is_intact(reader: &Reader, pointer: Pointer) -> Result<bool> {
     Ok(matches!(LocalSnapshot::read(reader, pointer.file)?, LocalSnapshot::Intact(..)))
 }
 
-/// Fails unless the local record is what the remote's table says that it is.
-pub fn confirm(copies: Copies<'_>, pointer: Pointer) -> Result<()> {
+/// Returns the local record of `pointer`. Fails unless it is what the remote's table says that it is.
+pub fn confirm(copies: Copies<'_>, pointer: Pointer) -> Result<Record> {
     let record = copies.view.get(pointer.offset)?;
-    if record.as_ref().and_then(Pointer::of) == Some(pointer) {
-        return Ok(());
-    }
-    Err(copies.transfer.session.unnamed_snapshot())
+    let record = record.filter(|record| Pointer::of(record) == Some(pointer));
+    record.ok_or_else(|| copies.transfer.session.unnamed_snapshot())
 }
 
-/// Works out the table of the newest snapshots, for a manifest that has none. That takes the whole
-/// local journal and the whole index. `None` means that the journal is too damaged to tell.
-pub fn rebuild_table(copies: Copies<'_>) -> Result<Option<Newest>> {
-    match shared_pointers(copies)? {
-        Some(pointers) => table_of(copies, &pointers).map(Some),
-        None => Ok(None),
+/// Works out the table of the newest snapshots, for a manifest that has none, and what its records
+/// hold. That takes the whole local journal and the whole index. Every blob counts as missing until
+/// the push has looked for it. `None` means that the journal is too damaged to tell.
+pub fn rebuild_table(copies: Copies<'_>) -> Result<Option<(Newest, Holds)>> {
+    let Some(shared) = scan_shared(copies)? else { return Ok(None) };
+    let mut newest = table_of(copies, &shared.pointers)?;
+    for pointer in wanted_blobs(&shared.blobs) {
+        newest.note_missing(pointer);
     }
+    Ok(Some((newest, Holds { blobs: names_blobs(&shared.blobs), rewinds: shared.has_rewinds })))
 }
 
-/// The pointers in the records that both copies have, oldest first. If those records are damaged
-/// here, it warns and returns `None`: newer records can still travel.
-fn shared_pointers(copies: Copies<'_>) -> Result<Option<Vec<Pointer>>> {
-    let (call, mut pointers) = (&copies.transfer.call, Vec::new());
+/// The blobs whose files a session should have, each with the first record that names it.
+pub fn wanted_blobs(ledger: &BlobLedger) -> impl Iterator<Item = Pointer> {
+    ledger.wanted().filter_map(|hash| Some(Pointer::to_blob(ledger.named_at(&hash)?, hash)))
+}
+
+/// Whether the records named or erased any blob.
+pub fn names_blobs(ledger: &BlobLedger) -> bool {
+    ledger.wanted().chain(ledger.erased()).next().is_some()
+}
+
+/// What is in the records that both copies have.
+#[derive(Default)]
+struct Shared {
+    /// Oldest first.
+    pointers: Vec<Pointer>,
+    blobs: BlobLedger,
+    has_rewinds: bool,
+}
+
+/// If the shared records are damaged here, it warns and returns `None`: newer ones can still travel.
+fn scan_shared(copies: Copies<'_>) -> Result<Option<Shared>> {
+    let (call, mut shared) = (&copies.transfer.call, Shared::default());
     let scanned = copies.view.records(copies.shared_offsets()).visit(|line| {
-        pointers.extend(Pointer::of_line(line));
+        shared.pointers.extend(Pointer::of_line(line));
+        shared.blobs.take_in(line);
+        shared.has_rewinds |= line.rewind().is_some();
         call.report_if_due()
     });
     match scanned {
@@ -65,16 +87,14 @@ fn shared_pointers(copies: Copies<'_>) -> Result<Option<Vec<Pointer>>> {
             call.sink.warning(Warning::SnapshotsUnchecked(error));
             Ok(None)
         }
-        scanned => scanned.map(|()| Some(pointers)),
+        scanned => scanned.map(|()| Some(shared)),
     }
 }
 
 fn table_of(copies: Copies<'_>, pointers: &[Pointer]) -> Result<Newest> {
     let mut newest = Newest::default();
     let Some(oldest) = pointers.first() else { return Ok(newest) };
-    let listed = copies.transfer.objects_after(copies.manifest, oldest.offset.previous())?;
-    let stored: HashMap<(Offset, Sha), Object> =
-        listed.snapshots.iter().map(|it| ((it.offset, it.object.sha256), it.object)).collect();
+    let stored = copies.transfer.snapshots_after(copies.manifest, oldest.offset.previous())?;
     for &pointer in pointers {
         match stored.get(&(pointer.offset, pointer.file)) {
             Some(&object) => newest.note_stored(pointer, object),
@@ -84,12 +104,41 @@ fn table_of(copies: Copies<'_>, pointers: &[Pointer]) -> Result<Newest> {
     Ok(newest)
 }
 
+/// The snapshots that a resume needs because rewinds have undone newer ones: for each series, the
+/// newest that still stands and that either copy has, if it is the remote that has it.
+pub fn lacking_after_rewinds(
+    copies: Copies<'_>,
+    reader: &Reader,
+    newest: &Newest,
+) -> Result<Vec<Object>> {
+    let Copies { transfer, manifest, view } = copies;
+    let series = newest.series().filter(|series| series.stored().is_some()).map(Series::name);
+    let (mut lacking, mut stored) = (Vec::new(), None);
+    visit_standing(&transfer.call, view, series.collect(), |pointer| {
+        if is_intact(reader, pointer)? {
+            return Ok(true);
+        }
+        let stored = match &stored {
+            Some(stored) => stored,
+            None => &*stored.insert(transfer.snapshots_after(manifest, Offset::ZERO)?),
+        };
+        let object = stored.get(&(pointer.offset, pointer.file));
+        lacking.extend(object);
+        Ok(object.is_some())
+    })?;
+    Ok(lacking)
+}
+
 /// The snapshots that a pull should bring back: the remote's newest of each fold and branch, unless
 /// the local copy has that one or a newer one intact. So what `gc` has removed stays away.
-pub fn lacking_locally(copies: Copies<'_>, reader: &Reader) -> Result<Vec<Object>> {
-    let newest = match copies.transfer.newest_snapshots(copies.manifest)? {
+pub fn lacking_locally(
+    copies: Copies<'_>,
+    reader: &Reader,
+    newest: Option<&Newest>,
+) -> Result<Vec<Object>> {
+    let newest = match newest {
         Some(newest) => newest,
-        None => table_if_any_is_lacking(copies, reader)?,
+        None => &table_if_any_is_lacking(copies, reader)?,
     };
     let mut lacking = BTreeMap::new();
     for series in newest.series() {
@@ -116,13 +165,13 @@ pub fn lacking_locally(copies: Copies<'_>, reader: &Reader) -> Result<Vec<Object
             lacking.remove(&pointer.series);
         }
     }
-    let confirmed = |(pointer, object)| confirm(copies, pointer).map(|()| object);
+    let confirmed = |(pointer, object)| confirm(copies, pointer).map(|_| object);
     lacking.into_values().map(confirmed).collect()
 }
 
 /// Like [`rebuild_table`], but it spares the index if the local copy has every newest snapshot.
 fn table_if_any_is_lacking(copies: Copies<'_>, reader: &Reader) -> Result<Newest> {
-    let pointers = shared_pointers(copies)?.unwrap_or_default();
+    let pointers = scan_shared(copies)?.unwrap_or_default().pointers;
     let last_of_each: HashMap<_, _> = pointers.iter().map(|it| (it.series, *it)).collect();
     for pointer in last_of_each.into_values() {
         if !is_intact(reader, pointer)? {

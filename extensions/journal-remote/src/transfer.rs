@@ -1,16 +1,21 @@
 //! One push or pull's view of the remote session, through calls that block.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use journal_core::Offset;
 
 use crate::error::Result;
 use crate::layout::{
-    Kind, Listing, Manifest, Newest, NewestField, Object, ObjectAt, RemoteSession, is_unbroken,
+    Kind, Listing, Manifest, Newest, NewestField, Object, ObjectAt, RemoteSession, Sha, is_unbroken,
 };
 use crate::transport::Call;
 
 /// How many entries the index may have. That is a terabyte of records, and bounds a pull's memory.
 const MAX_ENTRIES: usize = 1 << 20;
+
+/// Snapshots that a remote has, by the offset of their record and their hash.
+pub type Stored = HashMap<(Offset, Sha), Object>;
 
 pub struct Transfer<'a> {
     pub call: Call<'a>,
@@ -37,9 +42,9 @@ impl Transfer<'_> {
         Ok(page)
     }
 
-    /// The parts that hold every record after `offset`, in order, and those records' snapshots.
-    pub fn objects_after(&self, manifest: &Manifest, offset: Offset) -> Result<Listing> {
-        let (mut found, mut page) = (Listing::default(), manifest.listing.clone());
+    /// The entries after `offset` in a listing and in its earlier pages. The parts are in order.
+    fn entries_after(&self, listing: &Listing, offset: Offset) -> Result<Listing> {
+        let (mut found, mut page) = (Listing::default(), listing.clone());
         let mut entries = 0;
         loop {
             entries += page.entries();
@@ -52,6 +57,24 @@ impl Transfer<'_> {
             page = self.index_page(link)?;
         }
         found.parts.reverse();
+        Ok(found)
+    }
+
+    /// The snapshots that the remote has for the records after `offset`, by record and hash.
+    pub fn snapshots_after(&self, manifest: &Manifest, offset: Offset) -> Result<Stored> {
+        let mut stored = Stored::new();
+        for listing in [&manifest.listing, &manifest.savepoints] {
+            for ObjectAt { offset, object } in self.entries_after(listing, offset)?.snapshots {
+                stored.insert((offset, object.sha256), object);
+            }
+        }
+        Ok(stored)
+    }
+
+    /// The parts that hold every record after `offset`, in order, and those records' snapshots.
+    pub fn objects_after(&self, manifest: &Manifest, offset: Offset) -> Result<Listing> {
+        let mut found = self.entries_after(&manifest.listing, offset)?;
+        found.snapshots.extend(self.entries_after(&manifest.savepoints, offset)?.snapshots);
         let starts = manifest.first..=manifest.first.max(offset.next());
         let is_covered = match (found.parts.first(), found.parts.last()) {
             (Some(first), Some(last)) => {

@@ -26,8 +26,8 @@ pub struct Part {
     pub object: Object,
 }
 
-/// Some of a session's objects, and the index page that lists those before them. A manifest has one
-/// listing, and an index page is one.
+/// Some of a session's objects, and the index page that lists those before them. A manifest has two
+/// listings, and an index page is one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listing {
     pub earlier: Option<ObjectAt>,
@@ -44,6 +44,10 @@ impl Listing {
 
     pub fn entries(&self) -> usize {
         self.parts.len() + self.snapshots.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries() == 0 && self.earlier.is_none()
     }
 
     /// The highest offset in this listing or an earlier page.

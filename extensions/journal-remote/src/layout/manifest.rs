@@ -62,12 +62,34 @@ pub struct Manifest {
     pub meta: Object,
     #[serde(flatten)]
     pub listing: Listing,
-    /// The newest snapshot of each fold and branch.
+    /// The snapshots of savepoints. They are listed apart, because version 0.1.0 refuses a `listing`
+    /// with a snapshot that no checkpoint names.
+    #[serde(default, skip_serializing_if = "Listing::is_empty")]
+    pub savepoints: Listing,
+    /// It is complete only if there is a `newest` table.
+    #[serde(default, skip_serializing_if = "Holds::is_nothing")]
+    pub holds: Holds,
+    /// The newest snapshot of each kind, fold and branch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub newest: Option<NewestField>,
     /// The hash of the server that was last seen to refuse creating an object twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checked_server: Option<Sha>,
+}
+
+/// Which of the records that make more work for a pull are among a session's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Holds {
+    /// Whether a record names a blob.
+    pub blobs: bool,
+    pub rewinds: bool,
+}
+
+impl Holds {
+    fn is_nothing(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// Nothing else vouches for a manifest's bytes, so its file carries their hash.
@@ -131,6 +153,7 @@ impl Manifest {
 
     fn check(&self, number: u64) -> Result<(), &'static str> {
         self.listing.check()?;
+        self.savepoints.check()?;
         let Self { first, head, listing, .. } = self;
         let loose_bytes: u64 = listing.parts.iter().map(|part| part.object.bytes).sum();
         let is_empty = *head == Fingerprint::before(Offset::FIRST) && *first == Offset::FIRST;
@@ -147,6 +170,7 @@ impl Manifest {
             (is_empty || (Offset::FIRST..=head.offset).contains(first), "starts after its head"),
             (!self.chained || *first == Offset::FIRST, "has a chain that lacks its start"),
             (listing.highest_offset() == head.offset, "lists objects that do not end at its head"),
+            (self.savepoints.highest_offset() <= head.offset, "lists a savepoint past its head"),
         ];
         match rules.into_iter().find(|(holds, _)| !holds) {
             Some((_, flaw)) => Err(flaw),

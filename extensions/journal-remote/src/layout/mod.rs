@@ -1,6 +1,6 @@
 //! The objects that make up a session in a remote. `docs/remotes.md` describes them.
 //!
-//! - An object is named by its hash, and is never changed or deleted.
+//! - An object is named by its hash, or by its blob's, and is never changed or deleted.
 //! - A push takes effect by creating the next numbered manifest, which only one pusher can.
 //! - Whatever is read from a remote is bounded in size, and checked before it is used.
 
@@ -8,10 +8,12 @@ mod index;
 mod manifest;
 mod newest;
 mod object;
+mod pieces;
 mod session;
 
 pub use index::{Listing, PART_BYTES, Part, is_unbroken};
-pub use manifest::{Fingerprint, Manifest};
+pub use manifest::{Fingerprint, Holds, Manifest};
 pub use newest::{Newest, NewestField, Pointer, Series};
 pub use object::{Kind, Object, ObjectAt, Sha, to_json};
+pub use pieces::{PIECE_BYTES, Pieces};
 pub use session::RemoteSession;

@@ -1,11 +1,12 @@
 //! Which snapshot is the newest of each fold and branch, and whether the remote has it.
 //!
 //! Every manifest carries this table forward, so that neither side has to search the history for
-//! the snapshots that it should have.
+//! the snapshots that it should have. A blob that the remote lacks has a row too, as a series of its
+//! own, until it is sent or erased.
 
 use std::collections::BTreeMap;
 
-use journal_core::{Checkpoint, FoldId, Line, Offset, Record};
+use journal_core::{Checkpoint, Digest, FoldId, Line, Offset, Record};
 use serde::{Deserialize, Serialize};
 
 use super::object::{Object, ObjectAt, Sha};
@@ -17,7 +18,7 @@ const MAX_SERIES: usize = 32 << 10;
 /// More than the JSON of that many series takes.
 const MAX_TABLE_BYTES: u64 = 32 << 20;
 
-/// A record's reference to a snapshot.
+/// A record's reference to a snapshot or a blob.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pointer {
     pub offset: Offset,
@@ -30,15 +31,24 @@ pub struct Pointer {
 impl Pointer {
     /// Like [`of`](Self::of), without copying the many lines that name no file.
     pub fn of_line(line: &Line<&str>) -> Option<Self> {
-        if line.is_checkpoint() { Self::of(&line.to_record()) } else { None }
+        if line.is_pointer() { Self::of(&line.to_record()) } else { None }
     }
 
-    /// The file that a record names, if any. Nothing else in this crate knows which records do.
+    /// The snapshot that a record names, if any. Nothing else in this crate knows which records do.
     pub fn of(record: &Record) -> Option<Self> {
         let file = Sha(Checkpoint::file_of(record)?.hash());
         let fold = FoldId::of(record).map(|fold| fold.to_string());
         let series = serde_json::json!([record.kind(), fold, record.branch()]).to_string();
         Some(Self { offset: record.offset(), file, series: Sha::of(series.as_bytes()) })
+    }
+
+    /// The reference of the record at `offset` to a blob. The blob's hash also names its series.
+    pub fn to_blob(offset: Offset, hash: Digest) -> Self {
+        Self { offset, file: Sha(hash), series: Sha(hash) }
+    }
+
+    pub fn is_to_blob(self) -> bool {
+        self.series == self.file
     }
 }
 
@@ -51,6 +61,9 @@ pub struct Series {
     /// Newer ones that it lacks, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     missing: Vec<Missing>,
+    /// Whether it has ever lacked one, and so may lack some that are older than `stored`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    gaps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +73,19 @@ struct Missing {
 }
 
 impl Series {
+    pub fn name(&self) -> Sha {
+        self.series
+    }
+
+    /// Whether the remote may lack any of its snapshots, old or new.
+    pub fn may_have_gaps(&self) -> bool {
+        self.gaps
+    }
+
+    pub fn is_of_blob(&self) -> bool {
+        self.missing().any(Pointer::is_to_blob)
+    }
+
     /// The newest snapshot that the remote has.
     pub fn stored(&self) -> Option<(Pointer, Object)> {
         let ObjectAt { offset, object } = self.stored?;
@@ -106,22 +132,35 @@ impl Newest {
         self.0.values()
     }
 
-    /// Notes that the remote has the snapshot of `pointer`, which is the newest so far that it has.
+    /// Notes that the remote has the snapshot of `pointer`.
     pub fn note_stored(&mut self, pointer: Pointer, object: Object) {
         let series = self.series_of(pointer);
-        series.stored = Some(ObjectAt { offset: pointer.offset, object });
+        if series.stored.is_none_or(|stored| stored.offset < pointer.offset) {
+            series.stored = Some(ObjectAt { offset: pointer.offset, object });
+        }
         series.missing.retain(|missing| missing.offset > pointer.offset);
     }
 
-    /// Notes that the remote lacks the snapshot of `pointer`, which is the newest so far.
+    /// Notes that the remote lacks the file of `pointer`, which is the newest so far.
     pub fn note_missing(&mut self, pointer: Pointer) {
-        let missing = &mut self.series_of(pointer).missing;
+        let Series { missing, gaps, .. } = self.series_of(pointer);
+        *gaps = true;
         missing.insert(0, Missing { offset: pointer.offset, sha256: pointer.file });
         missing.truncate(MAX_MISSING);
     }
 
+    /// Notes that a blob is no longer to be sent.
+    pub fn forget_blob(&mut self, hash: Digest) {
+        self.0.remove(&Sha(hash));
+    }
+
     fn series_of(&mut self, Pointer { series, .. }: Pointer) -> &mut Series {
-        self.0.entry(series).or_insert(Series { series, stored: None, missing: Vec::new() })
+        self.0.entry(series).or_insert(Series {
+            series,
+            stored: None,
+            missing: Vec::new(),
+            gaps: false,
+        })
     }
 }
 

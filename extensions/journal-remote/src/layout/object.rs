@@ -63,6 +63,8 @@ pub enum Kind {
     Snapshot,
     Index,
     Meta,
+    /// A piece of the blob that has this hash.
+    Piece(Sha),
 }
 
 impl Kind {
@@ -74,6 +76,7 @@ impl Kind {
             Self::Snapshot => format!("snapshots/{hash}.json"),
             Self::Index => format!("index/{hash}.json"),
             Self::Meta => format!("meta/{hash}.json"),
+            Self::Piece(Sha(blob)) => format!("blobs/{blob}/{hash}"),
         }
     }
 }

@@ -7,7 +7,8 @@ use journal_core::{Offset, SessionId};
 
 use super::index::MAX_LISTING_BYTES;
 use super::manifest::{Manifest, Unreadable};
-use super::object::{Kind, Object};
+use super::object::{Kind, Object, Sha, to_json};
+use super::pieces::Pieces;
 use crate::error::{Error, Result};
 use crate::transport::{Bucket, ReadProblem};
 
@@ -82,6 +83,21 @@ impl RemoteSession {
     /// it can only help.
     pub async fn put(self, kind: Kind, object: Object, body: Bytes) -> Result<()> {
         self.bucket.replace(&self.key(&kind.name(object)), body).await
+    }
+
+    /// A blob's list of pieces, or `None` if the remote lacks the blob.
+    pub async fn pieces(self, blob: Sha) -> Result<Option<Pieces>> {
+        let name = Pieces::name(blob);
+        let list = match self.bucket.read(&self.key(&name), MAX_LISTING_BYTES).await? {
+            Err(ReadProblem::Missing) => return Ok(None),
+            body => body.ok().and_then(|body| Pieces::decode(&body)),
+        };
+        list.map(Some).ok_or_else(|| self.damaged(&name, "is not a list of a blob's pieces"))
+    }
+
+    /// Stores a blob's list of pieces. They must all be stored by now.
+    pub async fn put_pieces(self, blob: Sha, list: Pieces) -> Result<()> {
+        self.bucket.replace(&self.key(&Pieces::name(blob)), to_json(&list)?.into()).await
     }
 
     /// Fails unless the server refuses to create an object that exists, which is all that keeps two

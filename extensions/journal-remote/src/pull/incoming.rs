@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use journal_core::{Head, Offset, SnapshotRef};
+use journal_core::{BlobLedger, Head, Offset, SnapshotRef};
 
 use crate::error::{Error, Result};
 use crate::history::{line_checker, lines_of};
@@ -65,8 +65,8 @@ impl<'a> Incoming<'a> {
         Window::new(&self.transfer.call).results(requests)
     }
 
-    /// The lines that the local journal lacks, without their newlines.
-    pub fn lines(&self) -> impl Iterator<Item = Result<Bytes>> {
+    /// The lines that the local journal lacks, without their newlines. `ledger` takes them in.
+    pub fn lines(&self, ledger: &mut BlobLedger) -> impl Iterator<Item = Result<Bytes>> {
         let Transfer { call, session } = self.transfer;
         let requests = self.listing.parts.iter().map(|&part| {
             let body = session.clone().get(Kind::Records, part.object);
@@ -103,6 +103,9 @@ impl<'a> Incoming<'a> {
                 }
                 if let Some(pointer) = Pointer::of_line(&line) {
                     unnamed.remove(&(offset, pointer.file));
+                }
+                if offset > self.local_end {
+                    ledger.take_in(&line);
                 }
             }
             if offset > self.local_end {

@@ -1,21 +1,23 @@
 //! Pulling: creating a local session, or adding what it lacks.
 
+mod blobs;
 mod incoming;
 mod staging;
 
 use bytes::Bytes;
 use journal_core::json::validate;
-use journal_core::{Head, MAX_RECORD_DEPTH, Offset, SnapshotRef};
+use journal_core::{BlobLedger, Head, MAX_RECORD_DEPTH, Offset, SnapshotRef};
 use journal_fs::{Journal, Meta, Options, Reader, Store, View};
 
+use self::blobs::{StagedBlobs, local_ledger};
 use self::incoming::{Incoming, head_mismatch};
 use self::staging::Staged;
 use crate::error::{Error, Result};
 use crate::history::{Copies, is_chained, line_hash};
-use crate::layout::{Fingerprint, Kind, Manifest};
+use crate::layout::{Fingerprint, Kind, Manifest, Newest, Object};
 use crate::outcome::Pulled;
 use crate::sink::Warning;
-use crate::snapshots::lacking_locally;
+use crate::snapshots::{lacking_after_rewinds, lacking_locally};
 use crate::transfer::Transfer;
 
 /// How often a pull starts over because the local session changed under it.
@@ -85,7 +87,11 @@ impl Puller<'_> {
         if let Err(error) = self.store.sweep(false) {
             self.transfer.call.sink.warning(Warning::NotCleanedUp(error));
         }
-        let pulled = self.write(&draft, incoming.snapshots(), incoming.lines())?;
+        let mut ledger = BlobLedger::default();
+        let mut pulled = self.write(&draft, incoming.snapshots(), incoming.lines(&mut ledger))?;
+        let blobs = StagedBlobs::fetch(self.transfer, ledger, &draft, self.store.base())?;
+        pulled.blobs = blobs.store(&draft, draft.last_offset())?;
+        pulled.traffic = self.transfer.call.bucket.traffic();
         match draft.publish() {
             Ok(()) => Ok(Some(Pulled { created: true, ..pulled })),
             Err(SessionExists { .. }) => Ok(None),
@@ -110,19 +116,44 @@ impl Puller<'_> {
         })
     }
 
-    /// Adds what an existing session lacks. Nothing is written until all of that has been checked.
-    /// `None` means that the session has changed meanwhile.
+    /// Adds what an existing session lacks. `None` means that the session has changed meanwhile.
     fn update(&self, view: &View) -> Result<Option<Pulled>> {
-        let copies = Copies { transfer: self.transfer, manifest: self.manifest, view };
-        let local_end = view.last_offset();
+        let newest = self.transfer.newest_snapshots(self.manifest)?;
+        let Some(mut pulled) = self.add_what_is_new(view, newest.as_ref())? else {
+            return Ok(None);
+        };
+        if let Some(newest) = newest.filter(|_| self.manifest.holds.rewinds) {
+            pulled.snapshots += self.add_standing_snapshots(&newest)?;
+            pulled.traffic = self.transfer.call.bucket.traffic();
+        }
+        Ok(Some(pulled))
+    }
+
+    fn copies<'v>(&'v self, view: &'v View) -> Copies<'v> {
+        Copies { transfer: self.transfer, manifest: self.manifest, view }
+    }
+
+    /// Nothing is written until all of it has been checked. `None` is as for [`update`](Self::update).
+    fn add_what_is_new(&self, view: &View, newest: Option<&Newest>) -> Result<Option<Pulled>> {
+        let (copies, local_end) = (self.copies(view), view.last_offset());
         let has_records = local_end < self.manifest.head.offset;
         let last_line = line_hash(view, local_end)?;
+        let known = self.ledger_if_needed(view)?;
+        let fetches_blobs = known.is_some();
+        let mut ledger = known.unwrap_or_default();
         let staged = if has_records {
-            Some(self.stage_records(copies)?)
+            Some(self.stage_records(copies, newest, &mut ledger)?)
         } else {
-            self.stage_snapshots(copies)?
+            copies.check_agreement()?;
+            self.check_required_head(Some(copies))?;
+            self.stage_snapshots(lacking_locally(copies, &self.reader, newest)?)?
         };
-        let Some(staged) = staged else {
+        let blobs = if fetches_blobs {
+            StagedBlobs::fetch(self.transfer, ledger, &self.reader, self.store.base())?
+        } else {
+            StagedBlobs::erasures_of(ledger)
+        };
+        if staged.is_none() && blobs.is_empty() {
             // A pull that was killed at its very end has not synced its records.
             if self.reader.writer_pid()?.is_none()
                 && self.reader.durable_offset()? < self.manifest.head.offset
@@ -130,7 +161,7 @@ impl Puller<'_> {
                 self.open()?.close()?;
             }
             return Ok(Some(self.outcome(view, 0, 0)));
-        };
+        }
         let journal = self.open()?;
         let now = journal.latest()?;
         if (has_records && now.last_offset() != local_end)
@@ -139,26 +170,64 @@ impl Puller<'_> {
         {
             return Ok(None);
         }
-        let pulled = self.write(&journal, staged.snapshots(), staged.lines()?)?;
+        // The files change before the records that say so, and no `gc` may come between.
+        blobs.erase(&journal, local_end)?;
+        let pulled = journal.without_sweeps::<_, Error>(|| {
+            let blobs = blobs.store(&journal, local_end)?;
+            let pulled = match &staged {
+                Some(staged) => self.write(&journal, staged.snapshots(), staged.lines()?)?,
+                None => self.outcome(&now, 0, 0),
+            };
+            Ok(Pulled { blobs, ..pulled })
+        })?;
         journal.close()?;
         Ok(Some(pulled))
     }
 
-    /// For a local copy that has all the remote's records: fetches the snapshots that it lost, if any.
-    fn stage_snapshots(&self, copies: Copies<'_>) -> Result<Option<Staged>> {
-        copies.check_agreement()?;
-        self.check_required_head(Some(copies))?;
-        let lost = lacking_locally(copies, &self.reader)?;
+    /// What the local records say of blobs, if the remote may have any. That takes reading them all.
+    fn ledger_if_needed(&self, view: &View) -> Result<Option<BlobLedger>> {
+        let Manifest { holds, newest, .. } = self.manifest;
+        if !holds.blobs && newest.is_some() {
+            return Ok(None);
+        }
+        match local_ledger(self.transfer, view) {
+            // The manifest doesn't say whether there are blobs. The search for snapshots will warn.
+            Err(Error::Local(error)) if error.damage().is_some() && !holds.blobs => Ok(None),
+            ledger => ledger.map(Some),
+        }
+    }
+
+    /// Brings back the older snapshots that rewinds have made a resume need, and returns how many.
+    /// Which those are shows only once the new records are in the journal.
+    fn add_standing_snapshots(&self, newest: &Newest) -> Result<u64> {
+        let view = self.reader.view()?;
+        let lacking = lacking_after_rewinds(self.copies(&view), &self.reader, newest)?;
+        let Some(staged) = self.stage_snapshots(lacking)? else { return Ok(0) };
+        let journal = self.open()?;
+        let stored = self.write(&journal, staged.snapshots(), staged.lines()?)?.snapshots;
+        journal.close()?;
+        Ok(stored)
+    }
+
+    /// Fetches snapshots for records that the local copy has, if there are any.
+    fn stage_snapshots(&self, lost: Vec<Object>) -> Result<Option<Staged>> {
         if lost.is_empty() {
             return Ok(None);
         }
         self.check_unlocked()?;
-        let incoming = self.incoming(self.manifest.head, copies.view.last_offset())?;
-        Staged::fetch(&incoming.with_lost_snapshots(lost), self.store.base()).map(Some)
+        let head = self.manifest.head;
+        let incoming = self.incoming(head, head.offset)?.with_lost_snapshots(lost);
+        Staged::fetch(&incoming, &mut BlobLedger::default(), self.store.base()).map(Some)
     }
 
     /// For a local copy that is behind: fetches the new records, their snapshots, and any lost ones.
-    fn stage_records(&self, copies: Copies<'_>) -> Result<Staged> {
+    /// `ledger` takes in the new records.
+    fn stage_records(
+        &self,
+        copies: Copies<'_>,
+        newest: Option<&Newest>,
+        ledger: &mut BlobLedger,
+    ) -> Result<Staged> {
         self.check_unlocked()?;
         let local_end = copies.view.last_offset();
         let checked_from = if copies.are_comparable() {
@@ -167,11 +236,11 @@ impl Puller<'_> {
             copies.compare_records()?;
             Fingerprint::before(self.manifest.first)
         };
-        let fetch = || {
+        let mut fetch = || {
             self.check_required_head(Some(copies))?;
-            let lost = lacking_locally(copies, &self.reader)?;
+            let lost = lacking_locally(copies, &self.reader, newest)?;
             let incoming = self.incoming(checked_from, local_end)?.with_lost_snapshots(lost);
-            Staged::fetch(&incoming, self.store.base())
+            Staged::fetch(&incoming, ledger, self.store.base())
         };
         match fetch() {
             // Sound records fail the same checks if the local journal has gone its own way.
@@ -242,6 +311,7 @@ impl Puller<'_> {
             created: false,
             pulled: records,
             snapshots,
+            blobs: 0,
             last_offset: local.last_offset(),
             hash: local.head().map(|head| head.hash),
             remote_offset: self.manifest.head.offset,

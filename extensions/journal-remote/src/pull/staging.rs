@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
 use bytes::Bytes;
-use journal_core::SnapshotRef;
+use journal_core::{BlobLedger, SnapshotRef};
 
 use super::incoming::Incoming;
 use crate::error::{Error, Result};
@@ -23,16 +23,21 @@ pub struct Staged {
     lines_start: u64,
 }
 
-fn failed(error: io::Error) -> Error {
+pub fn failed(error: io::Error) -> Error {
     Error::io("stage the pull in the base directory", error)
 }
 
+/// `dir` is where the session will be, since the usual temporary directory may be in memory.
+pub fn unnamed_file(dir: &Path) -> Result<File> {
+    let file = tempfile::tempfile_in(dir).map_err(failed)?;
+    file.set_permissions(PermissionsExt::from_mode(0o600)).map_err(failed)?;
+    Ok(file)
+}
+
 impl Staged {
-    /// `dir` is where the session will be, since the usual temporary directory may be in memory.
-    pub fn fetch(incoming: &Incoming<'_>, dir: &Path) -> Result<Self> {
-        let file = tempfile::tempfile_in(dir).map_err(failed)?;
-        file.set_permissions(PermissionsExt::from_mode(0o600)).map_err(failed)?;
-        let mut writer = BufWriter::with_capacity(BUFFER_BYTES, file);
+    /// `ledger` takes in the new records.
+    pub fn fetch(incoming: &Incoming<'_>, ledger: &mut BlobLedger, dir: &Path) -> Result<Self> {
+        let mut writer = BufWriter::with_capacity(BUFFER_BYTES, unnamed_file(dir)?);
         let (mut snapshots, mut end) = (Vec::new(), 0);
         for snapshot in incoming.snapshots() {
             let (name, body) = snapshot?;
@@ -40,7 +45,7 @@ impl Staged {
             snapshots.push((name, end, body.len()));
             end += body.len() as u64;
         }
-        for line in incoming.lines() {
+        for line in incoming.lines(ledger) {
             writer.write_all(&line?).and_then(|()| writer.write_all(b"\n")).map_err(failed)?;
         }
         let file = writer.into_inner().map_err(|error| failed(error.into_error()))?;

@@ -1,5 +1,6 @@
 //! Pushing: comparing the two copies, uploading what is new, and committing it.
 
+mod blobs;
 mod merge;
 mod outgoing;
 
@@ -11,10 +12,10 @@ use journal_fs::{Depth, Reader, Store, View};
 use self::outgoing::Outgoing;
 use crate::error::{Error, Result};
 use crate::history::{Copies, line_hash};
-use crate::layout::{Manifest, Newest, Pointer, Series, Sha};
+use crate::layout::{Holds, Manifest, Newest, Pointer, Series, Sha};
 use crate::outcome::Pushed;
 use crate::sink::Warning;
-use crate::snapshots::{LocalSnapshot, confirm, rebuild_table};
+use crate::snapshots::{LocalSnapshot, rebuild_table};
 use crate::transfer::Transfer;
 
 /// How often a push starts over because another, with the same records, committed first.
@@ -28,7 +29,7 @@ pub struct Pusher<'a> {
     reader: Reader,
     depth: Depth,
     last_push: Option<LastPush>,
-    /// The local snapshots that were found corrupt, each with the size that it had.
+    /// The local snapshots and blobs that were found corrupt, each with the size that it had.
     corrupt: HashSet<(Sha, u64)>,
 }
 
@@ -113,19 +114,22 @@ impl<'a> Pusher<'a> {
         let traffic_before = call.bucket.traffic();
         // The remote is read first, so that another push of this very session can't be ahead of `view`.
         let known = self.last_push.as_ref().map(|last| &last.manifest);
-        let base = self.transfer.newest_manifest(known)?;
+        let mut base = self.transfer.newest_manifest(known)?;
         let view = &self.view()?;
-        let newest = match &base {
-            Some(manifest) => self.compare(Copies { transfer: self.transfer, manifest, view })?,
-            None => Some(Newest::default()),
-        };
+        let mut newest = Some(Newest::default());
+        if let Some(manifest) = &mut base {
+            let table = self.compare(Copies { transfer: self.transfer, manifest, view })?;
+            manifest.holds = table.as_ref().map_or(manifest.holds, |(_, holds)| *holds);
+            newest = table.map(|(newest, _)| newest);
+        }
         let (start, records_before) =
             base.as_ref().map(|base| (base.head.offset, base.records())).unwrap_or_default();
 
         let reader = self.reader.clone();
         let mut outgoing = Outgoing::new(self.transfer, &reader, view, base, newest)?;
         outgoing.send_records(reader.durable_end(view, start)?)?;
-        self.send_late_snapshots(&mut outgoing)?;
+        self.send_late_files(&mut outgoing)?;
+        outgoing.send_standing_snapshots()?;
         let sent = outgoing.finish()?;
         if sent.is_new && !call.run(session.clone().commit(sent.manifest.clone()))? {
             return Ok(Round::Lost(sent.manifest.number));
@@ -136,6 +140,7 @@ impl<'a> Pusher<'a> {
             session: session.id.clone(),
             pushed: manifest.records() - records_before,
             snapshots: sent.snapshots,
+            blobs: sent.blobs,
             last_offset: end,
             hash: manifest.chain_hash(),
             pending: view.last_offset().get().saturating_sub(end.get()).min(view.len()),
@@ -147,15 +152,15 @@ impl<'a> Pusher<'a> {
     }
 
     /// Fails unless the local journal has every record that the remote has. Returns the remote's
-    /// table of the newest snapshots, if that can be had.
-    fn compare(&self, copies: Copies<'_>) -> Result<Option<Newest>> {
+    /// table of the newest snapshots and what its records hold, if those can be had.
+    fn compare(&self, copies: Copies<'_>) -> Result<Option<(Newest, Holds)>> {
         let Copies { transfer, manifest, view } = copies;
         if let Some(last) = &self.last_push
             && last.manifest == *manifest
             && last.line.is_some()
             && last.line == line_hash(view, manifest.head.offset)?
         {
-            return Ok(last.newest.clone());
+            return Ok(last.newest.clone().map(|newest| (newest, manifest.holds)));
         }
         copies.check_agreement()?;
         if view.last_offset() < manifest.head.offset {
@@ -168,31 +173,40 @@ impl<'a> Pusher<'a> {
         }
         match transfer.newest_snapshots(manifest)? {
             None => rebuild_table(copies),
-            newest => Ok(newest),
+            Some(newest) => Ok(Some((newest, manifest.holds))),
         }
     }
 
-    /// The snapshots of `series` that the remote lacks and that have a local file, newest first,
+    /// The files of `series` that the remote lacks and that are here, newest first,
     /// each with the file's size.
     fn found_locally(&self, series: &Series, view: &View) -> Result<Vec<(Pointer, u64)>> {
         let mut found = Vec::new();
         for pointer in series.missing().filter(|pointer| pointer.offset >= view.first_offset()) {
-            if let Some(len) = self.reader.snapshot_len(&pointer.file.snapshot_file())? {
+            let len = if pointer.is_to_blob() {
+                self.reader.blob_len(&pointer.file.0)?
+            } else {
+                self.reader.snapshot_len(&pointer.file.snapshot_file())?
+            };
+            if let Some(len) = len {
                 found.push((pointer, len));
             }
         }
         Ok(found)
     }
 
-    /// Sends, for each fold and branch, the newest snapshot that has turned up since its record was
-    /// pushed. A corrupt one is only warned of: it must not keep new records from the remote.
-    fn send_late_snapshots(&mut self, outgoing: &mut Outgoing<'_>) -> Result<()> {
+    /// Sends the files that have turned up since their records were pushed: each blob, and the newest
+    /// snapshot of each series. A corrupt one is only warned of: it must not keep new records back.
+    fn send_late_files(&mut self, outgoing: &mut Outgoing<'_>) -> Result<()> {
+        let mut blobs = Vec::new();
         for series in outgoing.series_with_gaps() {
             for (pointer, len) in self.found_locally(&series, outgoing.copies().view)? {
+                if pointer.is_to_blob() {
+                    blobs.push(pointer);
+                    continue;
+                }
                 match LocalSnapshot::read(&self.reader, pointer.file)? {
                     LocalSnapshot::Intact(object, body) => {
-                        confirm(outgoing.copies(), pointer)?;
-                        outgoing.send_snapshot(pointer, object, body)?;
+                        outgoing.send_late_snapshot(pointer, object, body)?;
                         break;
                     }
                     LocalSnapshot::Corrupt if self.corrupt.insert((pointer.file, len)) => {
@@ -202,6 +216,11 @@ impl<'a> Pusher<'a> {
                     }
                     LocalSnapshot::Corrupt | LocalSnapshot::Missing => {}
                 }
+            }
+        }
+        for (Pointer { file, .. }, error) in outgoing.send_blobs(&blobs)? {
+            if self.corrupt.insert((file, self.reader.blob_len(&file.0)?.unwrap_or_default())) {
+                self.transfer.call.sink.warning(Warning::BlobCorrupt(error));
             }
         }
         Ok(())

@@ -1,19 +1,22 @@
 //! Uploading the objects of one push, and drawing up the manifest that would commit them.
 
 use std::collections::HashMap;
+use std::mem::take;
 
 use bytes::Bytes;
-use journal_core::{Offset, now_micros};
-use journal_fs::{Reader, View};
+use journal_core::{BlobLedger, Offset, now_micros};
+use journal_fs::{BlobError, Reader, View};
 
+use super::blobs::{self, Fate};
 use super::merge::{self, Plan};
 use crate::error::{Error, Result};
 use crate::history::{Copies, is_chained, local_copy};
 use crate::layout::{
-    Fingerprint, Kind, Listing, Manifest, Newest, NewestField, Object, ObjectAt, PART_BYTES, Part,
-    Pointer, Series, Sha, to_json,
+    Fingerprint, Holds, Kind, Listing, Manifest, Newest, NewestField, Object, ObjectAt, PART_BYTES,
+    Part, Pointer, Series, Sha, to_json,
 };
-use crate::snapshots::LocalSnapshot;
+use crate::snapshots::{LocalSnapshot, confirm, names_blobs, wanted_blobs};
+use crate::standing::visit_standing;
 use crate::transfer::Transfer;
 use crate::transport::Window;
 
@@ -36,6 +39,10 @@ pub struct Outgoing<'a> {
     sealed: Vec<Part>,
     /// The snapshots sent so far. Several checkpoints may point at one.
     snapshots: HashMap<Sha, Object>,
+    /// How many blobs were sent.
+    blobs: u64,
+    /// Whether a resume may now start from a snapshot that is not the newest, and that the remote lacks.
+    must_check_standing: bool,
 }
 
 /// A push whose objects are all stored.
@@ -46,6 +53,7 @@ pub struct Sent {
     pub newest: Option<Newest>,
     /// How many snapshots were uploaded.
     pub snapshots: u64,
+    pub blobs: u64,
 }
 
 impl<'a> Outgoing<'a> {
@@ -58,6 +66,7 @@ impl<'a> Outgoing<'a> {
         newest: Option<Newest>,
     ) -> Result<Self> {
         let is_new = base.is_none();
+        let is_table_rebuilt = base.as_ref().is_some_and(|base| base.newest.is_none());
         let manifest = match base {
             Some(base) => base,
             None => start_session(transfer, reader, view)?,
@@ -72,6 +81,8 @@ impl<'a> Outgoing<'a> {
             newest,
             sealed: Vec::new(),
             snapshots: HashMap::new(),
+            blobs: 0,
+            must_check_standing: is_table_rebuilt,
         })
     }
 
@@ -79,7 +90,7 @@ impl<'a> Outgoing<'a> {
         Copies { transfer: self.transfer, manifest: &self.manifest, view: self.view }
     }
 
-    /// The series in which the remote lacks the newest snapshot.
+    /// The series in which the remote lacks the newest snapshot, and those of the blobs that it lacks.
     pub fn series_with_gaps(&self) -> Vec<Series> {
         let all = self.newest.iter().flat_map(Newest::series);
         all.filter(|series| series.missing().next().is_some()).cloned().collect()
@@ -97,7 +108,7 @@ impl<'a> Outgoing<'a> {
         Ok(())
     }
 
-    /// Uploads the records that the remote lacks, up to `last`, and their snapshots.
+    /// Uploads the records that the remote lacks, up to `last`, and their snapshots and blobs.
     pub fn send_records(&mut self, last: Offset) -> Result<()> {
         if last <= self.manifest.head.offset || last < self.view.first_offset() {
             return Ok(());
@@ -108,30 +119,92 @@ impl<'a> Outgoing<'a> {
             self.manifest.head = Fingerprint::before(self.manifest.first);
         }
         let (mut body, mut first) = (Vec::new(), self.manifest.head.offset.next());
+        let mut ledger = BlobLedger::default();
         self.view.records(first..=last).visit(|line| {
             let offset = line.offset();
             self.manifest.head.advance(line, self.manifest.chained);
             body.extend_from_slice(line.line().as_bytes());
             body.push(b'\n');
             if let Some(pointer) = Pointer::of_line(line) {
-                self.send_snapshot_if_present(pointer)?;
+                self.send_snapshot_if_present(pointer, line.is_savepoint())?;
+            }
+            ledger.take_in(line);
+            if line.rewind().is_some() {
+                (self.manifest.holds.rewinds, self.must_check_standing) = (true, true);
             }
             if offset == last || body.len() as u64 >= PART_BYTES {
-                self.send_part(first, offset, std::mem::take(&mut body))?;
+                self.send_part(first, offset, take(&mut body))?;
                 first = offset.next();
             }
             self.transfer.call.report_if_due()
+        })?;
+        self.manifest.holds.blobs |= names_blobs(&ledger);
+        if let Some(newest) = &mut self.newest {
+            ledger.erased().for_each(|hash| newest.forget_blob(hash));
+        }
+        match self.send_blobs(&Vec::from_iter(wanted_blobs(&ledger)))?.pop() {
+            Some((_, corrupt)) => Err(corrupt.into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Uploads those of the blobs that the remote lacks, and notes the ones that can't be sent.
+    /// Returns those that are corrupt.
+    pub fn send_blobs(&mut self, pointers: &[Pointer]) -> Result<Vec<(Pointer, BlobError)>> {
+        let mut corrupt = Vec::new();
+        for (pointer, fate) in blobs::upload(self.transfer, self.reader, pointers)? {
+            let is_stored = matches!(fate, Fate::Sent | Fate::Present);
+            match fate {
+                Fate::Sent => self.blobs += 1,
+                Fate::Corrupt(error) => corrupt.push((pointer, error)),
+                Fate::Present | Fate::Missing => {}
+            }
+            if is_stored {
+                self.begin_change()?;
+            }
+            if let Some(newest) = &mut self.newest {
+                newest.forget_blob(pointer.file.0);
+                if !is_stored {
+                    newest.note_missing(pointer);
+                }
+            }
+        }
+        Ok(corrupt)
+    }
+
+    /// After a rewind, a resume starts from an older snapshot. This sends that one, for each series
+    /// in which the remote may lack it.
+    pub fn send_standing_snapshots(&mut self) -> Result<()> {
+        if !(self.must_check_standing && self.manifest.holds.rewinds) {
+            return Ok(());
+        }
+        let all = self.newest.iter().flat_map(Newest::series);
+        let series = all.filter(|it| it.may_have_gaps() && !it.is_of_blob()).map(Series::name);
+        let (transfer, series) = (self.transfer, series.collect());
+        let pushed = self.view.up_to(self.manifest.head.offset)?;
+        visit_standing(&transfer.call, &pushed, series, |pointer| {
+            let local = LocalSnapshot::read(self.reader, pointer.file)?;
+            let LocalSnapshot::Intact(object, body) = local else { return Ok(false) };
+            let stored = transfer.snapshots_after(&self.manifest, pointer.offset.previous())?;
+            if !stored.contains_key(&(pointer.offset, pointer.file)) {
+                self.send_late_snapshot(pointer, object, body)?;
+            }
+            Ok(true)
         })
     }
 
     /// Uploads a new record's snapshot, or notes that it is missing, as it is after `gc`.
-    fn send_snapshot_if_present(&mut self, pointer: Pointer) -> Result<()> {
+    fn send_snapshot_if_present(&mut self, pointer: Pointer, is_savepoint: bool) -> Result<()> {
         if let Some(&object) = self.snapshots.get(&pointer.file) {
-            self.list_snapshot(pointer, object);
+            self.list_snapshot(pointer, object, is_savepoint);
             return Ok(());
         }
         match LocalSnapshot::read(self.reader, pointer.file)? {
-            LocalSnapshot::Intact(object, body) => self.send_snapshot(pointer, object, body),
+            LocalSnapshot::Intact(object, body) => {
+                self.upload_snapshot(object, body)?;
+                self.list_snapshot(pointer, object, is_savepoint);
+                Ok(())
+            }
             LocalSnapshot::Corrupt => {
                 let path = self.reader.dir().join(pointer.file.snapshot_file().to_string());
                 Err(Error::SnapshotCorrupt { path, offset: pointer.offset })
@@ -145,17 +218,32 @@ impl<'a> Outgoing<'a> {
         }
     }
 
-    pub fn send_snapshot(&mut self, pointer: Pointer, object: Object, body: Vec<u8>) -> Result<()> {
+    /// Uploads a snapshot whose record went without it.
+    pub fn send_late_snapshot(
+        &mut self,
+        pointer: Pointer,
+        object: Object,
+        body: Vec<u8>,
+    ) -> Result<()> {
+        let is_savepoint = confirm(self.copies(), pointer)?.is_savepoint();
         self.begin_change()?;
-        if self.snapshots.insert(pointer.file, object).is_none() {
-            self.upload_as(Kind::Snapshot, object, body)?;
-        }
-        self.list_snapshot(pointer, object);
+        self.upload_snapshot(object, body)?;
+        self.list_snapshot(pointer, object, is_savepoint);
+        self.must_check_standing = true;
         Ok(())
     }
 
-    fn list_snapshot(&mut self, pointer: Pointer, object: Object) {
-        self.manifest.listing.snapshots.push(ObjectAt { offset: pointer.offset, object });
+    fn upload_snapshot(&mut self, object: Object, body: Vec<u8>) -> Result<()> {
+        if self.snapshots.insert(object.sha256, object).is_none() {
+            self.upload_as(Kind::Snapshot, object, body)?;
+        }
+        Ok(())
+    }
+
+    fn list_snapshot(&mut self, pointer: Pointer, object: Object, is_savepoint: bool) {
+        let Manifest { listing, savepoints, .. } = &mut self.manifest;
+        let listing = if is_savepoint { savepoints } else { listing };
+        listing.snapshots.push(ObjectAt { offset: pointer.offset, object });
         if let Some(newest) = &mut self.newest {
             newest.note_stored(pointer, object);
         }
@@ -193,26 +281,27 @@ impl<'a> Outgoing<'a> {
             self.begin_change()?;
         }
         if self.is_new {
-            if !self.sealed.is_empty()
-                || self.manifest.listing.snapshots.len() > MAX_LOOSE_SNAPSHOTS
-            {
-                self.extend_index()?;
-            }
+            let (listing, sealed) = (take(&mut self.manifest.listing), take(&mut self.sealed));
+            self.manifest.listing = self.extend_index(listing, sealed)?;
+            let savepoints = take(&mut self.manifest.savepoints);
+            self.manifest.savepoints = self.extend_index(savepoints, Vec::new())?;
             self.store_table()?;
             self.uploads.finish()?;
             self.manifest.number += 1;
             self.manifest.pushed_at = now_micros();
             self.manifest.segment_cap = self.reader.segment_cap()?;
         }
-        let Self { manifest, is_new, newest, snapshots, .. } = self;
-        Ok(Sent { manifest, is_new, newest, snapshots: snapshots.len() as u64 })
+        let Self { manifest, is_new, newest, snapshots, blobs, .. } = self;
+        Ok(Sent { manifest, is_new, newest, snapshots: snapshots.len() as u64, blobs })
     }
 
-    /// Moves the sealed parts and the manifest's snapshots to the index.
-    fn extend_index(&mut self) -> Result<()> {
-        let mut parts = std::mem::take(&mut self.sealed);
-        let mut snapshots = std::mem::take(&mut self.manifest.listing.snapshots);
-        let mut earlier = self.manifest.listing.earlier;
+    /// Moves `parts`, which are sealed, and the snapshots of `listing` to its index, if that is due.
+    /// Returns what is left for the manifest.
+    fn extend_index(&mut self, mut listing: Listing, mut parts: Vec<Part>) -> Result<Listing> {
+        if parts.is_empty() && listing.snapshots.len() <= MAX_LOOSE_SNAPSHOTS {
+            return Ok(listing);
+        }
+        let (mut snapshots, mut earlier) = (take(&mut listing.snapshots), listing.earlier);
         if let Some(link) = earlier {
             let page = self.transfer.index_page(link)?;
             if page.entries() < PAGE_ENTRIES {
@@ -229,8 +318,7 @@ impl<'a> Outgoing<'a> {
             let object = self.upload(Kind::Index, to_json(&page)?.into_bytes())?;
             earlier = Some(ObjectAt { offset: page.highest_offset(), object });
         }
-        self.manifest.listing.earlier = earlier;
-        Ok(())
+        Ok(Listing { earlier, ..listing })
     }
 
     /// Puts the table of the newest snapshots in the manifest or, if it is long, in an object.
@@ -279,6 +367,8 @@ fn start_session(transfer: &Transfer<'_>, reader: &Reader, view: &View) -> Resul
         size: 0,
         meta,
         listing: Listing::default(),
+        savepoints: Listing::default(),
+        holds: Holds::default(),
         newest: None,
         checked_server: check_server(transfer, body)?,
     })

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::thread::{self, ThreadId};
 
-use journal_remote::{PullOptions, Remote, Silent, Sink};
+use journal_remote::{PullOptions, Remote, Sink};
 use tokio::runtime::Builder;
 
 use crate::fixture::{
@@ -18,7 +18,7 @@ fn use_and_drop_remotes() {
         let here = Machine::with(MODES[0], &notes(2));
         remote.push_from(&here).unwrap();
         here.work("more");
-        remote.follow(&here.store, "s", drop, || true, &Silent).unwrap();
+        remote.follow(&here.store, "s", drop, || true, &()).unwrap();
         assert_eq!(remote.sessions()[0].last_offset, 5);
         assert_identical(&here, &remote.copy());
     }

@@ -15,7 +15,7 @@ use journal_fs::disk::OsDisk;
 use journal_fs::{Chain, Journal};
 use journal_remote::{
     Digest, Error, ErrorKind, Head, Offset, Options, PullOptions, Pulled, Pushed, Remote, Result,
-    SessionInfo, Settings, Silent, Sink, Store, Warning,
+    SessionInfo, Settings, Sink, Store, Warning,
 };
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
@@ -29,7 +29,7 @@ pub const CONFLICT: Name = (ErrorKind::Refused, "conflict");
 pub const DAMAGED: Name = (ErrorKind::Corrupt, "damaged");
 pub const IO: Name = (ErrorKind::System, "io");
 pub const LOCKED: Name = (ErrorKind::Locked, "journal_locked");
-pub const STOPPED: Name = (ErrorKind::System, "stopped");
+pub const STOPPED: Name = (ErrorKind::Refused, "stopped");
 pub const UNSUPPORTED: Name = (ErrorKind::Invalid, "unsupported_remote");
 
 #[track_caller]
@@ -128,6 +128,12 @@ impl Machine {
         self.path(&written.unwrap().file().unwrap().to_string())
     }
 
+    /// Writes a savepoint, and returns the path of its snapshot.
+    pub fn savepoint(&self, fold: impl Fold) -> PathBuf {
+        let written = Projection::resume(&self.open(), fold).unwrap().savepoint(Reason::Manual);
+        self.path(&written.unwrap().file().unwrap().to_string())
+    }
+
     /// Appends a turn and a checkpoint: three records. Returns the path of the snapshot.
     pub fn work(&self, prompt: &str) -> PathBuf {
         self.append(&turn(prompt));
@@ -189,15 +195,15 @@ pub trait Shorthand {
     fn remote(&self) -> &Remote;
 
     fn push_from(&self, from: &Machine) -> Result<Pushed> {
-        self.remote().push(&from.store, "s", &Silent)
+        self.remote().push(&from.store, "s", &())
     }
 
     fn pull_to(&self, to: &Machine) -> Result<Pulled> {
-        self.remote().pull(&to.store, "s", PullOptions::default(), &Silent)
+        self.remote().pull(&to.store, "s", PullOptions::default(), &())
     }
 
     fn sessions(&self) -> Vec<SessionInfo> {
-        self.remote().list(&Silent).map(Result::unwrap).collect()
+        self.remote().list(&()).map(Result::unwrap).collect()
     }
 
     /// A new machine that has pulled the session.
@@ -264,6 +270,24 @@ impl Folder {
         file["version"] = version.into();
         fs::write(path, file.to_string()).unwrap();
     }
+}
+
+/// Makes the newest manifest one that the first release would have written.
+pub fn drop_table(remote: &Folder) {
+    remote.forge(1, |manifest| {
+        let keys = manifest.as_object_mut().unwrap();
+        keys.remove("newest").unwrap();
+        keys.retain(|key, _| key != "savepoints" && key != "holds");
+    });
+}
+
+/// Runs `work` while `files` are not there.
+pub fn without<T>(files: &[impl AsRef<Path>], work: impl FnOnce() -> T) -> T {
+    let contents: Vec<_> = files.iter().map(|file| fs::read(file).unwrap()).collect();
+    files.iter().for_each(|file| fs::remove_file(file).unwrap());
+    let result = work();
+    files.iter().zip(contents).for_each(|(file, bytes)| fs::write(file, bytes).unwrap());
+    result
 }
 
 /// A sink that keeps the warnings.

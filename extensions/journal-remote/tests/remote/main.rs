@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod blobs;
 mod conflict;
 mod cost;
 mod embedding;
@@ -10,6 +11,7 @@ mod follow;
 mod hostile;
 mod mock_s3;
 mod s3;
+mod savepoints;
 mod snapshots;
 mod transfer;
 mod writers;

@@ -2,9 +2,10 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Barrier, Mutex, mpsc};
 use std::time::Duration;
 
-use journal_remote::{ErrorKind::Invalid, Remote, Settings, Silent};
+use journal_remote::{ErrorKind::Invalid, Remote, Settings};
 use serde_json::json;
 
 use crate::fixture::{
@@ -143,7 +144,7 @@ fn a_lasting_refusal_is_named_and_never_tried_again() {
             });
             let looks = Cell::new(0);
             let is_done = || looks.replace(looks.get() + 1) > 0;
-            let error = fails(remote.follow(&here.store, "s", drop, is_done, &Silent), name);
+            let error = fails(remote.follow(&here.store, "s", drop, is_done, &()), name);
             let said = format!("{error} {error:?}");
             assert!(said.contains(mention) && !said.contains("hunter2"), "{said}");
             assert!(!error.is_retryable() && std::error::Error::source(&error).is_some());
@@ -279,19 +280,30 @@ fn large_requests_that_crowd_each_other_out_are_repeated_one_at_a_time() {
     let here = Machine::with(MODES[0], "");
     (0..4).for_each(|_| drop(here.work(&"x".repeat(150_000))));
     let (server, started, running) = (MockS3::start(), AtomicUsize::new(0), AtomicUsize::new(0));
+    let (first_tries, (arrive, arrivals)) = (Barrier::new(4), mpsc::channel());
+    let arrivals = Mutex::new(arrivals);
     // S3 answers RequestTimeout to an upload that gets too little of the link.
     server.answer(move |request| {
         if !request.puts("snapshots") {
             return Answer::Honestly;
         }
-        let (number, others) = (started.fetch_add(1, SeqCst), running.fetch_add(1, SeqCst));
-        std::thread::sleep(Duration::from_millis(300));
+        let number = started.fetch_add(1, SeqCst);
+        if number < 4 {
+            first_tries.wait();
+            return error(400, "RequestTimeout");
+        }
+        let others = running.fetch_add(1, SeqCst);
+        if number == 4 {
+            // That no other retry comes meanwhile can only be shown by leaving one the time to.
+            let _ = arrivals.lock().unwrap().recv_timeout(Duration::from_millis(300));
+        } else {
+            arrive.send(()).unwrap();
+        }
         let is_crowded = others + running.fetch_sub(1, SeqCst) > 1;
-        if number == 0 || is_crowded { error(400, "RequestTimeout") } else { Answer::Honestly }
+        if is_crowded { error(400, "RequestTimeout") } else { Answer::Honestly }
     });
     assert_eq!(server.remote().push_from(&here).unwrap().snapshots, 4);
-    let uploads = server.take_log().iter().filter(|request| request.puts("snapshots")).count();
-    assert!((5..=8).contains(&uploads), "{uploads}");
+    assert_eq!(server.take_log().iter().filter(|request| request.puts("snapshots")).count(), 8);
 }
 
 #[test]

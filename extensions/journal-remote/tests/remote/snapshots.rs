@@ -1,7 +1,7 @@
 //! Each side gets the newest snapshot of each fold and branch, if it lacks it.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use journal_checkpoint::OnBranch;
 use journal_checkpoint::folds::{Summary, Transcript};
@@ -9,23 +9,9 @@ use journal_remote::{Options, PullOptions, Warning};
 use serde_json::json;
 
 use crate::fixture::{
-    DAMAGED, Folder, LOCKED, MODES, Machine, Shorthand, Warnings, assert_identical, fails, notes,
-    sha, turn, turn_on,
+    DAMAGED, Folder, LOCKED, MODES, Machine, Shorthand, Warnings, assert_identical, drop_table,
+    fails, notes, sha, turn, turn_on, without,
 };
-
-/// Runs `work` while `files` are not there.
-fn without<T>(files: &[impl AsRef<Path>], work: impl FnOnce() -> T) -> T {
-    let contents: Vec<_> = files.iter().map(|file| fs::read(file).unwrap()).collect();
-    files.iter().for_each(|file| fs::remove_file(file).unwrap());
-    let result = work();
-    files.iter().zip(contents).for_each(|(file, bytes)| fs::write(file, bytes).unwrap());
-    result
-}
-
-/// Makes the newest manifest one that the first release would have written.
-fn drop_table(remote: &Folder) {
-    remote.forge(1, |manifest| drop(manifest.as_object_mut().unwrap().remove("newest").unwrap()));
-}
 
 /// Runs `test` in each chain mode, on remotes with a table and without. It is given a function
 /// that takes the table away, or does nothing.

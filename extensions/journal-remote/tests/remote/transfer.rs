@@ -3,7 +3,7 @@
 use std::fs;
 
 use journal_checkpoint::folds::Transcript;
-use journal_remote::{Error, ErrorKind, Options, PullOptions, Remote, Settings, Silent, Warning};
+use journal_remote::{Error, ErrorKind, Options, PullOptions, Remote, Settings, Warning};
 
 use crate::fixture::{
     DAMAGED, Folder, MODES, Machine, Shorthand, Warnings, assert_identical, at, fails, notes, turn,
@@ -135,7 +135,7 @@ fn a_kept_head_shows_a_remote_that_was_rolled_back_or_rewritten() {
     let (pushed, head) = (remote.push_from(&here).unwrap(), here.head().unwrap());
     assert_eq!((pushed.last_offset, pushed.hash), (head.offset, Some(head.hash)));
     let pull = |to: &Machine, from: &Folder| {
-        from.remote.pull(&to.store, "s", PullOptions::default().head(head), &Silent)
+        from.remote.pull(&to.store, "s", PullOptions::default().head(head), &())
     };
     assert_eq!(pull(&Machine::new(), &remote).unwrap().last_offset, 4);
 
@@ -156,7 +156,7 @@ fn a_mistyped_session_is_not_found_and_nothing_is_created() {
     let (empty, remote) = (Machine::new(), Folder::new());
     fails(remote.push_from(&empty), (ErrorKind::NotFound, "session_not_found"));
     fails(remote.pull_to(&empty), (ErrorKind::NotFound, "session_not_found"));
-    let escape = remote.remote.pull(&empty.store, "../s", PullOptions::default(), &Silent);
+    let escape = remote.remote.pull(&empty.store, "../s", PullOptions::default(), &());
     fails(escape, (ErrorKind::Invalid, "invalid_session_id"));
     assert!(!empty.store.base().exists() && !remote.root.exists());
 }
@@ -178,7 +178,7 @@ fn a_listing_gives_each_head_and_goes_on_past_a_damaged_session() {
     let plain = here.store.open("t", Options::default().chain(MODES[1])).unwrap();
     plain.append_many(notes(2).lines()).unwrap();
     plain.close().unwrap();
-    remote.remote.push(&here.store, "t", &Silent).unwrap();
+    remote.remote.push(&here.store, "t", &()).unwrap();
     fs::create_dir_all(remote.root.join("uncommitted/records")).unwrap();
     fs::write(remote.root.join("README"), "").unwrap();
 

@@ -28,6 +28,9 @@ impl From<Error> for Failure {
                  {session} NEW`"
             )),
             Error::SnapshotCorrupt { .. } => failure.advise("`journal resume` can do without it"),
+            Error::Blob(journal_remote::BlobError::Corrupt { .. }) => failure.advise(
+                "put the right content with `journal blob put`, or delete the file, and push again",
+            ),
             Error::Unreadable(_) => failure.advise("see above"),
             _ => failure,
         }

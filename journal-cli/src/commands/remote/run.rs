@@ -57,8 +57,8 @@ fn print_push(pushed: &Pushed, context: &mut Context) -> Result<()> {
     if context.json {
         return context.out.json(pushed);
     }
-    let Pushed { pushed, snapshots, last_offset, hash, pending, .. } = *pushed;
-    let mut line = summary("pushed", pushed, snapshots, last_offset, hash);
+    let Pushed { pushed, snapshots, blobs, last_offset, hash, pending, .. } = *pushed;
+    let mut line = summary("pushed", [pushed, snapshots, blobs], last_offset, hash);
     if pending > 0 {
         line += &format!("; {} not yet durable", count(pending, "record"));
     }
@@ -81,22 +81,24 @@ pub fn pull(args: PullArgs, context: &mut Context) -> Result<()> {
     if context.json {
         return context.out.json(&outcome);
     }
-    let Pulled { pulled, snapshots, last_offset, hash, remote_offset, .. } = outcome;
-    let mut line = summary("pulled", pulled, snapshots, last_offset, hash);
+    let Pulled { pulled, snapshots, blobs, last_offset, hash, remote_offset, .. } = outcome;
+    let mut line = summary("pulled", [pulled, snapshots, blobs], last_offset, hash);
     if remote_offset < last_offset {
         line += &format!("; the remote is behind, at offset {remote_offset}");
     }
     context.out.line(line)
 }
 
-/// A transfer's outcome for a person, with the head as `journal verify --head` takes it.
-fn summary(verb: &str, records: u64, snapshots: u64, at: Offset, hash: Option<Digest>) -> String {
+/// A transfer's outcome for a person, with the head as `journal verify --head` takes it. `counts`
+/// are those of the records, the snapshots and the blobs.
+fn summary(verb: &str, counts: [u64; 3], at: Offset, hash: Option<Digest>) -> String {
     let head = hash.map_or(format!("offset {at}"), |hash| format!("{at}:{hash}"));
-    let moved = match (records, snapshots) {
-        (0, 0) => "up to date".to_owned(),
-        (_, 0) => format!("{verb} {}", count(records, "record")),
-        (0, _) => format!("{verb} {}", count(snapshots, "snapshot")),
-        _ => format!("{verb} {} and {}", count(records, "record"), count(snapshots, "snapshot")),
+    let counts = counts.into_iter().zip(["record", "snapshot", "blob"]);
+    let things: Vec<_> = counts.filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
+    let moved = match &things[..] {
+        [] => "up to date".to_owned(),
+        [only] => format!("{verb} {only}"),
+        [others @ .., last] => format!("{verb} {} and {last}", others.join(", ")),
     };
     format!("{moved}, at {head}")
 }
