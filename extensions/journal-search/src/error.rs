@@ -22,6 +22,9 @@ pub enum Error {
     /// A session could not be read.
     #[error(transparent)]
     Journal(#[from] journal_fs::Error),
+    /// A blob is corrupt, or could not be read. The rest of its session is still searched.
+    #[error(transparent)]
+    Blob(#[from] journal_fs::BlobError),
     /// The system refused to start a thread.
     #[error("could not start a thread to search on")]
     NoThread(#[source] io::Error),
@@ -33,6 +36,7 @@ impl Error {
         match self {
             Self::InvalidPattern { .. } => "invalid_pattern",
             Self::Journal(error) => error.code(),
+            Self::Blob(error) => error.code(),
             Self::NoThread(_) => "io",
         }
     }
@@ -42,6 +46,7 @@ impl Error {
         match self {
             Self::InvalidPattern { .. } => ErrorKind::Invalid,
             Self::Journal(error) => error.kind(),
+            Self::Blob(error) => error.kind(),
             Self::NoThread(_) => ErrorKind::System,
         }
     }
@@ -51,6 +56,7 @@ impl Error {
         match self {
             Self::InvalidPattern { .. } => false,
             Self::Journal(error) => error.is_retryable(),
+            Self::Blob(error) => error.is_retryable(),
             Self::NoThread(_) => true,
         }
     }

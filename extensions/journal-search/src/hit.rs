@@ -14,12 +14,13 @@ pub(crate) const MAX_CHARS: usize = 200;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Hit {
-    /// The record. For a snapshot it is the checkpoint, and for the title it is 0.
+    /// The record. For a blob it is the first that names it, which is its put. For a snapshot it is
+    /// the checkpoint or savepoint, and for the title it is 0.
     pub offset: Offset,
     /// What the text is part of: `prompt`, an item's type such as `tool_result`, the record's type,
-    /// `record` if it has none, `title` or `snapshot`.
+    /// `record` if it has none, `blob`, `title` or `snapshot`.
     pub label: String,
-    /// The path to the value, such as `payload.result`.
+    /// The path to the value, such as `payload.result`, or a blob's path.
     pub field: String,
     /// The line before the match.
     pub before: String,

@@ -6,8 +6,9 @@
 //!   person would see it. So colour codes don't hide a match, an accent is found in either of its
 //!   Unicode spellings, and the data of a picture is not text.
 //! - A [`Searcher`] reads the sessions, and decides what is reported. It leaves out the envelope of
-//!   agent events and the copies that an import keeps of the same text. If no record of a session
-//!   matches, it tries the title and then the snapshots.
+//!   agent events and the copies that an import keeps of the same text. It looks inside verbatim
+//!   values, and reads the blobs that are text. If nothing there matches, it tries
+//!   the title and then the snapshots.
 //! - A [`Sink`] is yours. It is given each [`Hit`], the progress, and each session that could not be
 //!   read, and it can stop the search.
 //!
@@ -44,6 +45,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod blobs;
 mod error;
 mod hit;
 mod matcher;
@@ -57,7 +59,7 @@ mod values;
 pub use error::{Error, Result};
 pub use hit::Hit;
 pub use journal_core::{ErrorKind, Offset, SessionId};
-pub use journal_fs::{Error as JournalError, Reader};
+pub use journal_fs::{BlobError, Error as JournalError, Reader};
 pub use matcher::{Matcher, MatcherBuilder};
 pub use searcher::{Searcher, Summary};
 pub use sink::{Progress, Sink};

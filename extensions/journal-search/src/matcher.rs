@@ -144,7 +144,7 @@ impl Matcher {
 }
 
 /// Where the line after a match starts. It is past the end of `text` if there is none.
-fn next_line(text: &str, found: &Range<usize>) -> usize {
+pub(crate) fn next_line(text: &str, found: &Range<usize>) -> usize {
     if text[found.clone()].ends_with('\n') {
         return found.end;
     }

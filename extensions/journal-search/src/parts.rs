@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::RangeInclusive;
 use std::sync::mpsc::SyncSender;
 
-use journal_core::{Checkpoint, FoldId, Line, Offset, SnapshotRef};
+use journal_core::{Checkpoint, Digest, FoldId, Line, Offset, SnapshotRef};
 use journal_fs::{Depth, Reader, View};
 
 use crate::values::search_record;
@@ -21,13 +21,17 @@ pub(crate) struct Plan<'a> {
     pub reader: &'a Reader,
     pub bytes: u64,
     pub parts: Vec<RangeInclusive<Offset>>,
+    /// Whether the session has any blob's file. If not, no record is looked at for references.
+    has_blobs: bool,
     view: journal_fs::Result<View>,
 }
 
 /// What a thread found in a part.
 pub(crate) enum Message {
     Hit(Hit),
-    /// A checkpoint, whose snapshot is searched only if no record matches.
+    /// A record names a blob.
+    Blob(Offset, Digest),
+    /// A checkpoint or savepoint, whose snapshot is searched only if no record matches.
     Snapshot(Offset, SnapshotRef),
     /// The part is over, or could be read no further.
     EndOfPart(journal_fs::Result<()>),
@@ -44,7 +48,9 @@ impl<'a> Plan<'a> {
             if part == count { Offset::MAX.next() } else { first.plus(records / count * part) }
         };
         let parts = (0..count).map(|part| start(part)..=start(part + 1).previous()).collect();
-        Self { reader, bytes, parts, view }
+        // If the folder can't be listed, reading a blob will say why.
+        let has_blobs = !reader.blob_files().is_ok_and(|files| files.is_empty());
+        Self { reader, bytes, parts, has_blobs, view }
     }
 }
 
@@ -70,9 +76,11 @@ pub(crate) fn search_parts(
     let parts = plans.iter().flat_map(|plan| plan.parts.iter().map(move |part| (plan, part)));
     for (plan, part) in parts.skip(first).step_by(step) {
         let searched = plan.view.clone().map_err(Halt::Unreadable).and_then(|view| {
-            view.records(part.clone()).visit(|record| match search(matcher, record, &mut send) {
-                Continue(()) => Ok(()),
-                Break(()) => Err(Halt::Stopped),
+            view.records(part.clone()).visit(|record| {
+                match search(matcher, record, plan.has_blobs, &mut send) {
+                    Continue(()) => Ok(()),
+                    Break(()) => Err(Halt::Stopped),
+                }
             })
         });
         send(Message::EndOfPart(match searched {
@@ -99,15 +107,22 @@ impl From<journal_fs::Error> for Halt {
 fn search(
     matcher: &Matcher,
     record: &Line<&str>,
+    has_blobs: bool,
     send: &mut impl FnMut(Message) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
-    if !record.is_checkpoint() {
-        return search_record(matcher, record, &mut |hit| send(Message::Hit(hit)));
+    if !record.is_pointer() {
+        search_record(matcher, record, &mut |hit| send(Message::Hit(hit)))?;
+        if has_blobs {
+            for blob in record.blobs() {
+                send(Message::Blob(record.offset(), blob.hash))?;
+            }
+        }
+        return Continue(());
     }
     // The snapshots of these built-in folds hold nothing that their records don't.
     let record = record.to_record();
-    let is_derived =
-        FoldId::of(&record).is_some_and(|it| matches!(&*it.name, "transcript" | "summary"));
+    let is_derived = FoldId::of(&record)
+        .is_some_and(|it| matches!(&*it.name, "transcript" | "summary" | "context"));
     match Checkpoint::file_of(&record) {
         Some(file) if !is_derived => send(Message::Snapshot(record.offset(), file)),
         _ => Continue(()),

@@ -1,5 +1,6 @@
 //! Running a search: the work is spread over threads, and the hits come out in order.
 
+use std::collections::HashSet;
 use std::num::NonZero;
 use std::ops::ControlFlow::{self, Continue};
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -9,6 +10,7 @@ use journal_core::json::validate;
 use journal_core::{Offset, SessionId, SnapshotRef};
 use journal_fs::{Reader, SnapshotFile};
 
+use crate::blobs::search_blob;
 use crate::parts::{Message, Plan, search_parts};
 use crate::repeats::Repeats;
 use crate::values::search_value;
@@ -117,6 +119,7 @@ impl Run<'_> {
         let (session, hits_before, bytes_before) =
             (plan.reader.id(), self.hits, self.progress.bytes);
         let (mut repeats, mut snapshots, mut failure) = (Repeats::new(), Vec::new(), None);
+        let (mut blobs, mut bad_blob) = (HashSet::new(), None);
         for (number, part) in (1..).zip(parts.take(plan.parts.len())) {
             for message in part.iter().flatten() {
                 match message {
@@ -127,6 +130,18 @@ impl Run<'_> {
                     // Nothing after damage is believed.
                     _ if failure.is_some() => {}
                     Message::Hit(hit) => repeats.push(hit, &mut |hit| self.report(session, hit))?,
+                    Message::Blob(offset, hash) if blobs.insert(hash) => {
+                        let matcher = self.matcher;
+                        let mut emit = |hit| match hit {
+                            Some(hit) => repeats.push(hit, &mut |hit| self.report(session, hit)),
+                            None => self.sink.progress(self.progress),
+                        };
+                        match search_blob(matcher, plan.reader, &hash, offset, &mut emit) {
+                            Ok(flow) => flow?,
+                            Err(error) => bad_blob = bad_blob.or(Some(error)),
+                        }
+                    }
+                    Message::Blob(..) => {}
                     Message::Snapshot(offset, file) => snapshots.push((offset, file)),
                 }
             }
@@ -139,8 +154,8 @@ impl Run<'_> {
             let error = self.title_and_snapshots(plan.reader, &snapshots)?;
             failure = failure.or(error);
         }
-        if let Some(error) = failure {
-            self.sink.unreadable(session, error.into());
+        if let Some(error) = failure.map(Error::from).or(bad_blob.map(Error::from)) {
+            self.sink.unreadable(session, error);
         }
         Continue(())
     }

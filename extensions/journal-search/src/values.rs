@@ -39,10 +39,12 @@ pub(crate) fn search_record(
             _ if !is_agent_event => walk.member(record.json(), &key, value)?,
             "v" | "ts" | "family" | "type" | "session_id" | "turn_id" | "branch_id" | "tier"
             | "provenance" => {}
-            "payload" if value.is_object() => walk.inside(Step::Key(&key), |walk| {
-                let mut fields = value.members().filter(|(field, _)| field != "item_type");
-                fields.try_for_each(|(field, inner)| walk.value_of(value, &field, inner))
-            })?,
+            "payload" if value.is_object() && value.as_verbatim().is_none() => {
+                walk.inside(Step::Key(&key), |walk| {
+                    let mut fields = value.members().filter(|(field, _)| field != "item_type");
+                    fields.try_for_each(|(field, inner)| walk.value_of(value, &field, inner))
+                })?
+            }
             _ => walk.value_of(record.json(), &key, value)?,
         }
     }
@@ -79,6 +81,8 @@ struct Walk<'a> {
     offset: Offset,
     label: &'a dyn Fn() -> String,
     in_source_line: bool,
+    /// No marker counts inside a verbatim value, not even that of another.
+    in_verbatim: bool,
     /// The path to the current value, and how many steps it has.
     field: String,
     depth: usize,
@@ -92,7 +96,16 @@ impl<'a> Walk<'a> {
         label: &'a dyn Fn() -> String,
         emit: Emit<'a>,
     ) -> Self {
-        Self { matcher, offset, label, in_source_line: false, field: String::new(), depth: 0, emit }
+        Self {
+            matcher,
+            offset,
+            label,
+            in_source_line: false,
+            in_verbatim: false,
+            field: String::new(),
+            depth: 0,
+            emit,
+        }
     }
 
     /// Runs `search` one step further down the path.
@@ -136,6 +149,11 @@ impl<'a> Walk<'a> {
             });
         }
         if json.is_object() {
+            if !self.in_verbatim
+                && let Some(text) = json.as_verbatim()
+            {
+                return self.verbatim(&text);
+            }
             return json.members().try_for_each(|(key, value)| self.member(json, &key, value));
         }
         if json.is_null() || json.as_bool().is_some() {
@@ -152,6 +170,16 @@ impl<'a> Walk<'a> {
             return self.value(inner);
         }
         self.text(&text)
+    }
+
+    /// Searches the value that a verbatim one stands for. Anyone can append the wrapper, so its text
+    /// need not be JSON.
+    fn verbatim(&mut self, text: &str) -> ControlFlow<()> {
+        let Ok(inner) = validate(text, MAX_RECORD_DEPTH) else { return self.text(text) };
+        self.in_verbatim = true;
+        let flow = self.value(inner);
+        self.in_verbatim = false;
+        flow
     }
 
     fn text(&mut self, text: &str) -> ControlFlow<()> {

@@ -289,3 +289,74 @@ fn the_sink_sees_progress_and_can_stop_the_search_with_or_without_hits() {
     let summary = fixture.search(&Matcher::new("needle").unwrap(), &mut sink);
     assert_eq!((summary.hits, summary.stopped, sink.hits.len()), (3, true, 3));
 }
+
+#[test]
+fn it_looks_inside_verbatim_values() {
+    let text = r#" {"path": "caf\u00e9/a\/b", "say": ["one\n\"two\""], "n": 1.50} "#;
+    let fixture = Fixture::new([
+        json!({"family": "loop", "type": "x", "payload": {"arguments": {"$json": text}}}),
+        json!({"family": "loop", "type": "y", "payload": {"$json": text}}),
+        json!({"broken": {"$json": "not json"}}),
+    ]);
+    assert_eq!(fixture.find("café/a/b"), ["1:x: café/a/b", "2:y: café/a/b"]);
+    assert_eq!(fixture.find(r"^1\.50$"), ["1:x: 1.50", "2:y: 1.50"]);
+    assert_eq!(fixture.find("json"), ["3:record: not json"]);
+    let hits = fixture.hits(&Matcher::new("^\"two\"$").unwrap());
+    let fields: Vec<_> = hits.iter().map(|hit| &hit.field).collect();
+    assert_eq!(fields, ["payload.arguments.say[0]", "payload.say[0]"]);
+}
+
+#[test]
+fn it_reads_each_blob_that_is_text_once() {
+    let fixture = Fixture::new([result("needle before")]);
+    let journal = fixture.store.open("s", Options::default()).unwrap();
+    let put = |content: &[u8]| journal.put_blob(content, None).unwrap();
+    let log = put(b"one\nneedle in a log\n");
+    journal.append(AgentEvent::tool_result("t", "c", "build", &log)).unwrap();
+    put(b"one\nneedle in a log\n");
+    put(b"needle\0");
+    put(b"needle\xff");
+    journal.erase_blob(&put(b"needle erased").hash).unwrap();
+    journal.append(result("needle after")).unwrap();
+    assert_eq!(
+        fixture.find("needle"),
+        ["1:tool_result: needle before", "2:blob: needle in a log", "9:tool_result: needle after"]
+    );
+
+    fs::write(journal.dir().join(format!("blobs/{}", log.hash)), "needle forged").unwrap();
+    let mut sink = Collector::default();
+    assert_eq!(fixture.search(&Matcher::new("needle").unwrap(), &mut sink).hits, 2);
+    assert_eq!(sink.unreadable, [("s".to_owned(), "blob_corrupt")]);
+}
+
+#[test]
+fn a_long_blob_gives_each_line_s_hit_once_wherever_its_windows_meet() {
+    let fixture = Fixture::new([result("")]);
+    let journal = fixture.store.open("s", Options::default()).unwrap();
+    let put = |content: String| journal.put_blob(content.as_bytes(), None).unwrap();
+    let lines = 2500;
+    put((0..lines).map(|it| format!("{} needle {it}\n", "€".repeat(300 + it % 7))).collect());
+    // One line each: with a match across a read's end, with one in every window, and not text.
+    put("x".repeat((1 << 20) - 3) + "needle across");
+    put(("x".repeat(1000) + "needle often ").repeat(2200));
+    put("needle\n".repeat(200_000) + "\0");
+
+    let hits = fixture.hits(&Matcher::new(r"needle \w+").unwrap());
+    let found: Vec<_> = hits.iter().map(|hit| &hit.matched["needle ".len()..]).collect();
+    let expected = (0..lines).map(|it| it.to_string()).chain(["across".into(), "often".into()]);
+    assert!(found == Vec::from_iter(expected));
+    assert_eq!(fixture.offsets(&Matcher::new("^x|^needle").unwrap()), [3, 4]);
+}
+
+#[test]
+fn a_savepoint_is_searched_as_a_checkpoint_is() {
+    let fixture = Fixture::with(Options::default().chain(Chain::Plain), [result("")]);
+    let (dir, file) = (fixture.dir.path().join("s"), format!("snapshots/{}.json", "a".repeat(64)));
+    let record =
+        json!({"id": 2, "kind": "savepoint", "through": 1, "snapshot_ref": file, "fold": "own@1"});
+    let segment = dir.join("journal/000001.jsonl");
+    fs::write(&segment, format!("{}{record}\n", fs::read_to_string(&segment).unwrap())).unwrap();
+    fs::create_dir_all(dir.join("snapshots")).unwrap();
+    fs::write(dir.join(file), r#"{"plan": "needle"}"#).unwrap();
+    assert_eq!(fixture.find("needle|savepoint"), ["2:snapshot: needle"]);
+}
