@@ -1,7 +1,9 @@
 //! Checking a transcript against what a session holds, and appending the rest.
 
+use std::collections::HashMap;
+
 use journal_core::text::is_source_line;
-use journal_core::{AgentEvent, Body, EventError, Json, Offset};
+use journal_core::{AgentEvent, Body, EventError, Json, Offset, Target};
 use journal_fs::Journal;
 use serde::Serialize;
 
@@ -98,6 +100,8 @@ fn catch_up(
     let view = journal.latest()?;
     let refuse = |conflict| Err(Error::Conflict { session: view.id().clone(), conflict });
     let mut missing = Vec::new().into_iter();
+    // Where the newest turn of each branch starts.
+    let mut turn_starts = HashMap::new();
     view.records(..).visit(|record| {
         let (offset, provenance) = (record.offset(), Provenance::of(record));
         if !is_source_line(record) {
@@ -108,9 +112,23 @@ fn catch_up(
                 Body::TurnStarted { .. } if provenance.is_none() => {
                     return refuse(Conflict::OtherTurn { offset });
                 }
+                Body::TurnStarted { .. } => {
+                    turn_starts.insert(record.branch().into_owned(), offset);
+                }
                 Body::TurnCompleted { .. } | Body::TurnCanceled { .. } | Body::Error { .. } => {
                     let turn_id = record.turn_id().map(Json::to_text);
                     converter.turns.note_stored_end(&record.branch(), turn_id.as_deref());
+                }
+                _ => {}
+            }
+            // A turn whose start is undone is over, whether or not the rewind's writer ended it.
+            let branch = record.branch();
+            match record.rewind() {
+                Some(Target::After(to)) if turn_starts.get(&*branch).is_some_and(|at| to < *at) => {
+                    converter.turns.note_stored_end(&branch, None);
+                }
+                Some(Target::DroppedTurn(turn_id)) => {
+                    converter.turns.note_stored_end(&branch, Some(&turn_id.to_text()));
                 }
                 _ => {}
             }

@@ -5,7 +5,11 @@ use std::fs;
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
-use journal_checkpoint::{ForkOptions, fork, interrupted};
+use journal_checkpoint::folds::Transcript;
+use journal_checkpoint::{
+    AgentEvent, ForkOptions, Journal, Offset, Projection, Reason, fork, interrupted, resume,
+    undo_turn,
+};
 use journal_import::{Error, Importer, Input, Progress, Sink};
 use serde_json::{Value, json};
 
@@ -146,6 +150,43 @@ fn closing_at_any_line_loses_no_item_and_counts_usage_once() {
             }
             for turn in fixture.turns("s").as_array().unwrap() {
                 assert!(turn["status"] != "open" && turn["status"] != "implicit", "{turn}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_rewind_at_any_line_undoes_no_source_line_and_later_items_get_a_turn() {
+    let rewinds: [fn(&Journal, &str); 3] = [
+        |journal, _| _ = undo_turn(journal, "main").unwrap(),
+        // These two leave the turn that they undo without an end.
+        |journal, _| _ = journal.append(AgentEvent::rewind(Offset::ZERO)).unwrap(),
+        |journal, id| {
+            _ = journal.append(AgentEvent::meta("rewind").with("dropped_turn", id)).unwrap()
+        },
+    ];
+    for (sample, rewind) in SAMPLES.into_iter().flat_map(|it| rewinds.map(|rewind| (it, rewind))) {
+        for lines in (1..sample.lines().count()).step_by(3) {
+            let fixture = imported(head(sample, lines));
+            let before = fixture.turns("s");
+            let Some(newest) = before.as_array().unwrap().last() else { continue };
+            let journal = fixture.open();
+            let save =
+                || Projection::resume(&journal, Transcript).unwrap().savepoint(Reason::Manual);
+            save().unwrap();
+            rewind(&journal, newest["turn_id"].as_str().unwrap());
+            save().unwrap();
+            journal.close().unwrap();
+
+            fixture.import(sample).unwrap();
+            assert_eq!(fixture.import(sample).unwrap().appended, 0);
+            assert_eq!(fixture.exported_values(), values(sample));
+            let turns = fixture.turns("s");
+            assert_eq!(json!(resume(&fixture.reader(), &Transcript).unwrap().state.turns()), turns);
+            let stored = values(&fixture.stored());
+            for turn in turns.as_array().unwrap() {
+                let first = &stored[turn["offset"].as_u64().unwrap() as usize - 1];
+                assert_eq!(first["type"], "turn_started", "rewound after line {lines}");
             }
         }
     }
