@@ -69,6 +69,13 @@ fn seed(corpus: &Path) -> Result<()> {
         "canonical/numbers".into(),
         br#"{"b":[1e3,-0,0.1,12345678901234567890123],"a":"\ud83d\ude00\n"}"#.into(),
     );
+    let undoing = include_bytes!("../fuzz/undoing.jsonl");
+    seeds.insert("append/undoing".into(), undoing.into());
+    cli.json(&["append", "undoing", "--plain"], undoing)?;
+    cli.json(&["checkpoint", "undoing", "--savepoint", "--fold", "context"], b"")?;
+    let files = ["meta.json", "HEAD", "journal/000001.jsonl"];
+    let parts = files.map(|name| fs::read(cli.base.join("undoing").join(name)).unwrap_or_default());
+    seeds.insert("session/undoing".into(), parts.join(&0xFF));
     for mode in ["plain", "chain"] {
         cli.json(&["append", mode, &format!("--{mode}"), "--segment-cap", "600"], lines[0])?;
         cli.json(&["append", mode, "--atomic"], &[lines[2], lines[7]].concat())?;
@@ -85,17 +92,25 @@ fn seed(corpus: &Path) -> Result<()> {
             seeds.insert(format!("session/{mode}-{name}").into(), parts.join(&0xFF));
         }
     }
-    for fold in ["transcript", "summary", "applied"] {
-        let file = cli.json(&["checkpoint", "plain", "--fold", fold], b"")?["snapshot_ref"].take();
-        let snapshot =
-            fs::read(cli.base.join("plain").join(file.as_str().context("no snapshot")?))?;
-        let record = format!(
-            r#""tip_offset":3,"snapshot_ref":"snapshots/%.json","snapshot_hash":"%","fold":"{fold}@1""#
+    for fold in ["transcript", "summary", "applied", "context"] {
+        let written = cli.json(&["checkpoint", "plain", "--fold", fold], b"")?;
+        let record = cli.json(&["read", "plain", "--from", &written["offset"].to_string()], b"")?;
+        let label = record["fold"].as_str().context("no fold")?;
+        let snapshot = fs::read(
+            cli.base.join("plain").join(written["snapshot_ref"].as_str().context("no snapshot")?),
+        )?;
+        let pointer = format!(
+            r#""tip_offset":3,"snapshot_ref":"snapshots/%.json","snapshot_hash":"%","fold":"{label}""#
         );
-        seeds.insert(
-            format!("checkpoint/{fold}").into(),
-            [record.into_bytes(), snapshot].join(&0xFF),
-        );
+        let rewind = r#"{"id":8,"family":"meta","type":"rewind","payload":{"to":3}}"#;
+        for (name, keys, more) in [
+            ("old", r#""kind":"checkpoint""#, String::new()),
+            ("new", r#""kind":"checkpoint","through":3,"open":[]"#, format!("{rewind}\n")),
+            ("savepoint", r#""kind":"savepoint","through":3,"open":[]"#, format!("{rewind}\n")),
+        ] {
+            let parts = [format!("{keys},{pointer}").into_bytes(), snapshot.clone(), more.into()];
+            seeds.insert(format!("checkpoint/{fold}-{name}").into(), parts.join(&0xFF));
+        }
     }
     tree::write(&seeds, corpus)
 }

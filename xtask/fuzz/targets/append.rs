@@ -3,10 +3,10 @@
 
 #![no_main]
 
-use journal_checkpoint::folds::{Summary, Transcript};
+use journal_checkpoint::folds::{Context, Summary, Transcript};
 use journal_checkpoint::{close_interrupted, interrupted, law};
-use journal_core::{Event, EventError};
-use journal_fs::{Chain, Error, Options, State};
+use journal_core::{BlobRef, Event, EventError};
+use journal_fs::{AppendOptions, Chain, Error, Options, State};
 use journal_import::{Input, WrongForm};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
@@ -19,7 +19,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let bytes = line.bytes.trim_ascii_end();
         match Event::from_bytes(bytes).map(|event| (journal.append(event.clone()), event)) {
             Ok((Ok(_), event)) => accepted.push(event),
-            Ok((Err(error), _)) => assert!(matches!(error, Error::Refused { .. })),
+            Ok((Err(error), _)) => {
+                assert!(matches!(error, Error::Refused { .. } | Error::InvalidRewind { .. }))
+            }
             // Guessing what form the input is in must not panic.
             Err(EventError::Json(error)) => _ = WrongForm::of_line(bytes, &error),
             Err(_) => {}
@@ -37,7 +39,18 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             assert_eq!(record.json().get(&key).unwrap().text(), value);
         }
     }
+    let ledger = view.blobs().unwrap();
+    for blob in accepted.iter().flat_map(|event| BlobRef::all_in(event.json())) {
+        assert!(ledger.named_at(&blob.hash).is_some());
+    }
     accepted.truncate(16);
+    // Whatever keys the input has stored, a retry adds nothing.
+    let keyed = || journal.append_with(accepted.clone(), AppendOptions::default().key("k"));
+    if let Ok(first) = keyed() {
+        assert_eq!(keyed().unwrap().last(), first.last());
+        assert_eq!(journal.last_offset(), first.last().max(view.last_offset()));
+    }
+    law::check(&Context, accepted.clone()).unwrap();
     law::check(&Transcript, accepted.clone()).unwrap();
     law::check(&Summary, accepted).unwrap();
     close_interrupted(&journal).unwrap();

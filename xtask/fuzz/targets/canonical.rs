@@ -24,6 +24,10 @@ fn same(left: &Value, right: &Value) -> bool {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = ChainSeal.check(text);
+    if let Ok(verbatim) = JsonBuf::verbatim(text) {
+        let stored = JsonBuf::parse(&canonical(verbatim.text()).unwrap()).unwrap();
+        assert_eq!(stored.as_json().exact_text(), text);
+    }
     let Ok(form) = canonical(text) else { return };
     assert_eq!(canonical(&form).unwrap(), form);
     if let Ok(value) = serde_json::from_str(text) {

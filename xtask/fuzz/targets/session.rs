@@ -4,7 +4,7 @@
 #![no_main]
 
 use journal_chain::ChainSeal;
-use journal_checkpoint::folds::Transcript;
+use journal_checkpoint::folds::{Context, Transcript};
 use journal_core::{Digest, Event, EventError, Line, Offset, Stamp};
 use journal_fs::{Depth, Flaw, Options, Seal, State, Store};
 use journal_fuzz::{base_with, parts};
@@ -65,6 +65,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
     assert_eq!(store.list().unwrap()[0].state, Some(view.state()));
     let resumed = journal_checkpoint::resume(&reader, &Transcript);
+    // These may refuse the session, but must not panic.
+    let _ = journal_checkpoint::resume(&reader, &Context);
+    let _ = journal_checkpoint::LivePath::of(&view, "main");
+    let _ = journal_checkpoint::gc_dry_run(&reader, std::num::NonZero::new(1));
+    assert_eq!(view.blobs().is_err(), view.damage().is_some());
     assert!(journal_checkpoint::salvage(&store, "s", "salvaged").unwrap().copied >= view.len());
     assert_eq!(store.reader("salvaged").unwrap().status().unwrap().view.state(), State::Ok);
 
