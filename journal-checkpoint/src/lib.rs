@@ -67,10 +67,9 @@ pub use restore::{
 };
 pub use save::{
     Checkpointer, Content, Due, Projection, checkpoint, checkpoint_tip_only, gc, gc_dry_run,
+    rewind, undo_turn,
 };
-pub use turns::{
-    Rewound, close_interrupted, close_interrupted_keeping, decide, interrupted, rewind, undo_turn,
-};
+pub use turns::{Rewound, close_interrupted, close_interrupted_keeping, decide, interrupted};
 pub use verify::{CorruptSnapshot, Snapshots, check_snapshots};
 #[cfg(feature = "chain")]
 pub use verify::{Verified, verify, verify_against};

@@ -28,18 +28,27 @@ impl<'a> Target<'a> {
 
 /// Follows one branch from some offset back to its start, through its rewinds. The caller shows it
 /// the record that it [`wants`](Self::wants), again and again.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct PathWalk {
     branch: String,
     wants: Offset,
     /// The turns that Raxol Journal's rewinds drop. The last comes next.
     dropping: Vec<JsonBuf>,
+    /// The rewind that led to `wants`, if one did.
+    jumped_from: Option<Offset>,
+    invalid: Option<Offset>,
 }
 
 impl PathWalk {
     /// Starts at the record at `end`, which may be on any branch.
     pub fn new(branch: &str, end: Offset) -> Self {
-        Self { branch: branch.to_owned(), wants: end, dropping: Vec::new() }
+        Self {
+            branch: branch.to_owned(),
+            wants: end,
+            dropping: Vec::new(),
+            jumped_from: None,
+            invalid: None,
+        }
     }
 
     /// The next record to look at, or zero at the start. Those after it have been dealt with.
@@ -52,29 +61,34 @@ impl PathWalk {
         !self.dropping.is_empty()
     }
 
-    /// The offset that [`step`](Self::step) would jump to from `record`, if that is a rewind of the
-    /// branch. The caller must check it, and [`skip`](Self::skip) a rewind that is not valid.
-    pub fn jump(&self, record: &Line<impl AsRef<str>>) -> Option<Offset> {
-        match record.rewind()? {
-            Target::After(to) if record.branch() == self.branch => Some(to),
-            _ => None,
-        }
+    /// Whether it will go the same way from here as `other`.
+    pub fn has_met(&self, other: &Self) -> bool {
+        self.wants == other.wants && self.dropping == other.dropping
     }
 
-    /// Passes over the record that it wants.
-    pub fn skip(&mut self) {
-        self.wants = self.wants.previous();
+    /// The rewind whose target it wants next, and so has not checked yet.
+    pub fn jumped_from(&self) -> Option<Offset> {
+        self.jumped_from
+    }
+
+    /// The newest rewind so far whose target is not an earlier record of the branch. What the walk
+    /// says of the records before that one is a guess.
+    pub fn invalid(&self) -> Option<Offset> {
+        self.invalid
     }
 
     /// Takes the record that it wants. Returns whether that is a live record of the branch that a
     /// rewind could undo.
     pub fn step(&mut self, record: &Line<impl AsRef<str>>) -> bool {
-        self.skip();
+        let (offset, jumped_from) = (record.offset(), self.jumped_from.take());
+        self.wants = offset.previous();
         if record.branch() != self.branch {
+            self.invalid = self.invalid.or(jumped_from);
             return false;
         }
         match record.rewind() {
-            Some(Target::After(to)) => self.wants = self.wants.min(to),
+            Some(Target::After(to)) if to >= offset => self.invalid = self.invalid.or(Some(offset)),
+            Some(Target::After(to)) => (self.wants, self.jumped_from) = (to, Some(offset)),
             Some(Target::DroppedTurn(turn)) => self.dropping.push(turn.into()),
             None => {}
         }

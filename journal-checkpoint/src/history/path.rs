@@ -15,8 +15,6 @@ pub struct LivePath {
     start: Offset,
     /// The stretches that the walk has gone through, newest first, each as its first and last offset.
     stretches: Vec<(Offset, Offset)>,
-    /// The newest rewind on the path whose target is not valid. The walk has ignored it.
-    invalid: Option<Offset>,
 }
 
 impl LivePath {
@@ -28,33 +26,28 @@ impl LivePath {
     pub fn of(view: &View, branch: &str) -> Result<Self> {
         let mut path = Self::from(branch, view.last_offset());
         for record in view.backward() {
-            path.take(&record?, view)?;
+            path.take(&record?);
         }
-        path.require_valid_after(Offset::ZERO).map(|()| path)
+        path.require_valid_after(Offset::ZERO, view).map(|()| path)
     }
 
     pub(super) fn from(branch: &str, start: Offset) -> Self {
-        Self { walk: PathWalk::new(branch, start), start, stretches: Vec::new(), invalid: None }
+        Self { walk: PathWalk::new(branch, start), start, stretches: Vec::new() }
     }
 
     /// Takes each record in turn, from the newest to the oldest.
-    pub(super) fn take(&mut self, record: &Record, view: &View) -> Result<()> {
+    pub(super) fn take(&mut self, record: &Record) {
         let offset = record.offset();
         if offset != self.walk.wants() {
-            return Ok(());
+            return;
         }
         let was_dropping = self.walk.is_dropping();
-        let step = step(&mut self.walk, record, view)?;
-        if step == Step::InvalidRewind {
-            self.invalid.get_or_insert(offset);
-        }
-        if step == Step::Live || !was_dropping {
+        if self.walk.step(record) || !was_dropping {
             match self.stretches.last_mut() {
                 Some((first, _)) if *first == offset.next() => *first = offset,
                 _ => self.stretches.push((offset, offset)),
             }
         }
-        Ok(())
     }
 
     /// Whether no rewind has undone `record`, which must be of this branch.
@@ -71,11 +64,16 @@ impl LivePath {
         self.stretches.get(self.stretches.partition_point(|(first, _)| *first > offset)).copied()
     }
 
-    pub(super) fn require_valid_after(&self, offset: Offset) -> Result<()> {
-        match self.invalid {
-            Some(rewind) if rewind > offset => Err(Error::InvalidRewind(rewind)),
-            _ => Ok(()),
+    /// Fails if the path has a rewind after `offset` whose target is not valid.
+    pub(super) fn require_valid_after(&self, offset: Offset, view: &View) -> Result<()> {
+        let mut walk = self.walk.clone();
+        // The last jump may lead further back than has been read. A target that was pruned can't be checked.
+        if walk.jumped_from() > Some(offset)
+            && let Some(target) = view.get(walk.wants())?
+        {
+            walk.step(&target);
         }
+        walk.invalid().filter(|it| *it > offset).map_or(Ok(()), |it| Err(Error::InvalidRewind(it)))
     }
 
     /// Whether the records that were live at `offset` are exactly the live ones up to there now.
@@ -92,12 +90,12 @@ impl LivePath {
         };
         let mut walks = [now, PathWalk::new(branch, offset)];
         let mut cursor = Cursor::new(view);
-        while walks[0] != walks[1] {
+        while !walks[0].has_met(&walks[1]) {
             let next = walks[0].wants().max(walks[1].wants());
             let Some(record) = cursor.get(next)? else { return Ok(next == Offset::ZERO) };
             let mut live_in = 0;
             for walk in walks.iter_mut().filter(|walk| walk.wants() == next) {
-                live_in += usize::from(step(walk, &record, view)? == Step::Live);
+                live_in += usize::from(walk.step(&record));
             }
             if live_in > 0 {
                 return Ok(live_in == walks.len());
@@ -116,37 +114,16 @@ impl LivePath {
     ) -> Result<Option<T>> {
         let (mut walk, mut cursor) = (PathWalk::new(branch, start), Cursor::new(view));
         while let Some(record) = cursor.get(walk.wants())? {
-            let step = step(&mut walk, &record, view)?;
-            if step == Step::InvalidRewind {
-                return Err(Error::InvalidRewind(record.offset()));
+            let is_live = walk.step(&record);
+            if let Some(rewind) = walk.invalid() {
+                return Err(Error::InvalidRewind(rewind));
             }
-            if let Some(answer) = look(&record, step == Step::Live) {
+            if let Some(answer) = look(&record, is_live) {
                 return Ok(Some(answer));
             }
         }
         Ok(None)
     }
-}
-
-#[derive(PartialEq)]
-enum Step {
-    Live,
-    InvalidRewind,
-    Other,
-}
-
-/// Has `walk` take the record that it wants, unless that is a rewind with no valid target.
-fn step(walk: &mut PathWalk, record: &Record, view: &View) -> Result<Step> {
-    if let Some(to) = walk.jump(record) {
-        // The target is absent only if it is zero, or was pruned.
-        let is_valid = to < record.offset()
-            && view.get(to)?.is_none_or(|target| target.branch() == record.branch());
-        if !is_valid {
-            walk.skip();
-            return Ok(Step::InvalidRewind);
-        }
-    }
-    Ok(if walk.step(record) { Step::Live } else { Step::Other })
 }
 
 /// Gets records at falling offsets. It searches the segments only when it has to jump.

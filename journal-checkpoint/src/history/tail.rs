@@ -24,8 +24,9 @@ pub(crate) struct Tail {
     /// The newest records, newest first and with none missing.
     kept: Vec<Record>,
     kept_bytes: usize,
-    /// The oldest record that has been read.
+    /// The oldest record that has been read, and the bytes from there on.
     read_from: Offset,
+    read_bytes: u64,
     /// The checkpoints and savepoints that have been read, newest first.
     pointers: Vec<Record>,
     /// Rewinds after this offset don't count.
@@ -53,6 +54,7 @@ impl Tail {
             kept: Vec::new(),
             kept_bytes: 0,
             read_from: view.last_offset().next(),
+            read_bytes: 0,
             pointers: Vec::new(),
             as_of: offset.min(view.last_offset()),
             rewound: HashMap::new(),
@@ -86,7 +88,7 @@ impl Tail {
     fn step_back(&mut self) -> Result<bool> {
         let Some(record) = self.backward.next().transpose()? else { return Ok(false) };
         if record.offset() < self.read_from {
-            self.note(&record)?;
+            self.note(&record);
         }
         if self.kept_bytes < KEPT_BYTES {
             self.kept_bytes += record.line().len() + size_of::<Record>();
@@ -96,9 +98,10 @@ impl Tail {
     }
 
     /// Notes the record before [`read_from`](Self::read_from).
-    fn note(&mut self, record: &Record) -> Result<()> {
+    fn note(&mut self, record: &Record) {
         let offset = record.offset();
         self.read_from = offset;
+        self.read_bytes += record.line().len() as u64 + 1;
         if record.is_pointer() {
             self.pointers.push(record.clone());
         } else if record.rewind().is_some() && offset <= self.as_of {
@@ -107,7 +110,7 @@ impl Tail {
             self.rewound.entry(branch.to_string()).or_insert_with(newest).oldest = offset;
         }
         // A walk may want any branch's record next, so each is shown to all.
-        self.rewound.values_mut().try_for_each(|it| it.path.take(record, &self.view))
+        self.rewound.values_mut().for_each(|it| it.path.take(record));
     }
 
     /// Spares it the reading of the records from `first` on, for a caller who has found no rewind
@@ -132,6 +135,11 @@ impl Tail {
     /// The oldest record that has been read. Of those before it, it is not known which are live.
     pub fn read_from(&self) -> Offset {
         self.read_from
+    }
+
+    /// The bytes of the records that it has read backward.
+    pub fn read_bytes(&self) -> u64 {
+        self.read_bytes
     }
 
     /// Whether no rewind that has been read undoes `record`.
@@ -167,7 +175,9 @@ impl Tail {
 
     /// Fails if the path of `branch` has a rewind after `offset` whose target is not valid.
     pub fn require_valid_rewinds(&self, branch: &str, offset: Offset) -> Result<()> {
-        self.rewound.get(branch).map_or(Ok(()), |it| it.path.require_valid_after(offset))
+        self.rewound
+            .get(branch)
+            .map_or(Ok(()), |it| it.path.require_valid_after(offset, &self.view))
     }
 
     /// The checkpoint or savepoint that has `newer` others after it. It looks no further back than

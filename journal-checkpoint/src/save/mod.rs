@@ -11,9 +11,11 @@ mod index;
 mod live_states;
 mod projection;
 mod request;
+mod undo;
 
 pub use checkpointer::{Checkpointer, checkpoint, checkpoint_tip_only};
 pub use due::Due;
 pub use gc::{gc, gc_dry_run};
 pub use projection::Projection;
 pub use request::Content;
+pub use undo::{rewind, undo_turn};

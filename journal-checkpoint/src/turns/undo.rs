@@ -21,29 +21,6 @@ pub struct Rewound {
     pub redo: Offset,
 }
 
-/// Puts `branch` back as it was just after the record at `to`, or at the start for zero. That record
-/// may itself have been undone, which gives redo. Nothing is deleted. An open turn that this undoes
-/// is canceled first, in the same batch.
-///
-/// With a [`Projection`](crate::Projection), use its own [`rewind`](crate::Projection::rewind),
-/// which also keeps the next resume short.
-///
-/// # Errors
-///
-/// `invalid_rewind` if `to` is not a record of `branch`, and the journal's own errors.
-pub fn rewind(journal: &Journal, branch: &str, to: Offset) -> Result<Rewound> {
-    append_rewind(journal, Tracker::at_end_of(&journal.latest()?)?, branch, Back::To(to))
-}
-
-/// [Rewinds](rewind) `branch` to just before its newest live turn.
-///
-/// # Errors
-///
-/// `nothing_to_undo` if it has none, and the journal's own errors.
-pub fn undo_turn(journal: &Journal, branch: &str) -> Result<Rewound> {
-    append_rewind(journal, Tracker::at_end_of(&journal.latest()?)?, branch, Back::OneTurn)
-}
-
 /// How far to rewind.
 #[derive(Clone, Copy)]
 pub(crate) enum Back {
@@ -51,7 +28,7 @@ pub(crate) enum Back {
     OneTurn,
 }
 
-/// Appends a rewind, for a caller who has kept track of what is open.
+/// Appends a rewind, after the ends of the open turns that it undoes.
 pub(crate) fn append_rewind(
     journal: &Journal,
     mut tracker: Tracker,

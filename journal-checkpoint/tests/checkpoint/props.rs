@@ -204,7 +204,18 @@ impl World {
                 }
             }
         }
-        let expected = model::fold(&Everything, &self.fixture.journal.read_all(..).unwrap());
+        let records = self.fixture.journal.read_all(..).unwrap();
+        // A rewind may write a pointer too.
+        let newest = self.written.last().map_or(Offset::ZERO, |it| it.offset);
+        for record in records.iter().filter(|it| it.is_pointer() && it.offset() > newest) {
+            let pointer = Checkpoint::parse(record).unwrap();
+            // The same state has the same file, which is now whole again.
+            if let Some(file) = pointer.file() {
+                self.broken.remove(&self.fixture.path(file));
+            }
+            self.written.push(pointer);
+        }
+        let expected = model::fold(&Everything, &records);
         assert_eq!(self.projection.catch_up().unwrap(), &expected);
     }
 
@@ -237,11 +248,6 @@ impl World {
         assert_eq!(written.as_ref().err().map(|error| error.code()), expected, "with {open:?}");
         if let Ok(written) = written {
             assert!(matches!(writer, Writer::AtTip(_)) || written.tip == tip.unwrap_or_default());
-            // The same state has the same file, which is now whole again.
-            if let Some(file) = written.file() {
-                self.broken.remove(&self.fixture.path(file));
-            }
-            self.written.push(written);
         }
     }
 

@@ -96,3 +96,26 @@ fn an_undo_reads_no_more_after_many() {
     assert!(last < 3 * first, "{first} bytes, and later {last}");
     assert_eq!(view.state().items.len(), 2);
 }
+
+#[test]
+fn an_undo_without_a_projection_reads_no_more_after_many() {
+    for content in [None, Some(Content::BuiltIn("context"))] {
+        let fixture = Fixture::new(true);
+        fixture.turn("kept");
+        let mut checkpointer = Checkpointer::new(&fixture.journal);
+        let mut undo_many = |count| {
+            fixture.bytes_read_by(|| {
+                for _ in 0..count {
+                    fixture.turn(&"x".repeat(20_000));
+                    if let Some(content) = content {
+                        checkpointer.checkpoint("main", content, Reason::Auto).unwrap();
+                    }
+                    undo_turn(&fixture.journal, "main").unwrap();
+                }
+            })
+        };
+        let [_, first, _, last] = [20, 20, 140, 20].map(&mut undo_many);
+        eprintln!("{first} {last}");
+        assert!(last < 2 * first, "{first} bytes, and later {last}");
+    }
+}
