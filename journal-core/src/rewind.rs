@@ -1,6 +1,6 @@
 //! Rewinds, and which records they leave live.
 
-use crate::{Json, JsonBuf, Line, Offset};
+use crate::{Json, JsonBuf, Line, Offset, Record};
 
 /// Where a rewind goes back to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,9 +61,34 @@ impl PathWalk {
         !self.dropping.is_empty()
     }
 
-    /// Whether it will go the same way from here as `other`.
-    pub fn has_met(&self, other: &Self) -> bool {
-        self.wants == other.wants && self.dropping == other.dropping
+    /// Passes over the records after `offset`, which the caller knows to be of other branches.
+    pub fn pass_over_to(&mut self, offset: Offset) {
+        if offset < self.wants {
+            (self.wants, self.jumped_from) = (offset, None);
+        }
+    }
+
+    /// Whether the records that were live at `offset` are exactly those up to there on this walk. `get`
+    /// gives the record at an offset, if there is one.
+    ///
+    /// The walk may have jumped over `offset` with nothing in the gap that was live then: only an
+    /// earlier rewind to the same place, say. If so, a walk from `offset` meets it.
+    pub fn extends<E>(
+        self,
+        offset: Offset,
+        mut get: impl FnMut(Offset) -> Result<Option<Record>, E>,
+    ) -> Result<bool, E> {
+        let (mut then, mut now) = (Self::new(&self.branch, offset), self);
+        while now.wants != then.wants || now.dropping != then.dropping {
+            let next = now.wants.max(then.wants);
+            let Some(record) = get(next)? else { return Ok(next == Offset::ZERO) };
+            let is_live_now = now.wants == next && now.step(&record) && next <= offset;
+            let was_live = then.wants == next && then.step(&record);
+            if is_live_now || was_live {
+                return Ok(is_live_now && was_live);
+            }
+        }
+        Ok(true)
     }
 
     /// The rewind whose target it wants next, and so has not checked yet.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use journal_core::internal::PathWalk;
-use journal_core::{Checkpoint, Offset, Record};
+use journal_core::{Checkpoint, Record};
 use journal_fs::View;
 
 use crate::error::Result;
@@ -32,10 +32,7 @@ pub fn visit_standing(
         }
         let mut path = paths.get_mut(&*branch);
         if let Some(path) = &mut path {
-            // What lies between is of other branches.
-            while path.wants() > offset {
-                path.skip();
-            }
+            path.pass_over_to(offset);
             if path.wants() == offset {
                 path.step(&record);
             }
@@ -55,20 +52,5 @@ pub fn visit_standing(
 fn stands(view: &View, record: &Record, path: Option<&PathWalk>) -> Result<bool> {
     let Ok(pointer) = Checkpoint::parse(record) else { return Ok(false) };
     let Some(path) = path else { return Ok(true) };
-    // Two paths that meet at a live record are the same from there back.
-    let end = pointer.reaches();
-    let then = PathWalk::new(&pointer.branch, end);
-    Ok(last_live(view, then, end)? == last_live(view, path.clone(), end)?)
-}
-
-/// The newest live record up to `end` on a path.
-fn last_live(view: &View, mut path: PathWalk, end: Offset) -> Result<Option<Offset>> {
-    while path.wants() >= view.first_offset()
-        && let Some(record) = view.get(path.wants())?
-    {
-        if path.step(&record) && record.offset() <= end {
-            return Ok(Some(record.offset()));
-        }
-    }
-    Ok(None)
+    Ok(path.clone().extends(pointer.reaches(), |offset| view.get(offset))?)
 }

@@ -82,26 +82,12 @@ impl LivePath {
         if self.passes_through(offset) {
             return Ok(true);
         }
-        // The path has jumped over `offset`, but there may be nothing in the gap that was live then:
-        // only an earlier rewind to the same place, say. If so, the two walks meet.
         let now = match self.stretch_up_to(offset) {
             Some((_, last)) => PathWalk::new(branch, last),
             None => self.walk.clone(),
         };
-        let mut walks = [now, PathWalk::new(branch, offset)];
         let mut cursor = Cursor::new(view);
-        while !walks[0].has_met(&walks[1]) {
-            let next = walks[0].wants().max(walks[1].wants());
-            let Some(record) = cursor.get(next)? else { return Ok(next == Offset::ZERO) };
-            let mut live_in = 0;
-            for walk in walks.iter_mut().filter(|walk| walk.wants() == next) {
-                live_in += usize::from(walk.step(&record));
-            }
-            if live_in > 0 {
-                return Ok(live_in == walks.len());
-            }
-        }
-        Ok(true)
+        now.extends(offset, |next| cursor.get(next))
     }
 
     /// Walks `branch` back from `start`, and gives the first answer that `look` has. It is shown each
