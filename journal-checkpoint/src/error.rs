@@ -58,9 +58,15 @@ pub enum Error {
          unknown; rewind to an offset before it"
     )]
     InvalidRewind(Offset),
-    /// The branch has no live turn.
-    #[error("the branch has no turn to undo")]
+    /// The branch has no live turn, or no record at all.
+    #[error("the branch has nothing to undo")]
     NothingToUndo,
+    /// The newest turn can't be undone alone, since another one went on after its start.
+    #[error(
+        "the record at offset {0} is of another turn, and would be undone with the newest one; \
+         rewind to an offset instead"
+    )]
+    TurnsOverlap(Offset),
     /// A request for approval no longer waits.
     #[error(
         "the request at offset {0} no longer waits: it was decided or undone, or its turn has ended"
@@ -276,6 +282,7 @@ impl Error {
             Self::InvalidTip { .. } | Self::NotLive(_) => "invalid_tip",
             Self::InvalidRewind(_) => "invalid_rewind",
             Self::NothingToUndo => "nothing_to_undo",
+            Self::TurnsOverlap(_) => "turns_overlap",
             Self::AlreadyDecided(_) => "already_decided",
             Self::NoSuchRequest(_) => "no_such_request",
             Self::FoldFailed { .. } => "fold_failed",
@@ -319,6 +326,7 @@ impl Error {
             | Self::InvalidTip { .. }
             | Self::NotLive(_)
             | Self::NothingToUndo
+            | Self::TurnsOverlap(_)
             | Self::AlreadyDecided(_)
             | Self::MidTurn(_)
             | Self::MidReserve(_)
@@ -341,6 +349,7 @@ impl Error {
             | Self::MidReserve(offset)
             | Self::NotLive(offset)
             | Self::InvalidRewind(offset)
+            | Self::TurnsOverlap(offset)
             | Self::AlreadyDecided(offset)
             | Self::NoSuchRequest(offset)
             | Self::FoldFailed { offset, .. }

@@ -166,7 +166,9 @@ impl<'a> Body<'a> {
             "rewind" => Self::Rewind { target: Target::read(payload)? },
             "compaction" => {
                 let [summary, keep_from] = payload.pick(["summary", "keep_from"]);
-                Self::Compaction { summary: summary?, keep_from: offset(keep_from) }
+                // One that can't be read must not lose the items that it meant to keep.
+                let keep_from = keep_from.map(|it| offset(Some(it)).unwrap_or(Offset::FIRST));
+                Self::Compaction { summary: summary?, keep_from }
             }
             "state" => {
                 let [key, value] = payload.pick(["key", "value"]);

@@ -144,15 +144,15 @@ impl ContextState {
         });
     }
 
-    /// Drops the items before `keep_from`, but for the calls that are pending or have a later result.
+    /// Drops the items before `keep_from`, but for the calls that have a later result or may yet get one.
     fn compact(&mut self, keep_from: Offset) {
-        let is_new = |item: &&ContextItem| item.offset >= keep_from;
-        let answered: HashSet<_> =
-            self.items.iter().filter(is_new).filter_map(|it| it.call).collect();
-        self.items.retain(|item| {
-            is_new(&item)
-                || item.outcome == Some(Outcome::Pending)
-                || answered.contains(&item.offset)
+        let Self { items, pairing, .. } = self;
+        let new_items = items.iter().filter(|item| item.offset >= keep_from);
+        let answered: HashSet<_> = new_items.filter_map(|item| item.call).collect();
+        items.retain(|item| {
+            let call = item.call.or(item.outcome.map(|_| item.offset));
+            item.offset >= keep_from
+                || call.is_some_and(|call| answered.contains(&call) || pairing.holds(call))
         });
     }
 

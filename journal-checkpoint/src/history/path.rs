@@ -76,18 +76,13 @@ impl LivePath {
         walk.invalid().filter(|it| *it > offset).map_or(Ok(()), |it| Err(Error::InvalidRewind(it)))
     }
 
-    /// Whether the records that were live at `offset` are exactly the live ones up to there now.
-    /// Every record after `offset` must have been taken.
-    pub(super) fn extends(&self, branch: &str, offset: Offset, view: &View) -> Result<bool> {
-        if self.passes_through(offset) {
-            return Ok(true);
-        }
-        let now = match self.stretch_up_to(offset) {
+    /// The rest of the walk, if the path has jumped over `offset`. Every record after that must have
+    /// been taken.
+    pub(super) fn walk_past(&self, branch: &str, offset: Offset) -> Option<PathWalk> {
+        (!self.passes_through(offset)).then(|| match self.stretch_up_to(offset) {
             Some((_, last)) => PathWalk::new(branch, last),
             None => self.walk.clone(),
-        };
-        let mut cursor = Cursor::new(view);
-        now.extends(offset, |next| cursor.get(next))
+        })
     }
 
     /// Walks `branch` back from `start`, and gives the first answer that `look` has. It is shown each
@@ -98,7 +93,7 @@ impl LivePath {
         start: Offset,
         mut look: impl FnMut(&Record, bool) -> Option<T>,
     ) -> Result<Option<T>> {
-        let (mut walk, mut cursor) = (PathWalk::new(branch, start), Cursor::new(view));
+        let (mut walk, mut cursor) = (PathWalk::new(branch, start), Cursor::new(view.clone()));
         while let Some(record) = cursor.get(walk.wants())? {
             let is_live = walk.step(&record);
             if let Some(rewind) = walk.invalid() {
@@ -113,18 +108,18 @@ impl LivePath {
 }
 
 /// Gets records at falling offsets. It searches the segments only when it has to jump.
-struct Cursor<'a> {
-    view: &'a View,
+pub(super) struct Cursor {
+    view: View,
     backward: Backward,
     next: Offset,
 }
 
-impl<'a> Cursor<'a> {
-    fn new(view: &'a View) -> Self {
-        Self { view, backward: view.backward(), next: view.last_offset() }
+impl Cursor {
+    pub fn new(view: View) -> Self {
+        Self { backward: view.backward(), next: view.last_offset(), view }
     }
 
-    fn get(&mut self, offset: Offset) -> Result<Option<Record>> {
+    pub fn get(&mut self, offset: Offset) -> Result<Option<Record>> {
         if offset < self.view.first_offset() {
             return Ok(None);
         }

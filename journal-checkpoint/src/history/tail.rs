@@ -7,6 +7,7 @@ use journal_core::{Offset, Record};
 use journal_fs::{Backward, View};
 
 use super::LivePath;
+use super::path::Cursor;
 use crate::Result;
 
 /// How much memory the records that are kept may take, give or take one record.
@@ -24,6 +25,8 @@ pub(crate) struct Tail {
     /// The newest records, newest first and with none missing.
     kept: Vec<Record>,
     kept_bytes: usize,
+    /// The record that was read last, if there was no room to keep it.
+    unkept: Option<Record>,
     /// The oldest record that has been read, and the bytes from there on.
     read_from: Offset,
     read_bytes: u64,
@@ -53,6 +56,7 @@ impl Tail {
             backward: view.backward(),
             kept: Vec::new(),
             kept_bytes: 0,
+            unkept: None,
             read_from: view.last_offset().next(),
             read_bytes: 0,
             pointers: Vec::new(),
@@ -93,6 +97,8 @@ impl Tail {
         if self.kept_bytes < KEPT_BYTES {
             self.kept_bytes += record.line().len() + size_of::<Record>();
             self.kept.push(record);
+        } else {
+            self.unkept = Some(record);
         }
         Ok(true)
     }
@@ -152,15 +158,35 @@ impl Tail {
     /// of it, or brought anything back that it lacks.
     pub fn stands(&mut self, branch: &str, offset: Offset) -> Result<bool> {
         self.find_rewinds_after(offset)?;
-        let Some(Rewound { path, .. }) = self.rewound.get(branch) else { return Ok(true) };
-        path.extends(branch, offset, &self.view)
+        let walk = self.rewound.get(branch).and_then(|it| it.path.walk_past(branch, offset));
+        let Some(walk) = walk else { return Ok(true) };
+        let (mut cursor, mut furthest) = (Cursor::new(self.view.clone()), None);
+        let stands = walk.extends(offset, |next| {
+            // This is the usual case, and going on backward costs far less than a search.
+            if next.next() == self.read_from {
+                self.find_rewinds_after(next.previous())?;
+            }
+            if next >= self.kept_from() {
+                return self.get(next);
+            }
+            if let Some(record) = self.unkept.as_ref().filter(|it| it.offset() == next) {
+                return Ok(Some(record.clone()));
+            }
+            furthest = Some(next);
+            cursor.get(next)
+        })?;
+        // The caller goes on to older pointers, which will lead to the records near that one too.
+        if let (false, Some(offset)) = (stands, furthest) {
+            self.read_back_to(offset)?;
+        }
+        Ok(stands)
     }
 
     /// Like [`stands`](Self::stands), for all branches at once.
     pub fn all_stand(&mut self, offset: Offset) -> Result<bool> {
         self.find_rewinds_after(offset)?;
-        for (branch, Rewound { path, .. }) in &self.rewound {
-            if !path.extends(branch, offset, &self.view)? {
+        for branch in Vec::from_iter(self.rewound.keys().cloned()) {
+            if !self.stands(&branch, offset)? {
                 return Ok(false);
             }
         }

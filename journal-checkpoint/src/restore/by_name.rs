@@ -37,6 +37,8 @@ pub struct NamedState {
     pub json: Option<JsonBuf>,
     /// For a fold that is not built in, the records that its owner has still to fold.
     pub tail: Option<ExternalTail>,
+    /// Whether a rewind was met on the way to the state.
+    pub is_rewound: bool,
 }
 
 /// The live records of a branch that a snapshot has not taken in. They have been checked once already.
@@ -179,7 +181,12 @@ impl Job<'_> {
         let json = Some(json.map_err(Error::UnrestorableSnapshot)?);
         Ok(Restored {
             interrupted,
-            ..replay.finish(NamedState { fold: fold.id, json, tail: None })
+            ..replay.finish(NamedState {
+                fold: fold.id,
+                json,
+                tail: None,
+                is_rewound: self.tail.has_rewinds(),
+            })
         })
     }
 
@@ -197,7 +204,8 @@ impl Job<'_> {
         let snapshot = replay.started_from.as_ref().and_then(|it| it.snapshot.as_ref());
         let fold = snapshot.map_or(named, |snapshot| snapshot.fold.clone());
         let (branch, first) = (self.query.branch.to_owned(), replay.began_at.next());
+        let is_rewound = self.tail.has_rewinds();
         let tail = Some(ExternalTail { tail: self.tail, branch, first });
-        Ok(Restored { interrupted, ..replay.finish(NamedState { fold, json, tail }) })
+        Ok(Restored { interrupted, ..replay.finish(NamedState { fold, json, tail, is_rewound }) })
     }
 }

@@ -194,6 +194,11 @@ impl<'a> Selector<'a> {
         let (tip, reaches) = (checkpoint.tip, checkpoint.reaches());
         // In a pruned journal the tip itself may be gone. The fold needs only what comes after it.
         require_history(tail.view(), reaches.next())?;
+        // This comes first because a rewind may have undone many, and finding a tip takes a search.
+        let can_be_undone = checkpoint.snapshot.is_some() && !self.sees_undone;
+        if can_be_undone && reaches <= tail.end() && !tail.stands(self.branch, reaches)? {
+            return Ok(Opened::Undone);
+        }
         if reaches > tail.end()
             || tail.get(tip)?.is_some_and(|tip| !tip.is_conversational(self.branch))
         {
@@ -205,18 +210,16 @@ impl<'a> Selector<'a> {
         {
             return Ok(Opened::Place(checkpoint));
         }
-        if !self.sees_undone {
-            // A pointer without `through` was written by a program that knew nothing of rewinds.
-            if checkpoint.through.is_none() && tail.is_rewound_by(self.branch, reaches)? {
-                return Ok(if self.takes_tip_only {
-                    Opened::Place(checkpoint)
-                } else {
-                    Opened::Undone
-                });
-            }
-            if !tail.stands(self.branch, reaches)? {
-                return Ok(Opened::Undone);
-            }
+        // A pointer without `through` was written by a program that knew nothing of rewinds.
+        if can_be_undone
+            && checkpoint.through.is_none()
+            && tail.is_rewound_by(self.branch, reaches)?
+        {
+            return Ok(if self.takes_tip_only {
+                Opened::Place(checkpoint)
+            } else {
+                Opened::Undone
+            });
         }
         let seed = snapshot::read(self.reader, &checkpoint, |json| {
             let snapshot_bytes = json.text().len() as u64;

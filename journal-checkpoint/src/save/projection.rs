@@ -175,8 +175,8 @@ impl<F: Fold> Projection<F> {
         self.go_back(Back::To(to))
     }
 
-    /// Like [`rewind`](Self::rewind), to just before the newest live turn. If there is none, that is
-    /// `nothing_to_undo`.
+    /// Like [`rewind`](Self::rewind), to just before the newest live turn. It fails as
+    /// [`undo_turn`](crate::undo_turn) does.
     pub fn undo_turn(&mut self) -> Result<Rewound> {
         self.go_back(Back::OneTurn)
     }

@@ -32,7 +32,8 @@ pub fn rewind(journal: &Journal, branch: &str, to: Offset) -> Result<Rewound> {
 ///
 /// # Errors
 ///
-/// `nothing_to_undo` if it has none, and the journal's own errors.
+/// `nothing_to_undo` if it has none, `turns_overlap` if another turn went on after its start, and the
+/// journal's own errors.
 pub fn undo_turn(journal: &Journal, branch: &str) -> Result<Rewound> {
     go_back(journal, branch, Back::OneTurn)
 }

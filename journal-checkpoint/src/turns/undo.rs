@@ -1,5 +1,7 @@
 //! Appending a rewind.
 
+use std::collections::HashMap;
+
 use journal_core::internal::closers;
 use journal_core::{AgentEvent, Body, Interrupted, MAIN_BRANCH, Offset};
 use journal_fs::{Journal, View};
@@ -42,6 +44,9 @@ pub(crate) fn append_rewind(
             Back::OneTurn => last_record(now, branch, newest_turn(now, branch)?.previous())?,
         };
         (rewound.to, rewound.redo) = (to, last_record(now, branch, now.last_offset())?);
+        if to == Offset::ZERO && rewound.redo == Offset::ZERO {
+            return Err(Error::NothingToUndo);
+        }
         tracker.catch_up(now)?;
         // Raxol Journal doesn't read this rewind, and would take such a turn for open for ever.
         let mut events = closers(&undone_turns(&tracker, now, branch, to)?, "rewound");
@@ -54,12 +59,28 @@ pub(crate) fn append_rewind(
     Ok(Rewound { offset: appended.last(), ..rewound })
 }
 
-/// The start of the newest live turn of `branch`.
+/// The start of the newest live turn of `branch`, unless another turn went on after it.
 fn newest_turn(view: &View, branch: &str) -> Result<Offset> {
+    // The newest record of each turn that has any from the start on.
+    let mut turns = HashMap::new();
     let start = LivePath::find(view, branch, view.last_offset(), |record, is_live| {
-        (is_live && matches!(record.body(), Body::TurnStarted { .. })).then(|| record.offset())
+        let turn = record.turn_id().map(|id| id.to_text().into_owned());
+        if is_live && matches!(record.body(), Body::TurnStarted { .. }) {
+            return Some((record.offset(), turn));
+        }
+        let is_work = record.is_conversational(branch)
+            || matches!(record.body(), Body::ApprovalDecided { .. });
+        if let (true, Some(turn)) = (is_live && is_work, turn) {
+            turns.entry(turn).or_insert(record.offset());
+        }
+        None
     })?;
-    start.ok_or(Error::NothingToUndo)
+    let (start, turn) = start.ok_or(Error::NothingToUndo)?;
+    // Undoing those too could make a call that has run look as if it never had.
+    match turns.into_iter().filter(|(id, _)| Some(id) != turn.as_ref()).map(|(_, at)| at).max() {
+        Some(other) => Err(Error::TurnsOverlap(other)),
+        None => Ok(start),
+    }
 }
 
 /// The last record of `branch` up to `offset`, or zero. Pointers are passed over, since a copy of the

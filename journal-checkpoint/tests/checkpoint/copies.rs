@@ -397,3 +397,15 @@ fn a_salvaged_rewind_and_compaction_follow_the_records_that_survive() {
         assert_eq!(former.payload().unwrap().get("through").unwrap().as_u64(), Some(3));
     }
 }
+
+#[test]
+fn a_retry_is_recognised_in_a_salvage() {
+    let Fixture { store, journal, .. } = &Fixture::new(true);
+    let send = |journal: &journal_checkpoint::Journal| {
+        let options = journal_checkpoint::AppendOptions::default().key("k");
+        journal.append_with([json!({"n": 1}), json!({"n": 2})], options).unwrap()
+    };
+    send(journal);
+    salvage(store, "s", "new").unwrap();
+    assert!(send(&store.open("new", Default::default()).unwrap()).is_repeated());
+}

@@ -178,7 +178,12 @@ impl World {
                 if is_plain_append {
                     journal.append(AgentEvent::rewind(to).branch(&branch)).unwrap();
                 } else {
-                    rewind(journal, &branch, to).unwrap();
+                    let has_records =
+                        records.iter().any(|it| it.branch() == branch && !it.is_pointer());
+                    assert_eq!(
+                        rewind(journal, &branch, to).is_ok(),
+                        has_records || target.is_some()
+                    );
                 }
             }
             Step::UndoTurn(branch) => {
@@ -190,7 +195,9 @@ impl World {
                 };
                 let mut expected = turns();
                 let undone = undo_turn(journal, BRANCHES[branch]).map_err(|error| error.code());
-                assert_eq!(undone.map(drop), expected.pop().map(drop).ok_or("nothing_to_undo"));
+                if undone != Err("turns_overlap") {
+                    assert_eq!(undone.map(drop), expected.pop().map(drop).ok_or("nothing_to_undo"));
+                }
                 assert_eq!(turns(), expected);
             }
             Step::BreakSnapshot { which, remove } => {

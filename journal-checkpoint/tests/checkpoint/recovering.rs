@@ -92,7 +92,13 @@ fn an_unanswered_call_outlives_checkpoints() {
         vec![call()],
         vec![start(), round, call()],
         vec![start(), AgentEvent::error("t", "overloaded"), call()],
-        vec![start(), call(), AgentEvent::error("t", "overloaded"), AgentEvent::message("t", "on")],
+        vec![
+            start(),
+            call(),
+            AgentEvent::error("t", "overloaded"),
+            AgentEvent::compaction("so far", None),
+            AgentEvent::message("t", "on"),
+        ],
     ];
     for history in histories {
         let journal = &Fixture::new(true).journal;

@@ -115,7 +115,40 @@ fn an_undo_without_a_projection_reads_no_more_after_many() {
             })
         };
         let [_, first, _, last] = [20, 20, 140, 20].map(&mut undo_many);
-        eprintln!("{first} {last}");
         assert!(last < 2 * first, "{first} bytes, and later {last}");
     }
+}
+
+#[test]
+fn a_turn_is_not_undone_alone_if_another_went_on_meanwhile() {
+    let fixture = Fixture::new(true);
+    fixture.journal.append(AgentEvent::turn_started("waits", "")).unwrap();
+    fixture.turn("between");
+    let ran = fixture.journal.append(AgentEvent::tool_result("waits", "c", "rm", "gone")).unwrap();
+    let error = undo_turn(&fixture.journal, "main").unwrap_err();
+    assert_eq!((error.code(), error.offset()), ("turns_overlap", Some(ran)));
+    assert_eq!(
+        rewind(&fixture.journal, "mian", Offset::ZERO).unwrap_err().code(),
+        "nothing_to_undo"
+    );
+}
+
+#[test]
+fn passing_over_undone_savepoints_costs_no_search_for_each() {
+    let fixture = Fixture::new(true);
+    let journal = &fixture.journal;
+    let mut view = Projection::resume(journal, Everything).unwrap();
+    let ends = Vec::from_iter((0..60).map(|_| {
+        let end = fixture.turn(&"x".repeat(10_000));
+        view.savepoint(Reason::Manual).unwrap();
+        end
+    }));
+    for &end in ends[10..].iter().rev() {
+        journal.append(AgentEvent::rewind(end)).unwrap();
+        view.savepoint(Reason::Manual).unwrap();
+    }
+    journal.append(AgentEvent::rewind(ends[0])).unwrap();
+    let read = fixture
+        .bytes_read_by(|| assert_eq!(resume(journal, &Everything).unwrap().state, [1, 2, 3]));
+    assert!(read < 2 * journal.size().unwrap(), "{read} of {}", journal.size().unwrap());
 }

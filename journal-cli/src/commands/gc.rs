@@ -88,11 +88,13 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
 fn collect(reader: &Reader, args: &Args, context: &Context) -> Result<Vec<Removed>> {
     // Opening mends a torn tail, so a session is opened only if it is sound and has work to do.
     let planned = gc_dry_run(reader, args.keep)?;
-    if args.dry_run || planned.is_empty() {
-        return match reader.writer_pid()? {
-            None => Ok(planned),
-            pid => Err(Error::Locked { session: reader.id().clone(), pid }.into()),
-        };
+    match reader.writer_pid()? {
+        None if args.dry_run || planned.is_empty() => return Ok(planned),
+        pid if args.dry_run => {
+            return Err(Error::Locked { session: reader.id().clone(), pid }.into());
+        }
+        // Beside a writer, opening waits for it if that was asked for, and is refused if not.
+        _ => {}
     }
     let journal = args.lock.open(reader.id().as_str(), context)?;
     let removed = gc(&journal, args.keep)?;

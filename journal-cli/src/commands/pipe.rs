@@ -5,13 +5,13 @@
 
 use std::path::PathBuf;
 
-use journal_checkpoint::{Checkpointer, NamedState, Restored};
+use journal_checkpoint::Checkpointer;
 use journal_core::{Event, JsonBuf, Offset};
 use journal_fs::{AppendOptions, Appended, Error, Journal, Records};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::restore::ResumeRequest;
+use super::restore::{ResumeRequest, Resumed};
 use super::{blob, checkpoint, rewind};
 use crate::failure::{Failure, Result};
 use crate::input::warn_if_changed;
@@ -24,6 +24,7 @@ const REQUESTS: &[(&str, Handler)] = &[
     ("batch", batch),
     ("blob", put_blob),
     ("checkpoint", |pipe, line| Reply::of(&checkpoint::answer(&mut pipe.checkpointer, line)?)),
+    ("decide", decide),
     ("read", read),
     ("resume", resume),
     ("rewind", rewind),
@@ -69,7 +70,7 @@ pub enum Reply {
     Stored(Stored),
     /// Records that have been checked, and are read again as they are written.
     Records(Box<Records>),
-    Resumed(Box<(ResumeRequest, Restored<NamedState>)>),
+    Resumed(Box<(ResumeRequest, Resumed)>),
     Refused(Failure),
 }
 
@@ -190,6 +191,19 @@ fn put_blob(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
     Reply::of(&blob::put(pipe.journal, &file, media.as_deref())?)
 }
 
+fn decide(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Decision {
+        request: Offset,
+        decision: String,
+    }
+    let form = r#"["decide", {"request": OFFSET, "decision": TEXT}]"#;
+    let (IgnoredAny, Decision { request, decision }) = parse(line, form)?;
+    let offset = journal_checkpoint::decide(pipe.journal, request, &decision)?;
+    Reply::of(&serde_json::json!({"offset": offset}))
+}
+
 fn read(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
     #[derive(Default, Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -207,8 +221,7 @@ fn read(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
 }
 
 fn resume(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
-    let form =
-        r#"["resume", {…}] with any of the keys fold, branch, all_events, close and keep_waiting"#;
+    let form = r#"["resume", {…}] with any of the keys fold, branch, all_events, close, keep_waiting and keep_turns"#;
     let request: ResumeRequest = options(line, form)?;
     let resumed = request.carry_out(pipe.journal)?;
     Ok(Reply::Resumed(Box::new((request, resumed))))

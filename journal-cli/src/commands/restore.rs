@@ -2,14 +2,14 @@
 
 use journal_checkpoint::folds::{BUILT_IN, EXTERNAL};
 use journal_checkpoint::{
-    Journal, Keep, MAIN_BRANCH, NamedState, Offset, Query, Restored, Skipped, Start,
-    close_and_resume_by_name, restore_by_name,
+    Interrupted, Journal, Keep, MAIN_BRANCH, NamedState, Offset, Query, Restored, Skipped, Start,
+    close_and_resume_by_name, interrupted, restore_by_name,
 };
 use serde::{Deserialize, Serialize};
 
 use super::LockArgs;
 use crate::context::Context;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::report;
 
@@ -53,6 +53,9 @@ pub struct ResumeArgs {
     /// Leave open each turn that waits for an approval
     #[arg(long, requires = "close")]
     keep_waiting: bool,
+    /// Leave every turn open, to go on with it, and close only the calls that may have run
+    #[arg(long, requires = "close", conflicts_with = "keep_waiting")]
+    keep_turns: bool,
     #[command(flatten)]
     lock: LockArgs,
 }
@@ -67,25 +70,29 @@ pub fn restore(args: RestoreArgs, context: &mut Context) -> Result<()> {
     let query = args.subject.query(start, args.to);
     let reader = context.store.reader(&args.subject.session)?;
     let restored = context.reading("folding", || restore_by_name(&reader, query))?;
-    print(&restored, query, args.subject.all_events, &mut context.out)
+    print(&restored, None, query, args.subject.all_events, &mut context.out)
 }
 
 pub fn resume(args: ResumeArgs, context: &mut Context) -> Result<()> {
-    let ResumeArgs { subject, close, keep_waiting, lock } = args;
+    let ResumeArgs { subject, close, keep_waiting, keep_turns, lock } = args;
     if !close {
         let query = subject.query(Start::NewestGood, None);
         let reader = context.store.reader(&subject.session)?;
         let resumed = context.reading("folding", || restore_by_name(&reader, query))?;
-        return print(&resumed, query, subject.all_events, &mut context.out);
+        return print(&resumed, None, query, subject.all_events, &mut context.out);
     }
     // The lock is held until the state is printed, so that no one can open a turn in between.
     let Subject { session, fold, branch, all_events } = subject;
     let journal = lock.open(&session, context)?;
-    let request = ResumeRequest { fold, branch: Some(branch), all_events, close, keep_waiting };
+    let request =
+        ResumeRequest { fold, branch: Some(branch), all_events, close, keep_waiting, keep_turns };
     let resumed = context.reading("folding", || request.carry_out(&journal))?;
     request.print(&resumed, &mut context.out)?;
     Ok(journal.close()?)
 }
+
+/// A state and, if some work was to be kept open, what that is.
+pub type Resumed = (Restored<NamedState>, Option<Interrupted>);
 
 /// The flags of `resume`, as a pipe sends them.
 #[derive(Default, Deserialize)]
@@ -96,6 +103,7 @@ pub struct ResumeRequest {
     all_events: bool,
     close: bool,
     keep_waiting: bool,
+    keep_turns: bool,
 }
 
 impl ResumeRequest {
@@ -104,17 +112,23 @@ impl ResumeRequest {
         Query { fold: self.fold.as_deref(), branch, start: Start::NewestGood, to: None }
     }
 
-    pub fn carry_out(&self, journal: &Journal) -> journal_checkpoint::Result<Restored<NamedState>> {
+    pub fn carry_out(&self, journal: &Journal) -> Result<Resumed> {
         let query = self.query();
-        if !self.close {
-            return restore_by_name(journal, query);
-        }
-        let keep = if self.keep_waiting { Keep::Waiting } else { Keep::Nothing };
-        close_and_resume_by_name(journal, query.fold, query.branch, &keep)
+        let keep = match (self.close, self.keep_waiting, self.keep_turns) {
+            (false, false, false) => return Ok((restore_by_name(journal, query)?, None)),
+            (true, false, false) => Keep::Nothing,
+            (true, true, false) => Keep::Waiting,
+            (true, false, true) => Keep::Turns,
+            _ => {
+                return Err(Failure::usage("give keep_waiting or keep_turns, and only with close"));
+            }
+        };
+        let resumed = close_and_resume_by_name(journal, query.fold, query.branch, &keep)?;
+        Ok((resumed, (keep != Keep::Nothing).then(|| interrupted(journal)).transpose()?))
     }
 
-    pub fn print(&self, resumed: &Restored<NamedState>, out: &mut Output) -> Result<()> {
-        print(resumed, self.query(), self.all_events, out)
+    pub fn print(&self, (resumed, kept): &Resumed, out: &mut Output) -> Result<()> {
+        print(resumed, kept.as_ref(), self.query(), self.all_events, out)
     }
 }
 
@@ -140,6 +154,7 @@ impl From<&Skipped> for SkippedReport {
 /// Prints one object, a member at a time, since the state and the tail can be very large.
 fn print(
     restored: &Restored<NamedState>,
+    kept: Option<&Interrupted>,
     query: Query<'_>,
     all_events: bool,
     out: &mut Output,
@@ -160,6 +175,10 @@ fn print(
         out.json_text(r#","interrupted":"#)?;
         out.json_value(&restored.interrupted)?;
     }
+    if let Some(kept) = kept {
+        out.json_text(r#","kept":"#)?;
+        out.json_value(kept)?;
+    }
     if let Some(tail) = tail {
         out.json_text(r#","tail":["#)?;
         let records: &mut dyn Iterator<Item = _> =
@@ -176,7 +195,8 @@ fn print(
 /// Says why there is no state, where that is likely to be a mistake.
 fn warn_if_empty(restored: &Restored<NamedState>, query: Query<'_>, all_events: bool) {
     let saw_all = query.to.is_none_or(|to| to > restored.last_offset);
-    if saw_all && !all_events && restored.tip.is_none() && restored.last_offset > Offset::ZERO {
+    let is_explained = all_events || restored.state.is_rewound || restored.checkpoint.is_some();
+    if saw_all && !is_explained && restored.tip.is_none() && restored.last_offset > Offset::ZERO {
         report::no_conversation(query.branch);
     }
     let NamedState { fold, json, .. } = &restored.state;

@@ -57,7 +57,23 @@ fn closing_can_keep_the_turn_that_waits() {
     let sandbox = Sandbox::with("--chain", &history);
     let closed = sandbox.run("resume s --close --keep-waiting").json();
     assert_eq!(offsets(&closed["interrupted"]["turns"], "turn_id"), json!(["crashed"]));
+    assert_eq!(closed["kept"]["calls"][0]["not_run"], true);
     let items = sandbox.run("resume s --close --fold context").json()["state"]["items"].take();
     assert_eq!(offsets(&items, "type"), json!(["prompt", "tool_use", "tool_result", "prompt"]));
     assert_eq!(items[2]["payload"]["outcome"], "not_run");
+}
+
+#[test]
+fn the_pipe_decides_once_and_reports_a_call_that_ran_beside_the_waiting_one() {
+    let call = |id| event("t", "item_completed", json!({"item_type": "tool_use", "call_id": id}));
+    let request = event("t", "approval_requested", json!({"call_id": "waits"}));
+    let history = event("t", "turn_started", json!({})) + &call("ran") + &call("waits") + &request;
+    let sandbox = Sandbox::with("--chain", &history);
+    let decide = json!(["decide", {"request": 4, "decision": "allow"}]);
+    let resume = |close| json!(["resume", {"close": close, "keep_turns": true}]);
+    let requests = format!("{}\n{}\n{decide}\n{decide}\n", resume(false), resume(true));
+    let answers = sandbox.feed("append s --ack", requests).ok().lines();
+    assert_eq!(offsets(&json!(answers), "error"), json!(["usage", null, null, "already_decided"]));
+    assert_eq!(offsets(&answers[1]["interrupted"]["calls"], "call_id"), json!(["ran"]));
+    assert_eq!(offsets(&answers[1]["kept"]["calls"], "call_id"), json!(["waits"]));
 }

@@ -153,8 +153,9 @@ pub(crate) fn stored_as(view: &View, first: Offset, events: &[Event]) -> Result<
     let mut records = view.records(first..=wanted.last());
     for event in events {
         let Some(record) = records.next().transpose()? else { return Ok(None) };
-        let is_other_length =
-            record.offset() == first && record.batch_size().unwrap_or(1) != wanted.len();
+        // A salvage, and `read --events`, keep a batch's records and its key but not its size.
+        let is_other_length = record.offset() == first
+            && record.batch_size().is_some_and(|size| size != wanted.len());
         if is_other_length || !is_record_of(&record, event, &view.mode) {
             return Ok(None);
         }

@@ -79,7 +79,23 @@ pub fn undos(bench: &Bench, workload: &Workload, report: &mut Report) -> Result<
         };
         (0..[1000, 100][side]).map(turn_and_undo).sum()
     })?;
-    let work = ("1,000 undos in one session", workload.name, "ms");
+    let work = ("1,000 undos, each after a new turn", workload.name, "ms");
+    report.compare(work, &many, "100 undos", &few, Target::AtMost(12.0));
+    Ok(())
+}
+
+pub fn undos_in_a_row(bench: &Bench, workload: &Workload, report: &mut Report) -> Result<()> {
+    let [many, few] = interleave(bench.repeats.min(3), |side| {
+        let (dir, count) = (bench.scratch()?, [1000, 100][side]);
+        let journal = journal_chain::store(&dir).open("s", Options::default())?;
+        let mut view = Projection::resume(&journal, Context)?;
+        for text in workload.take(count) {
+            journal.append(AgentEvent::compaction("The story so far.", None))?;
+            turn(&journal, &mut view, AgentEvent::turn_started("t", "Go on"), text)?;
+        }
+        time(|| (0..count).try_for_each(|_| Ok(view.undo_turn().map(drop)?)))
+    })?;
+    let work = ("1,000 undos in a row", workload.name, "ms");
     report.compare(work, &many, "100 undos", &few, Target::AtMost(12.0));
     Ok(())
 }

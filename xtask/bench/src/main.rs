@@ -23,7 +23,7 @@ const TMPFS_MAGIC: u64 = 0x0102_1994;
 
 type Part = fn(&Bench, &Workload, &mut Report) -> Result<()>;
 
-const PARTS: [(&str, Part); 8] = [
+const PARTS: [(&str, Part); 9] = [
     ("single", writing::single),
     ("threads", writing::threads),
     ("batches", writing::batches),
@@ -32,6 +32,7 @@ const PARTS: [(&str, Part); 8] = [
     ("scale", scale::one_session),
     ("harness", harness::resume_mid_turn),
     ("harness", harness::undos),
+    ("harness", harness::undos_in_a_row),
 ];
 
 #[derive(Debug, Parser)]
