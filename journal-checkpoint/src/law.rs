@@ -140,9 +140,11 @@ fn given_to<'a, F: Fold>(fold: &F, history: &'a [Record]) -> Vec<&'a Record> {
     let mut given = Vec::new();
     for record in history.iter().rev() {
         let is_live = record.offset() == walk.wants() && walk.step(record);
-        let is_permanent = !record.is_undoable() && record.rewind().is_none();
         let is_ours = record.branch() == fold.branch() && !record.is_pointer();
-        if is_ours && (is_live || is_permanent || fold.sees_undone()) && fold.accepts(record) {
+        if is_ours
+            && (is_live || record.is_permanent() || fold.sees_undone())
+            && fold.accepts(record)
+        {
             given.push(record);
         }
     }

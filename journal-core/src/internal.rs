@@ -7,11 +7,13 @@ use crate::{Checkpoint, Event, EventError, JsonBuf, Offset, SessionId, now_micro
 pub use crate::rewind::PathWalk;
 pub use crate::turns::{Mark, OpenWork, Relation, closers, missing_result};
 
-/// The record for a checkpoint or savepoint, at which `open` is open. Appending it is right only
+/// The record for a checkpoint or savepoint, at which `open` is open. From `run_from` on, all records
+/// are of its branch, and none is permanent. Appending it is right only
 /// after the checks that `journal-checkpoint` makes, and once the snapshot is durable.
 pub fn unchecked_pointer_event(
     pointer: &Checkpoint,
     open: &OpenWork,
+    run_from: Offset,
     session: &SessionId,
 ) -> Result<Event, EventError> {
     let file = pointer.file();
@@ -23,6 +25,7 @@ pub fn unchecked_pointer_event(
         ("ts", now_micros().into()),
         ("tip_offset", Some(pointer.tip).filter(|tip| *tip > Offset::ZERO).into()),
         ("through", pointer.reaches().into()),
+        ("run_from", run_from.into()),
         ("open", JsonBuf::new(marks)),
         ("snapshot_ref", file.map(|file| file.to_string()).into()),
         ("snapshot_hash", file.map(|file| file.hash().to_string()).into()),

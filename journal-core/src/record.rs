@@ -290,6 +290,11 @@ impl<T: AsRef<str>> Line<T> {
         !is_permanent && !self.is_pointer()
     }
 
+    /// Whether it counts for a fold even where a rewind has passed over it.
+    pub fn is_permanent(&self) -> bool {
+        !self.is_undoable() && !self.is_pointer() && self.rewind().is_none()
+    }
+
     /// Whether it ends a turn. A `turn_completed` with `"final": false` ends only a round of tool
     /// calls, unless an import wrote it: there it marks a turn that the next prompt cut short.
     pub fn ends_turn(&self) -> bool {

@@ -7,4 +7,4 @@ mod path;
 mod tail;
 
 pub use path::LivePath;
-pub(crate) use tail::Tail;
+pub(crate) use tail::{Tail, run_from};

@@ -43,11 +43,28 @@ impl LivePath {
         }
         let was_dropping = self.walk.is_dropping();
         if self.walk.step(record) || !was_dropping {
-            match self.stretches.last_mut() {
-                Some((first, _)) if *first == offset.next() => *first = offset,
-                _ => self.stretches.push((offset, offset)),
-            }
+            self.add_stretch(offset, offset);
         }
+    }
+
+    /// Takes the records after `offset` unread. They must be undone, or of other branches.
+    pub(super) fn pass_over_to(&mut self, offset: Offset) {
+        if offset < self.walk.wants() && !self.walk.is_dropping() {
+            self.add_stretch(offset.next(), self.walk.wants());
+        }
+        self.walk.pass_over_to(offset);
+    }
+
+    fn add_stretch(&mut self, first: Offset, last: Offset) {
+        match self.stretches.last_mut() {
+            Some((newer, _)) if *newer == last.next() => *newer = first,
+            _ => self.stretches.push((first, last)),
+        }
+    }
+
+    /// The next record on the path. Those between it and the last one that was taken are undone.
+    pub(super) fn wants(&self) -> Offset {
+        self.walk.wants()
     }
 
     /// Whether no rewind has undone `record`, which must be of this branch.

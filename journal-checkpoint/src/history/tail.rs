@@ -16,6 +16,17 @@ const KEPT_BYTES: usize = 4 << 20;
 /// A record that is further back than this is found by searching the segments.
 const NEARBY_RECORDS: u64 = 16;
 
+/// Undone records are skipped only if there are this many. As many again are read after the rewind's
+/// target, since a pointer that follows it closely is likely to stand.
+const FEW_RECORDS: u64 = 8;
+
+/// The offset from which on the records before a pointer are all of its branch, with no permanent one
+/// among them. If a rewind has undone those, they matter to no fold of live records.
+pub(crate) fn run_from(pointer: &Record) -> Offset {
+    let stated = pointer.json().get("run_from").and_then(|it| it.as_u64()).map(Offset::new);
+    stated.unwrap_or(Offset::MAX).min(pointer.offset())
+}
+
 /// The end of a journal. It reads backward on demand and keeps the newest records, so that going
 /// forward over them afterwards reads nothing. Older records are streamed from the disk again.
 #[derive(Debug)]
@@ -36,6 +47,11 @@ pub(crate) struct Tail {
     as_of: Offset,
     /// The branches on which a rewind has been read.
     rewound: HashMap<String, Rewound>,
+    may_skip: bool,
+    /// The undone records that were not read, newest first, each run as its first and last offset.
+    skipped: Vec<(Offset, Offset)>,
+    /// The record to read next, if the last one allows a skip to it.
+    skip_to: Option<Offset>,
 }
 
 #[derive(Debug)]
@@ -62,6 +78,9 @@ impl Tail {
             pointers: Vec::new(),
             as_of: offset.min(view.last_offset()),
             rewound: HashMap::new(),
+            may_skip: false,
+            skipped: Vec::new(),
+            skip_to: None,
             view,
         }
     }
@@ -90,6 +109,13 @@ impl Tail {
 
     /// Reads one record further back. Returns `false` at the start of the journal.
     fn step_back(&mut self) -> Result<bool> {
+        if let Some(next) = self.skip_to.take() {
+            self.backward = self.view.up_to(next)?.backward();
+            self.skipped.push((next.next(), self.read_from.previous()));
+            self.rewound.values_mut().for_each(|it| it.path.pass_over_to(next));
+            // The records that are kept must have none missing.
+            (self.read_from, self.kept_bytes) = (next.next(), KEPT_BYTES);
+        }
         let Some(record) = self.backward.next().transpose()? else { return Ok(false) };
         if record.offset() < self.read_from {
             self.note(&record);
@@ -110,6 +136,13 @@ impl Tail {
         self.read_bytes += record.line().len() as u64 + 1;
         if record.is_pointer() {
             self.pointers.push(record.clone());
+            if self.may_skip
+                && offset <= self.as_of
+                && let Some(Rewound { path, .. }) = self.rewound.get(&*record.branch())
+            {
+                let next = path.wants().plus(FEW_RECORDS).max(run_from(record).previous());
+                self.skip_to = Some(next).filter(|next| next.plus(FEW_RECORDS) < offset);
+            }
         } else if record.rewind().is_some() && offset <= self.as_of {
             let branch = record.branch();
             let newest = || Rewound { path: LivePath::from(&branch, offset), oldest: offset };
@@ -123,8 +156,13 @@ impl Tail {
     /// among them. `pointers` are those of theirs that the caller wants found, newest first.
     pub fn skip_back_to(&mut self, first: Offset, pointers: Vec<Record>) {
         if first < self.read_from {
-            (self.read_from, self.pointers) = (first, pointers);
+            (self.read_from, self.pointers, self.skip_to) = (first, pointers, None);
         }
+    }
+
+    /// Lets it leave long runs of undone records unread. Only [`unskipped`](Self::unskipped) shows that.
+    pub fn skip_undone(&mut self) {
+        self.may_skip = true;
     }
 
     /// Reads back until it knows every rewind after `offset`.
@@ -245,6 +283,15 @@ impl Tail {
         let kept = self.kept.get(in_range).unwrap_or_default().iter().rev();
         let older = older.map(|record| Ok(Cow::Owned(record?)));
         older.chain(kept.map(|record| Ok(Cow::Borrowed(record))))
+    }
+
+    /// Streams the records from `first` to the [end](Self::end), but for those that it has skipped.
+    pub fn unskipped(&self, first: Offset) -> impl Iterator<Item = Result<Cow<'_, Record>>> {
+        let gaps = self.skipped.iter().rev();
+        let firsts =
+            [first].into_iter().chain(gaps.clone().map(move |(_, last)| first.max(last.next())));
+        let lasts = gaps.map(|(first, _)| first.previous()).chain([self.as_of]);
+        firsts.zip(lasts).flat_map(|(first, last)| self.records(first, last))
     }
 
     /// Shows `visit` each record after `offset`, oldest first, live or not.

@@ -62,7 +62,7 @@ impl ExternalTail {
     }
 
     fn matching(&self, wanted: impl Fn(&Record) -> bool) -> impl Iterator<Item = Result<Record>> {
-        self.tail.records(self.first, self.tail.end()).filter_map(move |record| match record {
+        self.tail.unskipped(self.first).filter_map(move |record| match record {
             Ok(record) if !wanted(&record) || !self.tail.is_live(&record) => None,
             record => Some(record.map(Cow::into_owned)),
         })

@@ -69,6 +69,9 @@ impl Replay {
         start: Start,
         tracks_open: bool,
     ) -> Result<(Self, F::State)> {
+        if !selector.sees_undone {
+            tail.skip_undone();
+        }
         loop {
             let selection = selector.select(tail, start, |json| folder.load(json))?;
             let (mut state, saved, snapshot_bytes) = match selection.seed {
@@ -120,7 +123,7 @@ impl Replay {
         tail: &Tail,
         is_known: impl Fn(Offset) -> bool,
     ) -> Result<bool> {
-        for record in tail.records(self.reached.next(), tail.end()) {
+        for record in tail.unskipped(self.reached.next()) {
             let record = &*record?;
             let (offset, is_rewind) = (record.offset(), record.rewind().is_some());
             if is_rewind && !is_known(offset) {

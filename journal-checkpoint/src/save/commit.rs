@@ -75,7 +75,9 @@ impl Commit<'_> {
             let mut tracker = self.tracker.clone();
             tracker.catch_up(now)?;
             pointer.is_savepoint = self.kind.is_savepoint(self.tip, &tracker)?;
-            let event = unchecked_pointer_event(&pointer, &tracker.open, self.journal.id());
+            let run_from = tracker.run_from(self.branch);
+            let event =
+                unchecked_pointer_event(&pointer, &tracker.open, run_from, self.journal.id());
             Ok::<_, Error>([event.map_err(journal_fs::Error::from)?])
         })?;
         // A pointer is durable on return even in a batched journal.

@@ -54,6 +54,7 @@ fn go_back(journal: &Journal, branch: &str, back: Back) -> Result<Rewound> {
 /// between the last one that stands and the end.
 fn shorten_resume(journal: &Journal, branch: &str) -> Result<Due> {
     let mut tail = Tail::new(journal.latest()?);
+    tail.skip_undone();
     Tracker::at_newest_pointer(&mut tail)?;
     let (fold, mut snapshot_bytes) = (newest_fold(&mut tail, branch)?, 0);
     if let Some(fold) = &fold {

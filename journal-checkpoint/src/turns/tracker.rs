@@ -4,7 +4,7 @@ use journal_core::internal::{Mark, OpenWork};
 use journal_core::{Checkpoint, Offset, Record};
 use journal_fs::View;
 
-use crate::history::Tail;
+use crate::history::{Tail, run_from};
 use crate::{Error, Result};
 
 /// What the live records up to some offset leave open, on all branches.
@@ -12,6 +12,8 @@ use crate::{Error, Result};
 pub(crate) struct Tracker {
     pub open: OpenWork,
     pub reached: Offset,
+    /// The branch of the last records, and where their run begins. A permanent record ends a run.
+    run: Option<(String, Offset)>,
 }
 
 impl Tracker {
@@ -21,9 +23,10 @@ impl Tracker {
     }
 
     pub fn at_end(tail: &mut Tail) -> Result<Self> {
+        tail.skip_undone();
         let mut tracker = Self::at_newest_pointer(tail)?;
         tail.read_back_to(tracker.reached.next())?;
-        for record in tail.records(tracker.reached.next(), Offset::MAX) {
+        for record in tail.unskipped(tracker.reached.next()) {
             let record = &*record?;
             tracker.take(record, tail.is_live(record));
         }
@@ -42,7 +45,8 @@ impl Tracker {
                 && tail.all_stand(reached)?
                 && let Some(open) = reopen(tail, marks, reached)?
             {
-                return Ok(Self { open, reached });
+                let run = Some((pointer.branch().into_owned(), run_from(&pointer)));
+                return Ok(Self { open, reached, run });
             }
         }
         Ok(Self::default())
@@ -52,10 +56,22 @@ impl Tracker {
     pub fn take(&mut self, record: &Record, is_live: bool) {
         if record.offset() > self.reached {
             self.reached = record.offset();
+            let branch = record.branch();
+            if record.is_permanent() {
+                self.run = None;
+            } else if self.run.as_ref().is_none_or(|(of_run, _)| *of_run != branch) {
+                self.run = Some((branch.into_owned(), self.reached));
+            }
             if is_live {
                 self.open.observe(record, &record.body());
             }
         }
+    }
+
+    /// The [`run_from`] of a pointer on `branch` that is appended next.
+    pub fn run_from(&self, branch: &str) -> Offset {
+        let run = self.run.as_ref().filter(|(of_run, _)| of_run == branch);
+        run.map_or(self.reached.next(), |(_, first)| *first)
     }
 
     /// Goes on to the end of `view`. After a rewind, that means starting over.

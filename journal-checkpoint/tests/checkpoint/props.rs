@@ -9,7 +9,7 @@ use journal_checkpoint::folds::{Applied, Context, ContextItemType, Outcome, Summ
 use journal_checkpoint::journal_core::internal::OpenWork;
 use journal_checkpoint::{
     AgentEvent, Checkpoint, Checkpointer, Content, Fold, Offset, OnBranch, Projection, Query,
-    Reason, Record, Result, Start, check_snapshots, checkpoint, checkpoint_tip_only,
+    Reason, Record, Result, Start, Target, check_snapshots, checkpoint, checkpoint_tip_only,
     close_interrupted, fold_all, fold_to, interrupted, journal_core, law, restore_by_name,
     restore_checkpoint, resume, rewind, undo_turn,
 };
@@ -350,15 +350,25 @@ impl World {
                 && it.snapshot.as_ref().is_some_and(|it| it.fold == fold.id())
                 && !self.is_undone(&fold, it)
         };
-        let newest_first = self.written.iter().rev().filter(is_of_fold);
+        // A resume may not look at a pointer that a rewind has jumped over, even if its state stands.
+        let is_jumped_over = |pointer: &Checkpoint| {
+            let mut later = records[pointer.offset.get() as usize..].iter();
+            later.any(|it| matches!(it.rewind(), Some(Target::After(to)) if to < pointer.offset))
+        };
+        let was_looked_at = |pointer: &&Checkpoint| {
+            !is_jumped_over(pointer)
+                || fold.sees_undone()
+                || resumed.skipped.iter().any(|it| it.offset == pointer.offset)
+                || resumed.checkpoint.as_ref() == Some(pointer)
+        };
+        let newest_first = self.written.iter().rev().filter(is_of_fold).filter(was_looked_at);
         let broken =
-            newest_first.map_while(|it| Some((it.offset, self.expected_error(&fold, it)?)));
+            newest_first.clone().map_while(|it| Some((it.offset, self.expected_error(&fold, it)?)));
         let skipped = resumed.skipped.iter().map(|it| (it.offset, it.error.code()));
         assert_eq!(Vec::from_iter(skipped), Vec::from_iter(broken));
         // It starts from the newest snapshot that will do, so that it reads no more than it must.
-        let mut good = self.written.iter().rev().filter(is_of_fold);
-        let good = good.find(|it| self.expected_error(&fold, it).is_none());
-        assert!(resumed.checkpoint.map(|it| it.offset) >= good.map(|it| it.offset));
+        let good = newest_first.clone().find(|it| self.expected_error(&fold, it).is_none());
+        assert!(resumed.checkpoint.as_ref().map(|it| it.offset) >= good.map(|it| it.offset));
 
         for checkpoint in &self.written {
             let (at, error) = (checkpoint.offset, self.expected_error(&fold, checkpoint));
@@ -409,6 +419,41 @@ proptest! {
             world.assert_lawful(Everything, branch);
         }
         world.assert_broken_snapshots_are_found();
+    }
+}
+
+/// Steps that make long runs on one branch, which a restore skips once they are undone.
+fn step_in_a_run() -> impl Strategy<Value = Step> {
+    let savepoint = |fold| Step::Checkpoint {
+        fold,
+        branch: 0,
+        close: false,
+        is_savepoint: true,
+        writer: Writer::Projection,
+    };
+    prop_oneof![
+        60 => Just(Step::Append(AgentEvent::message("x", "more"))),
+        12 => prop::sample::select(vec![1, 3, 4]).prop_map(savepoint),
+        5 => any::<prop::sample::Index>().prop_map(|to| Step::Rewind { to, is_plain_append: true }),
+        2 => Just(Step::Append(AgentEvent::turn_started("x", "").branch("alt"))),
+        2 => Just(Step::UndoTurn(1)),
+        3 => step(),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(ProptestConfig::default().cases / 16))]
+
+    #[test]
+    fn skipping_undone_records_changes_no_state(steps in prop::collection::vec(step_in_a_run(), 100..140)) {
+        let mut world = World::new(true);
+        steps.into_iter().for_each(|step| world.take(step));
+        let (journal, records) = (&world.fixture.journal, world.fixture.journal.read_all(..).unwrap());
+        assert_eq!(resume(journal, &Summary).unwrap().state, model::fold(&Summary, &records));
+        assert_eq!(resume(journal, &Context).unwrap().state, model::fold(&Context, &records));
+        let alt = OnBranch(Everything, "alt".into());
+        assert_eq!(resume(journal, &alt).unwrap().state, model::fold(&alt, &records));
+        assert_eq!(interrupted(journal).unwrap(), open_after(&records).interrupted());
     }
 }
 

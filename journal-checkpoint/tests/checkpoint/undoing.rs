@@ -4,8 +4,8 @@ use std::fs;
 
 use journal_checkpoint::folds::{Context, Summary};
 use journal_checkpoint::{
-    AgentEvent, Checkpointer, Content, Offset, Options, Projection, Reason, interrupted, resume,
-    rewind, undo_turn,
+    AgentEvent, Checkpointer, Content, Offset, OnBranch, Options, Projection, Reason, interrupted,
+    resume, rewind, undo_turn,
 };
 
 use crate::fixture::{Everything, Fixture};
@@ -151,4 +151,59 @@ fn passing_over_undone_savepoints_costs_no_search_for_each() {
     let read = fixture
         .bytes_read_by(|| assert_eq!(resume(journal, &Everything).unwrap().state, [1, 2, 3]));
     assert!(read < 2 * journal.size().unwrap(), "{read} of {}", journal.size().unwrap());
+}
+
+#[test]
+fn an_undo_reads_no_more_after_many_in_a_row() {
+    let fixture = Fixture::new(true);
+    let mut view = Projection::resume(&fixture.journal, Context).unwrap();
+    for _ in 0..400 {
+        fixture.journal.append(AgentEvent::compaction("so far", None)).unwrap();
+        fixture.turn(&"x".repeat(2000));
+        drop(view.save_if_due().unwrap());
+    }
+    let mut undo_many = |count| {
+        fixture.bytes_read_by(|| (0..count).for_each(|_| assert!(view.undo_turn().is_ok())))
+    };
+    let [_, first, _, last] = [20, 20, 330, 20].map(&mut undo_many);
+    assert!(last < 2 * first, "{first} bytes, and later {last}");
+    assert_eq!(view.state().items.len(), 0);
+}
+
+#[test]
+fn no_reserve_and_no_other_branch_is_skipped_with_the_undone_records() {
+    for spared in [AgentEvent::reserve("r"), AgentEvent::turn_started("t", "").branch("alt")] {
+        let fixture = Fixture::new(true);
+        let kept = fixture.turn("kept");
+        let mut view = Projection::resume(&fixture.journal, Everything).unwrap();
+        for turn in 0..40 {
+            fixture.journal.append_many((turn == 20).then(|| spared.clone())).unwrap();
+            fixture.turn("undone");
+            view.savepoint(Reason::Manual).unwrap();
+        }
+        fixture.journal.append(AgentEvent::rewind(kept)).unwrap();
+        let open = interrupted(&fixture.journal).unwrap();
+        assert_eq!(open.reserves.len() + open.turns.len(), 1);
+        assert_eq!(view.catch_up().unwrap().len(), 3 + open.reserves.len());
+    }
+}
+
+#[test]
+fn skipping_one_branchs_undone_records_leaves_anothers_path_whole() {
+    let fixture = Fixture::new(true);
+    let journal = &fixture.journal;
+    let on_alt = |event: AgentEvent| journal.append(event.branch("alt")).unwrap();
+    let start = on_alt(AgentEvent::turn_started("t", "kept"));
+    let mut view = Projection::resume(journal, Everything).unwrap();
+    for _ in 0..20 {
+        fixture.turn("undone");
+    }
+    view.savepoint(Reason::Manual).unwrap();
+    journal.append(AgentEvent::rewind(Offset::ZERO)).unwrap();
+    let message = on_alt(AgentEvent::message("t", "kept"));
+    on_alt(AgentEvent::message("t", "undone"));
+    on_alt(AgentEvent::rewind(message));
+    let resumed = resume(journal, &OnBranch(Everything, "alt".into())).unwrap();
+    assert_eq!(resumed.state, [start.get(), message.get()]);
+    assert_eq!(resumed.interrupted.turns.len(), 1);
 }

@@ -20,7 +20,7 @@ const PAYLOAD_KEYS: &str = "altered arguments blob blobs blobs_missing byte cach
     damaged_at decision denied dormant dropped_turn escaped file final fold format from gaps \
     had_closer input_tokens is_error item_id item_type iteration json keep_from key last_offset \
     latest len line message name offset outcome output_tokens path prompt reason request_id \
-    request_ref result source summary text through tip_offset to truncated turn turns unreadable \
+    request_ref result run_from source summary text through tip_offset to truncated turn turns unreadable \
     unverified usage value";
 
 const META_KEYS: &str = "chain created_at cwd damaged_at forked_from git_branch offset parents \
@@ -39,7 +39,7 @@ const TAGS: &str = "allow applied@1 approval approval_decided approval_requested
 
 /// The keys whose values are offsets or line numbers.
 const POSITION_KEYS: &str = "batch_size blobs blobs_missing call_ref changed_records copied \
-    damaged_at from id iteration keep_from last_offset latest line offset request_ref through \
+    damaged_at from id iteration keep_from last_offset latest line offset request_ref run_from through \
     tip_offset to turn";
 
 /// The keys by which records are paired.
