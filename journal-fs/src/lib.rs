@@ -36,6 +36,7 @@
 //! append then fails with an error; otherwise the kernel ends the process.
 
 mod base;
+#[cfg(feature = "blobs")]
 mod blob;
 mod checker;
 mod damage;
@@ -60,6 +61,7 @@ mod sync;
 mod trust;
 mod write;
 
+#[cfg(feature = "blobs")]
 pub use blob::{Blob, BlobError, BlobFault, Erased};
 pub use damage::{Damage, Flaw};
 pub use error::{Error, IoCause, Result, RewindFault, UntrustedReason};
