@@ -34,8 +34,8 @@ struct Trace {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let example =
-        binary::build_target(&["--package", "journal-checkpoint", "--example", "harness"])?;
+    // With these flags, `cargo test` has built it already.
+    let example = binary::build_target(&["--workspace", "--all-features", "--example", "harness"])?;
     let (dir, start) = (tempfile::tempdir()?, Instant::now());
     let unbroken = converse(&example, dir.path(), None)?;
     let patience = start.elapsed();

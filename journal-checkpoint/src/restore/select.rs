@@ -141,6 +141,9 @@ impl<'a> Selector<'a> {
 
     /// Whether a resume could start from the snapshot of this pointer.
     pub fn is_good(&self, tail: &mut Tail, record: &Record) -> Result<bool> {
+        if !self.sees_undone {
+            tail.skip_undone();
+        }
         match self.open(tail, record, &|_| Ok(())) {
             Ok(opened) => Ok(matches!(opened, Opened::Seed(_))),
             Err(error @ Error::Journal(_)) => Err(error),

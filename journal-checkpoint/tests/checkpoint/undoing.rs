@@ -155,19 +155,29 @@ fn passing_over_undone_savepoints_costs_no_search_for_each() {
 
 #[test]
 fn an_undo_reads_no_more_after_many_in_a_row() {
-    let fixture = Fixture::new(true);
-    let mut view = Projection::resume(&fixture.journal, Context).unwrap();
-    for _ in 0..400 {
-        fixture.journal.append(AgentEvent::compaction("so far", None)).unwrap();
-        fixture.turn(&"x".repeat(2000));
-        drop(view.save_if_due().unwrap());
+    for by_name in [false, true] {
+        let fixture = Fixture::new(true);
+        let journal = &fixture.journal;
+        let mut view = Projection::resume(journal, Context).unwrap();
+        for _ in 0..400 {
+            journal.append(AgentEvent::compaction("so far", None)).unwrap();
+            fixture.turn(&"x".repeat(2000));
+            drop(view.save_if_due().unwrap());
+        }
+        let mut checkpointer = Checkpointer::new(journal);
+        let mut undo = || match by_name {
+            false => assert!(view.undo_turn().is_ok()),
+            true => {
+                undo_turn(journal, "main").unwrap();
+                let content = Content::BuiltIn("context");
+                drop(checkpointer.savepoint_if_due("main", content, Reason::Auto).unwrap());
+            }
+        };
+        let undo_many = |count| fixture.bytes_read_by(|| (0..count).for_each(|_| undo()));
+        let [_, first, _, last] = [20, 20, 330, 20].map(undo_many);
+        assert!(last < 2 * first, "{first} bytes, and later {last}");
+        assert_eq!(view.catch_up().unwrap().items.len(), 0);
     }
-    let mut undo_many = |count| {
-        fixture.bytes_read_by(|| (0..count).for_each(|_| assert!(view.undo_turn().is_ok())))
-    };
-    let [_, first, _, last] = [20, 20, 330, 20].map(&mut undo_many);
-    assert!(last < 2 * first, "{first} bytes, and later {last}");
-    assert_eq!(view.state().items.len(), 0);
 }
 
 #[test]
