@@ -38,8 +38,11 @@ pub fn run(args: &Args) -> Result<()> {
         test.env("PROPTEST_RNG_SEED", seed.to_string()).env("PROPTEST_CASES", cases.to_string());
         binary::run(test.args(["test", "--quiet", "--tests"]).args(flags))
     };
-    // The whole workspace, so that what `cargo test --workspace` built is used again.
-    test(args.cases, &["--workspace", "--", "props", "scanners", "normal_form", "accessors"])?;
+    // The whole workspace, so that what the README's test command built is used again.
+    test(
+        args.cases,
+        &["--workspace", "--all-features", "--", "props", "scanners", "normal_form", "accessors"],
+    )?;
     // With the optional features on: all of the libraries' tests, with few cases.
     test(64, &[&LIBRARIES[..], &["--features", OPTIONAL_FEATURES]].concat())?;
 
