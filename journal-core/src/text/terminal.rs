@@ -30,7 +30,10 @@ pub fn has_one_character_introducer(text: &str) -> bool {
 /// Where each sequence lies in `text`.
 pub(super) fn sequences(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut previous_end = 0;
-    memchr::memchr3_iter(ESC as u8, C1_FIRST_BYTE, b'\\', text.as_bytes()).filter_map(move |at| {
+    // Backslashes are common, and matter only where one starts an escape of this kind.
+    let has_escapes = memchr::memmem::find(text.as_bytes(), br"\u00").is_some();
+    let third = if has_escapes { b'\\' } else { ESC as u8 };
+    memchr::memchr3_iter(ESC as u8, C1_FIRST_BYTE, third, text.as_bytes()).filter_map(move |at| {
         let before = text.get(previous_end..at)?;
         let mut cursor = Cursor { rest: &text[at..], backslashes: 0 };
         if text[at..].starts_with(r"\u00") {
