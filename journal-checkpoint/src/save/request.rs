@@ -252,6 +252,11 @@ impl<'a> Request<'a> {
         make: impl FnOnce() -> Result<(FoldId, JsonBuf)>,
     ) -> Result<Checkpoint> {
         let tip = self.tip_as_of(through)?;
+        // This reads the rewinds since the last pointer. No snapshot may hide a bad one.
+        self.commit(tip, through)?;
+        let valid = self.tail.require_valid_rewinds(self.wanted.branch, Offset::ZERO);
+        valid.inspect_err(|_| self.known.tracker = None)?;
+        self.needs_recheck = false;
         let commit = self.commit(tip, through)?;
         let (fold, json) = make()?;
         commit.with_snapshot(fold, json.text().as_bytes())

@@ -60,6 +60,12 @@ fn a_stored_bad_rewind_is_reported_until_a_valid_one_passes_over_it() {
         let journal = store.open("s", Options::default()).unwrap();
         let error = resume(&journal, &Everything).unwrap_err();
         assert_eq!((error.code(), error.offset()), ("invalid_rewind", Some(5.into())));
+        let content = Content::External {
+            state: "{}",
+            tip: journal.append(AgentEvent::message("t", "c")).unwrap(),
+        };
+        let saved = Checkpointer::new(&journal).savepoint("main", content, Reason::Manual);
+        assert_eq!(saved.unwrap_err().code(), "invalid_rewind");
         rewind(&journal, "main", good).unwrap();
         assert_eq!(resume(&journal, &Everything).unwrap().state, [1, 2, 3]);
     }
