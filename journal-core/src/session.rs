@@ -7,6 +7,7 @@ use serde::Serialize;
 
 /// The longest file name that common file systems take.
 const MAX_LEN: usize = 255;
+const MAX_LISTED: usize = 10;
 
 /// The name of a session, known to be safe as one directory name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -34,6 +35,16 @@ impl SessionId {
     /// The id as text.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The first ten of `ids` for a message, and how many more there are.
+    #[doc(hidden)] // For `journal-fs` and the command.
+    pub fn list_some(ids: &[Self]) -> String {
+        let listed = ids.iter().take(MAX_LISTED).map(Self::as_str).collect::<Vec<_>>().join(", ");
+        match ids.len().saturating_sub(MAX_LISTED) {
+            0 => listed,
+            more => format!("{listed} and {more} more"),
+        }
     }
 }
 

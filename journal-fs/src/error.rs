@@ -60,6 +60,18 @@ pub enum Error {
         /// Where it would be.
         path: PathBuf,
     },
+    /// Several sessions have an id that starts so.
+    #[error(
+        "{} sessions start with {prefix}: {}; give more of the id",
+        candidates.len(),
+        SessionId::list_some(candidates)
+    )]
+    AmbiguousPrefix {
+        /// What was given.
+        prefix: String,
+        /// The sessions, in order, less those that are subagents of another of them.
+        candidates: Vec<SessionId>,
+    },
     /// The session exists, and must not.
     #[error("{} already exists; choose another name", path.display())]
     SessionExists {
@@ -247,6 +259,7 @@ impl Error {
             Self::Refused { cause, .. } => cause.code(),
             Self::InvalidRewind { .. } => EventError::InvalidRewind.code(),
             Self::SessionNotFound { .. } => "session_not_found",
+            Self::AmbiguousPrefix { .. } => "ambiguous_session",
             Self::SessionExists { .. } | Self::NameTaken { .. } => "session_exists",
             Self::Damaged(_) | Self::BadMeta { .. } => "damaged",
             Self::Locked { .. } => "journal_locked",
@@ -270,6 +283,7 @@ impl Error {
                 ErrorKind::System
             }
             Self::InvalidSessionId(_)
+            | Self::AmbiguousPrefix { .. }
             | Self::InvalidOption(_)
             | Self::Refused { .. }
             | Self::InvalidRewind { .. }

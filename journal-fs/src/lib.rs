@@ -8,7 +8,7 @@
 //!
 //! | Type | Its part |
 //! |---|---|
-//! | [`Store`] | A base directory. It opens, lists and removes sessions |
+//! | [`Store`] | A base directory. It opens, finds, lists and removes sessions |
 //! | [`Journal`] | A session that is open for writing |
 //! | [`Reader`] | A session to read. Each call looks at the disk anew |
 //! | [`View`] | The records that a session had at one moment |
@@ -38,6 +38,7 @@
 mod base;
 #[cfg(feature = "blobs")]
 mod blob;
+mod catalog;
 mod checker;
 mod damage;
 #[doc(hidden)]
@@ -58,15 +59,19 @@ mod seal;
 mod session_dir;
 mod store;
 mod sync;
+#[doc(hidden)]
+pub mod threads;
 mod trust;
 mod write;
 
 #[cfg(feature = "blobs")]
 pub use blob::{Blob, BlobError, BlobFault, Erased};
+pub use catalog::{Listed, Selection, Subagents};
 pub use damage::{Damage, Flaw};
 pub use error::{Error, IoCause, Result, RewindFault, UntrustedReason};
 pub use journal_core::{
-    self, AgentEvent, BlobRef, Digest, ErrorKind, Event, IntoEvent, Offset, Record, SessionId,
+    self, AgentEvent, BlobRef, Digest, ErrorKind, Event, IntoEvent, Offset, Period, Record,
+    SessionId,
 };
 pub use lineage::{Parent, Relation};
 pub use meta::Meta;

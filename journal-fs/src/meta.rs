@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::time::SystemTime;
 
-use journal_core::{Json, JsonBuf};
+use journal_core::{Json, JsonBuf, SessionId};
 
 use crate::error::Result;
-use crate::lineage::Parent;
+use crate::lineage::{Parent, Relation};
 use crate::session_dir::{META, SessionDir};
 
 /// The contents of `meta.json`.
@@ -73,6 +73,12 @@ impl Meta {
     pub fn parents(&self) -> Vec<Parent> {
         let Some(parents) = self.json().get("parents") else { return Vec::new() };
         parents.elements().filter_map(Parent::from_json).collect()
+    }
+
+    /// The sessions that started this one as a subagent.
+    pub fn spawned_by(&self) -> Vec<SessionId> {
+        let spawns = self.parents().into_iter().filter(|it| it.relation == Relation::Spawn);
+        spawns.map(|parent| parent.session_id).collect()
     }
 
     /// Whether the journal is hash-chained.

@@ -14,9 +14,10 @@ use crate::error::{Error, Result};
 use crate::lock::wait_while_locked;
 use crate::meta::Meta;
 use crate::options::Options;
-use crate::read::{Overview, Reader};
+use crate::read::Reader;
 use crate::seal::Seal;
 use crate::session_dir::HOLDER;
+use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use crate::write::{self, Draft, Journal, Registry, Removal, Removed};
 
 /// The base directory for a caller who has none of their own: `$RAXOL_SESSIONS_DIR`, else
@@ -97,22 +98,18 @@ impl Store {
     /// The ids of the sessions, in order. A directory that can't be examined is included. It
     /// fails if the base can't be listed.
     pub fn sessions(&self) -> Result<Vec<SessionId>> {
-        let dirs = self.base.names()?.into_iter().filter_map(|name| self.base.session(&name).ok());
-        let sessions = dirs.filter(|dir| dir.exists().unwrap_or(true));
-        let mut ids: Vec<_> = sessions.map(|session| session.id.clone()).collect();
-        ids.sort_unstable();
-        Ok(ids)
+        self.sessions_starting_with("")
     }
 
-    /// Every session, the most recently active first. It reads a bounded part of each, and one that
-    /// can't be read is listed with its error.
-    pub fn list(&self) -> Result<Vec<Overview>> {
-        let overview = |id| Ok(Overview::read(&self.reader(id)?));
-        let mut list = self.sessions()?.into_iter().map(overview).collect::<Result<Vec<_>>>()?;
-        // Those that were removed while the others were read.
-        list.retain(|overview| !matches!(overview.error, Some(Error::SessionNotFound { .. })));
-        list.sort_by_key(|overview| std::cmp::Reverse(overview.last_activity));
-        Ok(list)
+    pub(crate) fn sessions_starting_with(&self, prefix: &str) -> Result<Vec<SessionId>> {
+        let mut names = self.base.names()?;
+        names.retain(|name| name.starts_with(prefix));
+        names.sort_unstable();
+        let ids = map_on_all_cores(&names, SESSIONS_PER_THREAD, |name| {
+            let dir = self.base.session(name).ok()?;
+            dir.exists().unwrap_or(true).then(|| dir.id.clone())
+        });
+        Ok(ids.into_iter().flatten().collect())
     }
 
     /// A reader of a session. This checks only the id: each call on it looks at the disk anew.

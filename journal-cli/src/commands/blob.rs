@@ -30,7 +30,7 @@ pub enum Command {
     },
     /// Print a blob, having checked it against its hash
     Get {
-        /// The session's id
+        /// The session's id, or a unique prefix of it
         session: String,
         /// The blob's hash, or its path blobs/HASH
         #[arg(value_parser = parse_hash)]
@@ -74,7 +74,7 @@ pub fn run(command: Command, context: &mut Context) -> Result<()> {
             context.out.json(&blob)
         }
         Command::Get { session, hash } => {
-            let reader = context.store.reader(&session)?;
+            let reader = context.find(&session)?;
             let blob = context.reading("checking", || reader.open_blob(&hash))?;
             if context.out.is_terminal() { show(blob, context) } else { print(blob) }
         }

@@ -11,7 +11,7 @@ use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session to copy
+    /// The session to copy: its id, or a unique prefix of it
     session: String,
     /// The new session's id
     new: String,
@@ -41,6 +41,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     if redact.is_some() {
         options = options.redact(&find);
     }
+    let session = &context.find(session)?.id().to_string();
     let forked = context.reading("copying", || fork(&context.store, session, new, options))?;
     if redact.is_some() && forked.redacted == 0 {
         report::warn("the pattern matched nothing; `journal search` shows what it finds");

@@ -10,7 +10,7 @@ use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id
+    /// The session's id, or a unique prefix of it
     session: String,
     /// The first offset to print
     #[arg(long, value_name = "N")]
@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
-    let reader = context.store.reader(&args.session)?;
+    let reader = context.find(&args.session)?;
     let (from, to) = (args.from.unwrap_or(Offset::FIRST), args.to.unwrap_or(Offset::MAX));
     // All that was asked for is checked before any of it is printed, so that the part before some
     // damage can't pass for the whole. Reading twice is the price of not holding it in memory.

@@ -19,7 +19,7 @@ use super::LockArgs;
 
 #[derive(Debug, clap::Args)]
 pub struct PushArgs {
-    /// The session's id
+    /// The session's id, or a unique prefix of it
     session: String,
     /// s3://bucket/prefix or file:///path
     url: String,

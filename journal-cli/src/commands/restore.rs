@@ -15,7 +15,7 @@ use crate::report;
 
 #[derive(Debug, clap::Args)]
 struct Subject {
-    /// The session's id
+    /// The session's id, or a unique prefix of it if nothing is written
     session: String,
     /// The fold [default: that of the newest checkpoint with a snapshot, else transcript]
     #[arg(long, value_name = "NAME")]
@@ -68,7 +68,7 @@ pub fn restore(args: RestoreArgs, context: &mut Context) -> Result<()> {
         _ => Start::Newest,
     };
     let query = args.subject.query(start, args.to);
-    let reader = context.store.reader(&args.subject.session)?;
+    let reader = context.find(&args.subject.session)?;
     let restored = context.reading("folding", || restore_by_name(&reader, query))?;
     print(&restored, None, query, args.subject.all_events, &mut context.out)
 }
@@ -77,7 +77,7 @@ pub fn resume(args: ResumeArgs, context: &mut Context) -> Result<()> {
     let ResumeArgs { subject, close, keep_waiting, keep_turns, lock } = args;
     if !close {
         let query = subject.query(Start::NewestGood, None);
-        let reader = context.store.reader(&subject.session)?;
+        let reader = context.find(&subject.session)?;
         let resumed = context.reading("folding", || restore_by_name(&reader, query))?;
         return print(&resumed, None, query, subject.all_events, &mut context.out);
     }

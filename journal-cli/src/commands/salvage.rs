@@ -8,13 +8,14 @@ use crate::output::{count, visible};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The damaged session, which is not changed
+    /// The damaged session, which is not changed: its id, or a unique prefix of it
     session: String,
     /// The new session's id
     new: String,
 }
 
 pub fn run(Args { session, new }: Args, context: &mut Context) -> Result<()> {
+    let session = context.find(&session)?.id().to_string();
     let report = context.reading("salvaging", || salvage(&context.store, &session, &new))?;
     let out = &mut context.out;
     if context.json {

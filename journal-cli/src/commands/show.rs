@@ -24,7 +24,7 @@ const DETAIL_LINES: usize = 4;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id
+    /// The session's id, or a unique prefix of it
     session: String,
     /// Fold nothing
     #[arg(long)]
@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
-    let reader = context.store.reader(&args.session)?;
+    let reader = context.find(&args.session)?;
     let status = context.reading("checking", || reader.status())?;
     let view = status.view.intact()?;
     let path = (status.rewinds > 0).then(|| LivePath::of(&view, &args.branch)).transpose()?;
@@ -43,7 +43,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         report::warn(&format!("the records before offset {} were pruned", view.first_offset()));
     }
     let mut page = Page { out: &mut context.out, json: context.json, full: args.full, turns: 0 };
-    page.heading(&args.session, status.meta)?;
+    page.heading(reader.id().as_str(), status.meta)?;
 
     let (mut live, mut undone) = (Transcript.init(), Transcript.init());
     for record in view.records(..) {

@@ -16,7 +16,7 @@ const LABEL_COLUMNS: usize = 12;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id
+    /// The session's id, or a unique prefix of it
     session: String,
 }
 
@@ -54,7 +54,7 @@ struct CorruptReport {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
-    let reader = context.store.reader(&args.session)?;
+    let reader = context.find(&args.session)?;
     let status = context.reading("checking", || reader.status())?;
     if status.meta.is_none() && status.view.damage().is_none() {
         crate::report::warn(

@@ -8,7 +8,7 @@ use crate::failure::Result;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id
+    /// The session's id, or a unique prefix of it
     session: String,
     /// How many of the newest records to print
     #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
-    let reader = context.store.reader(&args.session)?;
+    let reader = context.find(&args.session)?;
     let view = reader.survey(Depth::Glance)?.intact()?;
     let from = args
         .from

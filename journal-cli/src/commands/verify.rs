@@ -9,7 +9,7 @@ use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id
+    /// The session's id, or a unique prefix of it
     session: String,
     /// A head that this command printed earlier, which the journal must still contain
     #[arg(long, value_name = "OFFSET:HASH")]
@@ -41,7 +41,7 @@ struct SnapshotCounts {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
-    let reader = context.store.reader(&args.session)?;
+    let reader = context.find(&args.session)?;
     let verified = context.reading("verifying", || match &args.head {
         Some(kept) => verify_against(&reader, kept),
         None => verify(&reader),

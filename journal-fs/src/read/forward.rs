@@ -1,6 +1,6 @@
 //! Streaming records in order, from any offset.
 
-use std::ops::{Bound, ControlFlow, Range, RangeBounds};
+use std::ops::{Bound, ControlFlow, Range, RangeBounds, RangeInclusive};
 
 use journal_core::{Line, Offset, Record};
 
@@ -9,6 +9,9 @@ use super::view::View;
 use super::walk::Walk;
 use crate::position::Position;
 use crate::{Error, Flaw, Result};
+
+/// A sparse file can claim any length, so a view is split into no more runs than this.
+const MAX_RUNS: u64 = 1 << 16;
 
 /// A stream of records, oldest first. Each is checked as it is read, and an error is the last item.
 #[derive(Debug)]
@@ -35,6 +38,20 @@ impl View {
             Bound::Unbounded => Offset::MAX,
         };
         Records::new(self.clone(), from, to)
+    }
+
+    /// Splits the offsets into about `count` runs of equal length, for threads to read apart. There is
+    /// always one. The last has no end, so that it runs into any damage after the last good record.
+    #[doc(hidden)]
+    pub fn split(&self, count: u64) -> Vec<RangeInclusive<Offset>> {
+        let count = count.clamp(1, self.len().clamp(1, MAX_RUNS));
+        let start = |run| {
+            if run == count {
+                return Offset::MAX.next();
+            }
+            self.first_offset.plus(self.len() / count * run)
+        };
+        (0..count).map(|run| start(run)..=start(run + 1).previous()).collect()
     }
 
     /// The journal as it stood just after the record at `offset`, or as it is if that is later. It

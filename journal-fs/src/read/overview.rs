@@ -4,12 +4,13 @@ use std::time::UNIX_EPOCH;
 
 use journal_core::{Body, MAIN_BRANCH, Record, SessionId};
 
+use super::lines::LinesBackward;
 use super::reader::Reader;
 use super::survey::Depth;
 use super::view::State;
 use crate::{Error, Meta, Result};
 
-/// How far from either end a prompt or a time is looked for. Checkpoints count only as bytes.
+/// How far from either end a prompt or a time is looked for. Upkeep counts only as bytes.
 const LOOK_RECORDS: usize = 64;
 const LOOK_BYTES: usize = 512 << 10;
 const PROMPT_CHARS: usize = 200;
@@ -28,7 +29,8 @@ pub struct Overview {
     pub records: Option<u64>,
     /// The bytes in its segments and snapshots.
     pub bytes: Option<u64>,
-    /// The start of its first prompt's text, if that comes early.
+    /// The start of its first prompt's text, if that comes early. Text that the harness injected
+    /// stands in only if nobody typed a prompt there.
     pub first_prompt: Option<String>,
     /// The last event's `ts`, else `created_at`, in microseconds since the Unix epoch. Never a file's time.
     pub last_activity: Option<i64>,
@@ -67,20 +69,49 @@ impl Overview {
         let view = reader.survey(Depth::Glance)?.intact()?;
         (self.state, self.records) = (Some(view.state()), Some(view.len()));
         self.last_activity = look(view.backward(), Record::ts)?.or(self.last_activity);
-        self.first_prompt = look(view.records(..), |record| match record.body() {
-            Body::TurnStarted { prompt } if record.branch() == MAIN_BRANCH => {
-                Some(prompt?.to_plain_text().chars().take(PROMPT_CHARS).collect())
+
+        let mut injected = None;
+        let typed = look(view.records(..), |record| {
+            let Body::TurnStarted { prompt: Some(prompt) } = record.body() else { return None };
+            if record.branch() != MAIN_BRANCH {
+                return None;
             }
-            _ => None,
+            let text = prompt.to_plain_text().chars().take(PROMPT_CHARS).collect();
+            if record.payload()?.get("origin").is_none() {
+                return Some(text);
+            }
+            injected.get_or_insert(text);
+            None
         })?;
+        self.first_prompt = typed.or(injected);
         Ok(())
+    }
+}
+
+impl Reader {
+    /// The session's date, as [`Overview::last_activity`] has it, for far less work: the last lines are
+    /// believed unchecked if they give one.
+    pub fn last_activity(&self) -> Option<i64> {
+        self.date_of_last_lines().or_else(|| Overview::read(self).last_activity)
+    }
+
+    fn date_of_last_lines(&self) -> Option<i64> {
+        let session = &self.session;
+        let segment = *session.segment_numbers().ok()?.last()?;
+        let len = session.stat(&session.segment(segment)).ok()??.len;
+        let mut lines = LinesBackward::new(session, segment, len);
+        let records = std::iter::from_fn(|| {
+            let (_, line) = lines.previous().ok()??;
+            Record::parse(str::from_utf8(line.strip_suffix(b"\n")?).ok()?).ok().map(Ok)
+        });
+        look(records, Record::ts).ok()?
     }
 }
 
 /// The first thing that `find` finds in the events among the next few `records`.
 fn look<T>(
     records: impl Iterator<Item = Result<Record>>,
-    find: impl Fn(&Record) -> Option<T>,
+    mut find: impl FnMut(&Record) -> Option<T>,
 ) -> Result<Option<T>> {
     let (mut events, mut bytes) = (0, 0);
     for record in records {
@@ -100,7 +131,14 @@ fn look<T>(
 }
 
 /// Whether a record tells of something that happened in the session, and not of its upkeep. In a
-/// salvaged or redacted copy, a checkpoint has become a `former_checkpoint`.
+/// salvaged or redacted copy, a checkpoint has become a `former_checkpoint`. An import stores blobs
+/// and side files long after the session took place.
 fn is_event(record: &Record) -> bool {
-    record.kind() == "event" && record.event_type().is_none_or(|name| name != "former_checkpoint")
+    let is_upkeep = matches!(
+        record.event_type().as_deref(),
+        Some(
+            "former_checkpoint" | "former_savepoint" | "blob_stored" | "blob_erased" | "side_file"
+        )
+    );
+    record.kind() == "event" && !is_upkeep
 }

@@ -4,10 +4,8 @@
 //! the links between stretches need an order. This never gives a verdict: it moves a [`Scan`] over
 //! what is plainly good and not above `HEAD`, and leaves the rest to the classifier.
 
-use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
 
 use journal_core::{Digest, Offset};
 
@@ -16,12 +14,11 @@ use super::scan::{Notes, Scan};
 use super::walk::Walk;
 use crate::Result;
 use crate::position::Position;
+use crate::threads::map_on_all_cores;
 
 const STRETCH_BYTES: u64 = 1 << 20;
 /// A sparse file can claim any length, so the plan is made a part at a time.
 const STRETCHES_A_ROUND: usize = 1024;
-/// Each thread holds a record in memory, and beyond a few the disk is the limit.
-const MAX_THREADS: usize = 8;
 
 /// The lines that start within some bytes of one segment.
 struct Stretch {
@@ -60,36 +57,22 @@ pub(crate) fn advance(scan: &mut Scan, layout: &Layout) -> Result<()> {
 
 /// Returns whether `scan` got through all of `plan`.
 fn round(scan: &mut Scan, layout: &Layout, plan: &[Stretch]) -> bool {
-    let (next, stop) = (AtomicUsize::new(0), AtomicUsize::new(plan.len()));
-    let work = || {
-        let mut done = Vec::new();
-        loop {
-            let index = next.fetch_add(1, Relaxed);
-            if index >= stop.load(Relaxed) {
-                return done;
-            }
-            let checked = check(layout, &plan[index]);
-            if !checked.whole {
-                stop.fetch_min(index, Relaxed);
-            }
-            done.push((index, checked));
+    let stop = AtomicUsize::new(plan.len());
+    let numbered: Vec<_> = plan.iter().enumerate().collect();
+    let done = map_on_all_cores(&numbered, 1, |&(index, stretch)| {
+        // Nothing after a stretch that fell short is of any use.
+        if index >= stop.load(Relaxed) {
+            return None;
         }
-    };
-    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
-    let mut done = thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
-        let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
-        let mut done = work();
-        done.extend(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default()));
-        done
+        let checked = check(layout, stretch);
+        if !checked.whole {
+            stop.fetch_min(index, Relaxed);
+        }
+        Some(checked)
     });
-    done.sort_unstable_by_key(|(index, _)| *index);
 
-    let mut done = done.into_iter();
-    (0..plan.len()).all(|wanted| {
-        let Some((_, mut checked)) = done.next().filter(|(index, _)| *index == wanted) else {
-            return false;
-        };
+    done.into_iter().all(|checked| {
+        let Some(mut checked) = checked else { return false };
         if let Some((first, prev_hash, end)) = checked.ends {
             if scan.end.admits(first, || prev_hash).is_err() {
                 return false;

@@ -25,10 +25,11 @@ impl CredentialArgs {
 
 pub fn push(args: PushArgs, context: &mut Context) -> Result<()> {
     let remote = Remote::connect(&args.url, &args.credentials.settings())?;
+    let session = context.find(&args.session)?.id().to_string();
     if args.follow {
-        return follow(&remote, &args.session, context);
+        return follow(&remote, &session, context);
     }
-    let pushed = remote.push(&context.store, &args.session, &Terminal::new(Some("pushing")))?;
+    let pushed = remote.push(&context.store, &session, &Terminal::new(Some("pushing")))?;
     print_push(&pushed, context)
 }
 

@@ -1,0 +1,66 @@
+//! Finding a session by the start of its id.
+
+use std::collections::HashSet;
+
+use journal_core::SessionId;
+
+use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
+use crate::{Error, Reader, Result, Store};
+
+impl Store {
+    /// A reader of the session that a person means by `name`: its id, or the start of it.
+    ///
+    /// - An exact id wins, and costs no listing of the base.
+    /// - A prefix that fits one session, and otherwise only subagents of it, means that session.
+    /// - A name that ends in `/` is an exact id, never a prefix.
+    ///
+    /// Use it only for reading. What a prefix means changes as sessions come and go.
+    ///
+    /// # Errors
+    ///
+    /// `session_not_found`, `invalid_session_id`, and `ambiguous_session` with the candidates.
+    pub fn find(&self, name: &str) -> Result<Reader> {
+        let exact_id = name.strip_suffix('/');
+        let exact = self.reader(exact_id.unwrap_or(name))?;
+        let dir = &exact.session;
+        if exact_id.is_some() || !matches!(dir.stat(&dir.path), Ok(None)) {
+            // If it can't be examined, reading it will say why.
+            return if exact.exists().unwrap_or(true) { Ok(exact) } else { Err(dir.not_found()) };
+        }
+        let mut candidates = self.sessions_starting_with(name)?;
+        if candidates.len() > 1 {
+            candidates = self.without_own_subagents(candidates);
+        }
+        match &candidates[..] {
+            [] => Err(dir.not_found()),
+            [only] => self.reader(only),
+            _ => Err(Error::AmbiguousPrefix { prefix: name.to_owned(), candidates }),
+        }
+    }
+
+    /// Those of `ids` that descend from none of the others.
+    fn without_own_subagents(&self, ids: Vec<SessionId>) -> Vec<SessionId> {
+        let all: HashSet<&SessionId> = ids.iter().collect();
+        let unless_subagent = |id: &SessionId| (!self.descends_from(id, &all)).then(|| id.clone());
+        let kept = map_on_all_cores(&ids, SESSIONS_PER_THREAD, unless_subagent);
+        let kept: Vec<_> = kept.into_iter().flatten().collect();
+        // None is left if they name each other as parents.
+        if kept.is_empty() { ids } else { kept }
+    }
+
+    fn descends_from(&self, id: &SessionId, ancestors: &HashSet<&SessionId>) -> bool {
+        let (mut seen, mut pending) = (HashSet::from([id.clone()]), vec![id.clone()]);
+        while let Some(child) = pending.pop() {
+            let Ok(meta) = self.read_meta(&child) else { continue };
+            for parent in meta.spawned_by() {
+                if seen.insert(parent.clone()) {
+                    if ancestors.contains(&parent) {
+                        return true;
+                    }
+                    pending.push(parent);
+                }
+            }
+        }
+        false
+    }
+}

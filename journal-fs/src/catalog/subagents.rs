@@ -1,0 +1,73 @@
+//! Which sessions started which.
+
+use std::collections::{HashMap, HashSet};
+
+use journal_core::SessionId;
+
+use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
+use crate::{Result, Store};
+
+/// The subagents of a store, as they were at one moment. A subagent is a session that has a
+/// [`Spawn`](crate::Relation::Spawn) among its parents.
+#[derive(Clone, Debug, Default)]
+pub struct Subagents {
+    /// Only parents that exist are in these.
+    children: HashMap<SessionId, Vec<SessionId>>,
+    parents: HashMap<SessionId, Vec<SessionId>>,
+}
+
+impl Store {
+    /// Finds every subagent. It reads each session's `meta.json`, so keep the result for several
+    /// questions. A session whose `meta.json` can't be read is nobody's subagent. It fails if the base
+    /// can't be listed.
+    pub fn subagents(&self) -> Result<Subagents> {
+        let ids = self.sessions()?;
+        let spawned_by = |id: &SessionId| self.read_meta(id).map(|meta| meta.spawned_by());
+        let mut subagents = Subagents::default();
+        for (id, parents) in ids.iter().zip(map_on_all_cores(&ids, SESSIONS_PER_THREAD, spawned_by))
+        {
+            for parent in parents.unwrap_or_default() {
+                if ids.binary_search(&parent).is_ok() {
+                    subagents.children.entry(parent.clone()).or_default().push(id.clone());
+                    subagents.parents.entry(id.clone()).or_default().push(parent);
+                }
+            }
+        }
+        Ok(subagents)
+    }
+}
+
+impl Subagents {
+    /// The subagents of `session`, and theirs in turn. Each comes once, and before its own.
+    pub fn of(&self, session: &SessionId) -> Vec<SessionId> {
+        self.below(std::slice::from_ref(session), |_, _| true)
+    }
+
+    /// The subagents, at any depth, that belong to `sessions` alone. One that another session started
+    /// too is left out, with all below it.
+    pub fn only_of(&self, sessions: &[SessionId]) -> Vec<SessionId> {
+        self.below(sessions, |child, reached| {
+            self.parents.get(child).into_iter().flatten().all(|parent| reached.contains(parent))
+        })
+    }
+
+    /// Goes down from `roots` to each child that `admits` lets in, given all that is reached so far.
+    fn below(
+        &self,
+        roots: &[SessionId],
+        admits: impl Fn(&SessionId, &HashSet<&SessionId>) -> bool,
+    ) -> Vec<SessionId> {
+        let mut reached: HashSet<&SessionId> = roots.iter().collect();
+        let mut queue: Vec<&SessionId> = roots.iter().collect();
+        let mut next = 0;
+        while let Some(&parent) = queue.get(next) {
+            next += 1;
+            for child in self.children.get(parent).into_iter().flatten() {
+                if admits(child, &reached) && reached.insert(child) {
+                    queue.push(child);
+                }
+            }
+        }
+        queue.into_iter().skip(roots.len()).cloned().collect()
+    }
+}
