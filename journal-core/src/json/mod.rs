@@ -26,6 +26,7 @@ pub use value::{Json, JsonBuf};
 pub use {
     normal::{Normal, Normalizer},
     scan::{utf8, validate},
+    string::quote,
 };
 
 pub(crate) use normal::Member;

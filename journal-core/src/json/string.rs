@@ -137,7 +137,7 @@ pub(crate) fn decode(inside: &str) -> Cow<'_, str> {
 }
 
 /// Appends `text` as a JSON string in normal form.
-pub(crate) fn quote(mut text: &str, out: &mut String) {
+pub fn quote(mut text: &str, out: &mut String) {
     out.push('"');
     loop {
         let (plain, rest) = text.split_at(next_special(text.as_bytes(), 0));

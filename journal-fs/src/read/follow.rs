@@ -1,5 +1,6 @@
 //! Following a journal as it grows.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use journal_core::{Offset, Record};
@@ -34,6 +35,28 @@ impl View {
     pub fn follow(&self, from: Offset) -> Follower {
         let (view, records) = (self.clone(), self.records(from..));
         Follower { view, records, next: from, seen: None, idle_polls: 0, failed: false }
+    }
+
+    /// The same session as it stands now. Only what was appended since this view is checked.
+    ///
+    /// It fails with `session_not_found` if the session was removed or replaced meanwhile, even if
+    /// another has its name now. Damage is in the view, not an error.
+    pub fn refresh(&self) -> Result<Self> {
+        Ok(Survey::after(self)?.view())
+    }
+
+    /// Streams the records that were appended after `earlier`, without searching for the first.
+    /// It is `None` if `earlier` is a view of another session of this name, or goes further.
+    pub fn records_since(&self, earlier: &Self) -> Option<Records> {
+        let is_continued = match self.end.offset.cmp(&earlier.end.offset) {
+            Ordering::Less => false,
+            Ordering::Equal => self.end.hash == earlier.end.hash,
+            Ordering::Greater => true,
+        };
+        (is_continued && self.created == earlier.created).then(|| match earlier.end.offset {
+            Offset::ZERO => self.records(..),
+            _ => Records::after(self.clone(), earlier.end),
+        })
     }
 }
 

@@ -1,0 +1,163 @@
+"""A directory of sessions."""
+
+import builtins
+import os
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+from . import _native
+from ._journal import Journal
+from ._reader import Reader
+from ._threads import run_blocking
+from .results import Forked, Hit, Imported, Pulled, Pushed, SessionInfo
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+def native_store(base: StrPath | None) -> _native.Store:
+    return _native.Store(None if base is None else os.path.expanduser(base))
+
+
+class _OpenOptions(TypedDict, total=False):
+    title: str | None
+    meta: Mapping[str, Any] | None
+    create: bool
+    exclusive: bool
+    durability: Literal["synced", "batched"]
+    wait: float
+
+
+class Store:
+    """A base directory, with one directory in it for each session. Making one touches nothing.
+
+    `base` defaults to the command's: `$RAXOL_SESSIONS_DIR`, else `~/.raxol/sessions`. A store can be
+    pickled, and so passed to another process.
+    """
+
+    def __init__(self, base: StrPath | None = None) -> None:
+        self._store = native_store(base)
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.base)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.base,)
+
+    @property
+    def base(self) -> Path:
+        """The base directory, as an absolute path."""
+        return self._store.base
+
+    def open(
+        self,
+        id: str,
+        *,
+        title: str | None = None,
+        meta: Mapping[str, Any] | None = None,
+        create: bool = True,
+        exclusive: bool = False,
+        durability: Literal["synced", "batched"] = "synced",
+        wait: float = 0,
+    ) -> Journal:
+        """Opens a session for writing, and sets aside what a crash left of an unfinished write.
+
+        Args:
+            id: 1 to 255 of the characters `A-Z a-z 0-9 . _ -`.
+            title: The title of a new session.
+            meta: Further keys for a new session's `meta.json`, such as `cwd` and `git_branch`.
+            create: If false, a session that doesn't exist raises `NotFoundError`.
+            exclusive: Keeps out other opens in this process, which would otherwise share the writer.
+            durability: With `"batched"`, most appends return before their sync, due in 200 ms.
+            wait: The seconds to wait for another writer, before raising `LockedError`.
+        """
+        keys = {**(meta or {})} if title is None else {**(meta or {}), "title": title}
+        native = self._store.open(
+            id, keys, create=create, exclusive=exclusive, durability=durability, wait=wait
+        )
+        return Journal(native)
+
+    async def aopen(self, id: str, **options: Unpack[_OpenOptions]) -> Journal:
+        """`open`, off the event loop."""
+        return await run_blocking(partial(self.open, id, **options))
+
+    def reader(self, id: str) -> Reader:
+        """A session to read. It need not exist yet."""
+        return Reader(self._store.reader(id))
+
+    def list(self) -> builtins.list[SessionInfo]:
+        """Every session, the most recently active first."""
+        return self._store.list()
+
+    def remove(self, id: str, *, wait: float = 0) -> None:
+        """Deletes a session, damaged or not. After a crash it is either whole or gone."""
+        self._store.remove(id, wait)
+
+    def fork(
+        self, source: str, new: str, *, at: int | None = None, redact: str | None = None
+    ) -> Forked:
+        """Makes `new` a copy of `source`, up to the offset `at`. It appears whole or not at all.
+
+        Each match of the regular expression `redact` is replaced in the copy.
+        """
+        return self._store.fork(source, new, at, redact)
+
+    def search(
+        self,
+        pattern: str,
+        sessions: Iterable[str] | None = None,
+        *,
+        ignore_case: bool = False,
+        literal: bool = False,
+        limit: int | None = None,
+    ) -> builtins.list[Hit]:
+        """Finds a regular expression, in Rust's syntax, in the given sessions or in all.
+
+        A session that can't be read raises if it was named, and is logged otherwise.
+        """
+        if isinstance(sessions, str):
+            sessions = [sessions]
+        named = None if sessions is None else [*sessions]
+        return _native.search(self._store, pattern, named, ignore_case, literal, limit)
+
+    def import_transcript(
+        self, id: str, file: StrPath, *, format: str | None = None, wait: float = 0
+    ) -> Imported:
+        """Appends the lines of another agent's transcript that the session lacks.
+
+        The `format`, such as `"claude"`, is recognised unless it is given.
+        """
+        return _native.import_transcript(self._store, id, file, format, wait)
+
+    def push(
+        self,
+        id: str,
+        url: str,
+        *,
+        settings: Mapping[str, str] | None = None,
+        instance_credentials: bool = False,
+    ) -> Pushed:
+        """Uploads what the remote lacks of a session, to `s3://bucket/prefix` or `file:///path`.
+
+        `settings` take the place of environment variables such as `AWS_ENDPOINT_URL`. A cloud
+        machine's own credentials are asked for only with `instance_credentials`.
+        """
+        return _native.push(self._store, id, url, {**(settings or {})}, instance_credentials)
+
+    def pull(
+        self,
+        id: str,
+        url: str,
+        *,
+        head: str | None = None,
+        settings: Mapping[str, str] | None = None,
+        instance_credentials: bool = False,
+        wait: float = 0,
+    ) -> Pulled:
+        """Creates a session from a remote, or adds the records that it lacks.
+
+        The remote's history must contain `head`, if that is given. The rest is as for `push`.
+        """
+        overrides = {**(settings or {})}
+        return _native.pull(self._store, id, url, overrides, instance_credentials, head, wait)

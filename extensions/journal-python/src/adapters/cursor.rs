@@ -1,0 +1,185 @@
+//! How far an adapter has read one session, and its turn at writing it.
+
+use journal_checkpoint::LivePath;
+use journal_core::{ErrorKind, MAIN_BRANCH, Offset, Record};
+use journal_fs::{Depth, Journal, Reader, View};
+use pyo3::prelude::*;
+use pyo3::types::PyList;
+
+use super::parking::{Turn, parking};
+use super::values;
+use crate::error::{Error, Result};
+use crate::json::{event_texts, records_to_python};
+use crate::store::{Store, options_with_meta};
+use crate::waiting::{seconds, while_locked};
+
+/// One thread uses it at a time.
+#[pyclass(module = "agent_journal._native")]
+pub struct Cursor {
+    store: journal_fs::Store,
+    reader: Reader,
+    /// The session as of the last record that was handed out. `None` if it did not exist.
+    seen: Option<View>,
+    /// The bytes of the records that were handed out since the last start from the beginning.
+    #[pyo3(get)]
+    size: usize,
+    turn: Option<Turn>,
+}
+
+/// The live records that a caller lacks.
+struct News {
+    /// Whether they start from the beginning, so that all that the caller had is void.
+    is_restart: bool,
+    records: Vec<Record>,
+}
+
+impl Cursor {
+    fn journal(&self) -> Result<&Journal> {
+        let unlocked =
+            || Error::new(ErrorKind::Refused, "journal_closed", "the session is not locked");
+        self.turn.as_ref().map(|turn| &turn.journal).ok_or_else(unlocked)
+    }
+
+    fn read_news(&mut self) -> Result<News> {
+        if let Some(seen) = self.seen.take()
+            && let Some((now, records)) = self.appended_since(&seen)
+        {
+            self.seen = Some(now);
+            return Ok(News { is_restart: false, records });
+        }
+        loop {
+            match self.read_all() {
+                Ok(records) => return Ok(News { is_restart: true, records }),
+                Err(journal_checkpoint::Error::Journal(journal_fs::Error::SessionNotFound {
+                    ..
+                })) => {}
+                Err(error) => return Err(error.into()),
+            }
+            // If it exists, it was replaced while it was being read.
+            if !self.reader.exists()? {
+                return Ok(News { is_restart: true, records: Vec::new() });
+            }
+        }
+    }
+
+    /// The session now and its new records, unless it has done more than grow. Whatever has gone
+    /// wrong is left for a reading from the beginning to name.
+    fn appended_since(&self, seen: &View) -> Option<(View, Vec<Record>)> {
+        let now = match &self.turn {
+            Some(turn) => turn.journal.latest().ok()?,
+            None => seen.refresh().ok()?.intact().ok()?,
+        };
+        let mut records: Vec<_> = now.records_since(seen)?.collect::<Result<_, _>>().ok()?;
+        records.retain(is_for_adapters);
+        records.iter().all(|record| record.rewind().is_none()).then_some((now, records))
+    }
+
+    fn read_all(&mut self) -> journal_checkpoint::Result<Vec<Record>> {
+        let view = match &self.turn {
+            Some(turn) => turn.journal.latest()?,
+            None => self.reader.survey(Depth::Glance)?.intact()?,
+        };
+        if view.first_offset() > Offset::FIRST {
+            let first = view.first_offset();
+            return Err(journal_checkpoint::Error::HistoryMissing { needed: Offset::FIRST, first });
+        }
+        let mut records: Vec<_> = view.records(..).collect::<Result<_, _>>()?;
+        records.retain(is_for_adapters);
+        if records.iter().any(|record| record.rewind().is_some()) {
+            let path = LivePath::of(&view, MAIN_BRANCH)?;
+            records.retain(|record| record.rewind().is_none() && path.is_live(record));
+        }
+        self.seen = Some(view);
+        Ok(records)
+    }
+}
+
+fn is_for_adapters(record: &Record) -> bool {
+    record.branch() == MAIN_BRANCH && !record.is_pointer()
+}
+
+#[pymethods]
+impl Cursor {
+    #[new]
+    fn new(store: &Store, name: &str) -> Result<Self> {
+        let (store, reader) = (store.0.clone(), store.0.reader(name)?);
+        Ok(Self { store, reader, seen: None, size: 0, turn: None })
+    }
+
+    /// Whether the session existed at the last [`catch_up`](Self::catch_up).
+    #[getter]
+    fn exists(&self) -> bool {
+        self.seen.is_some()
+    }
+
+    /// The last record that it has passed, or zero.
+    #[getter]
+    fn offset(&self) -> u64 {
+        self.seen.as_ref().map_or(0, |seen| seen.last_offset().get())
+    }
+
+    /// Returns the live records since the last call. If the session has been rewound, replaced or
+    /// removed, it returns all that it has now, and says so with `true`.
+    fn catch_up<'py>(&mut self, py: Python<'py>) -> Result<(bool, Bound<'py, PyList>)> {
+        let News { is_restart, records } = py.detach(|| self.read_news())?;
+        let before = if is_restart { 0 } else { self.size };
+        self.size = before + records.iter().map(|record| record.line().len()).sum::<usize>();
+        Ok((is_restart, records_to_python(py, &records)?))
+    }
+
+    /// Has the next [`catch_up`](Self::catch_up) start from the beginning.
+    fn forget(&mut self) {
+        (self.seen, self.size) = (None, 0);
+    }
+
+    /// Takes the writer's lock, waiting up to `wait` seconds for other processes. With `create`, a
+    /// session that does not exist is made, with the keys of `meta`.
+    fn lock(&mut self, meta: &Bound<'_, PyAny>, create: bool, wait: f64) -> Result<()> {
+        let options = options_with_meta(meta)?.create(create).exclusive(true);
+        let parking = parking(meta.py());
+        let attempt = || match parking.take(self.reader.dir()) {
+            Some(turn) => Ok(turn),
+            None => self.store.open(self.reader.id(), options.clone()).map(Turn::begin),
+        };
+        self.turn = Some(while_locked(meta.py(), seconds(wait)?, attempt)?);
+        Ok(())
+    }
+
+    fn unlock(&mut self, py: Python<'_>) {
+        if let Some(turn) = self.turn.take() {
+            let parking = parking(py);
+            py.detach(|| parking.park(turn));
+        }
+    }
+
+    /// Appends one durable batch.
+    fn append(&self, events: &Bound<'_, PyAny>) -> Result<()> {
+        let (journal, texts) = (self.journal()?, event_texts(events)?);
+        events.py().detach(|| journal.append_many(texts))?;
+        Ok(())
+    }
+
+    /// Appends a rewind, and moves past it. The caller must be caught up, and undo its own state.
+    fn rewind(&mut self, py: Python<'_>, to: u64) -> Result<()> {
+        let journal = self.journal()?;
+        py.detach(|| journal_checkpoint::rewind(journal, MAIN_BRANCH, Offset::new(to)))?;
+        self.seen = Some(journal.latest()?);
+        Ok(())
+    }
+
+    fn pack<'py>(&self, value: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        values::pack(self.journal()?, value)
+    }
+
+    fn pack_text<'py>(&self, py: Python<'py>, text: &str) -> Result<Bound<'py, PyAny>> {
+        values::pack_text(py, self.journal()?, text)
+    }
+
+    fn unpack<'py>(&self, packed: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        values::unpack(&self.reader, packed)
+    }
+
+    fn unpack_text<'py>(&self, packed: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        values::unpack_text(&self.reader, packed)
+    }
+}

@@ -1,0 +1,133 @@
+//! A fold's live state.
+
+use journal_checkpoint::{Due, Keep, Reason, Skipped};
+use journal_core::Offset;
+use pyo3::prelude::*;
+
+use super::any::AnyFold;
+use crate::error::{Error, Result};
+use crate::journal::Journal;
+use crate::json::to_python;
+use crate::waiting::log_warning;
+
+type Live = journal_checkpoint::Projection<AnyFold>;
+
+#[pyclass(module = "agent_journal._native")]
+pub struct Projection {
+    journal: Py<Journal>,
+    fold: AnyFold,
+    /// `None` after the fold has raised, which may have left its state half changed.
+    live: Option<Live>,
+    /// Whether the last save that was due was skipped, and that has been logged.
+    has_warned: bool,
+}
+
+/// Tells of the checkpoints that resuming had to pass over.
+pub fn log_skipped(py: Python<'_>, skipped: &[Skipped]) -> PyResult<()> {
+    skipped.iter().try_for_each(|skipped| log_warning(py, &skipped.error.to_string()))
+}
+
+impl Projection {
+    /// Runs `work` without the GIL, having resumed first if need be. If the fold raises, the state
+    /// is thrown away and that exception is the error.
+    fn run<T: Send>(
+        &mut self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Live) -> journal_checkpoint::Result<T> + Send,
+    ) -> Result<(T, &Live)> {
+        let journal = self.journal.get().handle(py)?;
+        let mut live = match self.live.take() {
+            Some(live) => live,
+            None => {
+                let resumed = py.detach(|| Live::resume(&journal, self.fold.clone()));
+                self.fold.check()?;
+                let live = resumed?;
+                log_skipped(py, live.skipped())?;
+                live
+            }
+        };
+        let result = py.detach(|| work(&mut live));
+        // An exception here is found by the check.
+        let _ = live.state().settle();
+        self.fold.check()?;
+        let live = self.live.insert(live);
+        Ok((result?, live))
+    }
+
+    fn catch_up(&mut self, py: Python<'_>) -> Result<&Live> {
+        Ok(self.run(py, |live| live.catch_up().map(drop))?.1)
+    }
+}
+
+#[pymethods]
+impl Projection {
+    #[new]
+    fn new(journal: Py<Journal>, fold: &Bound<'_, PyAny>, branch: &str) -> Result<Self> {
+        let (py, fold) = (fold.py(), super::choose(fold, branch)?);
+        let mut projection = Self { journal, fold, live: None, has_warned: false };
+        projection.catch_up(py)?;
+        Ok(projection)
+    }
+
+    #[getter]
+    fn offset(&self) -> u64 {
+        self.live.as_ref().map_or(0, |live| live.offset().get())
+    }
+
+    fn state<'py>(&mut self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        self.catch_up(py)?.state().to_python(py)
+    }
+
+    fn interrupted<'py>(&mut self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        to_python(py, &self.catch_up(py)?.interrupted())
+    }
+
+    fn close_interrupted<'py>(&mut self, py: Python<'py>, keep: &str) -> Result<Bound<'py, PyAny>> {
+        let keep = match keep {
+            "nothing" => Keep::Nothing,
+            "waiting" => Keep::Waiting,
+            "turns" => Keep::Turns,
+            _ => {
+                return Err(Error::invalid_option("`keep` must be 'nothing', 'waiting' or 'turns'"));
+            }
+        };
+        to_python(py, &self.run(py, |live| live.close_interrupted(&keep))?.0)
+    }
+
+    fn decide(&mut self, py: Python<'_>, request: u64, decision: &str) -> Result<u64> {
+        Ok(self.run(py, |live| live.decide(Offset::new(request), decision))?.0.get())
+    }
+
+    /// With no `to`, it undoes the newest turn.
+    fn rewind<'py>(&mut self, py: Python<'py>, to: Option<u64>) -> Result<Bound<'py, PyAny>> {
+        let (rewound, _) = self.run(py, |live| match to {
+            Some(to) => live.rewind(Offset::new(to)),
+            None => live.undo_turn(),
+        })?;
+        to_python(py, &rewound)
+    }
+
+    fn checkpoint(&mut self, py: Python<'_>) -> Result<u64> {
+        Ok(self.run(py, |live| live.checkpoint(Reason::Manual))?.0.offset.get())
+    }
+
+    fn savepoint(&mut self, py: Python<'_>) -> Result<u64> {
+        Ok(self.run(py, |live| live.savepoint(Reason::Manual))?.0.offset.get())
+    }
+
+    fn save_if_due(&mut self, py: Python<'_>) -> Result<Option<u64>> {
+        let (due, _) = self.run(py, Live::save_if_due)?;
+        match due {
+            Due::Written(pointer) => {
+                self.has_warned = false;
+                return Ok(Some(pointer.offset.get()));
+            }
+            Due::Skipped(why) if !self.has_warned => {
+                self.has_warned = true;
+                log_warning(py, &format!("a save is due, but {why}"))?;
+            }
+            Due::Skipped(_) | Due::NotYet => {}
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,80 @@
+//! Python objects to JSON text and back, with no tree in between.
+
+mod copier;
+mod decoder;
+mod encoder;
+
+use journal_core::{ErrorKind, Record};
+use pyo3::prelude::*;
+use pyo3::types::PyList;
+use serde::Serialize;
+
+pub use self::copier::copy;
+use self::decoder::Decoder;
+pub use self::encoder::{Place, to_text};
+use crate::error::{Error, Result};
+
+/// The deepest nesting that is converted. It is about what Python's own `json` manages, and it ends
+/// the walk through a value that contains itself.
+const MAX_DEPTH: usize = 1000;
+
+/// Which values are converted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// What JSON holds. A tuple becomes a list, and anything else is refused.
+    Plain,
+    /// Python's basic values come back as they were, and the text is still JSON. A lone surrogate
+    /// is an escape, and what JSON lacks is an object whose one key is among [`TAGS`].
+    Exact,
+}
+
+/// A float that is not finite, as Python spells it.
+const FLOAT_TAG: &str = "$float";
+/// Bytes, in base64.
+const BYTES_TAG: &str = "$bytes";
+/// A tuple, as a list.
+const TUPLE_TAG: &str = "$tuple";
+/// A list of pairs, for a dict that has a key that is no string, or that looks like a tag itself.
+const DICT_TAG: &str = "$dict";
+const TAGS: [&str; 4] = [FLOAT_TAG, BYTES_TAG, TUPLE_TAG, DICT_TAG];
+
+#[pyfunction]
+pub fn encode(value: &Bound<'_, PyAny>) -> Result<String> {
+    to_text(value, Dialect::Plain, Place::Named("value"))
+}
+
+#[pyfunction]
+pub fn encode_exact(value: &Bound<'_, PyAny>) -> Result<String> {
+    to_text(value, Dialect::Exact, Place::Named("value"))
+}
+
+#[pyfunction]
+pub fn decode<'py>(py: Python<'py>, text: &str) -> Result<Bound<'py, PyAny>> {
+    Decoder::new(py, Dialect::Plain).run(text)
+}
+
+#[pyfunction]
+pub fn decode_exact<'py>(py: Python<'py>, text: &str) -> Result<Bound<'py, PyAny>> {
+    Decoder::new(py, Dialect::Exact).run(text)
+}
+
+/// The JSON text of each event of an iterable.
+pub fn event_texts(events: &Bound<'_, PyAny>) -> Result<Vec<String>> {
+    let numbered = events.try_iter()?.enumerate();
+    numbered.map(|(index, event)| to_text(&event?, Dialect::Plain, Place::Event(index))).collect()
+}
+
+/// Records as a list of dicts.
+pub fn records_to_python<'py>(py: Python<'py>, records: &[Record]) -> Result<Bound<'py, PyList>> {
+    let (mut decoder, list) = (Decoder::new(py, Dialect::Plain), PyList::empty(py));
+    for record in records {
+        list.append(decoder.run(record.line())?)?;
+    }
+    Ok(list)
+}
+
+/// A library's result, with the keys that the command's `--json` gives it.
+pub fn to_python<'py>(py: Python<'py>, result: &impl Serialize) -> Result<Bound<'py, PyAny>> {
+    let text = serde_json::to_string(result);
+    decode(py, &text.map_err(|error| Error::new(ErrorKind::System, "io", error))?)
+}

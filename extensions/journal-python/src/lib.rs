@@ -1,0 +1,62 @@
+//! `agent_journal._native`: the libraries, as the Python package in `python/` needs them.
+//!
+//! Nothing here is public API. The package wraps it, with the docstrings and the `async` forms, and
+//! `python/agent_journal/_native.pyi` has its types.
+//!
+//! | Module | Its part |
+//! |---|---|
+//! | `store`, `reader`, `journal` | The three handles |
+//! | `fold` | Folds written in Python, and the built-in ones by name |
+//! | `search`, `transcripts`, `remote` | The extensions |
+//! | `adapters` | What the adapters for frameworks share: names, turns at the lock, catching up |
+//! | `json` | Python objects to JSON text and back |
+//! | `error`, `waiting` | Exceptions; long waits that Ctrl-C can end |
+//!
+//! The GIL is released for all I/O. No thread that Rust starts ever calls into Python, so none can
+//! be caught doing so by a `fork()` or by the interpreter's exit.
+
+mod adapters;
+mod error;
+mod fold;
+mod journal;
+mod json;
+mod reader;
+#[cfg(feature = "command")]
+mod remote;
+mod search;
+mod store;
+mod transcripts;
+mod waiting;
+
+/// Runs the `journal` command, and returns its exit code.
+#[cfg(feature = "command")]
+#[pyo3::pyfunction]
+fn run_command(py: pyo3::Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| journal_cli::run(args))
+}
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::adapters::{Cursor, release_locks, session_name};
+    #[pymodule_export]
+    use crate::fold::{Projection, check_law, resume};
+    #[pymodule_export]
+    use crate::journal::Journal;
+    #[pymodule_export]
+    use crate::json::{copy, decode, decode_exact, encode, encode_exact};
+    #[pymodule_export]
+    use crate::reader::{Reader, Stream};
+    #[cfg(feature = "command")]
+    #[pymodule_export]
+    use crate::remote::{pull, push};
+    #[cfg(feature = "command")]
+    #[pymodule_export]
+    use crate::run_command;
+    #[pymodule_export]
+    use crate::search::search;
+    #[pymodule_export]
+    use crate::store::Store;
+    #[pymodule_export]
+    use crate::transcripts::import_transcript;
+}

@@ -1,0 +1,143 @@
+//! A base directory of sessions.
+
+use std::path::PathBuf;
+
+use journal_checkpoint::{Durability, ForkOptions, Meta, Options, Overview, State};
+use journal_core::{ErrorKind, JsonBuf, Offset};
+use journal_search::Matcher;
+use pyo3::prelude::*;
+use serde_json::json;
+
+use crate::adapters::parking;
+use crate::error::{Error, Result};
+use crate::journal::Journal;
+use crate::json::{Dialect, Place, to_python, to_text};
+use crate::reader::Reader;
+use crate::waiting::{interruptibly, seconds, while_locked};
+
+#[pyclass(frozen, module = "agent_journal._native")]
+pub struct Store(pub journal_fs::Store);
+
+impl Store {
+    /// Lets go of the session's lock, if an adapter in this process has kept it from its last write.
+    pub fn release(&self, py: Python<'_>, id: &str) -> Result<()> {
+        let (parking, dir) = (parking(py), self.0.session_dir(id)?);
+        Ok(py.detach(|| parking.release(&dir))?)
+    }
+}
+
+/// The options for a session whose `meta.json` gets the keys of the dict `meta`, if it is created.
+pub fn options_with_meta(meta: &Bound<'_, PyAny>) -> Result<Options> {
+    let text = to_text(meta, Dialect::Plain, Place::Named("meta"))?;
+    let meta = JsonBuf::parse(&text).map_err(Error::invalid_option)?;
+    let mut options = Options::default();
+    for (key, value) in meta.as_json().members() {
+        options = options.meta(&key, value);
+    }
+    Ok(options)
+}
+
+#[pymethods]
+impl Store {
+    #[new]
+    fn new(base: Option<PathBuf>) -> Result<Self> {
+        Ok(Self(journal_checkpoint::store(base.map_or_else(journal_fs::default_base, Ok)?)))
+    }
+
+    #[getter]
+    fn base(&self) -> PathBuf {
+        self.0.base().to_owned()
+    }
+
+    #[pyo3(signature = (id, meta, *, create, exclusive, durability, wait))]
+    fn open(
+        &self,
+        id: &str,
+        meta: &Bound<'_, PyAny>,
+        create: bool,
+        exclusive: bool,
+        durability: &str,
+        wait: f64,
+    ) -> Result<Journal> {
+        let durability = match durability {
+            "synced" => Durability::Synced,
+            "batched" => Durability::Batched,
+            _ => return Err(Error::invalid_option("`durability` must be 'synced' or 'batched'")),
+        };
+        let options =
+            options_with_meta(meta)?.create(create).exclusive(exclusive).durability(durability);
+        self.release(meta.py(), id)?;
+        let open = || self.0.open(id, options.clone());
+        while_locked(meta.py(), seconds(wait)?, open).map(Journal::new)
+    }
+
+    fn reader(&self, id: &str) -> Result<Reader> {
+        Ok(Reader(self.0.reader(id)?))
+    }
+
+    /// The ids of the sessions, in order.
+    fn sessions(&self, py: Python<'_>) -> Result<Vec<String>> {
+        Ok(py.detach(|| self.0.sessions())?.iter().map(ToString::to_string).collect())
+    }
+
+    fn list<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        let store = self.0.clone();
+        let overviews = interruptibly(py, move |_| Ok(store.list()?))?;
+        to_python(py, &overviews.iter().map(row).collect::<Vec<_>>())
+    }
+
+    fn remove(&self, py: Python<'_>, id: &str, wait: f64) -> Result<()> {
+        self.release(py, id)?;
+        while_locked(py, seconds(wait)?, || self.0.remove(id).map(drop))
+    }
+
+    /// Deletes what crashes left of half-made and half-removed sessions.
+    fn sweep(&self, py: Python<'_>) -> Result<()> {
+        Ok(py.detach(|| self.0.sweep(false).map(drop))?)
+    }
+
+    fn fork<'py>(
+        &self,
+        py: Python<'py>,
+        source: String,
+        new: String,
+        at: Option<u64>,
+        redact: Option<&str>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let matcher = redact.map(Matcher::new).transpose()?;
+        if matcher.as_ref().is_some_and(|matcher| !matcher.find_all("").is_empty()) {
+            let message = "the pattern matches empty text; make it match the secret itself";
+            return Err(Error::new(ErrorKind::Invalid, "invalid_pattern", message));
+        }
+        let store = self.0.clone();
+        let forked = interruptibly(py, move |_| {
+            let find = matcher.map(|matcher| move |text: &str| matcher.find_all(text));
+            let mut options = ForkOptions::default();
+            if let Some(at) = at {
+                options = options.at(Offset::new(at));
+            }
+            if let Some(find) = &find {
+                options = options.redact(find);
+            }
+            Ok(journal_checkpoint::fork(&store, &source, &new, options)?)
+        })?;
+        to_python(py, &forked)
+    }
+}
+
+fn row(overview: &Overview) -> serde_json::Value {
+    let meta = overview.meta.as_ref();
+    json!({
+        "session": overview.id,
+        "title": meta.and_then(Meta::title),
+        "first_prompt": overview.first_prompt,
+        "cwd": meta.and_then(Meta::cwd),
+        "git_branch": meta.and_then(Meta::git_branch),
+        "records": overview.records,
+        "bytes": overview.bytes,
+        "last_activity": overview.last_activity,
+        "pid": overview.writer_pid,
+        "state": overview.state.map_or("unreadable", State::as_str),
+        "error": overview.error.as_ref().map(journal_fs::Error::code),
+    })
+}
