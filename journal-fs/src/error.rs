@@ -72,6 +72,13 @@ pub enum Error {
         /// The sessions, in order, less those that are subagents of another of them.
         candidates: Vec<SessionId>,
     },
+    /// The session was [replaced](crate::Store::replacement) after this view, follower or journal
+    /// was taken from it.
+    #[error("the session at {} was replaced by a new version; start again from that", path.display())]
+    Replaced {
+        /// Where the new version is.
+        path: PathBuf,
+    },
     /// The session exists, and must not.
     #[error("{} already exists; choose another name", path.display())]
     SessionExists {
@@ -260,6 +267,7 @@ impl Error {
             Self::InvalidRewind { .. } => EventError::InvalidRewind.code(),
             Self::SessionNotFound { .. } => "session_not_found",
             Self::AmbiguousPrefix { .. } => "ambiguous_session",
+            Self::Replaced { .. } => "session_replaced",
             Self::SessionExists { .. } | Self::NameTaken { .. } => "session_exists",
             Self::Damaged(_) | Self::BadMeta { .. } => "damaged",
             Self::Locked { .. } => "journal_locked",
@@ -291,7 +299,7 @@ impl Error {
             | Self::Reentrant => ErrorKind::Invalid,
             Self::Damaged(_) | Self::BadMeta { .. } => ErrorKind::Corrupt,
             Self::Locked { .. } | Self::LockUnavailable { .. } => ErrorKind::Locked,
-            Self::SessionNotFound { .. } => ErrorKind::NotFound,
+            Self::SessionNotFound { .. } | Self::Replaced { .. } => ErrorKind::NotFound,
             Self::SessionExists { .. }
             | Self::NameTaken { .. }
             | Self::Closed
@@ -307,11 +315,17 @@ impl Error {
     /// Whether the same call, on the same handle, may work later: once the disk has room, say, or
     /// the other writer has finished.
     pub fn is_retryable(&self) -> bool {
-        use io::ErrorKind::{InvalidFilename, NotADirectory, PermissionDenied, ReadOnlyFilesystem};
+        use io::ErrorKind::{
+            InvalidFilename, NotADirectory, PermissionDenied, ReadOnlyFilesystem, Unsupported,
+        };
         match self {
             Self::Io { cause, .. } => !matches!(
                 cause.kind(),
-                InvalidFilename | NotADirectory | PermissionDenied | ReadOnlyFilesystem
+                InvalidFilename
+                    | NotADirectory
+                    | PermissionDenied
+                    | ReadOnlyFilesystem
+                    | Unsupported
             ),
             other => matches!(other, Self::Locked { .. }),
         }
@@ -319,7 +333,7 @@ impl Error {
 
     /// Whether the handle is of no more use, so that the session must be opened again.
     pub fn needs_reopen(&self) -> bool {
-        matches!(self, Self::Poisoned(_) | Self::Inherited(_))
+        matches!(self, Self::Poisoned(_) | Self::Inherited(_) | Self::Replaced { .. })
     }
 
     /// Which of the call's events was refused, counting from 0, if that is the error.

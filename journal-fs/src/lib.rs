@@ -13,7 +13,7 @@
 //! | [`Reader`] | A session to read. Each call looks at the disk anew |
 //! | [`View`] | The records that a session had at one moment |
 //! | [`Follower`] | Each new record, as it is appended |
-//! | [`Draft`] | A new session that appears whole or not at all |
+//! | [`Draft`] | A new session, or a new version of one, that appears whole or not at all |
 //! | [`Blob`] | The content of a file that [`Journal::put_blob`] stored |
 //!
 //! This crate hashes no record. For chained journals, start from `journal_chain::store`.

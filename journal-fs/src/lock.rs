@@ -95,7 +95,9 @@ impl Lock {
         let write = |file: &(dyn DiskFile + 'static)| {
             file.put(label.as_bytes(), 0).map_err(|(error, _)| error)
         };
-        match self.session.swap_in(&self.session.join(HOLDER), permissions, write) {
+        let path = self.session.join(HOLDER);
+        match self.session.write_beside(&path, permissions, write).and_then(|it| it.replace(&path))
+        {
             Ok(()) => self.announced = Some(label),
             Err(error) => tracing::warn!("{error}; other writers will not be told this one's pid"),
         }

@@ -19,6 +19,9 @@ use crate::session_dir::{BLOBS, FLOCK, HEAD, HOLDER, META, SEGMENTS, SNAPSHOTS, 
 /// How much of a segment is searched for the key that every record has.
 const SAMPLE_BYTES: usize = 64 << 10;
 
+/// The key of `meta.json` under which a session that was replaced keeps its first `created_at`.
+pub(crate) const FIRST_CREATED_AT: &str = "first_created_at";
+
 impl SessionDir {
     /// Whether this is a session: sound, damaged, or made just far enough to have a `meta.json`.
     pub fn exists(&self) -> Result<bool> {
@@ -105,17 +108,34 @@ impl SessionDir {
         Ok(!is_listed(&|it| it == name) && is_listed(&|it| it.eq_ignore_ascii_case(name)))
     }
 
-    /// Whether the session that was `created` then has been removed, and perhaps made anew.
-    pub fn is_gone(&self, created: Option<SystemTime>) -> bool {
-        let now = Meta::read(self).ok().flatten().and_then(|meta| meta.created_at());
-        matches!((created, now), (Some(then), Some(now)) if then != now)
-            || matches!(self.exists(), Ok(false))
+    /// Fails if the name now belongs to another session than the one that was `created` then: with
+    /// `session_replaced` for a replacement, and `session_not_found` for one that was made anew. An
+    /// inode number could not tell, since those are used again.
+    pub fn require_same(&self, created: Option<SystemTime>) -> Result<()> {
+        let Some(meta) = unless_damaged(Meta::read(self))? else { return Ok(()) };
+        if created.zip(meta.created_at()).is_none_or(|(then, now)| then == now) {
+            return Ok(());
+        }
+        Err(match meta.json().get(FIRST_CREATED_AT) {
+            Some(_) => Error::Replaced { path: self.path.clone() },
+            None => self.not_found(),
+        })
     }
 
-    /// `error`, unless the real cause is that the session [is gone](Self::is_gone).
+    /// Fails if the session that was `created` then is known to have been removed or replaced.
+    pub fn refuse_gone(&self, created: Option<SystemTime>) -> Result<()> {
+        match self.require_same(created).and_then(|()| self.require()) {
+            Err(gone @ (Error::Replaced { .. } | Error::SessionNotFound { .. })) => Err(gone),
+            _ => Ok(()),
+        }
+    }
+
+    /// `error`, unless the real cause is that the session [is gone](Self::refuse_gone).
     pub fn unless_gone(&self, created: Option<SystemTime>, error: Error) -> Error {
         match error {
-            Error::Io { .. } | Error::Damaged(_) if self.is_gone(created) => self.not_found(),
+            Error::Io { .. } | Error::Damaged(_) => {
+                self.refuse_gone(created).err().unwrap_or(error)
+            }
             error => error,
         }
     }

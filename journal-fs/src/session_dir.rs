@@ -208,33 +208,23 @@ impl SessionDir {
         }
     }
 
-    /// Creates a file beside `path`, has `fill` write it, and renames it over `path`.
-    pub fn swap_in(
+    /// Creates a file beside `path`, under a temporary name, and has `fill` write it.
+    pub fn write_beside(
         &self,
         path: &Path,
         permissions: Permissions,
         fill: impl FnOnce(&(dyn DiskFile + 'static)) -> io::Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Temporary<'_>> {
         let temporary = self.temporary(path, permissions)?;
         fill(&*temporary.file).context("write", path)?;
-        temporary.replace(path)
-    }
-
-    /// Replaces `path` with what `fill` writes, whole and durably.
-    pub fn replace_with(
-        &self,
-        path: &Path,
-        permissions: Permissions,
-        fill: impl FnOnce(&(dyn DiskFile + 'static)) -> io::Result<()>,
-    ) -> Result<()> {
-        let temporary = self.temporary(path, permissions)?;
-        fill(&*temporary.file).context("write", path)?;
-        temporary.replace_durably(path)
+        Ok(temporary)
     }
 
     /// Replaces `path` with `bytes`, whole and durably.
     pub fn replace(&self, path: &Path, bytes: &[u8], permissions: Permissions) -> Result<()> {
-        self.replace_with(path, permissions, |file| file.put(bytes, 0).map_err(|(error, _)| error))
+        let write =
+            |file: &(dyn DiskFile + 'static)| file.put(bytes, 0).map_err(|(error, _)| error);
+        self.write_beside(path, permissions, write)?.replace_durably(path)
     }
 }
 
@@ -248,7 +238,7 @@ pub(crate) struct Temporary<'a> {
 
 impl Temporary<'_> {
     /// Renames it over `target`.
-    fn replace(mut self, target: &Path) -> Result<()> {
+    pub fn replace(mut self, target: &Path) -> Result<()> {
         self.session.disk.rename(&self.path, target).context("write", target)?;
         self.renamed = true;
         Ok(())

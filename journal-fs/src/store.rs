@@ -132,7 +132,36 @@ impl Store {
     /// Starts a session that appears, whole, only when it is [published](Draft::publish). The error
     /// is `session_exists` if anything has that name.
     pub fn draft(&self, id: impl AsRef<str>, options: Options) -> Result<Draft> {
-        Draft::start(&self.base, &self.registry, &*self.base.session(id.as_ref())?, options)
+        Draft::start(&self.base, &self.registry, id.as_ref(), options)
+    }
+
+    /// Starts a new version of the session that `journal` has open. It has no records, snapshots or
+    /// blobs, and keeps `meta.json` but for a later `created_at`. [Publishing](Draft::publish) it
+    /// swaps the two in one step and deletes the old one. After a crash the session is one or the
+    /// other, whole, and [`sweep`](Self::sweep) deletes what is left of the other.
+    ///
+    /// The old version's journals, views and followers then fail with `session_replaced`.
+    ///
+    /// ```
+    /// # use journal_fs::{Options, Store};
+    /// # let base = tempfile::tempdir()?;
+    /// # let store = Store::new(&base);
+    /// let journal = store.open("s", Options::default())?;
+    /// journal.append_many([r#"{"keep": false}"#, r#"{"keep": true}"#])?;
+    ///
+    /// let draft = store.replacement(&journal)?;
+    /// draft.append(r#"{"keep": true}"#)?;
+    /// draft.publish()?;
+    /// assert_eq!(store.reader("s")?.read_all(..)?.len(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Publishing changes nothing, and is `conflict`, if `journal` has been appended to since this
+    /// call; and `io` on a file system that can't swap two directories, such as NFS.
+    pub fn replacement(&self, journal: &Journal) -> Result<Draft> {
+        Draft::start_replacement(&self.base, &self.registry, journal)
     }
 
     /// Deletes a session, damaged or not. After a crash it is either whole or gone. Of a session

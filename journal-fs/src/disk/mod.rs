@@ -31,6 +31,8 @@ pub trait Disk: Debug + Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Renames a directory, or fails with `AlreadyExists` if `to` is there.
     fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Swaps what two paths name, in one step. It is `Unsupported` where the file system can't.
+    fn exchange(&self, first: &Path, second: &Path) -> io::Result<()>;
     /// Gives the file at `from` the second name `to`, where the file system can. A symlink is not
     /// followed.
     fn link(&self, _from: &Path, _to: &Path) -> io::Result<()> {

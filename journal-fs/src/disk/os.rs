@@ -69,6 +69,16 @@ impl Disk for OsDisk {
         }
     }
 
+    fn exchange(&self, first: &Path, second: &Path) -> io::Result<()> {
+        match rustix::fs::renameat_with(CWD, first, CWD, second, RenameFlags::EXCHANGE) {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Err(io::Error::new(
+                io::ErrorKind::Unsupported,
+                "its file system can't swap two directories in one step",
+            )),
+            other => Ok(other?),
+        }
+    }
+
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::hard_link(from, to)
     }

@@ -13,6 +13,8 @@ pub struct Backward {
     view: View,
     segment: u32,
     lines: LinesBackward,
+    /// Whether the file that `lines` has open is known to be of the view's session.
+    is_own_file: bool,
     /// The record that must come next.
     offset: Offset,
     hash: Option<Digest>,
@@ -41,7 +43,15 @@ impl Backward {
     fn new(view: View) -> Self {
         let end = view.end;
         let lines = LinesBackward::new(&view.session, end.segment, end.byte);
-        Self { view, segment: end.segment, lines, offset: end.offset, hash: end.hash, done: false }
+        Self {
+            view,
+            segment: end.segment,
+            lines,
+            is_own_file: false,
+            offset: end.offset,
+            hash: end.hash,
+            done: false,
+        }
     }
 
     fn previous(&mut self) -> Result<Record, Stop> {
@@ -54,8 +64,12 @@ impl Backward {
                 self.segment -= 1;
                 let len = self.view.segment_len(self.segment).map_err(Stop::Failed)?;
                 self.lines = LinesBackward::new(session, self.segment, len);
+                self.is_own_file = false;
                 continue;
             };
+            if !std::mem::replace(&mut self.is_own_file, true) {
+                self.view.require_same_session().map_err(Stop::Failed)?;
+            }
             let line = line.strip_suffix(b"\n").ok_or(Flaw::Unterminated)?;
             if line.is_empty() {
                 continue;

@@ -8,6 +8,7 @@ use journal_core::{Offset, Record};
 use super::forward::Records;
 use super::survey::Survey;
 use super::view::View;
+use crate::disk::Stat;
 use crate::{Flaw, Result};
 
 /// A torn tail can be replaced by a write of the very same length, so one that seems unchanged is
@@ -24,8 +25,8 @@ pub struct Follower {
     records: Records,
     /// The first record that has not been returned.
     next: Offset,
-    /// The lengths of the view's last segment and of the one after it, when last surveyed.
-    seen: Option<[Option<u64>; 2]>,
+    /// The view's last segment and the one after it, when last surveyed.
+    seen: Option<[Option<Stat>; 2]>,
     idle_polls: u32,
     failed: bool,
 }
@@ -71,11 +72,9 @@ impl Follower {
             return Ok(Some(record));
         }
         let (session, known) = (self.view.session.clone(), self.view.end);
-        let len = |segment| {
-            Ok::<_, crate::Error>(session.stat(&session.segment(segment))?.map(|it| it.len))
-        };
-        let now = [len(known.segment)?, len(known.segment + 1)?];
-        let has_no_torn_tail = now[0].unwrap_or(0) == known.byte && now[1].is_none();
+        let stat = |segment| session.stat(&session.segment(segment));
+        let now = [stat(known.segment)?, stat(known.segment + 1)?];
+        let has_no_torn_tail = now[0].map_or(0, |it| it.len) == known.byte && now[1].is_none();
         if self.seen == Some(now) && (has_no_torn_tail || self.idle_polls < POLLS_PER_RECHECK) {
             self.idle_polls = self.idle_polls.saturating_add(1);
             return Ok(None);

@@ -20,6 +20,8 @@ pub struct Records {
     from: Offset,
     to: Offset,
     walk: Option<Walk>,
+    /// Whether the file that `walk` has open is known to be of the view's session.
+    is_own_file: bool,
     done: bool,
 }
 
@@ -75,7 +77,7 @@ impl View {
 
 impl Records {
     fn new(view: View, from: Offset, to: Offset) -> Self {
-        Self { view, from, to, walk: None, done: from > to }
+        Self { view, from, to, walk: None, is_own_file: false, done: from > to }
     }
 
     /// The records of `view` after a place in it.
@@ -105,7 +107,7 @@ impl Records {
         &mut self,
         mut visit: impl FnMut(&Line<&str>) -> ControlFlow<T>,
     ) -> Result<Option<T>> {
-        let Self { view, from, to, walk: current, done } = self;
+        let Self { view, from, to, walk: current, is_own_file, done } = self;
         if std::mem::replace(done, true) {
             return Ok(None);
         }
@@ -125,6 +127,9 @@ impl Records {
                         Flaw::WrongAnchor
                     }
                     Ok(Some((line, _))) => {
+                        if !std::mem::replace(is_own_file, true) {
+                            view.require_same_session()?;
+                        }
                         if (*from..=last).contains(&line.offset())
                             && let ControlFlow::Break(value) = visit(&line)
                         {
@@ -135,6 +140,7 @@ impl Records {
                     }
                     Ok(None) if segment < view.end.segment => {
                         *current = walk(view, current.at.enter(segment + 1));
+                        *is_own_file = false;
                         continue;
                     }
                     Ok(None) => Flaw::Shortened(view.end.offset),

@@ -57,6 +57,9 @@ impl Overview {
             error: None,
         };
         overview.error = overview.fill(reader).err();
+        if let Some(Error::Replaced { .. }) = overview.error {
+            return Self::read(reader);
+        }
         if overview.error.as_ref().is_some_and(|error| error.damage().is_some()) {
             overview.state = Some(State::Damaged);
         }

@@ -109,10 +109,8 @@ impl RawScan {
         let (bytes, end) = match lines.next(u64::MAX, false) {
             Ok(Some(line)) => line,
             Ok(None) => return Ok(false),
-            Err(Stop::Bad(Flaw::MissingSegment)) if self.session.is_gone(self.created) => {
-                return Err(Stop::Failed(self.session.not_found()));
-            }
             Err(Stop::Bad(flaw @ (Flaw::NotRegular | Flaw::MissingSegment))) => {
+                self.session.refuse_gone(self.created).map_err(Stop::Failed)?;
                 lost(0, flaw);
                 return Ok(false);
             }

@@ -16,7 +16,7 @@ use super::walk::Walk;
 use crate::position::Position;
 use crate::seal::ChainMode;
 use crate::session_dir::{HEAD, SessionDir};
-use crate::{Flaw, Result};
+use crate::{Error, Flaw, Result};
 
 const GLANCE_BYTES: u64 = 64 << 10;
 const TAIL_BYTES: u64 = 8 << 20;
@@ -72,12 +72,13 @@ impl Survey {
     pub fn after(known: &View) -> Result<Self> {
         let session = Arc::new(SessionDir { long_line: None, ..(*known.session).clone() });
         let (layout, end) = (Layout::read(&session)?, known.end);
-        if layout.created != known.created && session.is_gone(known.created) {
-            return Err(session.not_found());
+        if layout.created != known.created {
+            session.refuse_gone(known.created)?;
         }
         if layout.live.is_none_or(|live| live < (end.segment, end.byte)) {
             // Nothing is there, not even the known place: look afresh.
-            return survey(&session, Depth::Glance);
+            let afresh = survey(&session, Depth::Glance)?;
+            return session.require_same(known.created).map(|()| afresh);
         }
         let classified = classify(&layout, Scan::from(end));
         Self::conclude(layout, classified)
@@ -88,8 +89,8 @@ impl Survey {
         let Layout { session, created, .. } = &layout;
         let (scan, verdict, unanchored) =
             classified.map_err(|error| session.unless_gone(*created, error))?;
-        if matches!(verdict, Verdict::Damaged(_)) && session.is_gone(*created) {
-            return Err(session.not_found());
+        if matches!(verdict, Verdict::Damaged(_)) {
+            session.refuse_gone(*created)?;
         }
         Ok(Self { layout, scan, verdict, unanchored })
     }
@@ -98,11 +99,23 @@ impl Survey {
 /// A scan that has reached the end, its verdict, and [`Survey::unanchored`].
 type Classified = (Scan, Verdict, u64);
 
+/// Surveys the session or, if that is replaced meanwhile, its replacement.
 pub(crate) fn survey(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> {
+    loop {
+        match survey_once(session, depth) {
+            Err(Error::Replaced { .. }) => {}
+            result => return result,
+        }
+    }
+}
+
+fn survey_once(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> {
     let long_line = (depth == Depth::Glance).then(Arc::default);
     let layout = Layout::read(&Arc::new(SessionDir { long_line, ..(**session).clone() }))?;
     let classified = classify_to_depth(&layout, depth);
-    Survey::conclude(layout, classified)
+    let survey = Survey::conclude(layout, classified)?;
+    session.require_same(survey.layout.created)?;
+    Ok(survey)
 }
 
 fn classify_to_depth(layout: &Layout, depth: Depth) -> Result<Classified> {

@@ -35,7 +35,7 @@ impl State {
 }
 
 /// The records that a journal had at one moment. Later appends don't change it, and it holds no
-/// lock and no file.
+/// lock and no file. Once the session is replaced, reading it is `session_replaced`.
 #[derive(Clone, Debug)]
 pub struct View {
     pub(crate) session: Arc<SessionDir>,
@@ -132,6 +132,12 @@ impl View {
     pub(crate) fn extent(&self, segment: u32) -> Extent {
         let limit = if segment == self.end.segment { self.end.byte } else { u64::MAX };
         Extent { limit, settled: Offset::MAX }
+    }
+
+    /// Fails if another session has this one's name now. Files are opened by name, so ask after
+    /// opening one and before believing it.
+    pub(crate) fn require_same_session(&self) -> Result<()> {
+        self.session.require_same(self.created)
     }
 
     /// `error`, unless its real cause is that the session has been removed since the view was taken.

@@ -1,8 +1,11 @@
-//! A new session that appears whole or not at all.
+//! A session that appears whole or not at all: a new one, or the replacement of another.
 
 use std::io;
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use journal_core::{Offset, SessionId};
 
 use super::journal::Journal;
 use super::open::open;
@@ -11,25 +14,31 @@ use super::staging::StagingDir;
 use crate::base::Base;
 use crate::error::{Error, IoContext, Result};
 use crate::options::{Access, Options};
-use crate::session_dir::{SessionDir, ensure_dir};
+use crate::presence::FIRST_CREATED_AT;
+use crate::session_dir::ensure_dir;
 use crate::trust;
 
-/// A new session that nobody else can see yet. Write to it as to a [`Journal`], then
-/// [`publish`](Self::publish) it. If it is dropped, or the process dies, the session never existed.
+/// A session that nobody else can see yet. Write to it as to a [`Journal`], then
+/// [`publish`](Self::publish) it. If it is dropped, or the process dies, it never existed.
 #[derive(Debug)]
 pub struct Draft {
     journal: Journal,
     staging: StagingDir,
+    /// The directory that holds both `staging` and `target`.
+    base: Base,
     target: PathBuf,
+    /// The journal that this replaces, and where that ended when the draft began.
+    replaces: Option<(Journal, Offset)>,
 }
 
 impl Draft {
     pub(crate) fn start(
         base: &Base,
         registry: &Registry,
-        target: &SessionDir,
+        id: &str,
         options: Options,
     ) -> Result<Self> {
+        let target = base.session(id)?;
         if options.access == Access::Private {
             trust::vet(&*base.disk, &base.path)?;
         }
@@ -37,28 +46,73 @@ impl Draft {
             return Err(Error::SessionExists { path: target.path.clone() });
         }
         ensure_dir(&*base.disk, &base.path, Some(options.permissions(None)))?;
-        let staging = StagingDir::create(base, &target.id)?;
-        let session = base.session_at(staging.session_path(), target.id.clone());
-        let journal = open(base, registry, &session, &options.create(true))?;
-        Ok(Self { journal, staging, target: target.path.clone() })
+        let (journal, staging) = stage(base, registry, &target.id, options)?;
+        let (base, target) = (base.clone(), target.path.clone());
+        Ok(Self { journal, staging, base, target, replaces: None })
     }
 
-    /// Closes the journal and gives the session its name. If the name has been taken meanwhile, the
-    /// error is `session_exists`. Any clone of the journal is closed too: to go on writing, open the
-    /// session under its name.
-    pub fn publish(self) -> Result<()> {
-        let Self { journal, staging, target } = &self;
+    pub(crate) fn start_replacement(
+        base: &Base,
+        registry: &Registry,
+        old: &Journal,
+    ) -> Result<Self> {
+        let end = old.latest()?.last_offset();
+        // Replacing a link would leave the old records on the disk.
+        let target = old.link_target()?.unwrap_or_else(|| old.dir().to_owned());
+        let base = Base { path: target.parent().unwrap_or(&target).to_owned(), ..base.clone() };
+        let (journal, staging) = stage(&base, registry, old.id(), successor_options(old)?)?;
+        Ok(Self { journal, staging, base, target, replaces: Some((old.dependent(), end)) })
+    }
+
+    /// Closes the journal and gives the session its name, durably. Any clone of the journal is closed
+    /// too: to go on writing, open the session under its name.
+    ///
+    /// A new session is `session_exists` if the name has been taken meanwhile. For the errors of a
+    /// replacement, see [`Store::replacement`](crate::Store::replacement).
+    pub fn publish(mut self) -> Result<()> {
+        let Self { journal, staging, base, target, replaces } = &mut self;
         journal.close_all()?;
-        let disk = &*journal.session.disk;
-        match disk.rename_new(&staging.session_path(), target) {
+        let staged = staging.session_path();
+        if let Some((old, end)) = replaces {
+            old.retire(*end, || base.disk.exchange(&staged, target).context("replace", target))?;
+            return staging.discard(base);
+        }
+        match base.disk.rename_new(&staged, target) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err(Error::SessionExists { path: target.clone() });
             }
             renamed => renamed.context("create", target)?,
         }
-        let base = target.parent().unwrap_or(target);
-        disk.sync_dir(base).context("sync", base)
+        base.disk.sync_dir(&base.path).context("sync", &base.path)
     }
+}
+
+/// Creates a session in a new staging directory.
+fn stage(
+    base: &Base,
+    registry: &Registry,
+    id: &SessionId,
+    options: Options,
+) -> Result<(Journal, StagingDir)> {
+    let staging = StagingDir::create(base, id)?;
+    let session = base.session_at(staging.session_path(), id.clone());
+    Ok((open(base, registry, &session, &options.create(true))?, staging))
+}
+
+/// The options for a session that is like `old`, but for a later `created_at`.
+fn successor_options(old: &Journal) -> Result<Options> {
+    let meta = old.meta()?;
+    // Readers tell the two apart by this, so it must rise even if the clock has gone back.
+    let earliest = meta.created_at().unwrap_or(UNIX_EPOCH) + Duration::from_micros(1);
+    let created = humantime::format_rfc3339_micros(SystemTime::now().max(earliest));
+    let mut options = Options::default().like(&meta).meta("created_at", created.to_string());
+    if let Some(first) = meta.json().get(FIRST_CREATED_AT).or(meta.json().get("created_at")) {
+        options = options.meta(FIRST_CREATED_AT, first);
+    }
+    if let Some(cap) = old.segment_cap()? {
+        options = options.segment_cap(cap);
+    }
+    Ok(options.access(if meta.shared() { Access::Shared } else { Access::Owner }))
 }
 
 impl Deref for Draft {

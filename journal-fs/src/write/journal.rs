@@ -293,6 +293,14 @@ impl Journal {
         synced.and(if is_last { self.handle.share.close() } else { Ok(()) })
     }
 
+    /// Has `swap` put another session in this one's place, and stops the writer. Nothing is written
+    /// in between. It is `conflict` unless the journal ends at `end`.
+    pub(crate) fn retire(&self, end: Offset, swap: impl FnOnce() -> Result<()>) -> Result<()> {
+        let writer = self.writer()?;
+        writer.commit.state().refuse_reentry()?;
+        writer.snapshots.hold(Role::Sweeping, || writer.retire(end, swap))?
+    }
+
     /// Closes the session whatever clones are left. Their calls fail from then on.
     pub(crate) fn close_all(&self) -> Result<()> {
         self.handle.share.close()

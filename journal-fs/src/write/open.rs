@@ -14,7 +14,7 @@ use crate::read::{Depth, LiveWriter, Reader};
 use crate::session_dir::{SessionDir, ensure_dir};
 use crate::trust;
 
-/// How often an open starts over because the session was removed under it.
+/// How often an open starts over because the session was removed or replaced under it.
 const MAX_ATTEMPTS: usize = 8;
 
 pub(crate) fn open(
@@ -27,20 +27,36 @@ pub(crate) fn open(
         return Err(Error::InvalidOption("the segment cap must be at least 1 byte"));
     }
     session.disk.start_background().context("start threads for", &session.path)?;
-    let attempt =
-        || prepare_dir(base, session, options).and_then(|()| attach(registry, session, options));
+    let attempt = || {
+        let before = prepare_dir(base, session, options)?;
+        let journal = attach(registry, session, options)?;
+        // The name of a replacement that came after `prepare_dir` may not be durable yet.
+        if before.is_some() && identity(session) != before {
+            return Err(Error::Replaced { path: session.path.clone() });
+        }
+        Ok(journal)
+    };
     for _ in 1..MAX_ATTEMPTS {
         match attempt() {
             Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {}
             Err(Error::SessionNotFound { .. }) if options.create => {}
+            Err(Error::Replaced { .. }) => {}
             result => return result,
         }
     }
     attempt()
 }
 
-/// Makes sure that the directory is there, and is a session or free to become one.
-fn prepare_dir(base: &Base, session: &SessionDir, options: &Options) -> Result<()> {
+/// What tells the session's directory from another that is swapped with it.
+type Identity = Option<(u64, u64)>;
+
+fn identity(session: &SessionDir) -> Identity {
+    Some(session.disk.stat(&session.join(".")).ok()?.identity)
+}
+
+/// Makes sure that the directory is there, and is a session or free to become one. Returns
+/// which directory had the name just before that was synced.
+fn prepare_dir(base: &Base, session: &SessionDir, options: &Options) -> Result<Identity> {
     let disk = &*session.disk;
     let vet = || match options.access {
         Access::Private => {
@@ -65,9 +81,10 @@ fn prepare_dir(base: &Base, session: &SessionDir, options: &Options) -> Result<(
         recovery::new_meta(session, options)?;
     }
     let permissions = options.create.then(|| options.permissions(None));
+    let found = identity(session);
     ensure_dir(disk, &session.path, permissions)?;
     // Someone else may have made a directory first, between the vetting and the creating.
-    vet()
+    vet().map(|()| found)
 }
 
 fn attach(registry: &Registry, session: &Arc<SessionDir>, options: &Options) -> Result<Journal> {

@@ -130,7 +130,7 @@ fn rewrite_tail(
     if survey.view().state() == State::Torn {
         let name = format!("{segment:06}-{end}-{}.bin", now_micros());
         let aside = session.ensure_subdir(TORN, permissions)?.join(name);
-        session.replace_with(&aside, permissions, |copy| {
+        let saved = session.write_beside(&aside, permissions, |copy| {
             // Zeros are left as a hole, so that a sparse tail doesn't fill the disk.
             each_block(&*file, end..len, |block, at| {
                 match block.iter().fold(0, |any, byte| any | byte) {
@@ -140,6 +140,7 @@ fn rewrite_tail(
             })?;
             copy.set_len(len - end)
         })?;
+        saved.replace_durably(&aside)?;
         file.set_len(end).context("cut", &path)?;
         tracing::warn!(
             "session {} ended in an unfinished write; its {} bytes are now in {}",

@@ -30,7 +30,8 @@ fn fresh_paths(base: &Base) -> impl Iterator<Item = PathBuf> {
 #[derive(Debug)]
 pub(crate) struct StagingDir {
     dir: Arc<SessionDir>,
-    creator: Creator,
+    /// `None` once dropping it must delete nothing.
+    creator: Option<Creator>,
     _lock: Lock,
 }
 
@@ -43,7 +44,9 @@ impl StagingDir {
                 created => created.context("create", &dir.path)?,
             }
             match Lock::acquire(&dir, Permissions::OWNER, true) {
-                Ok(lock) => return Ok(Self { dir, creator: Creator::this_process(), _lock: lock }),
+                Ok(lock) => {
+                    return Ok(Self { dir, creator: Some(Creator::this_process()), _lock: lock });
+                }
                 // A sweep took it for a leftover.
                 Err(Error::Locked { .. }) => {}
                 Err(_) if dir.stat(&dir.path)?.is_none() => {}
@@ -57,11 +60,18 @@ impl StagingDir {
     pub fn session_path(&self) -> PathBuf {
         self.dir.join("session")
     }
+
+    /// Deletes the directory durably, once it holds a session that was replaced. After a failure it
+    /// is left to a sweep, since a crash might still give that session its name back.
+    pub fn discard(&mut self, base: &Base) -> Result<()> {
+        self.creator = None;
+        discard(base, &self.dir.path).map(drop)
+    }
 }
 
 impl Drop for StagingDir {
     fn drop(&mut self) {
-        if self.creator.is_this_process() {
+        if self.creator.is_some_and(Creator::is_this_process) {
             // The session goes first, while the lock file is still there to keep sweeps out.
             let _ = self.dir.disk.remove_tree(&self.session_path());
             let _ = self.dir.disk.remove_tree(&self.dir.path);
@@ -106,11 +116,14 @@ fn discard(base: &Base, path: &Path) -> Result<bool> {
         }
         // Otherwise a crash could bring a session's name back on a directory with half its files.
         base.disk.sync_dir(&base.path).context("sync", &base.path)?;
-        return match base.disk.remove_tree(&staged) {
+        match base.disk.remove_tree(&staged) {
             // A sweep has taken over.
-            Err(error) if matches!(error.kind(), NotFound | DirectoryNotEmpty) => Ok(true),
-            removed => removed.map(|()| true).context("remove", &staged),
-        };
+            Err(error) if matches!(error.kind(), NotFound | DirectoryNotEmpty) => return Ok(true),
+            removed => removed.context("remove", &staged)?,
+        }
+        // Otherwise a crash could bring back what the caller was told is gone.
+        base.disk.sync_dir(&base.path).context("sync", &base.path)?;
+        return Ok(true);
     }
     Ok(false)
 }

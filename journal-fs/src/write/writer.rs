@@ -305,6 +305,18 @@ impl Writer {
         work()
     }
 
+    /// See [`Journal::retire`](super::Journal::retire).
+    pub fn retire(self: &Arc<Self>, end: Offset, swap: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.exclusively(|_| {
+            self.view()?.expect_end(end)?;
+            self.with_head_at_rest(|| {
+                swap()?;
+                self.commit.poison(Error::Replaced { path: self.settings.session.path.clone() });
+                Ok(())
+            })
+        })?
+    }
+
     /// Lets go of the session if the writer has stopped. Every path out of the writer ends here, so
     /// that the lock is free by the time a caller hears that it has to open the session again.
     pub fn release_if_stopped(&self, state: Guard<'_>) {

@@ -3,6 +3,7 @@
 
 mod callers;
 mod removal;
+mod replacing;
 mod retries;
 mod rig;
 mod waiting;

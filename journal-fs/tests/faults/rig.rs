@@ -126,6 +126,10 @@ impl Disk for Rig {
         OsDisk.rename_new(&self.locate(from), to)
     }
 
+    fn exchange(&self, first: &Path, second: &Path) -> io::Result<()> {
+        self.pass("exchange", second).and_then(|()| OsDisk.exchange(first, second))
+    }
+
     fn remove_file(&self, path: &Path) -> io::Result<()> {
         OsDisk.remove_file(path)
     }

@@ -1,5 +1,6 @@
 //! Holding a session on the disk against its ledger, while nothing writes.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +11,7 @@ use journal_fs::{Reader, Store};
 
 use super::blobs;
 use super::disk::{Machine, SimDisk};
-use super::ledger::{Labels, Ledger, Presence};
+use super::ledger::{Labels, Ledger, Presence, label};
 use super::workload::BASE;
 
 /// A process of its own on `disk`.
@@ -58,12 +59,14 @@ fn check(
     let pointers = status.pointers();
     let records: Vec<_> = status.view.intact()?.records(..).collect::<Result<_, _>>()?;
     ensure!(status.meta.is_some(), "meta.json can't be read");
+    settle_version(machine, ledger, &records)?;
     ledger
         .admits(&records, if since == Since::PowerCut { ledger.durable } else { ledger.written })?;
     ledger.entries.truncate(records.len());
     ledger.written = records.len();
     if since == Since::PowerCut {
-        (ledger.durable, ledger.presence) = (records.len(), Presence::Sure);
+        ledger.durable = records.len();
+        ledger.confirm();
     }
     if !pointers.is_empty() {
         check_restores(reader, ledger, &pointers)?;
@@ -74,6 +77,22 @@ fn check(
     let is_saved = |bytes: &Vec<u8>| saved.contains(&&bytes[..]);
     ensure!(ledger.cut_off.iter().all(is_saved), "bytes that recovery cut are not in torn/");
     Ok(Some(records))
+}
+
+/// Goes back to the ledger of the old version if a replacement has not taken place. If it has, checks
+/// that the old version is gone.
+fn settle_version(machine: &Machine, ledger: &mut Ledger, records: &[Record]) -> Result<()> {
+    let Some(old) = &ledger.replaces else { return Ok(()) };
+    if records.first().is_none_or(|first| label(first) != ledger.entries[0].label) {
+        ensure!(old.may_remain, "the session is back as it was before it was replaced");
+        *ledger = old.ledger.clone();
+    } else if let Some(dropped) = old.ledger.entries.last().filter(|_| old.is_deleted) {
+        let tree = machine.tree();
+        let holds_it = |file: &&[u8]| String::from_utf8_lossy(file).contains(&dropped.label);
+        let is_there = tree.contents(Path::new(BASE)).iter().any(holds_it);
+        ensure!(!is_there, "a record that a replacement dropped is still in a file");
+    }
+    Ok(())
 }
 
 fn check_restores(reader: &Reader, ledger: &Ledger, pointers: &[Offset]) -> Result<()> {

@@ -56,9 +56,33 @@ pub struct Ledger {
     pub presence: Presence,
     /// The bytes that recovery has cut, which must be in `torn/`.
     pub cut_off: Vec<Vec<u8>>,
+    /// The version of the session that this one replaces.
+    pub replaces: Option<Box<Replaced>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replaced {
+    pub ledger: Ledger,
+    /// Whether it may be what the disk holds, since no call has vouched for its replacement.
+    pub may_remain: bool,
+    /// Whether the replacing call returned, so that no file may hold its last record.
+    pub is_deleted: bool,
 }
 
 impl Ledger {
+    /// This version of the session and those that it replaces, newest first.
+    pub fn versions(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |it| Some(&it.replaces.as_ref()?.ledger))
+    }
+
+    /// Notes that the session, in this version, has a durable name.
+    pub fn confirm(&mut self) {
+        self.presence = Presence::Sure;
+        if let Some(old) = &mut self.replaces {
+            old.may_remain = false;
+        }
+    }
+
     /// Notes one record, or one batch, before the call that writes it.
     pub fn submit(&mut self, unit: &[String]) {
         self.entries.extend(unit.iter().enumerate().map(|(index, label)| Entry {

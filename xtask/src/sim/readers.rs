@@ -21,7 +21,9 @@ use super::ledger::Ledger;
 pub struct Promise {
     pub frame: usize,
     pub session: String,
-    /// How many records it must see, if the session is there.
+    /// Which version of the session there was, counting from 1.
+    pub version: usize,
+    /// How many records it must see, if that version is there.
     pub floor: usize,
     pub may_be_absent: bool,
 }
@@ -107,9 +109,17 @@ pub fn read(
         "glance" => reader.survey(Depth::Glance).and_then(|view| backward(&view)),
         _ => follow(&reader, &playback),
     };
+    let later_versions = ledger.versions().count() - promise.version;
     let judge = || match seen {
         Err(Error::SessionNotFound { .. }) if promise.may_be_absent => Ok(()),
-        seen => ledger.admits(&seen?, promise.floor),
+        Err(Error::Replaced { .. }) if later_versions > 0 => Ok(()),
+        seen => {
+            let (seen, mut versions) = (seen?, ledger.versions());
+            if versions.by_ref().take(later_versions).any(|it| it.admits(&seen, 1).is_ok()) {
+                return Ok(());
+            }
+            versions.next().unwrap_or(ledger).admits(&seen, promise.floor)
+        }
     };
     judge().with_context(|| format!("for a {kind} of {} from frame {frame}, {pace:?}", reader.id()))
 }

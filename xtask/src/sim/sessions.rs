@@ -1,4 +1,4 @@
-//! The steps that make a whole session appear or disappear.
+//! The steps that make a whole session appear, change or disappear.
 
 use std::path::Path;
 
@@ -10,8 +10,8 @@ use journal_fs::disk::{Disk, Open};
 
 use super::audit::{Since, audit, process};
 use super::disk::SimDisk;
-use super::ledger::{CHECKPOINT, Entry, Ledger, Presence, SAVEPOINT};
-use super::workload::{BASE, FIRST_SESSION};
+use super::ledger::{CHECKPOINT, Entry, Ledger, Presence, Replaced, SAVEPOINT};
+use super::workload::{BASE, FIRST_SESSION, Step};
 use super::world::World;
 use super::writing::{SECRET, event};
 
@@ -85,6 +85,36 @@ impl World<'_> {
         let draft = self.store.draft(name, self.workload.options(self.workload.batched));
         let made = draft.and_then(|draft| draft.append(event).and_then(|_| draft.publish()));
         self.confirm(made.map_err(Into::into)).map(drop)
+    }
+
+    /// Appends a record that no other session has, and replaces the session by one without it.
+    pub fn replace(&mut self, journal: &Journal) -> Result<()> {
+        self.perform(Step::Append)?;
+        if self.is_troubled() {
+            return Ok(());
+        }
+        let labels = ["first", "second"].map(|it| format!("{it} of version {}", self.serial));
+        let events = vec![event(&labels[0], false)?, event(&labels[1], false)?];
+        let old = Replaced { ledger: self.ledger().clone(), may_remain: true, is_deleted: false };
+        let (written, durable, presence) = (labels.len(), labels.len(), Presence::Sure);
+        let replaces = Some(Box::new(old));
+        *self.ledger() = Ledger { written, durable, presence, replaces, ..Ledger::default() };
+        self.ledger().submit(&labels);
+
+        let draft = self.store.replacement(journal);
+        let made = draft.and_then(|draft| draft.append_many(events).and_then(|_| draft.publish()));
+        if self.excuse(made)?.is_some()
+            && let Some(old) = &mut self.ledger().replaces
+        {
+            (old.may_remain, old.is_deleted) = (false, true);
+        }
+        let (machine, name) = (self.machine.clone(), self.session.clone());
+        audit(&machine, &name, self.ledger(), Since::Running)?;
+        if self.ledger().entries[0].label == labels[0] {
+            ensure!(journal.latest().is_err(), "the writer of a replaced session goes on");
+            self.journal = None;
+        }
+        Ok(())
     }
 
     /// Names a new session, which must hold all of `entries` if it is there at all.

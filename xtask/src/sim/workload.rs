@@ -65,6 +65,8 @@ pub enum Step {
     Salvage,
     /// Makes a session from nothing, as a pull does.
     Draft,
+    /// Puts a new version of the session in its place.
+    Replace,
     /// Goes on in the session that was made last.
     Switch,
     /// Removes the session, and goes back to the first.
@@ -182,6 +184,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Batch(few), fork(true, false), Switch, Append, Remove],
             vec![Append, Savepoint, fork(false, true)],
             vec![Each(3), Salvage],
+            vec![Replace, Append],
         ],
         Theme::ManySegments => {
             // A batch this long is handed to the log in parts.

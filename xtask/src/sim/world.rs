@@ -240,8 +240,9 @@ impl<'a> World<'a> {
     pub fn promise(&mut self, session: String) {
         let ledger = self.ledgers.entry(session.clone()).or_default();
         let (floor, may_be_absent) = (ledger.written, ledger.presence != Presence::Sure);
+        let version = ledger.versions().count();
         let frame = self.injector.state().frames.len();
-        self.promises.push(Promise { frame, session, floor, may_be_absent });
+        self.promises.push(Promise { frame, session, version, floor, may_be_absent });
     }
 
     pub fn ledger(&mut self) -> &mut Ledger {
@@ -297,7 +298,8 @@ impl<'a> World<'a> {
             // A writer takes what it finds to be durable: `sync` would return at once.
             let ledger = self.ledger();
             ensure!(end == ledger.written as u64, "the writer and a reader differ on the end");
-            (ledger.durable, ledger.presence) = (ledger.written, Presence::Sure);
+            ledger.durable = ledger.written;
+            ledger.confirm();
         }
         Ok(self.journal.clone())
     }

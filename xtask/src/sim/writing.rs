@@ -57,6 +57,7 @@ impl World<'_> {
                 self.opened(|world, it| world.fork(it, inside_batch, redact))
             }
             Step::Salvage => self.opened(|world, _| world.salvage()),
+            Step::Replace => self.opened(Self::replace),
             Step::Draft => self.draft(),
             Step::Switch => self.switch_to(self.newest.clone()),
             Step::Remove => self.remove().and_then(|()| self.switch_to(FIRST_SESSION.into())),

@@ -210,6 +210,17 @@ impl Disk for SimDisk {
         self.shift(from, to, false)
     }
 
+    fn exchange(&self, first: &Path, second: &Path) -> io::Result<()> {
+        let mut tree = self.begin(Action::Rename, second)?;
+        let ((from, Some(node)), (to, Some(displaced))) =
+            (tree.locate(first)?, tree.locate(second)?)
+        else {
+            return Err(Errno::NOENT.into());
+        };
+        tree.exchange((from, node), (to, displaced));
+        Ok(())
+    }
+
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut tree = self.begin(Action::Create, to)?;
         let node = tree.find(from)?;

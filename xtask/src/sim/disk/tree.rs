@@ -35,6 +35,8 @@ struct Relink {
     node: Inode,
     from: Option<Entry>,
     to: Option<Entry>,
+    /// In an exchange, what was at `to` and goes to `from`.
+    displaced: Option<Inode>,
 }
 
 /// A whole file system. A clone shares every node until that changes, so it is cheap.
@@ -106,7 +108,14 @@ impl Tree {
     }
 
     pub fn relink(&mut self, node: Inode, from: Option<Entry>, to: Option<Entry>) {
-        let relink = Relink { node, from, to };
+        self.record(Relink { node, from, to, displaced: None });
+    }
+
+    pub fn exchange(&mut self, (from, node): (Entry, Inode), (to, displaced): (Entry, Inode)) {
+        self.record(Relink { node, from: Some(from), to: Some(to), displaced: Some(displaced) });
+    }
+
+    fn record(&mut self, relink: Relink) {
         self.apply(&relink, |dir| &mut dir.cached);
         self.unsynced.push(relink);
     }
@@ -156,7 +165,10 @@ impl Tree {
             && let Node::Dir(dir) = Arc::make_mut(&mut self.nodes[*dir])
             && side(dir).get(name) == Some(&relink.node)
         {
-            side(dir).remove(name);
+            match relink.displaced {
+                Some(displaced) => side(dir).insert(name.clone(), displaced),
+                None => side(dir).remove(name),
+            };
         }
         if let Some((dir, name)) = &relink.to
             && let Node::Dir(dir) = Arc::make_mut(&mut self.nodes[*dir])
