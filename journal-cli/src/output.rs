@@ -63,12 +63,13 @@ impl Output {
         self.writer.write_all(b"\n").map_err(Failure::output)
     }
 
-    /// Writes any bytes and a newline: as they are, except to a terminal.
-    pub fn raw_line(&mut self, bytes: &[u8]) -> Result<()> {
+    /// Writes any bytes, and a newline if they had one: as they are, except to a terminal.
+    pub fn raw_line(&mut self, bytes: &[u8], has_newline: bool) -> Result<()> {
         if self.terminal {
             return self.line(visible(&String::from_utf8_lossy(bytes)));
         }
-        self.writer.write_all(&[bytes, b"\n"].concat()).map_err(Failure::output)
+        self.writer.write_all(bytes).map_err(Failure::output)?;
+        if has_newline { self.line("") } else { Ok(()) }
     }
 
     /// Writes a value as JSON while it is serialized, without holding the text.

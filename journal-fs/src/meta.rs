@@ -1,13 +1,13 @@
-//! `meta.json`: what a session is, written once by its first opener.
+//! `meta.json`: what a session is, as its first opener wrote it or a later writer changed it.
 
 use std::borrow::Cow;
 use std::time::SystemTime;
 
 use journal_core::{Json, JsonBuf, SessionId};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lineage::{Parent, Relation};
-use crate::session_dir::{META, SessionDir};
+use crate::session_dir::{MAX_SIDECAR_BYTES, META, SessionDir};
 
 /// The contents of `meta.json`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,15 @@ impl Meta {
     /// Takes a JSON object for a `meta.json`.
     pub fn from_json(json: Json<'_>) -> Option<Self> {
         json.is_object().then(|| Self(json.into()))
+    }
+
+    /// An object that is about to be written, if it could be read back.
+    pub(crate) fn checked(object: &JsonBuf) -> Result<Self> {
+        let json = JsonBuf::parse(object.text()).ok();
+        json.filter(|json| json.text().len() <= MAX_SIDECAR_BYTES).map(Self).ok_or(Error::InvalidOption(
+            "the title and the other keys of meta.json must be JSON that a record could hold, and \
+             fit in 1 MiB",
+        ))
     }
 
     pub(crate) fn read(session: &SessionDir) -> Result<Option<Self>> {

@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use journal_core::{Event, Json, JsonBuf, SCHEMA_VERSION};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lineage::Parent;
 use crate::meta::Meta;
-use crate::session_dir::{MAX_SIDECAR_BYTES, Permissions};
+use crate::session_dir::Permissions;
 
 /// When an append returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -122,6 +122,12 @@ impl Options {
         self
     }
 
+    /// Forgets the parents that were added.
+    #[doc(hidden)] // For an import, whose subagents share its other options.
+    pub fn without_parents(self) -> Self {
+        Self { parents: Vec::new(), ..self }
+    }
+
     /// Sets any key of `meta.json`, except `chain` and `shared`, which follow the other options.
     pub fn meta(mut self, key: &str, value: impl Into<JsonBuf>) -> Self {
         self.meta.push((key.to_owned(), value.into()));
@@ -221,12 +227,7 @@ impl Options {
             keys.remove(key);
             keys.extend(is_set.then(|| (key, true.into())));
         }
-        let json = JsonBuf::parse(JsonBuf::object(keys).text()).ok();
-        let json = json.filter(|json| json.text().len() <= MAX_SIDECAR_BYTES);
-        json.and_then(|json| Meta::from_json(json.as_json())).ok_or(Error::InvalidOption(
-            "the title and the other keys of meta.json must be JSON that a record could hold, and \
-             fit in 1 MiB",
-        ))
+        Meta::checked(&JsonBuf::object(keys))
     }
 }
 

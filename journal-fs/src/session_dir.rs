@@ -16,6 +16,8 @@ use crate::long_line::LongLine;
 use crate::seal::Seal;
 
 pub(crate) const META: &str = "meta.json";
+/// Ends the name of a file that only saves work, and may be deleted at any time.
+pub(crate) const CACHE_SUFFIX: &str = ".cache";
 pub(crate) const HEAD: &str = "HEAD";
 pub(crate) const HOLDER: &str = "writer.lock";
 pub(crate) const FLOCK: &str = "writer.flock";

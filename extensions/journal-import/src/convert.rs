@@ -1,46 +1,29 @@
-//! Turning a transcript's lines into records, from nothing but the lines.
+//! Turning a transcript's lines into events, from nothing but the lines.
 
-use std::borrow::Cow;
+use journal_core::{AgentEvent, Json, Offset};
+use serde::{Deserialize, Serialize};
 
-use journal_core::json::Problem;
-use journal_core::text::SOURCE_LINE;
-use journal_core::{AgentEvent, Json, JsonBuf, Line};
-
-use crate::formats::{Format, Parser};
-use crate::source_line::{Provenance, StoredLine};
+use crate::formats::{AnyParser, Format};
+use crate::heading::Heading;
+use crate::source_line::Provenance;
 use crate::step::{ParsedLine, Step};
-use crate::transcript::TranscriptLine;
 use crate::turns::{Turns, with_source_time};
 
 /// What one line becomes.
 pub(crate) struct Converted {
-    /// The name and the value of the one field in the payload of its `source_line`.
-    field: (&'static str, JsonBuf),
     pub events: Vec<AgentEvent>,
-    /// Why it is kept as text, if it is.
-    pub problem: Option<Problem>,
-    /// Whether its tool could read it.
-    pub is_object: bool,
     /// How many turns it starts, and how many calls it makes.
     pub turns: u64,
     pub tool_calls: u64,
 }
 
-impl Converted {
-    /// Whether `record` is a `source_line` that holds this line.
-    pub fn is_held_by(&self, record: &Line<&str>) -> bool {
-        let (name, value) = &self.field;
-        record.payload().and_then(|payload| payload.get(name)) == Some(value.as_json())
-    }
-}
-
 /// The state of an import after some lines.
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Converter {
     pub format: Format,
-    parser: Box<dyn Parser>,
+    parser: AnyParser,
     pub turns: Turns,
-    /// How many lines have been converted.
-    pub lines: u64,
+    pub heading: Heading,
     /// The last time and the last session id that a line gave, for lines that give none.
     ts: Option<i64>,
     session: Option<String>,
@@ -48,50 +31,43 @@ pub(crate) struct Converter {
 
 impl Converter {
     pub fn new(format: Format) -> Self {
-        let (parser, turns) = (format.parser(), Turns::default());
-        Self { format, parser, turns, lines: 0, ts: None, session: None }
+        let (parser, turns, heading) = (format.parser(), Turns::default(), Heading::default());
+        Self { format, parser, turns, heading, ts: None, session: None }
     }
 
-    /// Takes in the next line.
-    pub fn convert(&mut self, line: &TranscriptLine) -> Converted {
-        self.lines += 1;
-        let stored = StoredLine::new(&line.bytes);
-        let object = match &stored {
-            StoredLine::Json(json) => Some(Cow::Borrowed(json)),
-            _ => line.object().map(Cow::Owned),
-        };
+    /// Takes in the next line, which is `None` if it is not an object. It is the session's line
+    /// `number`, and its `source_line` has the offset `at`. Its events follow that directly.
+    pub fn convert(&mut self, line: Option<Json<'_>>, number: u64, _at: Offset) -> Converted {
         let mut parsed = ParsedLine::default();
-        if let Some(object) = &object {
-            self.ts = time(object.as_json()).or(self.ts);
-            parsed = self.parser.parse(object.as_json());
+        if let Some(line) = line {
+            self.ts = time(line).or(self.ts);
+            self.parser.get().describe(line, &mut self.heading);
+            parsed = self.parser.get().parse(line);
         }
         let ParsedLine { session, branch, steps } = parsed;
         self.session = session.or(self.session.take());
+        self.heading.id = self.heading.id.take().or_else(|| self.session.clone());
+        self.heading.title_from_prompt(&steps);
         let tool_calls =
             steps.iter().filter(|step| matches!(step, Step::Call { .. })).count() as u64;
-        let (events, turns) = self.turns.take_in(branch, steps, self.lines, self.ts);
-        Converted {
-            events: events.into_iter().map(|event| self.with_origin(event)).collect(),
-            problem: stored.problem(),
-            is_object: object.is_some(),
-            turns,
-            tool_calls,
-            field: stored.into_field(),
-        }
+        let (events, turns) = self.turns.take_in(branch, steps, number, self.ts);
+        let provenance = Provenance::new(self.format, number).to_json();
+        let with_origin = |event| self.with_session(event).key("provenance", provenance.clone());
+        Converted { events: events.into_iter().map(with_origin).collect(), turns, tool_calls }
     }
 
-    /// The records of the line that was converted last: its `source_line`, and then its events.
-    pub fn batch(&self, line: Converted) -> impl Iterator<Item = AgentEvent> + use<> {
-        let (name, value) = line.field;
-        let source_line =
-            with_source_time(AgentEvent::meta(SOURCE_LINE), self.ts).with(name, value);
-        [self.with_origin(source_line)].into_iter().chain(line.events)
+    /// Says that the lines from here on are those of another file, which goes on with the same
+    /// conversation and starts with a header of its own.
+    pub fn next_file(&mut self) {
+        self.heading.id = None;
     }
 
-    /// Adds the line and the tool's session that an event came from.
-    fn with_origin(&self, event: AgentEvent) -> AgentEvent {
-        let provenance = Provenance { format: self.format.name().into(), line: self.lines };
-        let event = event.key("provenance", provenance.to_json());
+    /// Gives an event the time and the tool's session of the line that was converted last.
+    pub fn stamp(&self, event: AgentEvent) -> AgentEvent {
+        self.with_session(with_source_time(event, self.ts))
+    }
+
+    fn with_session(&self, event: AgentEvent) -> AgentEvent {
         match &self.session {
             Some(session) => event.session(session),
             None => event,

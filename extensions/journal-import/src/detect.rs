@@ -28,7 +28,7 @@ pub(crate) fn format(given: Option<Format>, transcript: &Transcript<'_>) -> Resu
     if objects.is_empty() {
         return unknown("the input has no line that is a JSON object");
     }
-    let writes = |format: Format, line: &JsonBuf| format.parser().recognises(line.as_json());
+    let writes = |format: Format, line: &JsonBuf| format.parser().get().recognises(line.as_json());
     let writer_of = |line| Format::ALL.iter().copied().find(|&format| writes(format, line));
     match (given, objects.iter().find_map(writer_of)) {
         (Some(given), Some(found)) if !objects.iter().any(|line| writes(given, line)) => {

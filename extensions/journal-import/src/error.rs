@@ -1,10 +1,12 @@
 //! Everything that can go wrong in an import or an export.
 
 use std::io;
+use std::path::{Path, PathBuf};
 
 use journal_core::{ErrorKind, EventError, Offset, SessionId};
 
 use crate::formats::Format;
+use crate::unpack::{FREE_BYTES, MAX_RATIO};
 use crate::wrong_form::WrongForm;
 
 /// A result whose error is this crate's.
@@ -27,6 +29,16 @@ pub enum Error {
     LineTooLong {
         /// Its number, from 1.
         line: u64,
+    },
+    /// A compressed input holds more than 256 MiB and 200 times its own size together.
+    #[error(
+        "{name} unpacks to more than {} MiB plus {MAX_RATIO} times its size; if that is right, \
+         unpack it first",
+        FREE_BYTES >> 20
+    )]
+    UnpacksTooFar {
+        /// The file's path, or the name that the reader was given.
+        name: String,
     },
     /// A line could be read, but one of its records would pass the size limit.
     #[error(
@@ -78,12 +90,39 @@ pub enum Error {
         /// Why.
         source: Box<Error>,
     },
+    /// A subagent or a side file could not be stored. The transcript that it belongs to was.
+    #[error("{}: {source}", path.display())]
+    InFile {
+        /// That file.
+        path: PathBuf,
+        /// Why.
+        source: Box<Error>,
+    },
+    /// An export could not write a file.
+    #[error("could not write {}: {source}", path.display())]
+    Write {
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's error.
+        source: io::Error,
+    },
+    /// An export would have to overwrite a different file, or to leave its folder.
+    #[error("{} {why}", path.display())]
+    InTheWay {
+        /// The file, the link or the stored name.
+        path: PathBuf,
+        /// What is wrong with it.
+        why: &'static str,
+    },
     /// The session to be exported holds no line of a transcript.
     #[error("session {0} holds no imported transcript")]
     NotImported(SessionId),
     /// The [`Sink`](crate::Sink) stopped the call. What an import had stored by then stays.
     #[error("stopped at the caller's request")]
     Stopped,
+    /// A picture or a side file could not be stored, or read back.
+    #[error(transparent)]
+    Blob(#[from] journal_fs::BlobError),
     /// The session could not be read or written.
     #[error(transparent)]
     Journal(#[from] journal_fs::Error),
@@ -125,17 +164,31 @@ pub enum Conflict {
 }
 
 impl Error {
+    pub(crate) fn read(path: &Path, source: io::Error) -> Self {
+        Self::Read { name: path.display().to_string(), source }
+    }
+
+    pub(crate) fn in_file(self, path: &Path) -> Self {
+        match self {
+            Self::Stopped | Self::Read { .. } => self,
+            _ => Self::InFile { path: path.to_owned(), source: Box::new(self) },
+        }
+    }
+
     /// The error's stable name, such as `unknown_format`.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Read { .. } => "io",
-            Self::LineTooLong { .. } | Self::RecordTooLarge => "too_large",
+            Self::Read { .. } | Self::Write { .. } => "io",
+            Self::LineTooLong { .. } | Self::RecordTooLarge | Self::UnpacksTooFar { .. } => {
+                "too_large"
+            }
             Self::WrongForm { .. } => "invalid_event",
             Self::UnknownFormat { .. } | Self::OtherFormat { .. } => "unknown_format",
-            Self::Conflict { .. } => "conflict",
-            Self::Incomplete { source, .. } => source.code(),
+            Self::Conflict { .. } | Self::InTheWay { .. } => "conflict",
+            Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.code(),
             Self::NotImported(_) => "not_imported",
             Self::Stopped => "stopped",
+            Self::Blob(error) => error.code(),
             Self::Journal(error) => error.code(),
         }
     }
@@ -143,15 +196,17 @@ impl Error {
     /// The group that the error belongs to.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Read { .. } => ErrorKind::System,
+            Self::Read { .. } | Self::Write { .. } => ErrorKind::System,
             Self::LineTooLong { .. }
             | Self::RecordTooLarge
+            | Self::UnpacksTooFar { .. }
             | Self::WrongForm { .. }
             | Self::UnknownFormat { .. }
             | Self::OtherFormat { .. } => ErrorKind::Invalid,
-            Self::Conflict { .. } | Self::Stopped => ErrorKind::Refused,
-            Self::Incomplete { source, .. } => source.kind(),
+            Self::Conflict { .. } | Self::InTheWay { .. } | Self::Stopped => ErrorKind::Refused,
+            Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.kind(),
             Self::NotImported(_) => ErrorKind::NotFound,
+            Self::Blob(error) => error.kind(),
             Self::Journal(error) => error.kind(),
         }
     }
@@ -162,12 +217,12 @@ impl Error {
             InvalidFilename, IsADirectory, NotADirectory, NotFound, PermissionDenied,
         };
         match self {
-            Self::Read { source, .. } => !matches!(
+            Self::Read { source, .. } | Self::Write { source, .. } => !matches!(
                 source.kind(),
                 InvalidFilename | IsADirectory | NotADirectory | NotFound | PermissionDenied
             ),
             Self::Stopped => true,
-            Self::Incomplete { source, .. } => source.is_retryable(),
+            Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.is_retryable(),
             Self::Journal(error) => {
                 error.is_retryable() || (error.needs_reopen() && error.kind() == ErrorKind::System)
             }
@@ -193,7 +248,7 @@ impl Error {
                 conflict: Conflict::LineDiffers { offset, .. } | Conflict::OtherTurn { offset },
                 ..
             } => Some(*offset),
-            Self::Incomplete { source, .. } => source.offset(),
+            Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.offset(),
             Self::Journal(error) => error.damage().map(|damage| damage.offset),
             _ => None,
         }

@@ -1,16 +1,38 @@
 //! Giving an imported transcript back.
 
-use journal_core::text::is_source_line;
-use journal_fs::{Depth, Reader, View};
+use journal_core::{Digest, Json};
+use journal_fs::{BlobError, Depth, Reader, View};
 
 use crate::error::{Error, Result};
+use crate::notes::Notes;
 use crate::sink::{Reporter, Sink, Warning};
-use crate::source_line::{ExportedLine, Provenance};
+use crate::source_line::{Provenance, StoredLine};
+use crate::sources::{SourceFile, Sources};
+
+/// A line of an imported transcript.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ExportedLine<'a> {
+    /// Its bytes, without a newline. They may not be UTF-8.
+    pub bytes: &'a [u8],
+    /// Whether it had a newline, as only a file's last line may not.
+    pub has_newline: bool,
+}
+
+impl<'a> ExportedLine<'a> {
+    /// The line's [`bytes`](Self::bytes).
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+}
 
 /// A session that has been checked, and whose transcript can be read back. It holds no lock.
 #[derive(Clone, Debug)]
 pub struct Export {
-    view: View,
+    pub(crate) reader: Reader,
+    pub(crate) view: View,
+    pub(crate) sources: Sources,
+    notes: Notes,
 }
 
 impl Export {
@@ -22,39 +44,100 @@ impl Export {
     ///
     /// [`Error::Journal`] if the session is absent or damaged.
     pub fn new(session: &Reader) -> Result<Self> {
-        Ok(Self { view: session.survey(Depth::Whole)?.intact()? })
+        let view = session.survey(Depth::Whole)?.intact()?;
+        let (sources, notes) = Sources::with_notes(session, &view)?;
+        Ok(Self { reader: session.clone(), view, sources, notes })
     }
 
-    /// Shows `visit` each line of the transcript, in order.
+    /// Shows `visit` each whole line of the transcript, in order, as the tool wrote it. If the file
+    /// was rewritten, or the conversation went on in another, that is the newest one.
     ///
     /// # Errors
     ///
     /// The first error of `visit`; [`Error::NotImported`] if the session has no such line;
-    /// [`Error::Stopped`]; or [`Error::Journal`] if the session can no longer be read.
+    /// [`Error::Stopped`]; or another if the session or a picture can no longer be read.
     pub fn for_each_line<E: From<Error>>(
         &self,
         sink: &mut dyn Sink,
-        mut visit: impl FnMut(ExportedLine<'_>) -> Result<(), E>,
+        visit: impl FnMut(ExportedLine<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut reporter, mut last_line) = (Reporter::new(sink), 0);
-        for record in self.view.records(..) {
-            let record = record.map_err(Error::from)?;
-            reporter.advance(record.line().len())?;
-            if is_source_line(&record)
-                && let Some(line) = record.payload().and_then(ExportedLine::from_payload)
-                && let Some(Provenance { line: number, .. }) = Provenance::of(&record)
-            {
-                let missing = number.saturating_sub(last_line).saturating_sub(1);
-                if missing > 0 {
-                    reporter.warn(Warning::LinesMissing { count: missing, before: number });
-                }
-                last_line = number;
-                visit(line)?;
-            }
-        }
-        if last_line == 0 {
-            return Err(Error::NotImported(self.view.id().clone()).into());
+        let (reporter, file) = (&mut Reporter::new(sink), self.newest_file()?);
+        self.lines_of(file, reporter, visit)?;
+        if !rest(&self.view, &self.sources.files[file])?.is_empty() {
+            reporter.warn(Warning::HalfLineLeftOut);
         }
         Ok(())
     }
+
+    pub(crate) fn newest_file(&self) -> Result<usize> {
+        self.sources.current().next().ok_or_else(|| Error::NotImported(self.view.id().clone()))
+    }
+
+    /// Shows `visit` each whole line of the file with this number.
+    pub(crate) fn lines_of<E: From<Error>>(
+        &self,
+        file: usize,
+        reporter: &mut Reporter<'_>,
+        mut visit: impl FnMut(ExportedLine<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let last_line = self.sources.files[file].last_line;
+        // The lines of a later file don't have the numbers that they have in it.
+        let (mut expected, has_own_numbers) = (1, file == 0);
+        for record in self.sources.lines(&self.view, file) {
+            let record = record?;
+            reporter.advance(record.line().len())?;
+            let number = Provenance::of(&record).map_or(0, |provenance| provenance.line);
+            if has_own_numbers && number > expected {
+                reporter.warn(Warning::LinesMissing { count: number - expected, before: number });
+            }
+            expected = number.saturating_add(1);
+            if let Some(line) = StoredLine::of(&record) {
+                let bytes = line.bytes(|hash| picture(&self.reader, hash, reporter))?;
+                let has_newline = number != last_line || !self.notes.unterminated.contains(&number);
+                visit(ExportedLine { bytes: &bytes, has_newline })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The tool's id of the session and the time of its first line, as far as the records have them.
+    pub(crate) fn origin(&self, file: usize) -> Result<(String, jiff::Timestamp)> {
+        let mut start = None;
+        for record in self.sources.lines(&self.view, file) {
+            let record = record?;
+            let [id, ts] = record.json().pick(["session_id", "ts"]);
+            start = start.or(ts
+                .and_then(Json::as_i64)
+                .and_then(|ts| jiff::Timestamp::from_microsecond(ts).ok()));
+            if let Some(id) = id.and_then(Json::as_str) {
+                return Ok((id.into_owned(), start.unwrap_or_default()));
+            }
+        }
+        Ok((self.view.id().to_string(), start.unwrap_or_default()))
+    }
+}
+
+/// A picture's content. One that was erased must not keep the rest of its transcript from being
+/// read, so it is empty.
+pub(crate) fn picture(
+    session: &Reader,
+    hash: &Digest,
+    reporter: &mut Reporter<'_>,
+) -> Result<Vec<u8>> {
+    match session.read_blob(hash) {
+        Err(BlobError::Missing { .. }) => {
+            reporter.warn(Warning::BlobMissing { hash: *hash });
+            Ok(Vec::new())
+        }
+        content => Ok(content?),
+    }
+}
+
+/// The half-written line that a file ends in, or nothing.
+pub(crate) fn rest(view: &View, file: &SourceFile) -> Result<Vec<u8>> {
+    let record = file.rest.map(|offset| view.get(offset)).transpose()?.flatten();
+    Ok(match record.as_ref().and_then(StoredLine::of) {
+        Some(StoredLine::Bytes(bytes)) => bytes.into_owned(),
+        _ => Vec::new(),
+    })
 }

@@ -1,6 +1,6 @@
-//! What a transcript gives a new session's `meta.json`.
+//! What a transcript says of itself, for the session's name and its `meta.json`.
 
-use journal_fs::Options;
+use serde::{Deserialize, Serialize};
 
 use crate::step::Step;
 
@@ -10,7 +10,7 @@ const MAX_PROMPT_CHARS: usize = 80;
 const MAX_CHARS: usize = 4096;
 
 /// Where a title came from, from the worst to the best.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum TitleSource {
     FirstPrompt,
     Summary,
@@ -18,22 +18,42 @@ pub(crate) enum TitleSource {
     Chosen,
 }
 
-/// The title, directory and git branch that the lines have given so far.
-#[derive(Debug, Default)]
+/// The tool's session that a transcript came from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Origin {
+    Fork(String),
+    Spawn(String),
+}
+
+/// The start of a conversation that lies in another of Codex's rollouts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Base {
+    /// That rollout's id. It is its thread's, unless a revert made the rollout.
+    pub id: String,
+    /// The lines with an `ordinal` below this belong to the conversation.
+    pub end_ordinal: u64,
+}
+
+/// What the lines have said so far of the whole transcript.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Heading {
     title: Option<(TitleSource, String)>,
     cwd: Option<String>,
     git_branch: Option<String>,
+    /// The tool's id of the session. In the file of a Claude Code subagent, it is the parent's.
+    pub id: Option<String>,
+    /// The id of the Claude Code subagent whose own file this is.
+    pub agent: Option<String>,
+    pub parent: Option<Origin>,
+    pub base: Option<Base>,
 }
 
 impl Heading {
-    pub fn has_title(&self) -> bool {
-        self.title.is_some()
-    }
-
-    /// Offers the start of the first prompt among `steps` as the title.
-    pub fn title_from_prompt(&mut self, steps: Vec<Step>) {
-        self.title(TitleSource::FirstPrompt, steps.into_iter().find_map(prompt_title));
+    /// Offers the start of the first prompt among `steps` as the title, if there is none yet.
+    pub fn title_from_prompt(&mut self, steps: &[Step]) {
+        if self.title.is_none() {
+            self.title(TitleSource::FirstPrompt, steps.iter().find_map(prompt_title));
+        }
     }
 
     /// Offers a title. One from a better source wins, and of those from the same source, the last.
@@ -49,17 +69,15 @@ impl Heading {
         self.git_branch = self.git_branch.take().or(git_branch);
     }
 
-    /// Sets the title, directory and branch of a new session.
-    pub fn add_to(self, mut options: Options) -> Options {
-        let title = self.title.map(|(_, title)| title);
-        for (key, value) in [("title", title), ("cwd", self.cwd), ("git_branch", self.git_branch)] {
-            options = options.meta(key, value.and_then(|value| shorten(&value, MAX_CHARS)));
-        }
-        options
+    /// The title, directory and branch, under their keys in `meta.json`.
+    pub fn meta(&self) -> [(&'static str, Option<String>); 3] {
+        let title = self.title.as_ref().map(|(_, title)| title);
+        [("title", title), ("cwd", self.cwd.as_ref()), ("git_branch", self.git_branch.as_ref())]
+            .map(|(key, value)| (key, value.and_then(|value| shorten(value, MAX_CHARS))))
     }
 }
 
-fn prompt_title(step: Step) -> Option<String> {
+fn prompt_title(step: &Step) -> Option<String> {
     let (Step::Prompt(prompt) | Step::Steering(prompt)) = step else { return None };
     shorten(prompt.trim().lines().next()?.trim_end(), MAX_PROMPT_CHARS)
 }

@@ -1,15 +1,19 @@
 //! One import, from opening the input to closing the session.
 
-use journal_fs::{Durability, Options, Store};
+use journal_core::{Offset, SessionId};
+use journal_fs::{Durability, Journal, Options, Parent, Relation, Store};
 
-use crate::detect;
+use crate::blobs::Blobs;
 use crate::error::{Conflict, Error, Result};
+use crate::feed::Feed;
 use crate::formats::Format;
-use crate::heading::Heading;
 use crate::input::Input;
+use crate::layout;
+use crate::opening::Opening;
+use crate::side::{SideFile, SideFolder};
 use crate::sink::{Reporter, Sink};
-use crate::transcript::{Transcript, TranscriptLine};
-use crate::transfer::{Outcome, transfer};
+use crate::transcript::{OPENING_BYTES, Transcript};
+use crate::transfer::{Mismatch, Outcome, Transfer};
 
 /// Imports transcripts. It holds only settings, so one can serve any number of imports.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +22,7 @@ pub struct Importer {
     format: Option<Format>,
     title: Option<String>,
     options: Options,
+    pub(crate) blobs: Blobs,
 }
 
 impl Importer {
@@ -43,7 +48,11 @@ impl Importer {
     }
 
     /// Appends the lines of `input` that `session` lacks, and creates the session if needed. It
-    /// holds the writer's lock meanwhile, and what it stored is durable on return.
+    /// holds the writer's lock meanwhile, and what it stored is durable on return. The input may be
+    /// compressed with zstd.
+    ///
+    /// If it is a file with a side folder, as Claude Code keeps them, the files there come along.
+    /// Each subagent becomes the session `SESSION.agent-ID`.
     ///
     /// # Errors
     ///
@@ -60,57 +69,132 @@ impl Importer {
         input: Input<'_>,
         sink: &mut dyn Sink,
     ) -> Result<Outcome> {
-        let (reader, reporter) = (store.reader(&session)?, &mut Reporter::new(sink));
-        let mut transcript = Transcript::open(input, reporter)?;
-        let mut outcome = Outcome::default();
-        if let Some(format) = detect::format(self.format, &transcript)? {
-            // A line's batch is written at once, and many lines share a sync.
-            let mut options = self.options.clone().durability(Durability::Batched);
-            options = options.immediate_types(None::<String>);
-            if reader.meta().is_err() {
-                options = read_heading(format, &transcript, reporter)?.add_to(options);
-                if let Some(title) = &self.title {
-                    options = options.title(title);
-                }
+        let session = store.reader(session)?.id().clone();
+        let reporter = &mut Reporter::new(sink);
+        let path = input.regular_file().map(ToOwned::to_owned);
+        let side = path.as_ref().map(|path| SideFolder::of(path, reporter)).unwrap_or_default();
+        let mut outcome = self.import_file(store, &session, input, &side.others, None, reporter)?;
+        let (Some(path), Some(format)) = (path, outcome.format) else { return Ok(outcome) };
+        let name = layout::name(format, &path);
+        for file in &side.subagents {
+            let subagent =
+                Subagent::new(&session, &name, file).map_err(|error| error.in_file(&file.path))?;
+            let imported = reporter.in_file(&file.path, |reporter| {
+                let (importer, input) = (self.for_subagents(), Input::open(&file.path)?);
+                importer.import_file(
+                    store,
+                    &subagent.session,
+                    input,
+                    &side.others,
+                    Some(&subagent),
+                    reporter,
+                )
+            });
+            match imported {
+                Ok(imported) => outcome.subagents += u64::from(imported.appended > 0),
+                // The subagent has not written anything yet.
+                Err(Error::UnknownFormat { .. }) => {}
+                Err(error) => return Err(error.in_file(&file.path)),
             }
-            let journal = store.open(session, options)?;
-            let transferred = transfer(format, &mut transcript, &journal, reporter);
-            let closed = journal.close();
-            outcome = transferred?;
-            closed?;
-        } else if reader.high_watermark()?.get() > 0 {
-            let session = reader.id().clone();
-            return Err(Error::Conflict { session, conflict: Conflict::NoWholeLine });
         }
-        outcome.waiting_line = transcript.unfinished().map(|line| line.number);
-        Ok(outcome)
+        match side.errors.into_iter().next() {
+            Some((path, error)) => Err(error.in_file(&path)),
+            None => Ok(outcome),
+        }
+    }
+
+    /// The settings that a subagent's session shares with its parent's.
+    pub(crate) fn for_subagents(&self) -> Self {
+        let options = self.options.clone().without_parents();
+        Self { format: Some(Format::Claude), title: None, options, blobs: self.blobs.clone() }
+    }
+
+    /// Imports one transcript. Its `side_files` are stored with it, unless it is a `subagent`'s.
+    fn import_file(
+        &self,
+        store: &Store,
+        session: &SessionId,
+        input: Input<'_>,
+        side_files: &[SideFile],
+        subagent: Option<&Subagent>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Outcome> {
+        let (mut transcript, opening) = self.read_opening(input, reporter)?;
+        let Some(opening) = opening else {
+            if store.reader(session)?.high_watermark()?.get() > 0 {
+                let session = session.clone();
+                return Err(Error::Conflict { session, conflict: Conflict::NoWholeLine });
+            }
+            let waiting_line = transcript.unfinished().map(|line| line.number);
+            return Ok(Outcome { waiting_line, ..Outcome::default() });
+        };
+        let (name, mismatch) = match (subagent, transcript.input().regular_file()) {
+            // The caller didn't name this session, so can't be asked to choose another.
+            (Some(subagent), _) => (Some(subagent.name.clone()), Mismatch::Replace(0)),
+            (None, path) => (path.map(|path| layout::name(opening.format, path)), Mismatch::Refuse),
+        };
+        let journal = self.open(store, session, &opening, name.as_deref(), subagent)?;
+        let mut transfer = Transfer::new(store, journal, Feed::new(opening.format), &self.blobs)?;
+        let standing =
+            transfer.place(&mut transcript, (&opening, name.as_deref()), mismatch, reporter)?;
+        transfer.append(&mut transcript, standing, reporter)?;
+        for file in side_files.iter().filter(|_| subagent.is_none()) {
+            transfer.keep_side_file(file).map_err(|error| error.in_file(&file.path))?;
+        }
+        transfer.warn_of_missing(side_files, reporter);
+        transfer.finish()
+    }
+
+    /// Starts reading a transcript. It has no opening if its first line is still being written.
+    pub(crate) fn read_opening<'a>(
+        &self,
+        input: Input<'a>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(Transcript<'a>, Option<Opening>)> {
+        let input = input.unpacked()?;
+        input.check_packing()?;
+        let transcript = Transcript::open(input, OPENING_BYTES, reporter)?;
+        let opening = Opening::of(&transcript, self.format)?;
+        Ok((transcript, opening))
+    }
+
+    /// Opens the session for a transcript that has this `name` in its tool's folder.
+    pub(crate) fn open(
+        &self,
+        store: &Store,
+        session: &SessionId,
+        opening: &Opening,
+        name: Option<&str>,
+        subagent: Option<&Subagent>,
+    ) -> Result<Journal> {
+        // A line's batch is written at once, and many lines share a sync.
+        let options = self.options.clone().durability(Durability::Batched);
+        let mut options =
+            opening.describe(options.immediate_types(None::<String>), name, self.title.as_deref());
+        let parent = subagent.map(|it| Parent::new(&it.parent, Offset::ZERO, Relation::Spawn));
+        if let Some(parent) = parent.or(opening.parent()).filter(|it| it.session_id != *session) {
+            options = options.parent(parent);
+        }
+        Ok(store.open(session, options)?)
     }
 }
 
-/// Reads all of a file, since a session may be named at any time, but only the opening of a pipe.
-fn read_heading(
-    format: Format,
-    transcript: &Transcript<'_>,
-    reporter: &mut Reporter<'_>,
-) -> Result<Heading> {
-    let (mut heading, mut parser) = (Heading::default(), format.parser());
-    let mut take_in = |line: &TranscriptLine| {
-        let Some(line) = line.object() else { return };
-        parser.describe(line.as_json(), &mut heading);
-        if !heading.has_title() {
-            heading.title_from_prompt(parser.parse(line.as_json()).steps);
-        }
-    };
-    let Some(mut whole) = transcript.reopen(reporter)? else {
-        transcript.opening().iter().for_each(take_in);
-        return Ok(heading);
-    };
-    loop {
-        match whole.next(reporter) {
-            Ok(Some(line)) => take_in(&line),
-            Err(Error::Stopped) => return Err(Error::Stopped),
-            // The import itself reports a line that can't be read, having stored those before it.
-            Ok(None) | Err(_) => return Ok(heading),
-        }
+/// A subagent whose transcript lies in the side folder of its parent's.
+pub(crate) struct Subagent {
+    parent: SessionId,
+    pub session: SessionId,
+    /// Its path in the tool's folder.
+    pub name: String,
+}
+
+impl Subagent {
+    /// It fails if the parent's id leaves no room for the subagent's.
+    pub fn new(parent: &SessionId, parents_name: &str, file: &SideFile) -> Result<Self> {
+        Ok(Self {
+            parent: parent.clone(),
+            session: layout::subagent_name(parent, &layout::stem(&file.path))
+                .map_err(journal_fs::Error::from)?,
+            name: layout::side_name(parents_name, &file.name),
+        })
     }
 }

@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use journal_core::MAX_RECORD_BYTES;
 
 use crate::error::{Error, Result};
+use crate::unpack::{self, Unpacker};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const BUFFER_BYTES: usize = 1 << 20;
@@ -19,7 +20,15 @@ pub struct Input<'a> {
     name: String,
     path: Option<PathBuf>,
     line: Vec<u8>,
-    number: u64,
+    place: Place,
+    is_unpacked: bool,
+}
+
+/// How far an input has been read.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Place {
+    pub bytes: u64,
+    pub lines: u64,
 }
 
 /// One line of an [`Input`].
@@ -50,19 +59,51 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// Reads from `reader`, which needs no buffer of its own. Errors call it `name`. It can't be
-    /// read twice, so an import looks for the session's title only in its first 1 MiB.
+    /// Opens a file to go on from a place that an earlier reading reached.
+    pub(crate) fn open_at(path: &Path, place: Place) -> Result<Self> {
+        let mut file = File::open(path).map_err(|source| Error::read(path, source))?;
+        file.seek(SeekFrom::Start(place.bytes)).map_err(|source| Error::read(path, source))?;
+        let input = Self::from_reader(&path.display().to_string(), file);
+        Ok(Self { path: Some(path.to_owned()), place, ..input })
+    }
+
+    /// Reads from `reader`, which needs no buffer of its own. Errors call it `name`.
     pub fn from_reader(name: &str, reader: impl Read + 'a) -> Self {
         Self {
             source: BufReader::with_capacity(BUFFER_BYTES, Box::new(reader)),
             name: name.to_owned(),
             path: None,
             line: Vec::new(),
-            number: 0,
+            place: Place::default(),
+            is_unpacked: false,
         }
     }
 
-    /// The path of the input, if it is a regular file, which can be read a second time.
+    /// The same input or, if it is compressed with zstd, what that holds.
+    pub(crate) fn unpacked(mut self) -> Result<Self> {
+        let start = self.source.fill_buf().map_err(|source| unpack::error(&self.name, source))?;
+        if self.place.bytes > 0 || !unpack::is_packed(start) {
+            return Ok(self);
+        }
+        let unpacker =
+            Unpacker::new(self.source).map_err(|source| unpack::error(&self.name, source))?;
+        Ok(Self { path: self.path, is_unpacked: true, ..Self::from_reader(&self.name, unpacker) })
+    }
+
+    /// Reads a compressed file through once, so that one that is cut short or too large is refused
+    /// before any of it is stored.
+    pub(crate) fn check_packing(&self) -> Result<()> {
+        let Some(path) = self.regular_file().filter(|_| self.is_unpacked) else { return Ok(()) };
+        let copied = io::copy(&mut Self::open(path)?.unpacked()?.source, &mut io::sink());
+        copied.map(drop).map_err(|source| unpack::error(&self.name, source))
+    }
+
+    /// How far the file has been read, unless it is compressed.
+    pub(crate) fn place(&self) -> Option<Place> {
+        (!self.is_unpacked).then_some(self.place)
+    }
+
+    /// The path of the input, if it is a regular file.
     pub(crate) fn regular_file(&self) -> Option<&Path> {
         self.path.as_deref().filter(|path| path.is_file())
     }
@@ -81,14 +122,15 @@ impl<'a> Input<'a> {
         let limit = MAX_RECORD_BYTES + BYTE_ORDER_MARK.len() + b"\r\n".len();
         self.line.clear();
         let read = self.source.by_ref().take(limit as u64).read_until(b'\n', &mut self.line);
-        let len = read.map_err(|source| Error::Read { name: self.name.clone(), source })?;
-        self.number += 1;
+        let len = read.map_err(|source| unpack::error(&self.name, source))?;
+        self.place.bytes += len as u64;
+        self.place.lines += u64::from(len > 0);
         if len == limit && !self.line.ends_with(b"\n") {
-            return Err(Error::LineTooLong { line: self.number });
+            return Err(Error::LineTooLong { line: self.place.lines });
         }
         // Files that were joined with `cat` have a mark at each seam.
         let bytes = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line);
-        Ok((len > 0).then_some(InputLine { number: self.number, bytes }))
+        Ok((len > 0).then_some(InputLine { number: self.place.lines, bytes }))
     }
 
     /// The rest of the input as one document. If that is longer than `max_bytes`, it is cut a

@@ -34,32 +34,44 @@
 
 // An import goes from `input` and `transcript` (lines) through `formats` (what a line says, as
 // `step`s), `turns` (steps as events) and `convert` (a line's batch) to `transfer` (the session).
+mod blobs;
+mod compare;
 mod convert;
 mod detect;
 mod error;
 mod export;
+mod feed;
 mod formats;
 mod heading;
 mod importer;
 mod input;
+mod layout;
+mod notes;
+mod opening;
+mod pictures;
 mod recent;
+mod side;
 mod sink;
 mod source_line;
+mod sources;
 mod step;
 mod transcript;
 mod transfer;
 mod turns;
+mod undo;
+mod unpack;
 mod wrong_form;
 
 pub use error::{Conflict, Error, Result};
-pub use export::Export;
+pub use export::{Export, ExportedLine};
+pub use feed::{Feed, reread};
 pub use formats::Format;
 pub use importer::Importer;
 pub use input::{Input, InputLine};
 pub use journal_chain::store;
 pub use journal_core::{ErrorKind, Offset, SessionId};
 pub use journal_fs::{Options, Reader, Store};
-pub use sink::{Progress, Sink, Warning};
-pub use source_line::ExportedLine;
+pub use layout::tool_folders;
+pub use sink::{Progress, Sink, SkipReason, Warning};
 pub use transfer::Outcome;
 pub use wrong_form::WrongForm;

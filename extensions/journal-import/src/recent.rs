@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hashlink::LinkedHashMap;
+use serde::{Deserialize, Serialize};
 
 const CAPACITY: usize = 1 << 16;
 
@@ -11,7 +12,7 @@ const CAPACITY: usize = 1 << 16;
 ///
 /// What is forgotten decides which records a line gives, so it must never change: the key that was
 /// added first goes first, however recently it was read or set.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct RecentMap<V>(LinkedHashMap<u64, V>);
 
 impl<V> Default for RecentMap<V> {

@@ -2,15 +2,17 @@
 
 use std::fmt;
 use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
 
 use journal_core::json::Problem;
+use journal_core::{Digest, Offset};
 
 use crate::error::{Error, Result};
 
 /// How many bytes are read between two reports of progress.
 const PROGRESS_BYTES: u64 = 256 << 10;
 
-/// Hears how an import or an export is going, on the thread that called it.
+/// Hears how an import, an archive or an export is going, on the thread that called it.
 pub trait Sink {
     /// Is called about every 256 KiB. Return [`ControlFlow::Break`] to end the call with
     /// [`Error::Stopped`].
@@ -20,6 +22,9 @@ pub trait Sink {
 
     /// Takes a warning. There may be one for every line.
     fn warning(&mut self, _warning: Warning) {}
+
+    /// Takes a file that an archive could not store. The archive goes on with the others.
+    fn failure(&mut self, _path: &Path, _error: Error) {}
 }
 
 /// Ignores progress and warnings.
@@ -29,13 +34,29 @@ impl Sink for () {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The bytes read so far: of the input for an import, and of the records for an export. A file
-    /// for a new session is read twice, first for its title.
+    /// The bytes read so far: of the input for an import, and of the records for an export.
     pub bytes: u64,
+    /// How many there are to read, if that is known.
+    pub total: Option<u64>,
 }
 
-/// Something that a person may want to know, though the call goes on. It never quotes the transcript.
+/// Why a file or a folder was passed over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SkipReason {
+    /// It is a symbolic link in a side folder, and could lead out of that.
+    Link,
+    /// It is a symbolic link that leads nowhere, or in a circle.
+    BrokenLink,
+    /// It is a pipe, a socket or a device.
+    NotRegular,
+    /// It was named, and is no transcript of a known tool.
+    NoTranscript,
+}
+
+/// Something that a person may want to know, though the call goes on. It quotes nothing of the
+/// transcript but an id.
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Warning {
     /// A line can't be stored as a JSON value, and is stored as text instead.
@@ -54,6 +75,54 @@ pub enum Warning {
         /// The number of the line that follows them, not counting blank lines.
         before: u64,
     },
+    /// A file has changed since it was archived. The session keeps both versions, and goes on with
+    /// the new one.
+    Rewritten {
+        /// The first line that differs.
+        line: u64,
+        /// The session's last record before the change.
+        earlier_end: Offset,
+    },
+    /// A Codex rollout goes on from another, which the store doesn't have.
+    BaseMissing {
+        /// The id of that rollout.
+        id: String,
+        /// How many of its lines belong to the conversation.
+        lines: u64,
+    },
+    /// Lines say that their results were saved in files, which are not in the side folder.
+    SideFilesMissing {
+        /// The first such line.
+        line: u64,
+        /// How many there are.
+        count: u64,
+    },
+    /// A picture or a side file has been erased, or was not copied with the session.
+    BlobMissing {
+        /// Its hash.
+        hash: Digest,
+    },
+    /// The file ended in a half-written line, which is not among the whole ones.
+    HalfLineLeftOut,
+    /// A file or a folder was passed over.
+    Skipped {
+        /// Its path.
+        path: PathBuf,
+        /// Why.
+        reason: SkipReason,
+    },
+    /// The system can't tell of changes to these folders, so they are looked through now and then.
+    NotWatched {
+        /// The system's reason.
+        reason: String,
+    },
+    /// A warning about one of several files.
+    InFile {
+        /// That file.
+        path: PathBuf,
+        /// The warning.
+        warning: Box<Warning>,
+    },
 }
 
 impl fmt::Display for Warning {
@@ -67,6 +136,38 @@ impl fmt::Display for Warning {
                 let noun = if *count == 1 { "line" } else { "lines" };
                 write!(f, "the session lacks {count} {noun} before line {before}")
             }
+            Self::Rewritten { line, earlier_end } => write!(
+                f,
+                "it was rewritten from line {line} on; the earlier version stays in the session, \
+                 up to offset {earlier_end}"
+            ),
+            Self::BaseMissing { id, lines } => write!(
+                f,
+                "the conversation starts with {lines} lines of the rollout {id}, which has not \
+                 been imported; those earlier turns are missing"
+            ),
+            Self::SideFilesMissing { line, count } => {
+                write!(f, "line {line} names a saved result that is not beside the transcript")?;
+                if *count > 1 { write!(f, ", as do {} more", count - 1) } else { Ok(()) }
+            }
+            Self::BlobMissing { hash } => write!(f, "the blob {hash} is missing, and is left out"),
+            Self::HalfLineLeftOut => f.write_str("the half-written last line is left out"),
+            Self::Skipped { path, reason } => {
+                let reason = match reason {
+                    SkipReason::Link => "a symbolic link in a side folder is not followed",
+                    SkipReason::BrokenLink => "the symbolic link leads nowhere, or in a loop",
+                    SkipReason::NotRegular => "it is not a regular file",
+                    SkipReason::NoTranscript => "it is no transcript of a known tool",
+                };
+                write!(f, "skipped {}: {reason}", path.display())
+            }
+            Self::NotWatched { reason } => {
+                write!(
+                    f,
+                    "could not watch for changes ({reason}); looking every few seconds instead"
+                )
+            }
+            Self::InFile { path, warning } => write!(f, "{}: {warning}", path.display()),
         }
     }
 }
@@ -76,11 +177,13 @@ pub(crate) struct Reporter<'a> {
     sink: &'a mut dyn Sink,
     bytes: u64,
     reported: u64,
+    /// The file that warnings are about, if the caller can't know.
+    file: Option<PathBuf>,
 }
 
 impl<'a> Reporter<'a> {
     pub fn new(sink: &'a mut dyn Sink) -> Self {
-        Self { sink, bytes: 0, reported: 0 }
+        Self { sink, bytes: 0, reported: 0, file: None }
     }
 
     /// Notes that more bytes were read. It fails if the sink asks to stop.
@@ -90,13 +193,28 @@ impl<'a> Reporter<'a> {
             return Ok(());
         }
         self.reported = self.bytes;
-        match self.sink.progress(Progress { bytes: self.bytes }) {
+        match self.sink.progress(Progress { bytes: self.bytes, total: None }) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(Error::Stopped),
         }
     }
 
     pub fn warn(&mut self, warning: Warning) {
-        self.sink.warning(warning);
+        self.sink.warning(match self.file.clone() {
+            Some(path) => Warning::InFile { path, warning: Box::new(warning) },
+            None => warning,
+        });
+    }
+
+    /// Runs `work`, whose warnings are about the file at `path`.
+    pub fn in_file<T>(&mut self, path: &Path, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.file.replace(path.to_owned());
+        let result = work(self);
+        self.file = outer;
+        result
+    }
+
+    pub fn fail(&mut self, path: &Path, error: Error) {
+        self.sink.failure(path, error);
     }
 }

@@ -4,99 +4,181 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use journal_core::json::{JsonError, Normalizer, Problem};
-use journal_core::{Json, JsonBuf, Line, MAX_RECORD_DEPTH};
+use journal_core::{AgentEvent, BlobRef, Digest, Json, JsonBuf, Line, MAX_RECORD_DEPTH};
 
-/// How deep a line may nest. The record and its payload take two levels.
-const LINE_DEPTH: usize = MAX_RECORD_DEPTH - 2;
+use crate::formats::Format;
+use crate::pictures::{self, Picture};
+
+/// Which rules gave a line's events. Version 0.1.0 stored no number, and had the first.
+pub(crate) const READING: u64 = 2;
 
 /// Snapshots nest at most 64 deep, and folds put a call's arguments some levels down in them.
 const ARGUMENTS_DEPTH: usize = 48;
 
-/// A source line in the form in which it is stored.
+/// A line of a transcript, on its way into a session.
 #[derive(Debug)]
-pub(crate) enum StoredLine {
-    /// An object whose every value a record holds intact.
-    Json(JsonBuf),
-    /// Any other line, and what is wrong with it.
-    Text(String, Problem),
-    /// A line that is not UTF-8, with `%` and each stray byte written as `%XX`.
-    Escaped(String),
+pub(crate) struct NewLine<'a> {
+    pub stored: StoredLine<'a>,
+    pub pictures: Vec<Picture>,
+    /// The line as a parser is shown it, if its tool could read it.
+    pub object: Option<JsonBuf>,
+    /// Why it is kept as text, if it is.
+    pub problem: Option<Problem>,
 }
 
-impl StoredLine {
-    pub fn new(bytes: &[u8]) -> Self {
-        let Ok(text) = str::from_utf8(bytes) else { return Self::Escaped(escape(bytes)) };
-        let problem = match exact(LINE_DEPTH).run(text) {
-            Ok(normal) if normal.replaced_surrogates => Problem::LoneSurrogate,
-            Ok(normal) if normal.json.as_json().is_object() => return Self::Json(normal.json),
-            Ok(_) => Problem::NotObject,
-            Err(JsonError { problem, .. }) => problem,
+impl<'a> NewLine<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        let problem = match journal_core::json::utf8(bytes) {
+            Ok(text) => {
+                let (marked, pictures) = pictures::take_out(text);
+                let blobs: Vec<_> = pictures.iter().map(|picture| picture.blob.clone()).collect();
+                match strict_object(&pictures::for_parser(&marked, &blobs)) {
+                    Ok(object) => {
+                        let stored = StoredLine::Exact(marked, blobs);
+                        return Self { stored, pictures, object: Some(object), problem: None };
+                    }
+                    Err(problem) => problem,
+                }
+            }
+            Err(_) => Problem::NotUtf8,
         };
-        Self::Text(text.to_owned(), problem)
-    }
-
-    /// Why the line is not kept as JSON.
-    pub fn problem(&self) -> Option<Problem> {
-        match self {
-            Self::Json(_) => None,
-            Self::Text(_, problem) => Some(*problem),
-            Self::Escaped(_) => Some(Problem::NotUtf8),
-        }
-    }
-
-    /// The payload's one field. Its value is spelled as it will be stored, chained or not.
-    pub fn into_field(self) -> (&'static str, JsonBuf) {
-        match self {
-            Self::Json(json) => ("json", json),
-            Self::Text(text, _) => ("text", text.into()),
-            Self::Escaped(text) => ("escaped", text.into()),
-        }
+        let (stored, object) = (StoredLine::Bytes(bytes.into()), lenient_object(bytes));
+        Self { stored, pictures: Vec::new(), object, problem: Some(problem) }
     }
 }
 
-/// A line of an imported transcript, without its newline.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ExportedLine<'a> {
-    /// A line that was stored as a value. It has the same values, with its keys sorted.
-    Json(Json<'a>),
-    /// Any other line, byte for byte. It may not be UTF-8.
-    Bytes(Vec<u8>),
+/// The payload of a `source_line`.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum StoredLine<'a> {
+    /// A JSON object's own text, with markers for these pictures.
+    Exact(Cow<'a, str>, Vec<BlobRef>),
+    /// Any other line.
+    Bytes(Cow<'a, [u8]>),
+    /// An object with its keys sorted, as version 0.1.0 stored it.
+    Sorted(Json<'a>),
 }
 
-impl<'a> ExportedLine<'a> {
-    /// The line, as it would be written to a file.
-    pub fn as_bytes(&self) -> &[u8] {
+impl<'a> StoredLine<'a> {
+    pub fn of(record: &'a Line<impl AsRef<str>>) -> Option<Self> {
+        match record.payload()?.pick(["line", "pictures", "json", "text", "escaped"]) {
+            [Some(line), pictures, ..] => {
+                let pictures = pictures.into_iter().flat_map(Json::elements);
+                Some(Self::Exact(
+                    line.exact_text(),
+                    pictures.filter_map(BlobRef::from_json).collect(),
+                ))
+            }
+            [_, _, Some(json), ..] => Some(Self::Sorted(json)),
+            [.., Some(text), _] => {
+                Some(Self::Bytes(text.as_str()?.into_owned().into_bytes().into()))
+            }
+            [.., escaped] => Some(Self::Bytes(unescape(&escaped?.as_str()?).into())),
+        }
+    }
+
+    /// Makes this the payload of `event`.
+    pub fn add_to(&self, event: AgentEvent) -> AgentEvent {
         match self {
-            Self::Json(json) => json.text().as_bytes(),
-            Self::Bytes(bytes) => bytes,
+            Self::Exact(text, pictures) => {
+                // The text has been checked, so it needs no second pass by `JsonBuf::verbatim`.
+                let event = event.with("line", JsonBuf::object([("$json", &**text)]));
+                match pictures.is_empty() {
+                    true => event,
+                    false => event.with("pictures", JsonBuf::from_iter(pictures)),
+                }
+            }
+            Self::Bytes(bytes) => match str::from_utf8(bytes) {
+                Ok(text) => event.with("text", text),
+                Err(_) => event.with("escaped", escape(bytes)),
+            },
+            Self::Sorted(json) => event.with("json", *json),
         }
     }
 
-    pub(crate) fn from_payload(payload: Json<'a>) -> Option<Self> {
-        match payload.pick(["json", "text", "escaped"]) {
-            [Some(json), ..] => Some(Self::Json(json)),
-            [_, Some(text), _] => Some(Self::Bytes(text.as_str()?.into_owned().into_bytes())),
-            [.., escaped] => Some(Self::Bytes(unescape(&escaped?.as_str()?))),
+    /// The line as a parser is shown it, if its tool could read it.
+    pub fn object(&self) -> Option<JsonBuf> {
+        match self {
+            Self::Exact(text, blobs) => strict_object(&pictures::for_parser(text, blobs)).ok(),
+            Self::Bytes(bytes) => lenient_object(bytes),
+            Self::Sorted(json) => Some((*json).into()),
         }
+    }
+
+    /// Whether this is the line with these bytes. It may be that with its keys sorted, if version
+    /// 0.1.0 stored it, or the export of such a session was imported.
+    pub fn is(&self, bytes: &[u8]) -> bool {
+        let is_text = |text: &str| match self {
+            Self::Exact(stored, blobs) if blobs.is_empty() => stored == text,
+            Self::Exact(stored, blobs) => {
+                let (marked, pictures) = pictures::take_out(text);
+                *stored == marked && pictures.iter().map(|picture| &picture.blob).eq(blobs)
+            }
+            Self::Bytes(stored) => **stored == *text.as_bytes(),
+            Self::Sorted(json) => json.text() == text,
+        };
+        let Ok(text) = str::from_utf8(bytes) else {
+            return matches!(self, Self::Bytes(stored) if **stored == *bytes);
+        };
+        is_text(text) || exact(MAX_RECORD_DEPTH).run(text).is_ok_and(|it| is_text(it.json.text()))
+    }
+
+    /// The line as its tool wrote it. `read` gives a picture's content.
+    pub fn bytes<E>(
+        &self,
+        read: impl FnMut(&Digest) -> Result<Vec<u8>, E>,
+    ) -> Result<Cow<'_, [u8]>, E> {
+        Ok(match self {
+            Self::Exact(text, blobs) => match pictures::put_back(text, blobs, read)? {
+                Cow::Borrowed(text) => text.as_bytes().into(),
+                Cow::Owned(text) => text.into_bytes().into(),
+            },
+            Self::Bytes(bytes) => (**bytes).into(),
+            Self::Sorted(json) => json.text().as_bytes().into(),
+        })
     }
 }
 
-/// The `provenance` of every record that an import writes.
+/// `text` as an object, if it could be a verbatim value.
+fn strict_object(text: &str) -> Result<JsonBuf, Problem> {
+    match Normalizer::new(MAX_RECORD_DEPTH).keep_order().run(text) {
+        Ok(normal) if normal.json.as_json().is_object() => Ok(normal.json),
+        Ok(_) => Err(Problem::NotObject),
+        Err(JsonError { problem, .. }) => Err(problem),
+    }
+}
+
+/// The line as the tool that wrote it would read it: any JSON object, storable or not.
+pub(crate) fn lenient_object(bytes: &[u8]) -> Option<JsonBuf> {
+    let json: JsonBuf = serde_json::from_str(&String::from_utf8_lossy(bytes)).ok()?;
+    json.as_json().is_object().then_some(json)
+}
+
+/// The `provenance` of a source line and of its events.
 #[derive(Debug)]
 pub(crate) struct Provenance<'a> {
     pub format: Cow<'a, str>,
-    /// The line that the record came with. Blank lines don't count, so that they change no hash.
+    /// The line that the record came with, among the session's lines. Blank lines don't count, so
+    /// that they change no hash.
     pub line: u64,
+    /// Only a source line has this.
+    pub reading: Option<u64>,
 }
 
 impl<'a> Provenance<'a> {
+    pub fn new(format: Format, line: u64) -> Self {
+        Self { format: format.name().into(), line, reading: None }
+    }
+
     pub fn of(record: &'a Line<impl AsRef<str>>) -> Option<Self> {
-        let [format, line] = record.json().get("provenance")?.pick(["format", "line"]);
-        Some(Self { format: format?.as_str()?, line: line?.as_u64()? })
+        let [format, line, reading] =
+            record.json().get("provenance")?.pick(["format", "line", "reading"]);
+        let reading = reading.and_then(Json::as_u64);
+        Some(Self { format: format?.as_str()?, line: line?.as_u64()?, reading })
     }
 
     pub fn to_json(&self) -> JsonBuf {
-        JsonBuf::object([("format", JsonBuf::from(&*self.format)), ("line", self.line.into())])
+        let members = [("format", JsonBuf::from(&*self.format)), ("line", self.line.into())];
+        JsonBuf::object(members.into_iter().chain(self.reading.map(|it| ("reading", it.into()))))
     }
 }
 

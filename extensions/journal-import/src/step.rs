@@ -1,8 +1,9 @@
 //! What a transcript's line says, in terms that the formats share.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use journal_core::{Json, JsonBuf};
+use serde::{Deserialize, Serialize};
 
 /// What one line says.
 #[derive(Debug, Default)]
@@ -10,7 +11,7 @@ pub(crate) struct ParsedLine {
     /// The tool's own id of the session, if the line has it.
     pub session: Option<String>,
     /// The branch, unless it is `main`.
-    pub branch: Option<Rc<str>>,
+    pub branch: Option<Arc<str>>,
     pub steps: Vec<Step>,
 }
 
@@ -58,7 +59,7 @@ pub(crate) enum Ending {
 }
 
 /// Counts of tokens that don't overlap: input, output, cache reads and cache writes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Usage(pub [u64; 4]);
 
 impl Usage {

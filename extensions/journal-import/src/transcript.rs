@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use journal_core::JsonBuf;
 
 use crate::error::Result;
-use crate::input::Input;
+use crate::input::{Input, Place};
 use crate::sink::Reporter;
+use crate::source_line::lenient_object;
 
 /// How much is read before anything is stored, to learn the format from.
-const OPENING_BYTES: usize = 1 << 20;
+pub(crate) const OPENING_BYTES: usize = 1 << 20;
 
 /// A line that is not blank.
 #[derive(Debug)]
@@ -23,8 +24,7 @@ pub(crate) struct TranscriptLine {
 impl TranscriptLine {
     /// The line as the tool that wrote it would read it: any JSON object, storable or not.
     pub fn object(&self) -> Option<JsonBuf> {
-        let json: JsonBuf = serde_json::from_str(&String::from_utf8_lossy(&self.bytes)).ok()?;
-        json.as_json().is_object().then_some(json)
+        lenient_object(&self.bytes)
     }
 }
 
@@ -33,15 +33,29 @@ pub(crate) struct Transcript<'a> {
     opening: VecDeque<TranscriptLine>,
     unfinished: Option<TranscriptLine>,
     ended: bool,
+    /// The place after the last newline, and whether a whole line came after that.
+    after_newline: Option<Place>,
+    lacks_newline: bool,
 }
 
 impl<'a> Transcript<'a> {
-    /// Reads the [opening](Self::opening) of `input`.
-    pub fn open(input: Input<'a>, reporter: &mut Reporter<'_>) -> Result<Self> {
-        let mut transcript =
-            Self { input, opening: VecDeque::new(), unfinished: None, ended: false };
+    /// Reads the [opening](Self::opening) of `input`, which is about `opening_bytes` long.
+    pub fn open(
+        input: Input<'a>,
+        opening_bytes: usize,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Self> {
+        let input = input.unpacked()?;
+        let mut transcript = Self {
+            after_newline: input.place(),
+            input,
+            opening: VecDeque::new(),
+            unfinished: None,
+            ended: false,
+            lacks_newline: false,
+        };
         let mut held = 0;
-        while held < OPENING_BYTES
+        while held < opening_bytes
             && let Some(line) = transcript.read(reporter)?
         {
             held += line.bytes.len() + size_of::<TranscriptLine>();
@@ -50,18 +64,32 @@ impl<'a> Transcript<'a> {
         Ok(transcript)
     }
 
-    /// The lines of the first 1 MiB. [`next`](Self::next) gives them too.
+    /// The first lines. [`next`](Self::next) gives them too.
     pub fn opening(&self) -> &VecDeque<TranscriptLine> {
         &self.opening
     }
 
-    /// The same transcript from its start, if there is more of it than the opening and it can be
-    /// read twice.
-    pub fn reopen(&self, reporter: &mut Reporter<'_>) -> Result<Option<Self>> {
-        match self.input.regular_file() {
-            Some(path) if !self.ended => Self::open(Input::open(path)?, reporter).map(Some),
-            _ => Ok(None),
+    pub fn input(&self) -> &Input<'a> {
+        &self.input
+    }
+
+    /// Whether the input ended in a whole line that has no newline.
+    pub fn lacks_newline(&self) -> bool {
+        self.lacks_newline
+    }
+
+    /// Where a later reading can go on, once every line has been taken.
+    pub fn resume_place(&self) -> Option<Place> {
+        self.after_newline.filter(|_| !self.lacks_newline)
+    }
+
+    /// The next whole line, which stays the next.
+    pub fn peek(&mut self, reporter: &mut Reporter<'_>) -> Result<Option<&TranscriptLine>> {
+        if self.opening.is_empty() {
+            let line = self.read(reporter)?;
+            self.opening.extend(line);
         }
+        Ok(self.opening.front())
     }
 
     /// The half-written line that the input ended in.
@@ -86,14 +114,17 @@ impl<'a> Transcript<'a> {
             };
             self.ended = !line.bytes.ends_with(b"\n");
             reporter.advance(line.bytes.len())?;
+            let mut line = TranscriptLine { number: line.number, bytes: line.bytes.to_vec() };
+            if !self.ended {
+                self.after_newline = self.input.place();
+            }
             if line.bytes.trim_ascii_end().is_empty() {
                 continue;
             }
-            let mut bytes = line.bytes.to_vec();
-            while bytes.pop_if(|byte| matches!(byte, b'\n' | b'\r')).is_some() {}
-            let line = TranscriptLine { number: line.number, bytes };
+            while line.bytes.pop_if(|byte| matches!(byte, b'\n' | b'\r')).is_some() {}
             // A whole object can't be the start of a longer one, so it needs no newline.
             if !self.ended || line.object().is_some() {
+                self.lacks_newline = self.ended;
                 return Ok(Some(line));
             }
             self.unfinished = Some(line);

@@ -1,18 +1,23 @@
-//! Checking a transcript against what a session holds, and appending the rest.
+//! One transcript into one open session: checking it against what is stored, and appending the rest.
 
-use std::collections::HashMap;
-
-use journal_core::text::is_source_line;
-use journal_core::{AgentEvent, Body, EventError, Json, Offset, Target};
-use journal_fs::Journal;
+use journal_core::Offset;
+use journal_fs::{Journal, Reader, Store};
 use serde::Serialize;
 
-use crate::convert::Converter;
+use crate::blobs::Blobs;
+use crate::compare::{Prefix, base_lines, shared_lines};
 use crate::error::{Conflict, Error, Result};
+use crate::feed::Feed;
 use crate::formats::Format;
+use crate::heading::Base;
+use crate::notes::{self, Notes};
+use crate::opening::Opening;
+use crate::side::{self, SideFile};
 use crate::sink::{Reporter, Warning};
-use crate::source_line::Provenance;
+use crate::source_line::{NewLine, StoredLine};
+use crate::sources::{Link, Role, Sources, file_event, name_event, rest_event};
 use crate::transcript::Transcript;
+use crate::undo::undo_after;
 
 /// What an import did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -38,48 +43,259 @@ pub struct Outcome {
     pub open_turn: bool,
     /// The number of a half-written last line, which waits for the next import.
     pub waiting_line: Option<u64>,
+    /// The subagents that had something new. Each is a session of its own.
+    pub subagents: u64,
+    /// The side files that were new or changed.
+    pub side_files: u64,
 }
 
-/// Appends the lines of `transcript` that `journal` lacks. They are durable once it is closed.
-pub(crate) fn transfer(
-    format: Format,
-    transcript: &mut Transcript<'_>,
-    journal: &Journal,
-    reporter: &mut Reporter<'_>,
-) -> Result<Outcome> {
-    let mut converter = Converter::new(format);
-    let missing = catch_up(&mut converter, transcript, journal, reporter)?;
-    let (lines_before, offset_before) = (converter.lines, journal.last_offset());
-    journal.append_many(missing)?;
+/// What becomes of a file that doesn't go on from the stored lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mismatch {
+    /// It is a conflict.
+    Refuse,
+    /// It may be an older copy, and so shorter. Any other is a conflict.
+    AllowShorter,
+    /// It may be shorter, or else it is a new version of the file with this number.
+    Replace(usize),
+}
 
-    let mut outcome = Outcome { format: Some(format), ..Outcome::default() };
-    while let Some(line) = transcript.next(reporter).map_err(|error| incomplete(None, error))? {
-        let converted = converter.convert(&line);
-        if let Some(problem) = converted.problem {
-            let is_object = converted.is_object;
-            outcome.bad_lines += u64::from(!is_object);
-            reporter.warn(Warning::KeptAsText { line: line.number, problem, is_object });
+/// Where a transcript stands in its session.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Standing {
+    /// The number of its file.
+    pub file: usize,
+    /// Whether the session has lines of it that the transcript lacks.
+    pub is_shorter: bool,
+}
+
+/// A session that is taking in a transcript.
+pub(crate) struct Transfer<'a> {
+    store: &'a Store,
+    pub journal: Journal,
+    pub feed: Feed,
+    blobs: Blobs,
+    outcome: Outcome,
+    offset_before: Offset,
+    heading_before: [(&'static str, Option<String>); 3],
+    /// The names of the large results that the new lines say were saved, and those lines.
+    saved_results: Vec<(String, u64)>,
+}
+
+impl<'a> Transfer<'a> {
+    /// Brings `feed` up to the end of `journal`.
+    pub fn new(store: &'a Store, journal: Journal, mut feed: Feed, blobs: &Blobs) -> Result<Self> {
+        feed.catch_up(&journal.latest()?)?;
+        feed.sources.name_first_file(&Notes::of(&journal));
+        let parent = journal.meta().ok().and_then(|meta| meta.parents().pop());
+        Ok(Self {
+            blobs: blobs.with_parent(parent.and_then(|it| store.reader(it.session_id).ok())),
+            outcome: Outcome { format: Some(feed.converter.format), ..Outcome::default() },
+            offset_before: journal.last_offset(),
+            heading_before: feed.converter.heading.meta(),
+            saved_results: Vec::new(),
+            store,
+            journal,
+            feed,
+        })
+    }
+
+    /// Takes from `transcript` the lines that the session has, and starts a new file if the rest
+    /// needs one. Nothing is changed on a conflict.
+    pub fn place(
+        &mut self,
+        transcript: &mut Transcript<'_>,
+        (opening, name): (&Opening, Option<&str>),
+        mismatch: Mismatch,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Standing> {
+        let (view, sources) = (self.journal.latest()?, &self.feed.sources);
+        let mut files: Vec<_> = sources.current().collect();
+        if let Mismatch::Replace(own) = mismatch {
+            files.sort_by_key(|file| *file != own);
         }
-        outcome.turns += converted.turns;
-        outcome.tool_calls += converted.tool_calls;
-        if let Err(error) = journal.append_many(converter.batch(converted)) {
-            let error = match error {
-                journal_fs::Error::Refused { cause: EventError::TooLarge, .. } => {
-                    Error::RecordTooLarge
-                }
-                error => error.into(),
-            };
-            return Err(incomplete(Some(line.number), error));
+        let Some(shared) = shared_lines(sources, &files, &view, transcript, reporter)? else {
+            if let Some(base) = &opening.heading.base {
+                self.inherit(opening, base, name, reporter)?;
+            }
+            return Ok(Standing { file: self.feed.sources.newest(), is_shorter: false });
+        };
+        let lines = shared.lines - sources.files[shared.file].before;
+        let next_line = transcript.peek(reporter)?.map(|line| line.number);
+        let is_same_thread = opening.heading.id == self.feed.converter.heading.id;
+        if let Some(base) = opening.heading.base.as_ref().filter(|_| lines == 0 && is_same_thread)
+            && mismatch != Mismatch::Replace(shared.file)
+            && let Some(kept) = base_lines(sources, &view, base)?
+        {
+            return self.begin_file(Role::Continues, kept, name);
+        }
+        let refuse = |conflict| Err(Error::Conflict { session: view.id().clone(), conflict });
+        match (shared.next, next_line, mismatch) {
+            (Some(_), None, Mismatch::Refuse) => refuse(Conflict::Shorter { lines }),
+            (Some(_), Some(line), Mismatch::Replace(_)) => {
+                reporter.warn(Warning::Rewritten { line, earlier_end: view.last_offset() });
+                self.begin_file(Role::Replaces, shared, name)
+            }
+            (Some(offset), Some(line), _) => refuse(Conflict::LineDiffers { line, offset }),
+            (None, Some(_), _) if shared.file != sources.newest() => {
+                self.begin_file(Role::Replaces, shared, name)
+            }
+            (next, ..) => Ok(Standing { file: shared.file, is_shorter: next.is_some() }),
         }
     }
-    Ok(Outcome {
-        lines: converter.lines,
-        new_lines: converter.lines - lines_before,
-        appended: journal.last_offset().get() - offset_before.get(),
-        last_offset: journal.last_offset(),
-        open_turn: converter.turns.any_open(),
-        ..outcome
-    })
+
+    /// Starts a file that keeps these lines, and undoes what came of any others.
+    fn begin_file(&mut self, role: Role, kept: Prefix, name: Option<&str>) -> Result<Standing> {
+        let sources = &self.feed.sources;
+        let file = sources.files.len();
+        let mut events = vec![file_event(Link { role, file: kept.file, keeps: kept.lines })];
+        events.extend(name.map(|name| name_event(file, name)));
+        // A source line has no part in the conversation, so the kept lines end just after the next.
+        if let Some(last_kept) = kept.next.or(sources.end(kept.file)) {
+            events.extend(undo_after(&self.journal.latest()?, last_kept)?);
+        }
+        self.feed.note(&self.journal, events)?;
+        Ok(Standing { file, is_shorter: false })
+    }
+
+    /// Copies the start of the conversation from the session that holds it, or warns that none does.
+    fn inherit(
+        &mut self,
+        opening: &Opening,
+        base: &Base,
+        name: Option<&str>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<()> {
+        let Some((holder, sources, kept)) = self.find_base(opening, base)? else {
+            reporter.warn(Warning::BaseMissing { id: base.id.clone(), lines: base.end_ordinal });
+            return Ok(());
+        };
+        // An import that was stopped may have copied some of it already.
+        let next = (self.offset_before > Offset::ZERO).then_some(Offset::ZERO);
+        let file = self.begin_file(Role::Inherited, Prefix { file: 0, lines: 0, next }, None)?.file;
+        let (view, blobs) = (holder.view()?, self.blobs.with_parent(Some(holder.clone())));
+        for record in sources.conversation_lines(&view, kept.file).take(kept.lines as usize) {
+            let record = record?;
+            if let Some(line) = StoredLine::of(&record) {
+                let bytes = line.bytes(|hash| crate::export::picture(&holder, hash, reporter))?;
+                self.feed.push(&self.journal, &NewLine::new(&bytes), &blobs)?;
+            }
+        }
+        let lines = self.feed.sources.files[file].stored;
+        self.begin_file(Role::Continues, Prefix { file, lines, next: None }, name).map(drop)
+    }
+
+    /// Looks under the names that an archive gives, and then among all sessions for the tool's id.
+    fn find_base(
+        &self,
+        opening: &Opening,
+        base: &Base,
+    ) -> Result<Option<(Reader, Sources, Prefix)>> {
+        let ids = opening.base_holders();
+        let look_in = |reader: Reader| {
+            let view = reader.view().ok().filter(|_| reader.id() != self.journal.id())?;
+            let (sources, _) = Sources::with_notes(&reader, &view).ok()?;
+            let kept = base_lines(&sources, &view, base).ok()??;
+            Some((reader, sources, kept))
+        };
+        if let Some(found) = ids.iter().find_map(|id| look_in(self.store.reader(id).ok()?)) {
+            return Ok(Some(found));
+        }
+        Ok(self.store.sessions()?.into_iter().find_map(|session| {
+            let reader = self.store.reader(session).ok()?;
+            let id = Notes::of(&reader).id?;
+            ids.iter().any(|it| it.as_str() == id).then(|| look_in(reader))?
+        }))
+    }
+
+    /// Appends the lines that are left in `transcript`, and brings `meta.json` up to date.
+    pub fn append(
+        &mut self,
+        transcript: &mut Transcript<'_>,
+        standing: Standing,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<()> {
+        let last_before = self.feed.sources.files[standing.file].last_line;
+        self.feed.complete_last_line(&self.journal)?;
+        while let Some(line) = transcript.next(reporter).map_err(|error| incomplete(None, error))? {
+            let (number, line) = (line.number, NewLine::new(&line.bytes));
+            if let Some(problem) = line.problem {
+                let is_object = line.object.is_some();
+                self.outcome.bad_lines += u64::from(!is_object);
+                reporter.warn(Warning::KeptAsText { line: number, problem, is_object });
+            }
+            let saved = line.object.as_ref().and_then(|line| side::saved_result(line.as_json()));
+            self.saved_results.extend(saved.map(|name| (name, number)));
+            let pushed = self.feed.push(&self.journal, &line, &self.blobs);
+            let converted = pushed.map_err(|error| incomplete(Some(number), error))?;
+            self.outcome.new_lines += 1;
+            self.outcome.turns += converted.turns;
+            self.outcome.tool_calls += converted.tool_calls;
+        }
+        let file = &self.feed.sources.files[standing.file];
+        self.outcome.lines = file.lines();
+        self.outcome.waiting_line = transcript.unfinished().map(|line| line.number);
+        notes::update(&self.journal, &self.feed.converter.heading, &self.heading_before, |notes| {
+            if !standing.is_shorter {
+                notes.unterminated.remove(&last_before);
+                notes.unterminated.extend(transcript.lacks_newline().then_some(file.last_line));
+            }
+        })
+    }
+
+    /// Records what an archive needs to give the file back as it is now: its name, if that has
+    /// changed, and the half-written line that it ends in.
+    pub fn keep_name_and_rest(
+        &mut self,
+        transcript: &Transcript<'_>,
+        standing: Standing,
+        name: &str,
+    ) -> Result<()> {
+        let (sources, mut events) = (&self.feed.sources, Vec::new());
+        let file = &sources.files[standing.file];
+        if file.name.as_deref() != Some(name) {
+            events.push(name_event(standing.file, name));
+        }
+        if standing.file == sources.newest() && !standing.is_shorter {
+            let rest = transcript.unfinished().map_or(&[][..], |line| &line.bytes);
+            if crate::export::rest(&self.journal.latest()?, file)? != rest {
+                events.push(rest_event(rest));
+            }
+        }
+        if events.is_empty() { Ok(()) } else { self.feed.note(&self.journal, events) }
+    }
+
+    /// Stores a side file, unless the session has it as it is.
+    pub fn keep_side_file(&mut self, file: &SideFile) -> Result<()> {
+        let is_new = file.store(&self.journal, &mut self.feed, &self.blobs)?;
+        self.outcome.side_files += u64::from(is_new);
+        Ok(())
+    }
+
+    /// Warns of the large results that the new lines name and that are none of `side_files`.
+    pub fn warn_of_missing(&self, side_files: &[SideFile], reporter: &mut Reporter<'_>) {
+        let names =
+            side_files.iter().map(|file| &file.name).chain(self.feed.sources.side_files.keys());
+        let names: std::collections::HashSet<_> =
+            names.filter_map(|name| name.rsplit('/').next()).collect();
+        let mut missing = self.saved_results.iter().filter(|(name, _)| !names.contains(&**name));
+        if let Some((_, line)) = missing.next() {
+            reporter
+                .warn(Warning::SideFilesMissing { line: *line, count: 1 + missing.count() as u64 });
+        }
+    }
+
+    /// Closes the session, which makes all of it durable.
+    pub fn finish(self) -> Result<Outcome> {
+        let last_offset = self.journal.last_offset();
+        self.journal.close()?;
+        Ok(Outcome {
+            appended: last_offset.get() - self.offset_before.get(),
+            last_offset,
+            open_turn: self.feed.has_open_turn(),
+            ..self.outcome
+        })
+    }
 }
 
 fn incomplete(line: Option<u64>, error: Error) -> Error {
@@ -87,68 +303,4 @@ fn incomplete(line: Option<u64>, error: Error) -> Error {
         Error::Stopped => error,
         _ => Error::Incomplete { line, source: Box::new(error) },
     }
-}
-
-/// Converts again the lines that the session has, to check them and to reach the state after them.
-/// Returns the events of the last line that the session lacks, as it does if a fork ends among them.
-fn catch_up(
-    converter: &mut Converter,
-    transcript: &mut Transcript<'_>,
-    journal: &Journal,
-    reporter: &mut Reporter<'_>,
-) -> Result<Vec<AgentEvent>> {
-    let view = journal.latest()?;
-    let refuse = |conflict| Err(Error::Conflict { session: view.id().clone(), conflict });
-    let mut missing = Vec::new().into_iter();
-    // Where the newest turn of each branch starts.
-    let mut turn_starts = HashMap::new();
-    view.records(..).visit(|record| {
-        let (offset, provenance) = (record.offset(), Provenance::of(record));
-        if !is_source_line(record) {
-            if provenance.is_some() {
-                missing.next();
-            }
-            match record.body() {
-                Body::TurnStarted { .. } if provenance.is_none() => {
-                    return refuse(Conflict::OtherTurn { offset });
-                }
-                Body::TurnStarted { .. } => {
-                    turn_starts.insert(record.branch().into_owned(), offset);
-                }
-                Body::TurnCompleted { .. } | Body::TurnCanceled { .. } | Body::Error { .. } => {
-                    let turn_id = record.turn_id().map(Json::to_text);
-                    converter.turns.note_stored_end(&record.branch(), turn_id.as_deref());
-                }
-                _ => {}
-            }
-            // A turn whose start is undone is over, whether or not the rewind's writer ended it.
-            let branch = record.branch();
-            match record.rewind() {
-                Some(Target::After(to)) if turn_starts.get(&*branch).is_some_and(|at| to < *at) => {
-                    converter.turns.note_stored_end(&branch, None);
-                }
-                Some(Target::DroppedTurn(turn_id)) => {
-                    converter.turns.note_stored_end(&branch, Some(&turn_id.to_text()));
-                }
-                _ => {}
-            }
-            return Ok(());
-        }
-        if provenance.is_none_or(|from| from.format != converter.format.name()) {
-            return refuse(Conflict::OtherFormat);
-        }
-        let Some(line) = transcript.next(reporter)? else {
-            return refuse(Conflict::Shorter { lines: converter.lines });
-        };
-        let converted = converter.convert(&line);
-        if !converted.is_held_by(record) {
-            return refuse(Conflict::LineDiffers { line: line.number, offset });
-        }
-        missing = converted.events.into_iter();
-        Ok(())
-    })?;
-    if converter.lines == 0 && !view.is_empty() {
-        refuse(Conflict::OtherRecords)?;
-    }
-    Ok(missing.collect())
 }

@@ -1,9 +1,10 @@
 //! Putting a transcript's steps into turns, as agent events.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use journal_core::{AgentEvent, JsonBuf, MAIN_BRANCH};
+use serde::{Deserialize, Serialize};
 
 use crate::recent::RecentMap;
 use crate::step::{Ending, Step, Usage};
@@ -11,13 +12,16 @@ use crate::step::{Ending, Step, Usage};
 /// Side branches are dropped when the main turn ends. This bounds them if it never does.
 const MAX_SIDE_BRANCHES: usize = 1024;
 
+/// The ids of open turns, by branch.
+pub(crate) type OpenTurns = BTreeMap<String, String>;
+
 /// Gives an event the time of its line, or null. No record may depend on when it was imported.
 pub(crate) fn with_source_time(event: AgentEvent, ts: Option<i64>) -> AgentEvent {
     event.key("ts", ts)
 }
 
 /// A turn that is open.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Turn {
     id: String,
     /// How many calls wait for their results.
@@ -28,7 +32,7 @@ struct Turn {
 }
 
 /// The conversation of the user, or of one subagent.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 struct Branch {
     open: Option<Turn>,
     /// The source's turn goes on, but something else, such as `resume --close`, has ended ours.
@@ -40,10 +44,10 @@ struct Branch {
 }
 
 /// The state of the conversation after some lines.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Turns {
     main: Branch,
-    sides: BTreeMap<Rc<str>, Branch>,
+    sides: BTreeMap<Arc<str>, Branch>,
     tool_names: RecentMap<String>,
 }
 
@@ -51,7 +55,7 @@ impl Turns {
     /// The events for the steps of line number `line`, and how many turns they start.
     pub fn take_in(
         &mut self,
-        branch: Option<Rc<str>>,
+        branch: Option<Arc<str>>,
         steps: Vec<Step>,
         line: u64,
         ts: Option<i64>,
@@ -84,26 +88,38 @@ impl Turns {
         (out.events, out.turns)
     }
 
-    /// Notes a stored record that ends a turn. If the import wrote it, the turn is closed here
-    /// already. If another program did, the rest of the transcript's turn must go in a new one.
-    pub fn note_stored_end(&mut self, branch: &str, turn_id: Option<&str>) {
-        let branch =
-            if branch == MAIN_BRANCH { Some(&mut self.main) } else { self.sides.get_mut(branch) };
-        if let Some(branch) = branch {
-            let closed = branch.open.take_if(|turn| turn_id.is_none_or(|id| id == turn.id));
-            branch.cut_short |= closed.is_some();
-        }
+    /// The id of each branch's open turn.
+    pub fn open(&self) -> OpenTurns {
+        let sides = self.sides.iter().map(|(name, side)| (&**name, side));
+        let branches = sides.chain([(MAIN_BRANCH, &self.main)]);
+        let open = branches.filter_map(|(name, branch)| Some((name, branch.open.as_ref()?)));
+        open.map(|(name, turn)| (name.to_owned(), turn.id.clone())).collect()
     }
 
-    pub fn any_open(&self) -> bool {
-        self.sides.values().chain([&self.main]).any(|branch| branch.open.is_some())
+    /// Goes on from the turns that are open in the session. They differ from ours if another
+    /// program has ended one, or if an earlier version read the lines. The rest of a turn that the
+    /// session has closed goes in a new one.
+    pub fn adopt(&mut self, open: &OpenTurns) {
+        for name in open.keys().filter(|name| *name != MAIN_BRANCH) {
+            self.sides.entry(name.as_str().into()).or_default();
+        }
+        let sides = self.sides.iter_mut().map(|(name, side)| (&**name, side));
+        for (name, branch) in sides.chain([(MAIN_BRANCH, &mut self.main)]) {
+            match (open.get(name).cloned(), &mut branch.open) {
+                (Some(id), Some(turn)) => turn.id = id,
+                (Some(id), None) => {
+                    branch.open = Some(Turn { id, waiting: 0, answered: true, last_ts: None });
+                }
+                (None, _) => branch.cut_short |= branch.open.take().is_some(),
+            }
+        }
     }
 }
 
 /// The events of one line.
 struct LineEvents {
     events: Vec<AgentEvent>,
-    branch: Option<Rc<str>>,
+    branch: Option<Arc<str>>,
     line: u64,
     ts: Option<i64>,
     turns: u64,

@@ -136,7 +136,7 @@ fn show(blob: Blob, context: &mut Context) -> Result<()> {
         if bounded.read_until(b'\n', &mut line).map_err(read_failed)? == 0 {
             return Ok(());
         }
-        context.out.raw_line(line.strip_suffix(b"\n").unwrap_or(&line))?;
+        context.out.raw_line(line.strip_suffix(b"\n").unwrap_or(&line), true)?;
     }
 }
 

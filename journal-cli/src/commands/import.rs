@@ -5,9 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use journal_import::{
-    Error, Export, ExportedLine, Format, Importer, Outcome, Progress, Sink, Warning,
-};
+use journal_import::{Error, Export, Format, Importer, Outcome, Progress, Sink, Warning};
 
 use super::creation::CreationArgs;
 use crate::context::Context;
@@ -80,13 +78,10 @@ pub fn import(args: ImportArgs, context: &mut Context) -> Result<()> {
 }
 
 pub fn export(args: ExportArgs, context: &mut Context) -> Result<()> {
-    let reader = context.store.reader(&args.session)?;
+    let reader = context.find(&args.session)?;
     let export = context.reading("checking", || Export::new(&reader))?;
     let mut sink = Messages { bytes: &AtomicU64::new(0), kept_as_text: 0 };
-    export.for_each_line(&mut sink, |line| match line {
-        ExportedLine::Json(json) => context.out.json_line(json.text()),
-        ExportedLine::Bytes(bytes) => context.out.raw_line(&bytes),
-    })
+    export.for_each_line(&mut sink, |line| context.out.raw_line(line.bytes, line.has_newline))
 }
 
 /// Prints warnings, and keeps the count of bytes that a progress bar shows.

@@ -12,7 +12,7 @@ mod terminal;
 
 pub use accents::{composed, composing_can_give, may_be_uncomposed};
 pub use escapes::json_escapes;
-pub use pictures::is_picture_member;
+pub use pictures::{is_picture, is_picture_member};
 pub use spellings::{Find, Spellings, find, merge, without_terminal_codes};
 pub use terminal::has_one_character_introducer;
 

@@ -39,6 +39,13 @@ pub(super) fn pictures(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// Whether all of `data` is a picture's base64, given whether something labels it as one.
+pub fn is_picture(data: &str, is_labelled: bool) -> bool {
+    let is_signed = SIGNATURES.iter().any(|signature| data.starts_with(signature));
+    let is_long = data.len() >= if is_signed { MIN_LEN } else { MIN_LEN_WITHOUT_SIGNATURE };
+    (is_signed || is_labelled) && is_long && base64_len(data) == data.len()
+}
+
 /// Whether this member of `object` is the `data` of a picture that the object labels as one, as a
 /// model API's content block does.
 pub fn is_picture_member(object: Json<'_>, key: &str, value: Json<'_>) -> bool {

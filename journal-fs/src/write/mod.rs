@@ -21,6 +21,7 @@ mod recovery;
 mod registry;
 mod request;
 mod rewinds;
+mod sidecars;
 mod snapshot_lock;
 mod staging;
 mod state;

@@ -11,7 +11,7 @@ use crate::disk::{Kind, if_present};
 use crate::error::{Error, IoContext, Result};
 use crate::read::{LiveWriter, Reader};
 use crate::session_dir::{
-    BLOBS, HEAD, HOLDER, META, Permissions, SNAPSHOTS, SessionDir, TORN, replaced_by,
+    BLOBS, CACHE_SUFFIX, HEAD, HOLDER, META, Permissions, SNAPSHOTS, SessionDir, TORN, replaced_by,
 };
 
 /// Something that was deleted or, in a dry run, would be.
@@ -136,7 +136,10 @@ fn unwanted<T>(
 /// The paths of all the session's temporary files.
 fn temporaries(session: &SessionDir) -> Result<Vec<String>> {
     let mut paths = session.names()?;
-    paths.retain(|name| replaced_by(name).is_some_and(|it| [HEAD, META, HOLDER].contains(&it)));
+    paths.retain(|name| {
+        replaced_by(name)
+            .is_some_and(|it| [HEAD, META, HOLDER].contains(&it) || it.ends_with(CACHE_SUFFIX))
+    });
     for dir in [SNAPSHOTS, BLOBS, TORN] {
         paths.extend(temporaries_in(session, dir)?);
     }

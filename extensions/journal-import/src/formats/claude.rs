@@ -1,8 +1,9 @@
 //! Claude Code's transcripts: one line for each block of a message, linked by `parentUuid`.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use journal_core::Json;
+use serde::{Deserialize, Serialize};
 
 use super::content::{blocks, call, content_text, element, is_true, non_blank, text, users_words};
 use super::parser::Parser;
@@ -30,9 +31,9 @@ const USAGE: [&str; 4] =
     ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
 
 /// A subagent's conversation by its name, or `None` for the user's.
-type Chain = Option<Rc<str>>;
+type Chain = Option<Arc<str>>;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Claude {
     /// The chain of the file's first line. In a subagent's own file, that is the conversation.
     first_chain: Option<Chain>,
@@ -114,8 +115,8 @@ impl Claude {
         agent: Option<Json<'_>>,
         uuid: &Option<String>,
         parent: &Option<String>,
-    ) -> Rc<str> {
-        let named = |id: &str| Rc::from(format!("agent-{id}"));
+    ) -> Arc<str> {
+        let named = |id: &str| Arc::from(format!("agent-{id}"));
         let inherited = || self.lines.get(parent.as_ref()?)?.clone();
         let known = non_blank(agent).map(|id| named(&id)).or_else(inherited);
         known.unwrap_or_else(|| named(uuid.as_deref().unwrap_or("unnamed")))

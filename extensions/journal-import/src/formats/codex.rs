@@ -5,6 +5,7 @@
 //! items, which every version stores.
 
 use journal_core::{Json, JsonBuf};
+use serde::{Deserialize, Serialize};
 
 use super::content::{blocks, call, content_text, non_blank, text, users_words};
 use super::parser::Parser;
@@ -24,7 +25,7 @@ const INJECTED: &[&str] = &[
     "user_shell_command",
 ];
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Codex {
     /// Whether this rollout has prompts among its events, as all but the oldest do.
     has_prompt_events: bool,

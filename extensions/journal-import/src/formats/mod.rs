@@ -10,12 +10,13 @@ mod content;
 mod parser;
 mod pi;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::parser::Parser;
 
 /// The tool that wrote a transcript. It serializes as its [name](Self::name).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Format {
     /// Claude Code.
@@ -30,7 +31,7 @@ struct Row {
     name: &'static str,
     tool: &'static str,
     folder: &'static str,
-    parser: fn() -> Box<dyn Parser>,
+    parser: fn() -> AnyParser,
 }
 
 impl Format {
@@ -43,19 +44,19 @@ impl Format {
                 name: "claude",
                 tool: "Claude Code",
                 folder: ".claude/projects",
-                parser: || Box::<claude::Claude>::default(),
+                parser: || AnyParser::Claude(Box::default()),
             },
             Self::Codex => Row {
                 name: "codex",
                 tool: "Codex",
                 folder: ".codex/sessions",
-                parser: || Box::<codex::Codex>::default(),
+                parser: || AnyParser::Codex(Box::default()),
             },
             Self::Pi => Row {
                 name: "pi",
                 tool: "pi",
                 folder: ".pi/agent/sessions",
-                parser: || Box::<pi::Pi>::default(),
+                parser: || AnyParser::Pi(Box::default()),
             },
         }
     }
@@ -81,13 +82,25 @@ impl Format {
     }
 
     /// A parser that has seen no line yet.
-    pub(crate) fn parser(self) -> Box<dyn Parser> {
+    pub(crate) fn parser(self) -> AnyParser {
         (self.row().parser)()
     }
 }
 
-impl Serialize for Format {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
+/// The parser of any format, in a form that can be saved.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum AnyParser {
+    Claude(Box<claude::Claude>),
+    Codex(Box<codex::Codex>),
+    Pi(Box<pi::Pi>),
+}
+
+impl AnyParser {
+    pub fn get(&mut self) -> &mut dyn Parser {
+        match self {
+            Self::Claude(parser) => &mut **parser,
+            Self::Codex(parser) => &mut **parser,
+            Self::Pi(parser) => &mut **parser,
+        }
     }
 }

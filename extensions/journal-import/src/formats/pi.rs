@@ -1,6 +1,7 @@
 //! pi's session files: one line for each whole message. From version 2 the lines form a tree.
 
 use journal_core::Json;
+use serde::{Deserialize, Serialize};
 
 use super::content::{blocks, call, content_text, is_true, non_blank, text};
 use super::parser::Parser;
@@ -8,7 +9,7 @@ use crate::heading::{Heading, TitleSource};
 use crate::recent::RecentMap;
 use crate::step::{Ending, ParsedLine, Step, Usage};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Pi {
     /// The ids of the entries seen.
     entries: RecentMap<()>,

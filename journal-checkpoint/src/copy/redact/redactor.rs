@@ -144,6 +144,8 @@ impl<'a> Redactor<'a> {
         let before = self.replaced;
         let clean = self.document(json, Place::Envelope);
         if let Some(line) = record.payload().filter(|_| is_source_line && self.replaced > before) {
+            let exact = line.get("line").and_then(Json::unwrap_verbatim);
+            let line = exact.as_ref().map_or(line, JsonBuf::as_json);
             self.matched_line = Some(MatchedLine::new(line, |text| self.matches(text)));
         }
         clean.ok_or(Error::Unredactable { offset: Some(offset) })
@@ -208,7 +210,11 @@ impl<'a> Redactor<'a> {
             return self.scalar(json, place, |_| false).unwrap_or_else(|| json.into());
         }
         if let Some(text) = json.as_verbatim().filter(|text| JsonBuf::verbatim(text).is_ok()) {
-            return self.verbatim(&text).unwrap_or_else(|| json.into());
+            let clean = match place {
+                Place::ExactSource => self.exact_source(&text, json),
+                _ => self.verbatim(&text),
+            };
+            return clean.unwrap_or_else(|| json.into());
         }
         let blob =
             BlobRef::from_json(json).and_then(|it| Some((it.hash, *self.blobs.get(&it.hash)?)));
@@ -243,6 +249,19 @@ impl<'a> Redactor<'a> {
         let (new, _) = self.blobs.get(&old)?;
         self.followed += u64::from(*new != old);
         Some(BlobRef::path_of(new).into())
+    }
+
+    /// An imported line without its matches, if it has any. `wrapped` is its verbatim value, and
+    /// `text` what that holds. Unlike in other such values, the tool's own words are spared.
+    fn exact_source(&mut self, text: &str, wrapped: Json<'_>) -> Option<JsonBuf> {
+        let before = self.replaced;
+        let clean = self.value(wrapped.unwrap_verbatim()?.as_json(), Place::Source);
+        let is_changed = self.replaced > before;
+        self.is_stuck |= self.has_match_across_values(clean.text())
+            || (!is_changed && self.has_match_across_values(text));
+        let wrapped = JsonBuf::verbatim(clean.text());
+        self.is_stuck |= wrapped.is_err();
+        wrapped.ok().filter(|_| is_changed)
     }
 
     /// The verbatim value of `json` without its matches, if it has any. The text stays JSON.

@@ -98,10 +98,12 @@ impl Trace {
             {
                 trace.first_prompt = Some(prompt.to_text().into_owned());
             }
-            if !record.line().contains(stored) {
+            let exact = record.payload().and_then(|it| it.get("line")?.unwrap_verbatim());
+            let json = exact.as_ref().map_or(record.json(), JsonBuf::as_json);
+            if !json.text().contains(stored) {
                 continue;
             }
-            for_each_text(record.json(), &mut |text| {
+            for_each_text(json, &mut |text| {
                 if text.trim_start().starts_with(stem) {
                     let start = text.len() - text.trim_start().len();
                     trace.is_found = true;

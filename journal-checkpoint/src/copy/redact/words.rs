@@ -18,28 +18,31 @@ const ENVELOPE_KEYS: &str = "actor append_key batch_size branch_id family fold h
 const PAYLOAD_KEYS: &str = "altered arguments blob blobs blobs_missing byte cache_read_tokens \
     cache_write_tokens call_id call_ref chained changed changed_records content copied cost_ref \
     damaged_at decision denied dormant dropped_turn escaped file final fold format from gaps \
-    had_closer input_tokens is_error item_id item_type iteration json keep_from key last_offset \
-    latest len line message name offset outcome output_tokens path prompt reason request_id \
-    request_ref result run_from source summary text through tip_offset to truncated turn turns unreadable \
+    had_closer input_tokens is_error item_id item_type iteration json keep_from keeps key last_offset \
+    latest len line message name offset outcome output_tokens path pictures prompt reading reason request_id \
+    request_ref result role run_from source summary text through tip_offset to truncated turn turns unreadable \
     unverified usage value";
 
-const META_KEYS: &str = "chain created_at cwd damaged_at forked_from git_branch offset parents \
-    redacted relation salvaged_from schema_version session session_id shared title";
+const META_KEYS: &str = "chain created_at cwd damaged_at forked_from git_branch id name offset parents \
+    redacted relation salvaged_from schema_version session session_id shared title titled \
+    transcript unterminated";
 
 /// The keys whose values are names, and the names that the format gives them.
 const TAG_KEYS: &str = "branch_id decision family fold format item_type kind outcome reason \
-    relation tier type";
+    relation role tier type";
 const TAGS: &str = "allow applied@1 approval approval_decided approval_requested auto blob_erased \
     blob_stored canceled checkpoint claude codex compaction context@1 deny durable ephemeral error \
     event external@1 fork former_checkpoint former_savepoint import interrupted item_completed \
     item_delta item_started loop main manual merge message meta not_run pi reasoning redacted \
     release reserve retry rewind rewound salvaged salvaged_line savepoint settle spawn state \
     summary@1 summary@2 tool_result tool_use transcript@1 transcript@2 turn_canceled \
-    turn_completed turn_started unfinished unknown";
+    turn_completed turn_started unfinished unknown continues inherited replaces side_file \
+    source_file source_name source_rest";
 
 /// The keys whose values are offsets or line numbers.
 const POSITION_KEYS: &str = "batch_size blobs blobs_missing call_ref changed_records copied \
-    damaged_at from id iteration keep_from last_offset latest line offset request_ref run_from through \
+    damaged_at file from id iteration keep_from keeps last_offset latest line offset reading \
+    request_ref run_from through \
     tip_offset to turn";
 
 /// The keys by which records are paired.
@@ -156,6 +159,8 @@ pub(super) enum Place {
     Snapshot,
     /// A line of an imported transcript.
     Source,
+    /// Such a line as a verbatim value.
+    ExactSource,
     /// A line of an imported transcript that is kept as a string.
     SourceText,
     /// A prompt, message, call or result. An import may have cut it out of a longer text.
@@ -190,6 +195,9 @@ impl Place {
         match (self, key) {
             (Self::Envelope, "payload" | "provenance") => Self::Payload,
             (Self::Envelope, "open") if context.is_pointer => Self::Payload,
+            (Self::Payload, "line") if context.is_source_line && value.is_object() => {
+                Self::ExactSource
+            }
             (Self::Payload, "json") if context.is_source_line => Self::Source,
             (Self::Payload, "text" | "escaped") if context.is_source_line => Self::SourceText,
             (Self::Payload, "prompt" | "content" | "arguments" | "result" | "reason") => {
@@ -199,7 +207,7 @@ impl Place {
                 Self::Payload,
                 "usage" | "changed" | "gaps" | "unverified" | "altered" | "unreadable",
             ) => Self::Payload,
-            (Self::Meta, "forked_from" | "salvaged_from" | "parents") => Self::Meta,
+            (Self::Meta, "forked_from" | "salvaged_from" | "parents" | "transcript") => Self::Meta,
             (Self::Source, "input" | "arguments") if value.is_object() => Self::User,
             (Self::Source | Self::Snapshot | Self::Content, _) => self,
             _ => Self::User,
@@ -214,7 +222,7 @@ impl Place {
             Self::Meta => has(META_KEYS, key),
             Self::Snapshot => is_snapshot_word(key),
             Self::Source => has(SOURCE_KEYS, key),
-            Self::SourceText | Self::Content | Self::User => false,
+            Self::ExactSource | Self::SourceText | Self::Content | Self::User => false,
         }
     }
 

@@ -1,0 +1,42 @@
+//! Storing pictures and side files, so that sessions with the same one share its file.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use journal_core::Digest;
+use journal_fs::{Journal, Reader};
+
+use crate::error::Result;
+
+/// Knows the sessions from which a blob might be taken by a hard link.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Blobs {
+    /// The session in which each blob was last stored, by this or any clone.
+    homes: Arc<Mutex<HashMap<Digest, Reader>>>,
+    parent: Option<Reader>,
+}
+
+impl Blobs {
+    /// A clone that also looks in `parent`.
+    pub fn with_parent(&self, parent: Option<Reader>) -> Self {
+        Self { homes: self.homes.clone(), parent }
+    }
+
+    /// Makes the blob with this hash and `content` durable in `journal`. It appends nothing.
+    pub fn keep(&self, journal: &Journal, hash: &Digest, content: impl Read) -> Result<()> {
+        // The lock is held throughout, or two threads could each store a copy.
+        let mut homes = self.homes.lock().unwrap_or_else(PoisonError::into_inner);
+        let home = homes.get(hash);
+        if home.is_some_and(|home| home.dir() == journal.dir()) && journal.blob_len(hash)?.is_some()
+        {
+            return Ok(());
+        }
+        let mut others = home.into_iter().chain(&self.parent);
+        if !others.any(|other| journal.share_blob(other, hash).is_ok()) {
+            journal.stage_blob(hash, content)?;
+        }
+        homes.insert(*hash, Reader::clone(journal));
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! What a transcript's first lines say, and the session that is created from that.
+
+use journal_core::{JsonBuf, Offset, SessionId};
+use journal_fs::{Options, Parent, Relation};
+
+use crate::convert::Converter;
+use crate::detect;
+use crate::error::Result;
+use crate::formats::Format;
+use crate::heading::{Heading, Origin};
+use crate::layout::session_name;
+use crate::notes::{self, Notes};
+use crate::transcript::Transcript;
+
+/// The format of a transcript, and its heading as far as the first prompt.
+#[derive(Clone, Debug)]
+pub(crate) struct Opening {
+    pub format: Format,
+    pub heading: Heading,
+}
+
+impl Opening {
+    /// It is `None` if the first line is still being written.
+    pub fn of(transcript: &Transcript<'_>, given: Option<Format>) -> Result<Option<Self>> {
+        let Some(format) = detect::format(given, transcript)? else { return Ok(None) };
+        let mut converter = Converter::new(format);
+        for (line, number) in transcript.opening().iter().zip(1..) {
+            converter.convert(line.object().as_ref().map(JsonBuf::as_json), number, number.into());
+            if converter.heading.id.is_some() && converter.heading.meta()[0].1.is_some() {
+                break;
+            }
+        }
+        Ok(Some(Self { format, heading: converter.heading }))
+    }
+
+    /// The session that the transcript came from, under the name that an archive gives it. The
+    /// transcript doesn't say at which of its records.
+    pub fn parent(&self) -> Option<Parent> {
+        let (id, relation) = match &self.heading {
+            Heading { agent: Some(_), id: Some(id), .. } => (id, Relation::Spawn),
+            Heading { parent: Some(Origin::Spawn(id)), .. } => (id, Relation::Spawn),
+            Heading { parent: Some(Origin::Fork(id)), .. } => (id, Relation::Fork),
+            _ => return None,
+        };
+        Some(Parent::new(&session_name(id)?, Offset::ZERO, relation))
+    }
+
+    /// The sessions, by their names in an archive, that may hold the start of the conversation.
+    pub fn base_holders(&self) -> Vec<SessionId> {
+        let Heading { base: Some(base), id, .. } = &self.heading else { return Vec::new() };
+        let parent = self.parent().map(|parent| parent.session_id);
+        let names = [session_name(&base.id), parent, id.as_deref().and_then(session_name)];
+        names.into_iter().flatten().collect()
+    }
+
+    /// Adds what a new session's `meta.json` takes from the transcript, which has this `name` in its
+    /// tool's folder. A `title` takes the place of the transcript's.
+    pub fn describe(
+        &self,
+        mut options: Options,
+        name: Option<&str>,
+        title: Option<&str>,
+    ) -> Options {
+        for (key, value) in self.heading.meta() {
+            options = options.meta(key, value);
+        }
+        if let Some(title) = title {
+            options = options.title(title);
+        }
+        let notes = Notes {
+            id: self.heading.id.as_deref().and_then(session_name).map(|id| id.to_string()),
+            name: name.map(str::to_owned),
+            titled: title.is_none(),
+            ..Notes::default()
+        };
+        options.meta(notes::KEY, notes.to_json())
+    }
+}
