@@ -9,6 +9,8 @@ use crate::output::Output;
 pub struct Context {
     pub store: Store,
     pub json: bool,
+    /// Whether a command may send long output through the pager.
+    pub may_page: bool,
     pub out: Output,
 }
 

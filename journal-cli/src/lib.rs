@@ -4,11 +4,14 @@
 
 mod commands;
 mod context;
+mod dates;
 mod failure;
 mod input;
 mod output;
+mod pager;
 mod progress;
 mod report;
+mod table;
 mod text;
 
 use std::ffi::OsString;
@@ -37,6 +40,9 @@ struct Cli {
     #[arg(long, global = true, value_name = "SECONDS", help_heading = "Global options")]
     #[arg(value_parser = seconds, allow_negative_numbers = true)]
     wait: Option<Duration>,
+    /// Don't send the output of `show` through the pager
+    #[arg(long, global = true, help_heading = "Global options")]
+    no_pager: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -84,8 +90,13 @@ fn execute(cli: Cli) -> Result<()> {
         .map_err(|error| Failure::io("could not handle signals", &error))?;
     let base = cli.dir.map_or_else(journal_fs::default_base, Ok)?;
     let store = journal_chain::store(base).with_wait(cli.wait.unwrap_or_default());
-    let mut context = Context { store, json: cli.json, out: Output::new() };
+    let may_page = !cli.no_pager && !cli.json;
+    let mut context = Context { store, json: cli.json, may_page, out: Output::new() };
     let result = cli.command.run(&mut context);
-    let flushed = context.out.flush();
-    result.and(flushed)
+    let finished = context.out.finish();
+    match result {
+        // The pipe may have closed because the pager could not be run.
+        Err(failure) if failure.closed_pipe => finished,
+        result => result.and(finished),
+    }
 }

@@ -3,18 +3,22 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::process::ChildStdin;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::Style;
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
+use crate::pager::Pager;
 
 const PIPE_COLUMNS: usize = 160;
+const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub struct Output {
-    writer: BufWriter<StdoutLock<'static>>,
+    writer: BufWriter<Target>,
+    pager: Option<Pager>,
     terminal: bool,
     colored: bool,
     columns: usize,
@@ -28,8 +32,32 @@ impl Output {
             colored: AutoStream::choice(&stdout) != ColorChoice::Never,
             columns: terminal_size::terminal_size_of(&stdout)
                 .map_or(PIPE_COLUMNS, |(width, _)| width.0.into()),
-            writer: BufWriter::with_capacity(64 << 10, stdout.lock()),
+            writer: BufWriter::with_capacity(BUFFER_BYTES, Target::Stdout(stdout.lock())),
+            pager: None,
         }
+    }
+
+    /// On a terminal, sends all that is written from now on through the user's pager.
+    pub fn page(&mut self) -> Result<()> {
+        self.flush()?;
+        if self.terminal
+            && let Some((pager, input)) = Pager::start()
+        {
+            *self.writer.get_mut() = Target::Pager(input);
+            self.pager = Some(pager);
+        }
+        Ok(())
+    }
+
+    /// Writes what is still held, and waits for the user to quit any pager. Call it before a warning,
+    /// which a pager would draw over.
+    pub fn finish(&mut self) -> Result<()> {
+        let flushed = self.flush();
+        let Some(pager) = self.pager.take() else { return flushed };
+        let direct = BufWriter::with_capacity(BUFFER_BYTES, Target::Stdout(io::stdout().lock()));
+        // This closes the pager's input, and drops what a pager that was quit has not taken.
+        drop(std::mem::replace(&mut self.writer, direct).into_parts());
+        pager.wait().and(flushed)
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -86,6 +114,28 @@ impl Output {
 
     pub fn flush(&mut self) -> Result<()> {
         self.writer.flush().map_err(Failure::output)
+    }
+}
+
+#[derive(Debug)]
+enum Target {
+    Stdout(StdoutLock<'static>),
+    Pager(ChildStdin),
+}
+
+impl Write for Target {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Stdout(stdout) => stdout.write(bytes),
+            Self::Pager(input) => input.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Stdout(stdout) => stdout.flush(),
+            Self::Pager(input) => input.flush(),
+        }
     }
 }
 

@@ -33,6 +33,16 @@ pub fn no_conversation(branch: &str) {
     ));
 }
 
+/// Fails with the last of `failures`, if there are any. A command ends with one error, so the earlier
+/// ones become warnings.
+pub fn fail_with_last(mut failures: Vec<Failure>) -> Result<(), Failure> {
+    let Some(last) = failures.pop() else { return Ok(()) };
+    for failure in &failures {
+        warn(&failure.message);
+    }
+    Err(last)
+}
+
 pub fn failure(failure: &Failure) -> u8 {
     if !failure.closed_pipe {
         print(AnsiColor::Red, &format!("error[{}]", failure.code), &failure.message, failure);

@@ -1,5 +1,7 @@
 //! Laying out stored text for a person.
 
+use std::path::Path;
+
 use anstyle::{AnsiColor, Color, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -55,4 +57,20 @@ pub fn local_time(micros: i64) -> Option<String> {
 
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()
+}
+
+/// A number with a comma between its thousands.
+pub fn thousands(number: u64) -> String {
+    let mut digits = number.to_string();
+    for at in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(at, ',');
+    }
+    digits
+}
+
+/// A stored path, made visible and with `~` for the home directory.
+pub fn directory(path: &str) -> String {
+    let in_home = std::env::home_dir().and_then(|home| Path::new(path).strip_prefix(home).ok());
+    let path = in_home.map_or(path.to_owned(), |rest| format!("~/{}", rest.display()));
+    visible(&path).into_owned()
 }

@@ -133,6 +133,16 @@ impl AgentEvent {
         Self::in_turn("error", turn_id).with("reason", reason)
     }
 
+    /// Notes what one response of a model used: [`Tokens`](crate::Tokens), or the `usage` object that
+    /// the API gave. It counts at once, though its turn may never end, and the turn's end counts only
+    /// [beyond](crate::UsageLedger) it.
+    ///
+    /// To have copies of the response in other sessions count once, add the API's id for it, as
+    /// `.with("id", …)`.
+    pub fn usage(turn_id: &str, model: &str, usage: impl Into<JsonBuf>) -> Self {
+        Self::meta("usage").key("turn_id", turn_id).with("model", model).with("usage", usage)
+    }
+
     /// Notes a failure that the turn will go on from, such as a rate limit. It ends nothing.
     pub fn retry(turn_id: &str, reason: impl Into<JsonBuf>) -> Self {
         Self::meta("retry").key("turn_id", turn_id).with("reason", reason)

@@ -7,6 +7,7 @@
 //! - [`Json`] and [`JsonBuf`] are JSON values kept as text, so that nothing is rounded or reordered.
 //! - A [`BlobRef`] stands in an event for a file of the session, such as a picture.
 //! - [`Interrupted`] lists the turns, calls, approvals and reserves that are open.
+//! - A [`UsageLedger`] counts the [`Tokens`] that records report, each once.
 //!
 //! No input makes anything here panic, and no error quotes a value from the input.
 //!
@@ -41,6 +42,7 @@ mod session;
 #[doc(hidden)]
 pub mod text;
 mod turns;
+mod usage;
 
 pub use agent::{AgentEvent, now_micros};
 pub use blob::{BlobLedger, BlobRef};
@@ -58,6 +60,7 @@ pub use rewind::Target;
 pub use serde_json;
 pub use session::{InvalidSessionId, SessionId};
 pub use turns::{Interrupted, Keep, OpenApproval, OpenCall, OpenReserve, OpenTurn};
+pub use usage::{Tokens, UsageLedger, UsageReport};
 
 /// The schema version that records get unless the journal or the event has its own.
 pub const SCHEMA_VERSION: &str = "1.2.0";

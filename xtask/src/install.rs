@@ -18,6 +18,7 @@ const LIBRARIES: [(&str, &[&str]); 7] = [
     ("journal-checkpoint", &["clap", "tokio"]),
     ("journal-import", &["clap", "tokio", "indicatif"]),
     ("journal-search", &["clap", "tokio", "indicatif"]),
+    ("journal-usage", &["clap", "tokio", "indicatif"]),
     ("journal-remote", &["clap", "indicatif"]),
 ];
 

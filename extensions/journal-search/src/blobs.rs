@@ -6,26 +6,32 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use journal_core::{BlobRef, Digest, Offset};
 use journal_fs::{Blob, BlobError, Reader};
 
+use crate::excerpt::Excerpts;
 use crate::matcher::next_line;
+use crate::query::Query;
 use crate::{Hit, Matcher};
+
+/// The label of a hit in a blob.
+pub(crate) const BLOB: &str = "blob";
 
 /// How much of a blob is read at a time.
 const CHUNK_BYTES: u64 = 1 << 20;
 /// How much of its end a window leaves to the next. A longer match may be missed where they meet.
 const OVERLAP_BYTES: usize = 16 << 10;
 /// How much a window keeps before the place where it takes over, for a hit to show.
-const CONTEXT_BYTES: usize = 256;
+const CONTEXT_BYTES: usize = 16 << 10;
 
 /// Searches a blob, if it is there and is text: UTF-8 with no NUL. Its hits are at `offset`. `emit` is
 /// also called with `None` before each window, so that it can stop a search that finds nothing.
 pub(crate) fn search_blob(
-    matcher: &Matcher,
+    query: &Query,
     reader: &Reader,
     hash: &Digest,
     offset: Offset,
     emit: &mut dyn FnMut(Option<Hit>) -> ControlFlow<()>,
 ) -> Result<ControlFlow<()>, BlobError> {
-    let mut search = Search { matcher, hash, offset, from: 0, is_line_reported: false };
+    let (matcher, excerpts) = (&query.matcher, query.excerpts(offset));
+    let mut search = Search { matcher, hash, excerpts, from: 0, is_line_reported: false };
     let searched = if reader.blob_len(hash)?.is_none_or(|len| len <= CHUNK_BYTES) {
         let text = reader.read_blob_text(hash);
         text.map(|text| text.map_or(Continue(()), |text| search.window(&text, text.len(), emit)))
@@ -41,7 +47,7 @@ pub(crate) fn search_blob(
 struct Search<'a> {
     matcher: &'a Matcher,
     hash: &'a Digest,
-    offset: Offset,
+    excerpts: Excerpts<'a>,
     /// Where in its text the next window takes over.
     from: usize,
     /// Whether the line at that place has had its hit.
@@ -72,6 +78,7 @@ impl Search<'_> {
                 return Ok(Break(()));
             }
             let kept = boundary(&text, end - CONTEXT_BYTES);
+            self.excerpts.forget_start(&text, kept);
             text.drain(..kept);
             self.from = end - kept;
         }
@@ -90,13 +97,13 @@ impl Search<'_> {
         if self.is_line_reported {
             from = next_line(text, &(from..from));
         }
-        for found in self.matcher.first_of_each_line(text) {
+        let matches = self.matcher.first_of_each_line(text);
+        for (index, found) in matches.iter().enumerate() {
             if (from..end).contains(&found.start) {
-                from = next_line(text, &found);
-                let [before, matched, after] = self.matcher.excerpt(text, &found);
-                let (label, field) = ("blob".to_owned(), BlobRef::path_of(self.hash));
-                let (offset, in_source_line) = (self.offset, false);
-                emit(Some(Hit { offset, label, field, before, matched, after, in_source_line }))?;
+                from = next_line(text, found);
+                let hit = self.excerpts.hit(text, found, matches.get(index + 1));
+                let (label, field) = (BLOB.to_owned(), BlobRef::path_of(self.hash));
+                emit(Some(Hit { label, field, ..hit }))?;
             }
         }
         self.is_line_reported = from > end;

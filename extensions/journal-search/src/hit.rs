@@ -1,13 +1,11 @@
 //! A match, with what a person needs to recognise it.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
 use journal_core::Offset;
 
-/// How many characters of its line are kept on either side of a match.
-const BEFORE_CHARS: usize = 32;
-const AFTER_CHARS: usize = 48;
-/// How many characters are kept of the match itself, of a label, and of each key in a path.
+/// How many characters are kept of a match, a line of context, a label, and of each key in a path.
 pub(crate) const MAX_CHARS: usize = 200;
 
 /// The first match in one line of text. Long parts are cut, and `…` marks where.
@@ -22,12 +20,19 @@ pub struct Hit {
     pub label: String,
     /// The path to the value, such as `payload.result`, or a blob's path.
     pub field: String,
+    /// The lines of that value or blob that the match is on, counting from 1.
+    pub lines: RangeInclusive<u64>,
     /// The line before the match.
     pub before: String,
     /// The match.
     pub matched: String,
     /// The line after the match.
     pub after: String,
+    /// The lines above, if [context](crate::Searcher::context) was asked for. No line of a text is in
+    /// two hits, so there are fewer where hits are close.
+    pub lines_before: Vec<String>,
+    /// The lines below, likewise.
+    pub lines_after: Vec<String>,
     /// Whether it is in an import's copy of a transcript's line, and so may be in an event too.
     pub(crate) in_source_line: bool,
 }
@@ -37,16 +42,6 @@ impl Hit {
     pub fn text(&self) -> String {
         [&*self.before, &self.matched, &self.after].concat()
     }
-}
-
-/// A line's parts before, in and after a match, cut to the size of a [`Hit`].
-pub(crate) fn excerpt([before, matched, after]: [&str; 3]) -> [String; 3] {
-    let before = before.trim_start();
-    let before = match before.char_indices().nth_back(BEFORE_CHARS) {
-        Some((at, dropped)) => format!("…{}", &before[at + dropped.len_utf8()..]),
-        None => before.to_owned(),
-    };
-    [before, cut_end(matched, MAX_CHARS).into(), cut_end(after.trim_end(), AFTER_CHARS).into()]
 }
 
 /// The first `chars` characters of `text`, and `…` if there are more.

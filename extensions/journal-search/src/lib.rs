@@ -8,7 +8,8 @@
 //! - A [`Searcher`] reads the sessions, and decides what is reported. It leaves out the envelope of
 //!   agent events and the copies that an import keeps of the same text. It looks inside verbatim
 //!   values, and reads the blobs that are text. If nothing there matches, it tries
-//!   the title and then the snapshots.
+//!   the title and then the snapshots. It can be limited by kind of item and by date, and can give
+//!   the lines around each match.
 //! - A [`Sink`] is yours. It is given each [`Hit`], the progress, and each session that could not be
 //!   read, and it can stop the search.
 //!
@@ -47,9 +48,12 @@
 
 mod blobs;
 mod error;
+mod excerpt;
+mod filter;
 mod hit;
 mod matcher;
 mod parts;
+mod query;
 mod repeats;
 mod searcher;
 mod sieve;
@@ -58,7 +62,7 @@ mod values;
 
 pub use error::{Error, Result};
 pub use hit::Hit;
-pub use journal_core::{ErrorKind, Offset, SessionId};
+pub use journal_core::{ErrorKind, Offset, Period, SessionId};
 pub use journal_fs::{BlobError, Error as JournalError, Reader};
 pub use matcher::{Matcher, MatcherBuilder};
 pub use searcher::{Searcher, Summary};

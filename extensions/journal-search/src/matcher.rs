@@ -7,7 +7,6 @@ use regex::{Regex, RegexBuilder};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::Hir;
 
-use crate::hit::excerpt;
 use crate::sieve::Sieve;
 use crate::{Error, Result};
 
@@ -126,20 +125,9 @@ impl Matcher {
         matches
     }
 
-    /// The line around a match, as a hit shows it. If terminal codes were in the way of the match,
-    /// the line is shown without them.
-    pub(crate) fn excerpt(&self, text: &str, found: &Range<usize>) -> [String; 3] {
-        let line_start = text[..found.start].rfind('\n').map_or(0, |newline| newline + 1);
-        let line_end = text.len().min(next_line(text, found));
-        let parts =
-            [&text[line_start..found.start], &text[found.clone()], &text[found.end..line_end]];
-        match without_terminal_codes(parts[1]) {
-            Some(_) if !self.regex.is_match(parts[1]) => {
-                let plain = parts.map(|it| without_terminal_codes(it).unwrap_or_else(|| it.into()));
-                excerpt(plain.each_ref().map(String::as_str))
-            }
-            _ => excerpt(parts),
-        }
+    /// Whether `matched` matches only without its terminal codes.
+    pub(crate) fn was_hidden(&self, matched: &str) -> bool {
+        without_terminal_codes(matched).is_some() && !self.regex.is_match(matched)
     }
 }
 

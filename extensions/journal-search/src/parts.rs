@@ -2,17 +2,19 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::SyncSender;
 
-use journal_core::{Checkpoint, Digest, FoldId, Line, Offset, SnapshotRef};
+use journal_core::{BlobRef, Checkpoint, Digest, FoldId, Line, Offset, Period, SnapshotRef};
 use journal_fs::{Depth, Reader, View};
 
+use crate::Hit;
+use crate::blobs::BLOB;
+use crate::query::Query;
 use crate::values::search_record;
-use crate::{Hit, Matcher};
 
 /// About how many bytes of records one thread takes at a time.
 const PART_BYTES: u64 = 2 << 20;
-const MAX_PARTS: u64 = 1 << 16;
 /// How many messages a thread sends at a time, since each send may wake the receiver.
 const BATCH: usize = 256;
 
@@ -21,6 +23,10 @@ pub(crate) struct Plan<'a> {
     pub reader: &'a Reader,
     pub bytes: u64,
     pub parts: Vec<RangeInclusive<Offset>>,
+    /// The session's date, if the search is limited by date. It stands in where a record has none.
+    pub date: Option<i64>,
+    /// Set once no more of the session's hits are wanted.
+    pub is_done: AtomicBool,
     /// Whether the session has any blob's file. If not, no record is looked at for references.
     has_blobs: bool,
     view: journal_fs::Result<View>,
@@ -38,19 +44,16 @@ pub(crate) enum Message {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(reader: &'a Reader) -> Self {
+    pub fn new(reader: &'a Reader, period: Period) -> Self {
         let (view, bytes) = (reader.survey(Depth::Glance), reader.size().unwrap_or(0));
-        let (first, records) =
-            view.as_ref().map_or((Offset::FIRST, 0), |view| (view.first_offset(), view.len()));
-        let count = (bytes / PART_BYTES).clamp(1, records.clamp(1, MAX_PARTS));
-        // The last part has no end, so that it runs into any damage after the last good record.
-        let start = |part| {
-            if part == count { Offset::MAX.next() } else { first.plus(records / count * part) }
+        let parts = match &view {
+            Ok(view) => view.split(bytes / PART_BYTES),
+            Err(_) => vec![Offset::FIRST..=Offset::MAX],
         };
-        let parts = (0..count).map(|part| start(part)..=start(part + 1).previous()).collect();
+        let date = if period.is_all_time() { None } else { reader.last_activity() };
         // If the folder can't be listed, reading a blob will say why.
         let has_blobs = !reader.blob_files().is_ok_and(|files| files.is_empty());
-        Self { reader, bytes, parts, has_blobs, view }
+        Self { reader, bytes, parts, date, is_done: AtomicBool::new(false), has_blobs, view }
     }
 }
 
@@ -60,7 +63,7 @@ pub(crate) fn search_parts(
     plans: &[Plan<'_>],
     first: usize,
     step: usize,
-    matcher: &Matcher,
+    query: &Query,
     sender: &SyncSender<Vec<Message>>,
 ) -> ControlFlow<()> {
     let mut batch = Vec::new();
@@ -77,14 +80,25 @@ pub(crate) fn search_parts(
     for (plan, part) in parts.skip(first).step_by(step) {
         let searched = plan.view.clone().map_err(Halt::Unreadable).and_then(|view| {
             view.records(part.clone()).visit(|record| {
-                match search(matcher, record, plan.has_blobs, &mut send) {
+                if plan.is_done.load(Relaxed) {
+                    return Err(Halt::Enough);
+                }
+                let mut is_enough = false;
+                let flow = search(query, plan, record, &mut |message| {
+                    is_enough =
+                        matches!(&message, Message::Hit(hit) if query.filter.is_content_with(hit));
+                    send(message)?;
+                    if is_enough { Break(()) } else { Continue(()) }
+                });
+                match flow {
                     Continue(()) => Ok(()),
+                    Break(()) if is_enough => Err(Halt::Enough),
                     Break(()) => Err(Halt::Stopped),
                 }
             })
         });
         send(Message::EndOfPart(match searched {
-            Ok(()) => Ok(()),
+            Ok(()) | Err(Halt::Enough) => Ok(()),
             Err(Halt::Unreadable(error)) => Err(error),
             Err(Halt::Stopped) => return Break(()),
         }))?;
@@ -95,6 +109,9 @@ pub(crate) fn search_parts(
 /// Why a part was not searched to its end.
 enum Halt {
     Unreadable(journal_fs::Error),
+    /// The session has the one hit that is wanted of it.
+    Enough,
+    /// Nobody receives any more.
     Stopped,
 }
 
@@ -105,15 +122,19 @@ impl From<journal_fs::Error> for Halt {
 }
 
 fn search(
-    matcher: &Matcher,
+    query: &Query,
+    plan: &Plan<'_>,
     record: &Line<&str>,
-    has_blobs: bool,
     send: &mut impl FnMut(Message) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
+    let period = query.filter.period;
+    if !period.is_all_time() && !period.contains(record.ts().or(plan.date)) {
+        return Continue(());
+    }
     if !record.is_pointer() {
-        search_record(matcher, record, &mut |hit| send(Message::Hit(hit)))?;
-        if has_blobs {
-            for blob in record.blobs() {
+        search_record(query, record, &mut |hit| send(Message::Hit(hit)))?;
+        if plan.has_blobs && query.filter.wants(BLOB) {
+            for blob in record.blobs().iter().filter(|blob| !is_picture(blob)) {
                 send(Message::Blob(record.offset(), blob.hash))?;
             }
         }
@@ -127,4 +148,9 @@ fn search(
         Some(file) if !is_derived => send(Message::Snapshot(record.offset(), file)),
         _ => Continue(()),
     }
+}
+
+/// Whether a blob is labelled as a kind of picture that is never text, and so is not worth reading.
+fn is_picture(blob: &BlobRef) -> bool {
+    matches!(blob.media.as_deref(), Some("image/png" | "image/jpeg" | "image/gif" | "image/webp"))
 }

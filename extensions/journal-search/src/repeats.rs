@@ -1,5 +1,5 @@
 //! Reporting a match once, though an import keeps text twice or more: in the agent event, and in
-//! the source lines near it.
+//! the source lines near it. A tool result that went to a side file has its start in those too.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow::{self, Continue};
@@ -8,6 +8,7 @@ use hashlink::LruCache;
 use journal_core::Offset;
 
 use crate::Hit;
+use crate::blobs::BLOB;
 use crate::values::Emit;
 
 /// How many records apart the copies of one text can be.
@@ -23,6 +24,8 @@ pub(crate) struct Repeats {
     held: VecDeque<Hit>,
     /// By [`fingerprint`]: where a text was last seen in an event, or reported from a source line.
     seen: LruCache<String, Offset>,
+    /// The texts that source lines have had. Each stands for one line of a later blob.
+    in_source: LruCache<String, ()>,
 }
 
 /// A match and the text around it, less the line number or diff mark that a tool may have put in
@@ -37,7 +40,11 @@ fn fingerprint(hit: &Hit) -> String {
 
 impl Repeats {
     pub fn new() -> Self {
-        Self { held: VecDeque::new(), seen: LruCache::new(MAX_HELD) }
+        Self {
+            held: VecDeque::new(),
+            seen: LruCache::new(MAX_HELD),
+            in_source: LruCache::new(MAX_HELD),
+        }
     }
 
     /// Takes a session's next hit, and reports those that are now known to be no repeats.
@@ -47,8 +54,13 @@ impl Repeats {
         {
             self.release_oldest(report)?;
         }
-        if !hit.in_source_line {
-            self.seen.insert(fingerprint(&hit), hit.offset);
+        let fingerprint = fingerprint(&hit);
+        if hit.in_source_line {
+            self.in_source.insert(fingerprint, ());
+        } else if hit.label == BLOB && self.in_source.remove(&fingerprint).is_some() {
+            return Continue(());
+        } else {
+            self.seen.insert(fingerprint, hit.offset);
             if self.held.is_empty() {
                 return report(hit);
             }

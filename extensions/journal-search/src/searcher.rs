@@ -3,15 +3,20 @@
 use std::collections::HashSet;
 use std::num::NonZero;
 use std::ops::ControlFlow::{self, Continue};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 
 use journal_core::json::validate;
-use journal_core::{Offset, SessionId, SnapshotRef};
+use journal_core::{Offset, Period, SnapshotRef};
+use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use journal_fs::{Reader, SnapshotFile};
 
 use crate::blobs::search_blob;
+use crate::excerpt::Context;
+use crate::filter::Filter;
 use crate::parts::{Message, Plan, search_parts};
+use crate::query::Query;
 use crate::repeats::Repeats;
 use crate::values::search_value;
 use crate::{Error, Hit, Matcher, Progress, Result, Sink};
@@ -19,12 +24,16 @@ use crate::{Error, Hit, Matcher, Progress, Result, Sink};
 const DEFAULT_MAX_THREADS: usize = 4;
 /// How many batches of messages a thread may get ahead of the sink.
 const BACKLOG: usize = 16;
+/// How many sessions are opened between two reports of progress.
+const PLANS_AT_A_TIME: usize = 512;
 
 /// Searches sessions. Every record that it reads is checked, as in any other read.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Searcher {
     threads: Option<NonZero<usize>>,
+    filter: Filter,
+    context: Context,
 }
 
 /// How a search went.
@@ -45,7 +54,37 @@ impl Searcher {
 
     /// Sets how many threads search.
     pub fn threads(self, threads: NonZero<usize>) -> Self {
-        Self { threads: Some(threads) }
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Gives each hit up to so many of the lines above and below it, from the same text.
+    pub fn context(self, before: usize, after: usize) -> Self {
+        Self { context: Context { before, after }, ..self }
+    }
+
+    /// Reports only the hits with this [`label`](Hit::label), or with another that is given this way.
+    pub fn kind(mut self, label: impl Into<String>) -> Self {
+        self.filter.kinds.push(label.into());
+        self
+    }
+
+    /// Reports no hit with this [`label`](Hit::label).
+    pub fn without_kind(mut self, label: impl Into<String>) -> Self {
+        self.filter.excluded_kinds.push(label.into());
+        self
+    }
+
+    /// Searches only the records whose `ts` is in `period`, and the blobs that those name. A record with
+    /// no `ts`, and a title, have [their session's date](Reader::last_activity).
+    pub fn period(mut self, period: Period) -> Self {
+        self.filter.period = period;
+        self
+    }
+
+    /// Sets whether each session is read only up to its first hit. Damage after that is not reported.
+    pub fn first_hit_only(mut self, first_hit_only: bool) -> Self {
+        self.filter.first_hit_only = first_hit_only;
+        self
     }
 
     /// Searches `sessions` in their order, and gives `sink` the first match of each line of text.
@@ -61,7 +100,9 @@ impl Searcher {
         sessions: &[Reader],
         sink: &mut dyn Sink,
     ) -> Result<Summary> {
-        let mut run = Run { matcher, sink, progress: Progress::default(), hits: 0 };
+        let query =
+            &Query { matcher: matcher.clone(), filter: self.filter.clone(), context: self.context };
+        let mut run = Run { query, sink, progress: Progress::default(), hits: 0 };
         let Continue(plans) = run.plan(sessions) else {
             return Ok(Summary { hits: 0, stopped: true });
         };
@@ -72,8 +113,8 @@ impl Searcher {
             for first in 0..threads {
                 let (sender, receiver) = sync_channel(BACKLOG);
                 // A clone has its own scratch space, which threads would otherwise contend for.
-                let (plans, matcher) = (&plans, matcher.clone());
-                let work = move || search_parts(plans, first, threads, &matcher, &sender);
+                let (plans, query) = (&plans, query.clone());
+                let work = move || search_parts(plans, first, threads, &query, &sender);
                 thread::Builder::new().spawn_scoped(scope, work).map_err(Error::NoThread)?;
                 receivers.push(receiver);
             }
@@ -87,7 +128,7 @@ impl Searcher {
 
 /// The side of a search that talks to the sink.
 struct Run<'a> {
-    matcher: &'a Matcher,
+    query: &'a Query,
     sink: &'a mut dyn Sink,
     progress: Progress,
     hits: u64,
@@ -96,18 +137,26 @@ struct Run<'a> {
 impl Run<'_> {
     fn plan<'r>(&mut self, sessions: &'r [Reader]) -> ControlFlow<(), Vec<Plan<'r>>> {
         let mut plans = Vec::new();
-        for reader in sessions {
-            let plan = Plan::new(reader);
-            self.progress.total_bytes += plan.bytes;
-            self.sink.progress(self.progress)?;
-            plans.push(plan);
+        let (period, sessions) = (self.query.filter.period, Vec::from_iter(sessions));
+        for some in sessions.chunks(PLANS_AT_A_TIME) {
+            let new = map_on_all_cores(some, SESSIONS_PER_THREAD, |it| Plan::new(it, period));
+            for plan in new {
+                self.progress.total_bytes = self.progress.total_bytes.saturating_add(plan.bytes);
+                self.sink.progress(self.progress)?;
+                plans.push(plan);
+            }
         }
         Continue(plans)
     }
 
-    fn report(&mut self, session: &SessionId, hit: Hit) -> ControlFlow<()> {
+    fn report(&mut self, plan: &Plan<'_>, hit: Hit) -> ControlFlow<()> {
+        let filter = &self.query.filter;
+        if plan.is_done.load(Relaxed) || !filter.wants(&hit.label) {
+            return Continue(());
+        }
+        plan.is_done.store(filter.first_hit_only, Relaxed);
         self.hits += 1;
-        self.sink.hit(session, hit)
+        self.sink.hit(plan.reader.id(), hit)
     }
 
     /// Reports one session's hits. `parts` gives the channel of each of its parts.
@@ -128,15 +177,15 @@ impl Run<'_> {
                         break;
                     }
                     // Nothing after damage is believed.
-                    _ if failure.is_some() => {}
-                    Message::Hit(hit) => repeats.push(hit, &mut |hit| self.report(session, hit))?,
+                    _ if failure.is_some() || plan.is_done.load(Relaxed) => {}
+                    Message::Hit(hit) => repeats.push(hit, &mut |hit| self.report(plan, hit))?,
                     Message::Blob(offset, hash) if blobs.insert(hash) => {
-                        let matcher = self.matcher;
+                        let query = self.query;
                         let mut emit = |hit| match hit {
-                            Some(hit) => repeats.push(hit, &mut |hit| self.report(session, hit)),
+                            Some(hit) => repeats.push(hit, &mut |hit| self.report(plan, hit)),
                             None => self.sink.progress(self.progress),
                         };
-                        match search_blob(matcher, plan.reader, &hash, offset, &mut emit) {
+                        match search_blob(query, plan.reader, &hash, offset, &mut emit) {
                             Ok(flow) => flow?,
                             Err(error) => bad_blob = bad_blob.or(Some(error)),
                         }
@@ -149,12 +198,14 @@ impl Run<'_> {
             self.progress.bytes = bytes_before + searched;
             self.sink.progress(self.progress)?;
         }
-        repeats.finish(&mut |hit| self.report(session, hit))?;
+        repeats.finish(&mut |hit| self.report(plan, hit))?;
         if self.hits == hits_before {
-            let error = self.title_and_snapshots(plan.reader, &snapshots)?;
+            let error = self.title_and_snapshots(plan, &snapshots)?;
             failure = failure.or(error);
         }
-        if let Some(error) = failure.map(Error::from).or(bad_blob.map(Error::from)) {
+        if let Some(error) = failure.map(Error::from).or(bad_blob.map(Error::from))
+            && !plan.is_done.load(Relaxed)
+        {
             self.sink.unreadable(session, error);
         }
         Continue(())
@@ -165,18 +216,19 @@ impl Run<'_> {
     /// if a snapshot can't be read.
     fn title_and_snapshots(
         &mut self,
-        reader: &Reader,
+        plan: &Plan<'_>,
         snapshots: &[(Offset, SnapshotRef)],
     ) -> ControlFlow<(), Option<journal_fs::Error>> {
-        let (matcher, session, hits_before) = (self.matcher, reader.id(), self.hits);
-        if let Ok(meta) = reader.meta()
+        let (query, reader, hits_before) = (self.query, plan.reader, self.hits);
+        if query.filter.period.contains(plan.date)
+            && let Ok(meta) = reader.meta()
             && let Some(title) = meta.json().get("title")
         {
-            let report = &mut |hit| self.report(session, hit);
-            search_value(matcher, "title", Offset::ZERO, title, report)?;
+            let report = &mut |hit| self.report(plan, hit);
+            search_value(query, "title", Offset::ZERO, title, report)?;
         }
         for (offset, file) in snapshots.iter().rev() {
-            if self.hits > hits_before {
+            if self.hits > hits_before || !query.filter.wants("snapshot") {
                 break;
             }
             self.sink.progress(self.progress)?;
@@ -188,8 +240,8 @@ impl Run<'_> {
             if let Ok(text) = str::from_utf8(&bytes)
                 && let Ok(state) = validate(text, SnapshotRef::MAX_DEPTH)
             {
-                let report = &mut |hit| self.report(session, hit);
-                search_value(matcher, "snapshot", *offset, state, report)?;
+                let report = &mut |hit| self.report(plan, hit);
+                search_value(query, "snapshot", *offset, state, report)?;
             }
         }
         Continue(None)

@@ -8,8 +8,9 @@ use journal_core::json::validate;
 use journal_core::text::{is_picture_member, is_source_line};
 use journal_core::{Json, Line, MAX_RECORD_DEPTH, Offset};
 
+use crate::Hit;
 use crate::hit::{MAX_CHARS, cut_end};
-use crate::{Hit, Matcher};
+use crate::query::Query;
 
 /// Down to this depth, JSON that a transcript's line holds as a string is searched as values.
 const MAX_DEPTH_OF_NESTED_JSON: usize = 8;
@@ -19,20 +20,21 @@ pub(crate) type Emit<'a> = &'a mut dyn FnMut(Hit) -> ControlFlow<()>;
 
 /// Searches a record, but for what only the journal put there: its stamps and, in an agent event,
 /// the envelope and the names of the payload's fields.
-pub(crate) fn search_record(
-    matcher: &Matcher,
-    record: &Line<&str>,
-    emit: Emit<'_>,
-) -> ControlFlow<()> {
-    if !matcher.may_match_stored(record.line()) {
+pub(crate) fn search_record(query: &Query, record: &Line<&str>, emit: Emit<'_>) -> ControlFlow<()> {
+    if !query.matcher.may_match_stored(record.line()) || is_imported_usage(record) {
         return Continue(());
     }
     let is_agent_event = record.family().is_some_and(|family| family == "loop" || family == "meta");
     // Finding the label reads the whole payload, so it is done once, and only for a hit.
     let label = LazyCell::new(|| label(record));
     let label = || label.clone();
-    let mut walk = Walk::new(matcher, record.offset(), &label, emit);
-    walk.in_source_line = is_source_line(record);
+    if !query.filter.needs(label) {
+        return Continue(());
+    }
+    let mut walk = Walk::new(query, record.offset(), &label, emit);
+    // A line that was half written is kept as a `source_rest`, and again once it is whole.
+    walk.in_source_line =
+        is_source_line(record) || record.event_type().is_some_and(|name| name == "source_rest");
     for (key, value) in record.json().members() {
         match &*key {
             "id" | "hash" | "prev_hash" | "batch_size" | "schema_version" => {}
@@ -41,7 +43,8 @@ pub(crate) fn search_record(
             | "provenance" => {}
             "payload" if value.is_object() && value.as_verbatim().is_none() => {
                 walk.inside(Step::Key(&key), |walk| {
-                    let mut fields = value.members().filter(|(field, _)| field != "item_type");
+                    let mut fields =
+                        value.members().filter(|(field, _)| !is_own_field(record, field));
                     fields.try_for_each(|(field, inner)| walk.value_of(value, &field, inner))
                 })?
             }
@@ -51,15 +54,32 @@ pub(crate) fn search_record(
     Continue(())
 }
 
+/// An import's `usage` event holds only counts and a model's name, which its source line has too.
+fn is_imported_usage(record: &Line<&str>) -> bool {
+    record.event_type().is_some_and(|name| name == "usage")
+        && record.json().get("provenance").is_some()
+}
+
+/// Whether a payload's field holds no text of the session's: an item's type, or the references to an
+/// import's pictures and side files.
+fn is_own_field(record: &Line<&str>, field: &str) -> bool {
+    match field {
+        "item_type" => true,
+        "pictures" => is_source_line(record),
+        "content" => record.event_type().is_some_and(|name| name == "side_file"),
+        _ => false,
+    }
+}
+
 /// Searches all of a value that is not a record, such as a title or a snapshot.
 pub(crate) fn search_value(
-    matcher: &Matcher,
+    query: &Query,
     label: &str,
     offset: Offset,
     json: Json<'_>,
     emit: Emit<'_>,
 ) -> ControlFlow<()> {
-    Walk::new(matcher, offset, &|| label.to_owned(), emit).value(json)
+    Walk::new(query, offset, &|| label.to_owned(), emit).value(json)
 }
 
 /// The item's type, else the record's.
@@ -77,7 +97,7 @@ enum Step<'a> {
 }
 
 struct Walk<'a> {
-    matcher: &'a Matcher,
+    query: &'a Query,
     offset: Offset,
     label: &'a dyn Fn() -> String,
     in_source_line: bool,
@@ -91,13 +111,13 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(
-        matcher: &'a Matcher,
+        query: &'a Query,
         offset: Offset,
         label: &'a dyn Fn() -> String,
         emit: Emit<'a>,
     ) -> Self {
         Self {
-            matcher,
+            query,
             offset,
             label,
             in_source_line: false,
@@ -183,11 +203,12 @@ impl<'a> Walk<'a> {
     }
 
     fn text(&mut self, text: &str) -> ControlFlow<()> {
-        for found in self.matcher.first_of_each_line(text) {
-            let [before, matched, after] = self.matcher.excerpt(text, &found);
-            let (offset, in_source_line) = (self.offset, self.in_source_line);
+        let matches = self.query.matcher.first_of_each_line(text);
+        let mut excerpts = self.query.excerpts(self.offset);
+        for (index, found) in matches.iter().enumerate() {
+            let hit = excerpts.hit(text, found, matches.get(index + 1));
             let (label, field) = ((self.label)(), self.field.clone());
-            (self.emit)(Hit { offset, label, field, before, matched, after, in_source_line })?;
+            (self.emit)(Hit { label, field, in_source_line: self.in_source_line, ..hit })?;
         }
         Continue(())
     }

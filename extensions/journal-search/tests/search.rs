@@ -8,7 +8,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use journal_core::{AgentEvent, Event, IntoEvent, SessionId};
 use journal_fs::{Chain, Options, Store};
-use journal_search::{Error, Hit, Matcher, Progress, Searcher, Sink, Summary};
+use journal_search::{Error, Hit, Matcher, Period, Progress, Searcher, Sink, Summary};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -359,4 +359,122 @@ fn a_savepoint_is_searched_as_a_checkpoint_is() {
     fs::create_dir_all(dir.join("snapshots")).unwrap();
     fs::write(dir.join(file), r#"{"plan": "needle"}"#).unwrap();
     assert_eq!(fixture.find("needle|savepoint"), ["2:snapshot: needle"]);
+}
+
+/// The hits of `searcher` in the session `s`, each as `offset:label: above|line|below`.
+fn found(fixture: &Fixture, searcher: Searcher, pattern: &str) -> Vec<String> {
+    let (mut sink, sessions) = (Collector::default(), [fixture.store.reader("s").unwrap()]);
+    searcher.search(&Matcher::new(pattern).unwrap(), &sessions, &mut sink).unwrap();
+    assert_eq!(sink.unreadable, []);
+    let shown = sink.hits.iter().map(|hit| {
+        let lines = [&hit.lines_before[..], &[hit.text()], &hit.lines_after].concat();
+        format!("{}:{}: {}", hit.offset, hit.label, lines.join("|"))
+    });
+    shown.collect()
+}
+
+/// A source line that holds `text` as it was.
+fn exact_line(text: &str) -> Value {
+    json!({"family": "meta", "type": "source_line", "payload": {"line": {"$json": text}}})
+}
+
+#[test]
+fn context_gives_each_line_of_a_text_once() {
+    let fixture =
+        Fixture::new([result("a\r\n  hit 1\nb\nhit 2\nc\n\x1b[1md\x1b[m\ne\nf\n\nhit 3\nhit 4\n")]);
+    assert_eq!(
+        found(&fixture, Searcher::new().context(2, 2), "hit"),
+        [
+            "1:tool_result: a|  hit 1|b",
+            "1:tool_result: hit 2|c|d",
+            "1:tool_result: f||hit 3",
+            "1:tool_result: hit 4"
+        ]
+    );
+    assert_eq!(
+        found(&fixture, Searcher::new().context(0, 1), "2\\nc"),
+        ["1:tool_result: hit 2\nc|d"]
+    );
+    let lines = fixture.hits(&Matcher::new("1|2\\nc|4").unwrap()).into_iter().map(|hit| hit.lines);
+    assert_eq!(Vec::from_iter(lines), [2..=2, 4..=5, 6..=6, 11..=11]);
+}
+
+#[test]
+fn a_long_blob_has_the_right_lines_around_a_hit_wherever_its_windows_meet() {
+    let fixture = Fixture::new([result("hay")]);
+    let text: String = (1..=20_000).map(|number| format!("{number:>99}\n")).collect();
+    fixture.store.open("s", Options::default()).unwrap().put_blob(text.as_bytes(), None).unwrap();
+    let (mut sink, sessions) = (Collector::default(), [fixture.store.reader("s").unwrap()]);
+    let matcher = Matcher::new("[05]$").unwrap();
+    Searcher::new().context(2, 2).search(&matcher, &sessions, &mut sink).unwrap();
+    sink.hits.retain(|hit| hit.label == "blob");
+    let mut shown = Vec::new();
+    for hit in &sink.hits {
+        assert_eq!(hit.text().trim(), hit.lines.start().to_string());
+        shown.extend([&hit.lines_before[..], &[hit.text()], &hit.lines_after].concat());
+    }
+    assert!(shown == Vec::from_iter(text.lines().skip(2)));
+}
+
+#[test]
+fn a_filter_by_kind_never_brings_back_a_repeat() {
+    let fixture = Fixture::new([
+        exact_line(r#"{"z": "caf\u00e9 needle", "only": "needle here"}"#),
+        result("café needle"),
+        json!({"family": "loop", "type": "turn_started", "payload": {"prompt": "a needle"}}),
+    ]);
+    let [source, result, prompt] =
+        ["1:source_line: needle here", "2:tool_result: café needle", "3:prompt: a needle"];
+    let find = |searcher| found(&fixture, searcher, "needle");
+    assert_eq!(find(Searcher::new()), [source, result, prompt]);
+    assert_eq!(find(Searcher::new().kind("prompt").kind("tool_result")), [result, prompt]);
+    assert_eq!(find(Searcher::new().without_kind("tool_result")), [source, prompt]);
+    assert_eq!(find(Searcher::new().kind("source_line")), [source]);
+    assert_eq!(find(Searcher::new().kind("prompt").first_hit_only(true)), [prompt]);
+}
+
+#[test]
+fn a_period_goes_by_each_record_s_time_or_else_its_session_s() {
+    let at = |time: i64| json!({"ts": time, "text": "needle"});
+    let events = [at(10), json!({"text": "needle"}), at(20), at(30)];
+    let fixture = Fixture::with(Options::default().title("needle"), events);
+    let find = |since, until| {
+        let hits = found(&fixture, Searcher::new().period(Period { since, until }), "needle");
+        String::from_iter(hits.iter().map(|hit| &hit[..1]))
+    };
+    assert_eq!(find(None, Some(20)), "13");
+    assert_eq!(find(Some(20), None), "234");
+    assert_eq!(find(Some(31), None), "");
+}
+
+#[test]
+fn the_first_hit_is_enough_and_the_rest_is_not_read() {
+    let fixture = haystack();
+    let before = fixture.store.bytes_read();
+    assert_eq!(
+        found(&fixture, Searcher::new().first_hit_only(true), "needle"),
+        ["1:tool_result: needle"]
+    );
+    assert!(fixture.store.bytes_read() - before < 2 << 20);
+}
+
+#[test]
+fn an_import_s_side_file_is_searched_and_its_references_and_counts_are_not() {
+    let usage = json!({"model": "needle-1", "usage": {}});
+    let fixture = Fixture::new([
+        exact_line(r#"{"preview": "first needle", "model": "needle-1"}"#),
+        result("first needle"),
+        json!({"family": "meta", "type": "usage", "payload": usage, "provenance": {}}),
+    ]);
+    let journal = fixture.store.open("s", Options::default()).unwrap();
+    let blob = journal.put_blob(&b"first needle\nlast needle"[..], None).unwrap();
+    journal
+        .append(AgentEvent::meta("side_file").with("name", "a.txt").with("content", &blob))
+        .unwrap();
+    journal.append(AgentEvent::meta("source_line").with("pictures", json!([blob]))).unwrap();
+    assert_eq!(
+        fixture.find("needle"),
+        ["1:source_line: needle-1", "2:tool_result: first needle", "4:blob: last needle"]
+    );
+    assert_eq!(fixture.offsets(&Matcher::new(blob.hash.as_str()).unwrap()), [4]);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use journal_core::{Body, Fold, Json, LoadError, Record};
+use journal_core::{Body, Fold, Json, LoadError, Record, UsageLedger, UsageReport};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
@@ -14,9 +14,11 @@ pub(super) const RULES: Rules = Rules { takes_older_versions: true, ..Rules::DEF
 const MAX_PROMPT_CHARS: usize = 200;
 const MAX_USAGE_KEYS: usize = 32;
 const MAX_USAGE_KEY_BYTES: usize = 64;
+const MAX_UNENDED_TURNS: usize = 32;
 
 /// Counts, token usage, the first prompt and the last activity. Its size is bounded, however long
-/// the session. It counts undone turns too, since their tokens were spent.
+/// the session. It counts undone turns too, since their tokens were spent, and the `usage` events of
+/// turns that are still open.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Summary;
 
@@ -40,13 +42,17 @@ pub struct SummaryState {
     pub tool_calls: u64,
     /// Tool results.
     pub tool_results: u64,
-    /// The sum of each number in the turns' `usage`, for the first 32 keys.
+    /// The sum of each number in the `usage` of turns and responses, for the first 32 keys. What both
+    /// report counts [once](UsageLedger).
     #[serde(serialize_with = "whole_as_integers")]
     pub usage: BTreeMap<String, f64>,
     /// The first 200 characters of the first prompt.
     pub first_prompt: Option<String>,
     /// The last `ts`, in microseconds since the Unix epoch.
     pub last_activity: Option<i64>,
+    /// What is in `usage` already, and the end of its turn may report again.
+    #[serde(default, skip_serializing_if = "UsageLedger::is_empty")]
+    unclaimed: UsageLedger,
 }
 
 /// Token counts print as integers, and costs as floats.
@@ -62,15 +68,22 @@ fn whole_as_integers<S: Serializer>(
 }
 
 impl SummaryState {
-    fn add_usage(&mut self, usage: Json<'_>) {
-        for (key, amount) in usage.members() {
+    fn add_usage(&mut self, report: &UsageReport<'_>) {
+        let mut amounts = Vec::new();
+        for (key, amount) in report.usage.into_iter().flat_map(Json::members) {
             let has_room = self.usage.len() < MAX_USAGE_KEYS && key.len() <= MAX_USAGE_KEY_BYTES;
-            if let Some(amount) =
-                amount.as_f64().filter(|_| has_room || self.usage.contains_key(&*key))
+            if let Some(amount) = amount.as_f64()
+                && (has_room || self.usage.contains_key(&*key))
             {
-                let total = self.usage.entry(key.into_owned()).or_default();
-                *total = (*total + amount).clamp(f64::MIN, f64::MAX);
+                self.usage.entry(key.to_string()).or_default();
+                amounts.push((key, amount));
             }
+        }
+        self.unclaimed.keep_new(report, &mut amounts);
+        self.unclaimed.keep_newest(MAX_UNENDED_TURNS);
+        for (key, amount) in amounts {
+            let total = self.usage.entry(key.into_owned()).or_default();
+            *total = (*total + amount).clamp(f64::MIN, f64::MAX);
         }
     }
 }
@@ -95,17 +108,20 @@ impl Fold for Summary {
         true
     }
 
+    fn accepts(&self, record: &Record) -> bool {
+        record.is_conversational(&record.branch()) || UsageReport::of(record).is_some()
+    }
+
     fn apply(&self, state: &mut SummaryState, record: &Record) {
+        if let Some(report) = UsageReport::of(record) {
+            state.add_usage(&report);
+        }
+        if !record.is_conversational(&record.branch()) {
+            return;
+        }
         state.records = state.records.saturating_add(1);
         state.last_activity = record.ts().or(state.last_activity);
-        let body = record.body();
-        // A turn that failed or was stopped may have used tokens too.
-        if let Body::TurnCompleted { .. } | Body::TurnCanceled { .. } | Body::Error { .. } = body
-            && let Some(usage) = record.payload().and_then(|payload| payload.get("usage"))
-        {
-            state.add_usage(usage);
-        }
-        let counter = match body {
+        let counter = match record.body() {
             Body::TurnStarted { prompt } => {
                 if state.first_prompt.is_none() {
                     state.first_prompt = prompt

@@ -74,6 +74,21 @@ fn the_transcript_pairs_calls_with_results_turn_by_turn() {
 }
 
 #[test]
+fn the_summary_counts_the_responses_of_open_turns_and_none_twice() {
+    let used = |tokens: u64| json!({"input_tokens": tokens, "cost": 0.25});
+    let mut events = vec![
+        AgentEvent::turn_started("a", "Hi"),
+        AgentEvent::usage("a", "m", used(10)),
+        AgentEvent::turn_completed("a", used(15)),
+    ];
+    events.extend((0..40).map(|turn| AgentEvent::usage(&format!("open{turn}"), "m", used(1))));
+    let state = folded(&Summary, events);
+    assert_eq!(state["usage"], json!({"input_tokens": 55, "cost": 10.25}));
+    assert_eq!(state["records"], 2);
+    assert_eq!(state["unclaimed"].as_object().unwrap().len(), 32);
+}
+
+#[test]
 fn the_summary_stays_small_whatever_it_is_fed() {
     let mut events =
         vec![AgentEvent::new("loop", "turn_started").with("message", "é".repeat(5000))];

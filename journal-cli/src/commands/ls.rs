@@ -2,26 +2,39 @@
 
 use std::borrow::Cow;
 
-use anstyle::Style;
 use journal_core::SessionId;
-use journal_fs::{Meta, Overview, State};
+use journal_fs::{Listed, Meta, State};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+use super::filters::FilterArgs;
 use super::remote;
 use crate::context::Context;
 use crate::failure::Result;
-use crate::output::{Output, visible};
+use crate::output::Output;
 use crate::report;
+use crate::table::{
+    self,
+    Align::{Left, Right},
+    GAP,
+};
 use crate::text::{self, BAD, DIM, GOOD, NOTICE, SESSION};
 
 const DIRECTORY_COLUMNS: usize = 28;
 const MIN_TITLE_COLUMNS: usize = 24;
+/// Subagents further down than this are indented no more.
+const MAX_INDENT: usize = 8;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// List this remote instead: s3://bucket/prefix or file:///path
+    #[arg(conflicts_with_all = ["max_count", "since", "until", "cwd"])]
     url: Option<String>,
+    /// Only the newest N sessions, with their subagents
+    #[arg(short = 'n', long, alias = "limit", value_name = "N")]
+    max_count: Option<usize>,
+    #[command(flatten)]
+    filter: FilterArgs,
     #[command(flatten)]
     access: remote::AccessArgs,
 }
@@ -41,10 +54,13 @@ struct Row<'a> {
     state: &'static str,
     error: Option<&'static str>,
     message: Option<String>,
+    parent: Option<&'a SessionId>,
+    #[serde(skip)]
+    depth: usize,
 }
 
-impl<'a> From<&'a Overview> for Row<'a> {
-    fn from(overview: &'a Overview) -> Self {
+impl<'a> From<&'a Listed> for Row<'a> {
+    fn from(Listed { overview, parent, depth, .. }: &'a Listed) -> Self {
         let meta = overview.meta.as_ref();
         Self {
             session: &overview.id,
@@ -60,6 +76,8 @@ impl<'a> From<&'a Overview> for Row<'a> {
             state: overview.state.map_or("unreadable", State::as_str),
             error: overview.error.as_ref().map(journal_fs::Error::code),
             message: overview.error.as_ref().map(ToString::to_string),
+            parent: parent.as_ref(),
+            depth: *depth,
         }
     }
 }
@@ -68,58 +86,59 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     if let Some(url) = &args.url {
         return remote::list(url, &args.access, context);
     }
-    let list = context.reading("listing", || context.store.list())?;
+    let (selection, period) = (args.filter.selection(&[]), args.filter.period()?);
+    let list = context
+        .reading("listing", || context.store.list_tree(&selection, period, args.max_count))?;
     let rows: Vec<Row<'_>> = list.iter().map(Row::from).collect();
     if context.json {
         return rows.iter().try_for_each(|row| context.out.json(row));
     }
     if rows.is_empty() {
         let base = context.store.base().display();
-        report::warn(&format!(
-            "there are no sessions in {base}; `journal import` or `journal append` makes one"
-        ));
+        if !args.filter.is_empty() {
+            report::warn(&format!("no session in {base} has that date or directory"));
+        } else if args.max_count != Some(0) {
+            report::warn(&format!(
+                "there are no sessions in {base}; `journal archive` or `journal append` makes some"
+            ));
+        }
         return Ok(());
     }
-    table(&rows, &mut context.out)
+    print_table(&rows, &mut context.out)
 }
 
-fn table(rows: &[Row<'_>], out: &mut Output) -> Result<()> {
+fn print_table(rows: &[Row<'_>], out: &mut Output) -> Result<()> {
     let or_dash = |cell: Option<String>| cell.unwrap_or("-".to_owned());
-    let cells = rows.iter().map(|row| {
+    let header = ["SESSION", "LAST ACTIVITY", "RECORDS", "SIZE", "DIRECTORY"].map(str::to_owned);
+    let mut cells = vec![header];
+    cells.extend(rows.iter().map(|row| {
         [
-            row.session.to_string(),
+            name(row),
             or_dash(row.last_activity.and_then(text::local_time)),
             or_dash(row.records.map(|records| records.to_string())),
             or_dash(row.bytes.map(text::size)),
             or_dash(row.cwd.as_deref().map(directory)),
         ]
-    });
-    let header = ["SESSION", "LAST ACTIVITY", "RECORDS", "SIZE", "DIRECTORY"].map(str::to_owned);
-    let cells: Vec<[String; 5]> = [header].into_iter().chain(cells).collect();
-    let widths: [usize; 5] = std::array::from_fn(|column| {
-        cells.iter().map(|row| row[column].width()).max().unwrap_or(0)
-    });
-    let room = out
-        .columns()
-        .saturating_sub(widths.iter().map(|width| width + 2).sum())
-        .max(MIN_TITLE_COLUMNS);
+    }));
+    table::align(&mut cells, [Left, Left, Right, Right, Left]);
+    let header = cells[0].join(GAP) + GAP;
+    let room = out.columns().saturating_sub(header.width()).max(MIN_TITLE_COLUMNS);
 
-    let rows = [None].into_iter().chain(rows.iter().map(Some));
-    for ([session, activity, records, size, directory], row) in cells.iter().zip(rows) {
-        let style = |style: Style| if row.is_some() { style } else { DIM };
-        let line = [
-            out.paint(style(SESSION), text::pad(session, widths[0])),
-            out.paint(style(Style::new()), text::pad(activity, widths[1])),
-            out.paint(
-                style(Style::new()),
-                format_args!("{records:>0$}  {size:>1$}", widths[2], widths[3]),
-            ),
-            out.paint(DIM, text::pad(directory, widths[4])),
-            row.map_or_else(|| out.paint(DIM, "TITLE"), |row| title(row, room, out)),
-        ];
-        out.line(line.join("  ").trim_end())?;
+    out.line(out.paint(DIM, header + "TITLE"))?;
+    for ([session, activity, records, size, directory], row) in cells[1..].iter().zip(rows) {
+        let (session, directory) = (out.paint(SESSION, session), out.paint(DIM, directory));
+        let line = [&*session, activity, records, size, &directory, &title(row, room, out)];
+        out.line(line.join(GAP).trim_end())?;
     }
     Ok(())
+}
+
+/// The session's id, indented if it is a subagent. It is never shortened, so that it can be copied.
+fn name(row: &Row<'_>) -> String {
+    match row.depth.min(MAX_INDENT) {
+        0 => row.session.to_string(),
+        depth => format!("{}└ {}", "  ".repeat(depth - 1), row.session),
+    }
 }
 
 /// The title or first prompt, after a mark if the session is not simply at rest.
@@ -140,9 +159,6 @@ fn title(row: &Row<'_>, room: usize, out: &Output) -> String {
 
 /// A path as short as it can be said, and cut at its start, since its end tells more.
 fn directory(path: &str) -> String {
-    let in_home =
-        std::env::home_dir().and_then(|home| std::path::Path::new(path).strip_prefix(home).ok());
-    let path = in_home.map_or(path.to_owned(), |rest| format!("~/{}", rest.display()));
-    let reversed: String = visible(&path).chars().rev().collect();
+    let reversed: String = text::directory(path).chars().rev().collect();
     text::clip(&reversed, DIRECTORY_COLUMNS).chars().rev().collect()
 }

@@ -5,6 +5,7 @@ mod blob;
 mod checkpoint;
 mod completions;
 mod creation;
+mod filters;
 mod fork;
 mod gc;
 mod import;
@@ -20,6 +21,7 @@ mod search;
 mod show;
 mod status;
 mod tail;
+mod usage;
 mod verify;
 
 use journal_fs::{Error, Journal, Options, Reader, Store};
@@ -56,13 +58,15 @@ pub enum Command {
     Tail(tail::Args),
     /// Find text in sessions, by regular expression
     Search(search::Args),
+    /// Total the tokens used, by day, model, session or directory
+    Usage(usage::Args),
     /// Copy a session's history into a new, independent session
     Fork(fork::Args),
     /// Copy what can still be read of a damaged session into a new one
     Salvage(salvage::Args),
     /// Remove snapshots, blobs and temporary files that are not needed; never a record
     Gc(gc::Args),
-    /// Delete a session
+    /// Delete sessions
     Rm(rm::Args),
     /// Import a Claude Code, Codex or pi transcript, or what is new in it
     Import(import::ImportArgs),
@@ -92,6 +96,7 @@ impl Command {
             Self::Show(args) => show::run(args, context),
             Self::Tail(args) => tail::run(args, context),
             Self::Search(args) => search::run(args, context),
+            Self::Usage(args) => usage::run(args, context),
             Self::Fork(args) => fork::run(args, context),
             Self::Salvage(args) => salvage::run(args, context),
             Self::Gc(args) => gc::run(args, context),
@@ -105,7 +110,7 @@ impl Command {
     }
 }
 
-/// The sessions that were named, each of which must exist, or else all of them.
+/// The sessions that were named by their whole ids, each of which must exist, or else all of them.
 fn readers(named: &[String], store: &Store) -> Result<Vec<Reader>> {
     if named.is_empty() {
         return store.sessions()?.iter().map(|id| Ok(store.reader(id)?)).collect();

@@ -1,47 +1,133 @@
 //! `journal rm`.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
-use journal_core::ErrorKind;
-use journal_fs::{Error, Removal};
+use journal_core::{ErrorKind, SessionId};
+use journal_fs::{Error, Reader, Removal};
 use serde_json::json;
 
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::output::visible;
+use crate::output::{count, visible};
+use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id
-    session: String,
-    /// Don't ask first
+    /// The sessions' whole ids
+    #[arg(value_name = "SESSION", required = true)]
+    sessions: Vec<String>,
+    /// Don't ask first. Subagents are then kept, unless --subagents is given
     #[arg(short, long)]
     yes: bool,
+    /// Delete their subagents too
+    #[arg(short = 'r', long, alias = "recursive")]
+    subagents: bool,
+    /// Keep their subagents
+    #[arg(long, conflicts_with = "subagents")]
+    keep_subagents: bool,
 }
 
-pub fn run(Args { session, yes }: Args, context: &mut Context) -> Result<()> {
-    if !yes {
-        let reader = context.store.reader(&session)?;
+pub fn run(args: Args, context: &mut Context) -> Result<()> {
+    let readers = existing(&args.sessions, context)?;
+    let named: Vec<SessionId> = readers.iter().map(|reader| reader.id().clone()).collect();
+    let all_subagents = context.store.subagents()?;
+    let subagents = if args.keep_subagents { Vec::new() } else { all_subagents.only_of(&named) };
+
+    let mut with_subagents = args.subagents;
+    if !args.yes {
+        let question = question(&readers, if with_subagents { &subagents } else { &[] })?;
+        // A program that asks for JSON is not there to answer questions.
+        if context.json || !confirm(&question)? {
+            let verb = if named.len() == 1 { "was" } else { "were" };
+            let named = SessionId::list_some(&named);
+            let message = format!("{named} {verb} not deleted; answer yes, or pass --yes");
+            return Err(Failure::new(ErrorKind::Invalid, "not_confirmed", message));
+        }
+        if !with_subagents && !subagents.is_empty() {
+            with_subagents =
+                confirm(&format!("Also delete {}?", describe(&subagents, "subagent")))?;
+        }
+    }
+
+    let mut failures = Vec::new();
+    let removed = remove_each(&named, &mut failures, context)?;
+    // Those of a session that could not be deleted stay with it.
+    let mut orphans = all_subagents.only_of(&removed);
+    orphans.retain(|orphan| !named.contains(orphan));
+    if with_subagents {
+        remove_each(&orphans, &mut failures, context)?;
+    } else if args.yes && !args.keep_subagents && !orphans.is_empty() {
+        let kept = describe(&orphans, "subagent");
+        report::warn(&format!("kept {kept}; --subagents deletes those with their parent"));
+    }
+    let flushed = context.out.flush();
+    report::fail_with_last(failures).and(flushed)
+}
+
+/// Each named session, once. A mistyped id fails before anything is deleted.
+fn existing(ids: &[String], context: &Context) -> Result<Vec<Reader>> {
+    let (mut readers, mut seen) = (Vec::new(), HashSet::new());
+    for id in ids.iter().filter(|id| seen.insert(*id)) {
+        let reader = context.store.reader(id)?;
         if !reader.is_removable()? {
             return Err(Error::SessionNotFound { path: reader.dir().to_owned() }.into());
         }
-        let question = match reader.link_target()? {
+        readers.push(reader);
+    }
+    Ok(readers)
+}
+
+fn question(named: &[Reader], subagents: &[SessionId]) -> Result<String> {
+    if let ([only], []) = (named, subagents) {
+        let session = only.id();
+        return Ok(match only.link_target()? {
             Some(target) => {
                 format!("Remove the link {session}? The session stays in {}.", shown(&target))
             }
             None => format!("Delete the session {session} and all its records, for good?"),
-        };
-        // A program that asks for JSON is not there to answer questions.
-        if context.json
-            || !confirm(&question).map_err(|error| Failure::io("could not ask", &error))?
-        {
-            let message = format!("{session} was not deleted; answer yes, or pass --yes");
-            return Err(Failure::new(ErrorKind::Invalid, "not_confirmed", message));
+        });
+    }
+    let named: Vec<SessionId> = named.iter().map(|reader| reader.id().clone()).collect();
+    let mut doomed = describe(&named, "session");
+    if !subagents.is_empty() {
+        doomed = format!("{doomed} and {}", describe(subagents, "subagent"));
+    }
+    Ok(format!("Delete {doomed}, with all their records, for good?"))
+}
+
+/// Such as `2 sessions (a, b)`.
+fn describe(ids: &[SessionId], noun: &str) -> String {
+    format!("{} ({})", count(ids.len() as u64, noun), SessionId::list_some(ids))
+}
+
+/// Removes as many of `sessions` as it can, and returns those.
+fn remove_each(
+    sessions: &[SessionId],
+    failures: &mut Vec<Failure>,
+    context: &mut Context,
+) -> Result<Vec<SessionId>> {
+    let mut removed = Vec::new();
+    for session in sessions {
+        match context.store.remove(session) {
+            Ok(removal) => {
+                removed.push(session.clone());
+                match print(session, removal, context) {
+                    // That nobody reads the output is no reason to leave the job half done.
+                    Err(failure) if failure.closed_pipe => {}
+                    printed => printed?,
+                }
+            }
+            Err(error) => failures.push(error.into()),
         }
     }
+    Ok(removed)
+}
+
+fn print(session: &SessionId, removal: Removal, context: &mut Context) -> Result<()> {
     let out = &mut context.out;
-    match (context.store.remove(&session)?, context.json) {
+    match (removal, context.json) {
         (Removal::Deleted, true) => out.json(&json!({ "removed": session })),
         (Removal::Deleted, false) => out.line(format_args!("deleted {session}")),
         (Removal::Unlinked(target), true) => {
@@ -58,9 +144,10 @@ fn shown(path: &Path) -> String {
     visible(&path.to_string_lossy()).into_owned()
 }
 
-fn confirm(question: &str) -> io::Result<bool> {
-    write!(io::stderr(), "{question} [y/N] ")?;
+fn confirm(question: &str) -> Result<bool> {
     let mut answer = Vec::new();
-    io::stdin().lock().take(64).read_until(b'\n', &mut answer)?;
+    write!(io::stderr(), "{question} [y/N] ")
+        .and_then(|()| io::stdin().lock().take(64).read_until(b'\n', &mut answer))
+        .map_err(|error| Failure::io("could not ask", &error))?;
     Ok(matches!(&*answer.trim_ascii().to_ascii_lowercase(), b"y" | b"yes"))
 }

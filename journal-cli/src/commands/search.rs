@@ -6,19 +6,34 @@ use journal_core::{ErrorKind, Offset, SessionId};
 use journal_search::{Error, Hit, Matcher, Searcher, Sink};
 use serde::Serialize;
 
+use super::filters::FilterArgs;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::{Output, visible};
 use crate::report;
 use crate::text::{BAD, DIM, GOOD, SESSION, clip, pad};
 
+const OFFSET_COLUMNS: usize = 5;
 const LABEL_COLUMNS: usize = 11;
+
+/// The kinds that most hits have. A harness may have others.
+const USUAL_KINDS: [&str; 9] = [
+    "prompt",
+    "message",
+    "reasoning",
+    "tool_use",
+    "tool_result",
+    "compaction",
+    "blob",
+    "source_line",
+    "title",
+];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A regular expression, matched against decoded text
     pattern: String,
-    /// The sessions [default: all]
+    /// The sessions, by id or unique prefix, with their subagents [default: all]
     #[arg(value_name = "SESSION")]
     sessions: Vec<String>,
     /// Ignore case
@@ -27,34 +42,86 @@ pub struct Args {
     /// Take the pattern as literal text
     #[arg(short = 'F', long)]
     fixed_strings: bool,
+    /// Show N lines of the same text before and after each match
+    #[arg(short = 'C', long, value_name = "N")]
+    context: Option<usize>,
+    /// Show N lines after each match
+    #[arg(short = 'A', long, value_name = "N")]
+    after_context: Option<usize>,
+    /// Show N lines before each match
+    #[arg(short = 'B', long, value_name = "N")]
+    before_context: Option<usize>,
+    /// Print only the ids of the sessions that match
+    #[arg(short = 'l', long, alias = "files-with-matches")]
+    sessions_with_matches: bool,
+    /// Only these kinds of item: prompt, message, reasoning, tool_use, tool_result, …
+    #[arg(short = 't', long = "type", alias = "kind", value_name = "KIND", value_delimiter = ',')]
+    kinds: Vec<String>,
+    /// Leave out these kinds of item
+    #[arg(short = 'T', long = "type-not", value_name = "KIND", value_delimiter = ',')]
+    excluded_kinds: Vec<String>,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+impl Args {
+    /// How many lines are wanted before and after a match.
+    fn context(&self) -> (usize, usize) {
+        let side = |lines: Option<usize>| lines.or(self.context).unwrap_or(0);
+        (side(self.before_context), side(self.after_context))
+    }
+
+    fn searcher(&self) -> Result<Searcher> {
+        let (before, after) = self.context();
+        let mut searcher = Searcher::new()
+            .context(before, after)
+            .period(self.filter.period()?)
+            .first_hit_only(self.sessions_with_matches);
+        for kind in &self.kinds {
+            searcher = searcher.kind(label(kind));
+        }
+        for kind in &self.excluded_kinds {
+            searcher = searcher.without_kind(label(kind));
+        }
+        Ok(searcher)
+    }
+
+    fn no_match(&self) -> Failure {
+        let failure = Failure::new(ErrorKind::NotFound, "no_match", "nothing matches the pattern");
+        match self.kinds.iter().find(|kind| !USUAL_KINDS.contains(&label(kind))) {
+            Some(kind) => failure.advise(format_args!(
+                "{kind:?} is none of the usual kinds, which are {}",
+                USUAL_KINDS.join(", ")
+            )),
+            None => failure,
+        }
+    }
+}
+
+/// The label of a kind's hits. A transcript, and so `show --json`, has its own name for a call.
+fn label(kind: &str) -> &str {
+    if kind == "tool_call" { "tool_use" } else { kind }
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let settings = Matcher::builder().ignore_case(args.ignore_case).literal(args.fixed_strings);
-    let matcher = settings.build(&args.pattern)?;
-    let sessions = super::readers(&args.sessions, &context.store)?;
+    let (matcher, searcher) = (settings.build(&args.pattern)?, args.searcher()?);
+    let sessions = context.store.select(&args.filter.selection(&args.sessions))?;
     let mut printer = Printer {
         out: &mut context.out,
         json: context.json,
         all_sessions: args.sessions.is_empty(),
-        heading: None,
+        ids_only: args.sessions_with_matches,
+        has_context: args.context() != (0, 0),
+        previous: None,
         unreadable: Vec::new(),
         printed: Ok(()),
     };
-    let summary = Searcher::new().search(&matcher, &sessions, &mut printer)?;
+    let summary = searcher.search(&matcher, &sessions, &mut printer)?;
     printer.printed?;
     printer.out.flush()?;
-    // A command ends with one error, so the earlier ones become warnings.
-    if let Some(last) = printer.unreadable.pop() {
-        for failure in &printer.unreadable {
-            report::warn(&failure.message);
-        }
-        return Err(last);
-    }
-    if summary.hits == 0 {
-        return Err(Failure::new(ErrorKind::NotFound, "no_match", "nothing matches the pattern"));
-    }
-    Ok(())
+    report::fail_with_last(printer.unreadable)?;
+    if summary.hits == 0 { Err(args.no_match()) } else { Ok(()) }
 }
 
 impl From<Error> for Failure {
@@ -72,8 +139,10 @@ struct Printer<'a> {
     json: bool,
     /// Whether the user named no session, and so misses none that is removed during the search.
     all_sessions: bool,
-    /// On a terminal, the session whose name stands above the last hit.
-    heading: Option<SessionId>,
+    ids_only: bool,
+    has_context: bool,
+    /// The last hit that was printed for a person.
+    previous: Option<(SessionId, Hit)>,
     unreadable: Vec<Failure>,
     /// Whether the last hit could be written.
     printed: Result<()>,
@@ -89,11 +158,28 @@ struct Row<'a> {
     text: String,
     #[serde(rename = "match")]
     matched: &'a str,
+    #[serde(flatten)]
+    context: Option<RowContext<'a>>,
+}
+
+#[derive(Serialize)]
+struct RowContext<'a> {
+    line: u64,
+    before: &'a [String],
+    after: &'a [String],
 }
 
 impl Sink for Printer<'_> {
     fn hit(&mut self, session: &SessionId, hit: Hit) -> ControlFlow<()> {
-        self.printed = self.print(session, &hit);
+        self.printed = match (self.json, self.ids_only) {
+            (true, true) => self.out.json(&serde_json::json!({ "session": session })),
+            (true, false) => self.print_json(session, &hit),
+            (false, true) => self.out.line(self.out.paint(SESSION, session)),
+            (false, false) => self.print(session, hit),
+        };
+        if self.printed.is_ok() && self.out.is_terminal() {
+            self.printed = self.out.flush();
+        }
         if self.printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }
 
@@ -106,24 +192,62 @@ impl Sink for Printer<'_> {
 }
 
 impl Printer<'_> {
-    fn print(&mut self, session: &SessionId, hit: &Hit) -> Result<()> {
-        let Hit { offset, label, field, before, matched, after, .. } = hit;
-        let out = &mut *self.out;
-        if self.json {
-            let (session, text) = (session.as_str(), hit.text());
-            return out.json(&Row { session, offset: *offset, label, field, text, matched });
-        }
-        let show = |text: &str| visible(&text.replace('\t', " ")).into_owned();
-        let text = show(before) + &out.paint(BAD.bold(), show(matched)) + &show(after);
-        if !out.is_terminal() {
-            return out.line(format_args!("{session}:{offset}:{}: {text}", visible(label)));
-        }
-        if self.heading.as_ref() != Some(session) {
-            let gap = if self.heading.replace(session.clone()).is_some() { "\n" } else { "" };
-            out.line(format_args!("{gap}{}", out.paint(SESSION, session)))?;
-        }
-        let label = out.paint(DIM, pad(&clip(label, LABEL_COLUMNS), LABEL_COLUMNS));
-        out.line(format_args!("{} {label} {text}", out.paint(GOOD, format_args!("{offset:>5}"))))?;
-        out.flush()
+    fn print_json(&mut self, session: &SessionId, hit: &Hit) -> Result<()> {
+        let Hit { offset, label, field, matched, lines, lines_before, lines_after, .. } = hit;
+        let context = RowContext { line: *lines.start(), before: lines_before, after: lines_after };
+        let context = self.has_context.then_some(context);
+        let (session, text) = (session.as_str(), hit.text());
+        self.out.json(&Row { session, offset: *offset, label, field, text, matched, context })
     }
+
+    fn print(&mut self, session: &SessionId, hit: Hit) -> Result<()> {
+        self.separate(session, &hit)?;
+        let out = &mut *self.out;
+        let (offset, label) = (hit.offset, &hit.label);
+        // As in grep, a line of context has `-` where a match has `:`.
+        let (match_margin, context_margin) = if out.is_terminal() {
+            let offset = out.paint(GOOD, format_args!("{offset:>OFFSET_COLUMNS$}"));
+            let label = out.paint(DIM, pad(&clip(label, LABEL_COLUMNS), LABEL_COLUMNS));
+            let digits = hit.offset.to_string().len().max(OFFSET_COLUMNS);
+            (format!("{offset} {label} "), " ".repeat(digits + LABEL_COLUMNS + 2))
+        } else {
+            let label = visible(label);
+            (format!("{session}:{offset}:{label}: "), format!("{session}-{offset}-{label}- "))
+        };
+        let show = |text: &str| visible(&text.replace('\t', " ")).into_owned();
+        let print_context = |out: &mut Output, lines: &[String]| {
+            lines
+                .iter()
+                .try_for_each(|line| out.line(format!("{context_margin}{}", show(line)).trim_end()))
+        };
+        print_context(out, &hit.lines_before)?;
+        let matched = out.paint(BAD.bold(), show(&hit.matched));
+        out.line(format_args!("{match_margin}{}{matched}{}", show(&hit.before), show(&hit.after)))?;
+        print_context(out, &hit.lines_after)?;
+        self.previous = Some((session.clone(), hit));
+        Ok(())
+    }
+
+    /// Prints what stands between the previous hit and this one: on a terminal the name of a new
+    /// session, and between lines of context that don't adjoin, `--`.
+    fn separate(&mut self, session: &SessionId, hit: &Hit) -> Result<()> {
+        let out = &mut *self.out;
+        let in_same_session = self.previous.as_ref().filter(|(previous, _)| previous == session);
+        if out.is_terminal() && in_same_session.is_none() {
+            let gap = if self.previous.is_some() { "\n" } else { "" };
+            return out.line(format_args!("{gap}{}", out.paint(SESSION, session)));
+        }
+        let is_adjoining = in_same_session.is_some_and(|(_, previous)| adjoins(previous, hit));
+        if self.has_context && self.previous.is_some() && !is_adjoining {
+            out.line(out.paint(DIM, "--"))?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether the lines of `next` go on where those of `previous` end.
+fn adjoins(previous: &Hit, next: &Hit) -> bool {
+    let between = (previous.lines_after.len() + next.lines_before.len()) as u64;
+    (previous.offset, &previous.field) == (next.offset, &next.field)
+        && previous.lines.end() + between + 1 == *next.lines.start()
 }

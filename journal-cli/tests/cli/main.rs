@@ -9,6 +9,7 @@ mod checkpoints;
 mod field_cases;
 mod guides;
 mod import;
+mod large_store;
 mod looking;
 mod managing;
 mod pipe;

@@ -1,79 +1,27 @@
-//! `journal show`.
+//! Setting a conversation for a person to read.
 
 use std::borrow::Cow;
 
 use anstyle::Style;
-use journal_checkpoint::LivePath;
-use journal_checkpoint::folds::{
-    Conversation, Item, ItemType, Outcome, Transcript, Turn, TurnStatus,
-};
-use journal_core::{Fold, Json, JsonBuf, MAIN_BRANCH, Offset, Record, Target};
+use journal_checkpoint::folds::{Item, ItemType, Outcome, Turn, TurnStatus};
+use journal_core::{Json, JsonBuf, Offset, Tokens};
 use journal_fs::Meta;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::context::Context;
+use super::entries::{Entry, Injected, is_only_compaction};
 use crate::failure::Result;
 use crate::output::{Output, count, visible};
-use crate::report;
 use crate::text::{self, BAD, BOLD, DIM, GOOD, NOTICE, SESSION, TOOL};
 
 /// How many lines are shown before the rest is folded: of what was said, and of all else.
 const PROSE_LINES: usize = 60;
 const DETAIL_LINES: usize = 4;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// The session's id, or a unique prefix of it
-    session: String,
-    /// Fold nothing
-    #[arg(long)]
-    full: bool,
-    /// The conversation's branch
-    #[arg(long, value_name = "ID", default_value = MAIN_BRANCH)]
-    branch: String,
-}
-
-pub fn run(args: Args, context: &mut Context) -> Result<()> {
-    let reader = context.find(&args.session)?;
-    let status = context.reading("checking", || reader.status())?;
-    let view = status.view.intact()?;
-    let path = (status.rewinds > 0).then(|| LivePath::of(&view, &args.branch)).transpose()?;
-    if view.first_offset() > Offset::FIRST {
-        report::warn(&format!("the records before offset {} were pruned", view.first_offset()));
-    }
-    let mut page = Page { out: &mut context.out, json: context.json, full: args.full, turns: 0 };
-    page.heading(reader.id().as_str(), status.meta)?;
-
-    let (mut live, mut undone) = (Transcript.init(), Transcript.init());
-    for record in view.records(..) {
-        let record = record?;
-        if record.branch() != args.branch {
-            continue;
-        }
-        if let Some(target) = record.rewind() {
-            page.rest(std::mem::take(&mut undone), true)?;
-            page.rewind(&record, target)?;
-        } else if Transcript.accepts(&record) {
-            let is_undone = path.as_ref().is_some_and(|path| !path.is_live(&record));
-            let conversation = if is_undone { &mut undone } else { &mut live };
-            Transcript.apply(conversation, &record);
-            conversation.take_settled().iter().try_for_each(|turn| page.turn(turn, is_undone))?;
-        }
-    }
-    page.rest(live, false)?;
-    if page.turns == 0 && path.is_none() && !view.is_empty() {
-        page.out.flush()?;
-        report::no_conversation(&args.branch);
-    }
-    Ok(())
-}
-
-struct Page<'a> {
-    out: &'a mut Output,
-    json: bool,
-    full: bool,
-    turns: u64,
+pub struct Page<'a> {
+    pub out: &'a mut Output,
+    pub json: bool,
+    pub full: bool,
 }
 
 /// How a piece of stored text is set.
@@ -87,7 +35,7 @@ struct Block<'a> {
 }
 
 impl Page<'_> {
-    fn heading(&mut self, session: &str, meta: Option<Meta>) -> Result<()> {
+    pub fn heading(&mut self, session: &str, meta: Option<Meta>) -> Result<()> {
         if self.json {
             return Ok(());
         }
@@ -103,26 +51,8 @@ impl Page<'_> {
         field(Meta::cwd).map_or(Ok(()), |cwd| self.out.line(self.out.paint(DIM, cwd + &branch)))
     }
 
-    /// The turns that have not been shown yet.
-    fn rest(&mut self, conversation: Conversation, undone: bool) -> Result<()> {
-        conversation.turns().iter().try_for_each(|turn| self.turn(turn, undone))
-    }
-
-    fn rewind(&mut self, record: &Record, target: Target<'_>) -> Result<()> {
-        if self.json {
-            return Ok(());
-        }
-        let to = match target {
-            Target::After(Offset::ZERO) => "the start".to_owned(),
-            Target::After(offset) => format!("offset {offset}"),
-            _ => "before the last turn".to_owned(),
-        };
-        let mark = self.out.paint(NOTICE, format_args!("↶ rewind to {to}"));
-        let place = self.out.paint(DIM, format_args!("  offset {}", record.offset()));
-        self.out.line(format_args!("\n{mark}{place}"))
-    }
-
-    fn turn(&mut self, turn: &Turn, undone: bool) -> Result<()> {
+    /// `number` is that of the entry, if it is a live turn.
+    pub fn entry(&mut self, number: u64, entry: &Entry) -> Result<()> {
         #[derive(Serialize)]
         struct Shown<'a> {
             #[serde(flatten)]
@@ -130,20 +60,57 @@ impl Page<'_> {
             #[serde(skip_serializing_if = "std::ops::Not::not")]
             undone: bool,
         }
-        self.turns += u64::from(!undone);
-        if self.json {
-            return self.out.json(&Shown { turn, undone });
+        match *entry {
+            Entry::Rewind { .. } | Entry::Injected(_) if self.json => Ok(()),
+            Entry::Injected(ref injected) => self.injected(injected),
+            Entry::Rewind { offset, to } => self.rewind(offset, to),
+            Entry::Turn { ref turn, is_undone, .. } if self.json => {
+                self.out.json(&Shown { turn, undone: is_undone })
+            }
+            Entry::Turn { ref turn, is_undone, tokens, ref injected } => {
+                let name = if is_undone {
+                    self.out.paint(BAD, "undone")
+                } else if is_only_compaction(turn) {
+                    self.out.paint(NOTICE, "between turns")
+                } else {
+                    self.out.paint(NOTICE, format_args!("turn {number}"))
+                };
+                self.turn(&name, turn, tokens, injected)
+            }
         }
+    }
+
+    fn rewind(&mut self, offset: Offset, to: Option<Offset>) -> Result<()> {
+        let to = match to {
+            Some(Offset::ZERO) => "the start".to_owned(),
+            Some(offset) => format!("offset {offset}"),
+            None => "before the last turn".to_owned(),
+        };
+        let mark = self.out.paint(NOTICE, format_args!("↶ rewind to {to}"));
+        let place = self.out.paint(DIM, format_args!("  offset {offset}"));
+        self.out.line(format_args!("\n{mark}{place}"))
+    }
+
+    fn turn(
+        &mut self,
+        name: &str,
+        turn: &Turn,
+        tokens: Tokens,
+        injected: &[Injected],
+    ) -> Result<()> {
         let time =
             turn.ts.and_then(text::local_time).map(|time| format!("  {time}")).unwrap_or_default();
-        let name = match undone {
-            true => self.out.paint(BAD, "undone"),
-            false => self.out.paint(NOTICE, format_args!("turn {}", self.turns)),
-        };
         let place = self.out.paint(DIM, format_args!("{time}  offset {}", turn.offset));
         self.out.line(format_args!("\n{name}{place}"))?;
-        self.prompt(&turn.prompt, turn.offset)?;
-        turn.items.iter().try_for_each(|item| self.item(item))?;
+        self.prompt(&turn.prompt, &turn.extra, turn.offset)?;
+        let mut injected = injected.iter().peekable();
+        for item in &turn.items {
+            while let Some(earlier) = injected.next_if(|it| it.offset < item.offset) {
+                self.injected(earlier)?;
+            }
+            self.item(item)?;
+        }
+        injected.try_for_each(|later| self.injected(later))?;
 
         let (style, status) = match turn.status {
             TurnStatus::Completed => (GOOD, "completed"),
@@ -156,13 +123,7 @@ impl Page<'_> {
             .reason
             .as_ref()
             .map(|reason| format!(": {}", self.one_line(&reason.as_json().to_plain_text(), 16)));
-        let tokens = [("input_tokens", "in"), ("output_tokens", "out")].into_iter().filter_map(
-            |(key, label)| {
-                Some(format!("{} {label}", turn.usage.as_ref()?.as_json().get(key)?.as_f64()?))
-            },
-        );
-        let tokens = tokens.reduce(|first, second| format!("{first}, {second}"));
-        let tokens = tokens.map(|tokens| self.out.paint(DIM, format_args!("  tokens: {tokens}")));
+        let tokens = describe(tokens).map(|it| self.out.paint(DIM, format_args!("  tokens: {it}")));
         let status = self.out.paint(style, status);
         self.out.line(format_args!(
             "  {status}{}{}",
@@ -171,15 +132,40 @@ impl Page<'_> {
         ))
     }
 
-    fn prompt(&mut self, prompt: &Option<JsonBuf>, offset: Offset) -> Result<()> {
-        self.block(prompt, offset, Block { margin: ("> ", NOTICE), style: BOLD, prose: true })
+    /// A prompt. If its `extra` fields have an `origin`, the user did not type it, and it is marked so.
+    fn prompt(
+        &mut self,
+        prompt: &Option<JsonBuf>,
+        extra: &Option<JsonBuf>,
+        offset: Offset,
+    ) -> Result<()> {
+        let Some(origin) = extra.as_ref().and_then(|extra| origin(extra.as_json())) else {
+            let typed = Block { margin: ("> ", NOTICE), style: BOLD, prose: true };
+            return self.block(prompt, offset, typed);
+        };
+        self.out.line(self.out.paint(NOTICE, format_args!("» {origin}")))?;
+        self.block(prompt, offset, Block { margin: ("» ", NOTICE), style: DIM, prose: true })
+    }
+
+    /// One line for injected text, of which a session may have much; all of it with `--full`.
+    fn injected(&mut self, Injected { offset, payload }: &Injected) -> Result<()> {
+        let mark = format!("  » {}:", origin(payload.as_json()).unwrap_or_default());
+        let content = payload.as_json().get("content");
+        if self.full {
+            self.out.line(self.out.paint(DIM, mark))?;
+            let aside = Block { margin: ("    │ ", DIM), style: DIM, prose: false };
+            return self.block(&content.map(JsonBuf::from), *offset, aside);
+        }
+        let start =
+            self.one_line(&content.map(Json::to_plain_text).unwrap_or_default(), mark.width() + 1);
+        self.out.line(self.out.paint(DIM, format_args!("{mark} {start}")))
     }
 
     fn item(&mut self, item: &Item) -> Result<()> {
         let aside = |margin| Block { margin: (margin, DIM), style: DIM, prose: false };
         let field = |name| item.content.as_ref()?.as_json().get(name).map(JsonBuf::from);
         match item.item_type {
-            ItemType::Prompt => self.prompt(&item.content, item.offset),
+            ItemType::Prompt => self.prompt(&item.content, &item.extra, item.offset),
             ItemType::Message => self.block(
                 &item.content,
                 item.offset,
@@ -280,6 +266,21 @@ impl Page<'_> {
             margin + &self.out.paint(DIM, format_args!("… {what} in all, at offset {offset}")),
         )
     }
+}
+
+/// Where injected text came from, such as `injected (teammate reviewer)`.
+fn origin(fields: Json<'_>) -> Option<String> {
+    let name = |value: Json<'_>| text::one_line(&value.to_text(), 40);
+    let [origin, sender] = fields.pick(["origin", "sender"]).map(|value| value.map(name));
+    let sender = sender.map(|sender| format!(" {sender}")).unwrap_or_default();
+    Some(format!("injected ({}{sender})", origin?))
+}
+
+/// The counts that are not zero, such as `12 in, 64 out, 2310 cache read`.
+fn describe(tokens: Tokens) -> Option<String> {
+    let labelled = tokens.counts().into_iter().zip(["in", "out", "cache read", "cache write"]);
+    let parts = labelled.filter(|(count, _)| *count > 0).map(|(count, it)| format!("{count} {it}"));
+    parts.reduce(|first, second| format!("{first}, {second}"))
 }
 
 /// Breaks a line between words, so that each row fits in `columns` if it can.

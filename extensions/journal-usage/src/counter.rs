@@ -1,0 +1,136 @@
+//! Adding up the sessions' entries under a key.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use journal_core::{Period, SessionId, Tokens};
+use journal_fs::Reader;
+use journal_fs::threads::map_on_all_cores;
+use serde::Serialize;
+
+use crate::Error;
+use crate::copies::count_once;
+use crate::entries::Entry;
+use crate::read::SessionUsage;
+
+/// What a [`Row`] stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GroupBy {
+    /// The day of the record, as `2026-09-21`. One with no `ts` has its session's date.
+    Day,
+    /// The record's `model`, else the value of its branch's `state` key `model`.
+    Model,
+    /// The session. A subagent has a row of its own.
+    Session,
+    /// The session's `cwd`.
+    Directory,
+}
+
+/// Totals the tokens of sessions.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Counter {
+    group_by: GroupBy,
+    period: Period,
+    time_zone: Option<TimeZone>,
+}
+
+/// What a [`Counter`] found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Totals {
+    /// A row for each key that has any tokens. Days come in order, and other keys the largest first.
+    pub rows: Vec<Row>,
+    /// The sessions that could not be read to their end, by id. They are counted up to there. One that
+    /// was removed meanwhile is here too, as `session_not_found`.
+    pub unreadable: Vec<(SessionId, Error)>,
+}
+
+/// The tokens under one key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// The day, model, session or directory; `None` where that is not known.
+    pub key: Option<String>,
+    /// Their sum.
+    #[serde(flatten)]
+    pub tokens: Tokens,
+}
+
+impl Totals {
+    /// The sum of the rows.
+    pub fn sum(&self) -> Tokens {
+        let mut sum = Tokens::default();
+        for row in &self.rows {
+            sum += row.tokens;
+        }
+        sum
+    }
+}
+
+impl Counter {
+    /// A counter for all of time, with days in the system's time zone.
+    pub fn new(group_by: GroupBy) -> Self {
+        Self { group_by, period: Period::default(), time_zone: None }
+    }
+
+    /// Counts only what was used in `period`.
+    pub fn period(self, period: Period) -> Self {
+        Self { period, ..self }
+    }
+
+    /// Sets where a day begins and ends.
+    pub fn time_zone(self, time_zone: TimeZone) -> Self {
+        Self { time_zone: Some(time_zone), ..self }
+    }
+
+    /// Reads and checks every record of `sessions`, each of which must be given once. The threads that it
+    /// starts have ended when it returns. Look at [`Totals::unreadable`] before you rely on the rows.
+    pub fn count(&self, sessions: &[Reader]) -> Totals {
+        let mut sessions = map_on_all_cores(sessions, 1, SessionUsage::read);
+        count_once(&mut sessions);
+
+        let time_zone = self.time_zone.clone().unwrap_or_else(TimeZone::system);
+        let mut sums = BTreeMap::<_, Tokens>::new();
+        for session in &sessions {
+            for entry in session.entries.iter().filter(|entry| entry.tokens.total() > 0) {
+                if self.period.contains(entry.ts.or(session.date)) {
+                    *sums.entry(self.key(session, entry, &time_zone)).or_default() += entry.tokens;
+                }
+            }
+        }
+        let row = |(key, tokens): (Option<Cow<'_, str>>, _)| Row {
+            key: key.map(Cow::into_owned),
+            tokens,
+        };
+        let mut rows: Vec<Row> = sums.into_iter().map(row).collect();
+        if self.group_by != GroupBy::Day {
+            rows.sort_by_key(|row| Reverse(row.tokens.total()));
+        }
+        let mut unreadable: Vec<_> =
+            sessions.into_iter().filter_map(|session| Some((session.id, session.error?))).collect();
+        unreadable.sort_by(|first, second| first.0.cmp(&second.0));
+        Totals { rows, unreadable }
+    }
+
+    fn key<'a>(
+        &self,
+        session: &'a SessionUsage,
+        entry: &'a Entry,
+        time_zone: &TimeZone,
+    ) -> Option<Cow<'a, str>> {
+        Some(match self.group_by {
+            GroupBy::Day => {
+                let time = Timestamp::from_microsecond(entry.ts.or(session.date)?).ok()?;
+                time_zone.to_datetime(time).date().to_string().into()
+            }
+            GroupBy::Model => entry.model.as_deref()?.into(),
+            GroupBy::Session => session.id.as_str().into(),
+            GroupBy::Directory => session.cwd.as_deref()?.into(),
+        })
+    }
+}

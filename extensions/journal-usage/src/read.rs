@@ -1,0 +1,157 @@
+//! Reading what one session has used.
+
+use std::ops::RangeInclusive;
+use std::time::SystemTime;
+
+use journal_core::text::is_source_line;
+use journal_core::{Json, Line, Offset, Record, SessionId, UsageReport};
+use journal_fs::threads::map_on_all_cores;
+use journal_fs::{Depth, Reader, View};
+
+use crate::Error;
+use crate::entries::{Entries, Entry};
+use crate::models::Models;
+
+/// About how many records one thread takes at a time, and how many such parts are held at once.
+const PART_RECORDS: u64 = 8192;
+const PARTS_AT_A_TIME: usize = 16;
+
+/// A session's entries, and what tells which of them are its own.
+#[derive(Debug)]
+pub(crate) struct SessionUsage {
+    pub id: SessionId,
+    pub cwd: Option<String>,
+    pub created: Option<SystemTime>,
+    /// The session's date, if some entry has none of its own.
+    pub date: Option<i64>,
+    /// The last record that a fork or a salvage copied, or zero.
+    pub copied_through: Offset,
+    /// The session that this is a redacted fork of.
+    pub redacted_from: Option<SessionId>,
+    pub entries: Vec<Entry>,
+    /// Why it could not be read to its end.
+    pub error: Option<Error>,
+}
+
+impl SessionUsage {
+    pub fn read(reader: &Reader) -> Self {
+        let meta = reader.meta().ok();
+        // Lineage won't do: an import gives a fork too, though it copied no record.
+        let fork = meta.as_ref().and_then(|meta| meta.json().get("forked_from"));
+        let [source, offset, redacted] =
+            fork.map(|fork| fork.pick(["session", "offset", "redacted"])).unwrap_or_default();
+        let mut scan = Scan::default();
+        let error = scan.run(reader).err();
+        let mut entries = scan.entries.list;
+        entries.shrink_to_fit();
+        let is_undated = entries.iter().any(|entry| entry.ts.is_none());
+        Self {
+            id: reader.id().clone(),
+            cwd: meta.as_ref().and_then(|meta| Some(meta.cwd()?.into_owned())),
+            created: meta.as_ref().and_then(|meta| meta.created_at()),
+            date: if is_undated { reader.last_activity() } else { None },
+            copied_through: scan
+                .salvaged_at
+                .max(Offset::new(offset.and_then(Json::as_u64).unwrap_or(0))),
+            redacted_from: redacted.and(source).and_then(|source| source.as_str()?.parse().ok()),
+            entries,
+            error,
+        }
+    }
+
+    /// Whether a fork or a salvage copied `entry` into this session.
+    pub fn is_copy(&self, entry: &Entry) -> bool {
+        self.copied_through > Offset::ZERO && entry.offset <= self.copied_through
+    }
+}
+
+#[derive(Default)]
+struct Scan {
+    entries: Entries,
+    /// The newest record with which a salvage ended its copy.
+    salvaged_at: Offset,
+    /// Whether version 0.1.0 began the import, once a source line has told. That version missed
+    /// some responses and gave none an id, so its source lines are read again.
+    is_old_import: Option<bool>,
+}
+
+impl Scan {
+    /// Takes in the session up to its end, or up to the error.
+    fn run(&mut self, reader: &Reader) -> Result<(), Error> {
+        let view = reader.survey(Depth::Glance)?;
+        let scanned = self.scan_records(&view);
+        if self.is_old_import != Some(true) {
+            return Ok(scanned?);
+        }
+        let intact = match scanned.as_ref().err().and_then(journal_fs::Error::damage) {
+            Some(damage) => view.up_to(damage.offset.previous())?,
+            None => view,
+        };
+        let reread = journal_import::reread(&intact, |event| {
+            if let Some(report) = UsageReport::of_event(event) {
+                self.entries.add(&report, event.get("ts").and_then(Json::as_i64));
+            }
+        });
+        scanned?;
+        Ok(reread?)
+    }
+
+    fn scan_records(&mut self, view: &View) -> journal_fs::Result<()> {
+        for parts in view.split(view.len() / PART_RECORDS).chunks(PARTS_AT_A_TIME) {
+            for part in map_on_all_cores(parts, 1, |offsets| Part::read(view, offsets)) {
+                self.is_old_import = self.is_old_import.or(part.is_old_import);
+                for record in &part.records {
+                    self.take_in(record);
+                }
+                part.end?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_in(&mut self, record: &Record) {
+        if let Some(report) = UsageReport::of(record) {
+            if self.is_old_import != Some(true) || record.json().get("provenance").is_none() {
+                self.entries.add(&report, record.ts());
+            }
+        } else if is_salvage_report(record) {
+            self.salvaged_at = record.offset();
+        } else {
+            self.entries.models.take_in(record);
+        }
+    }
+}
+
+/// The few records that matter among some offsets.
+struct Part {
+    records: Vec<Record>,
+    /// What its first source line tells, if it has one.
+    is_old_import: Option<bool>,
+    /// An error if it could not be read to its end.
+    end: journal_fs::Result<()>,
+}
+
+impl Part {
+    fn read(view: &View, offsets: &RangeInclusive<Offset>) -> Self {
+        let (mut records, mut is_old_import) = (Vec::new(), None);
+        // Each test goes by the record's type first, so most payloads are never looked into.
+        let end = view.records(offsets.clone()).visit(|record| {
+            if UsageReport::of(record).is_some()
+                || Models::is_changed_by(record)
+                || is_salvage_report(record)
+            {
+                records.push(record.to_record());
+            } else if is_old_import.is_none() && is_source_line(record) {
+                let provenance = record.json().get("provenance");
+                is_old_import = provenance.map(|it| it.get("reading").is_none());
+            }
+            Ok(())
+        });
+        Self { records, is_old_import, end }
+    }
+}
+
+fn is_salvage_report(record: &Line<impl AsRef<str>>) -> bool {
+    record.event_type().is_some_and(|name| name == "salvaged")
+        && record.family().is_some_and(|family| family == "meta")
+}

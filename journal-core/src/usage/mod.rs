@@ -1,0 +1,9 @@
+//! Counting tokens: what a record reports, and the rule by which none is counted twice.
+
+mod ledger;
+mod report;
+mod tokens;
+
+pub use ledger::UsageLedger;
+pub use report::UsageReport;
+pub use tokens::Tokens;

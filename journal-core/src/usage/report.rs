@@ -1,0 +1,84 @@
+//! The records that say what was used.
+
+use std::borrow::Cow;
+
+use crate::{Json, Line, MAIN_BRANCH, Offset};
+
+/// What a record says was used. A meta event of type `usage` says it of one response of a model, and a
+/// record that ends a turn or a round says it of all of that.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct UsageReport<'a> {
+    /// The record, or zero for an event that is not stored.
+    pub offset: Offset,
+    /// Its branch.
+    pub branch: Cow<'a, str>,
+    /// Its turn.
+    pub turn_id: Option<Json<'a>>,
+    /// The payload's `usage`, for [`Tokens::read`](crate::Tokens::read).
+    pub usage: Option<Json<'a>>,
+    /// The payload's `model`.
+    pub model: Option<Json<'a>>,
+    /// What names the response in every copy of it. Only a `usage` event has one.
+    pub id: Option<Json<'a>>,
+    /// Whether the response was taken over from another session.
+    pub inherited: bool,
+    pub(super) subject: Subject,
+}
+
+/// What a report is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    Response,
+    /// A round of tool calls, or a failed try. The turn may go on.
+    Part,
+    Turn,
+}
+
+impl<'a> UsageReport<'a> {
+    /// The report of a `usage` event, or of a record that ends a turn or a round. Any other record is
+    /// ruled out by its type, without a look at its payload.
+    #[inline]
+    pub fn of(record: &'a Line<impl AsRef<str>>) -> Option<Self> {
+        let (family, subject) = match &*record.event_type()? {
+            "usage" => ("meta", Subject::Response),
+            "turn_completed" | "turn_canceled" if record.ends_turn() => ("loop", Subject::Turn),
+            "turn_completed" | "error" => ("loop", Subject::Part),
+            _ => return None,
+        };
+        if record.family()? != family || record.kind() != "event" {
+            return None;
+        }
+        let report = Self::new(subject, record.payload(), record.turn_id(), record.branch())?;
+        Some(Self { offset: record.offset(), ..report })
+    }
+
+    /// The report of a `usage` event that is not stored.
+    pub fn of_event(event: Json<'a>) -> Option<Self> {
+        let [family, event_type, payload, turn_id, branch] =
+            event.pick(["family", "type", "payload", "turn_id", "branch_id"]);
+        if family?.as_str()? != "meta" || event_type?.as_str()? != "usage" {
+            return None;
+        }
+        let branch = branch.map_or(MAIN_BRANCH.into(), Json::to_text);
+        Self::new(Subject::Response, payload, turn_id, branch)
+    }
+
+    fn new(
+        subject: Subject,
+        payload: Option<Json<'a>>,
+        turn_id: Option<Json<'a>>,
+        branch: Cow<'a, str>,
+    ) -> Option<Self> {
+        let fields = payload.map(|it| it.pick(["usage", "model", "id", "inherited"]));
+        let [usage, model, id, inherited] = fields.unwrap_or_default();
+        let is_response = subject == Subject::Response;
+        // Any JSON can be appended, so a meta event counts only if it has the field that makes it one.
+        if is_response && !usage.is_some_and(Json::is_object) {
+            return None;
+        }
+        let id = id.filter(|_| is_response);
+        let inherited = inherited.and_then(Json::as_bool) == Some(true);
+        Some(Self { offset: Offset::ZERO, branch, turn_id, usage, model, id, inherited, subject })
+    }
+}
