@@ -53,8 +53,10 @@ impl Journal {
     pub fn put_cache(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.session.join(&format!("{name}{CACHE_SUFFIX}"));
         self.while_storing(|permissions| {
-            self.session
-                .swap_in(&path, permissions, |file| file.put(bytes, 0).map_err(|(error, _)| error))
+            let written = self.session.write_beside(&path, permissions, |file| {
+                file.put(bytes, 0).map_err(|(error, _)| error)
+            });
+            written?.replace(&path)
         })
     }
 }
