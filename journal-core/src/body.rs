@@ -121,6 +121,18 @@ pub enum Body<'a> {
         /// Its value. With none, the setting is unset.
         value: Option<Json<'a>>,
     },
+    /// `injected`: the model is sent text that is no prompt, such as a reminder.
+    Injected {
+        /// The text.
+        content: Json<'a>,
+    },
+    /// `context_edit`: the model is no longer sent some items, or is sent other text for them.
+    ContextEdit {
+        /// An array with the `item_id` of each item, and the `turn_id` of each prompt.
+        item_ids: Json<'a>,
+        /// What stands in for them, if anything does.
+        content: Option<Json<'a>>,
+    },
     /// `retry`: something failed and will be tried again. It ends nothing.
     Retry {
         /// What failed.
@@ -169,6 +181,11 @@ impl<'a> Body<'a> {
                 // One that can't be read must not lose the items that it meant to keep.
                 let keep_from = keep_from.map(|it| offset(Some(it)).unwrap_or(Offset::FIRST));
                 Self::Compaction { summary: summary?, keep_from }
+            }
+            "injected" => Self::Injected { content: payload.get("content")? },
+            "context_edit" => {
+                let [item_ids, content] = payload.pick(["item_ids", "content"]);
+                Self::ContextEdit { item_ids: item_ids.filter(|ids| ids.is_array())?, content }
             }
             "state" => {
                 let [key, value] = payload.pick(["key", "value"]);

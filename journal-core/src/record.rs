@@ -295,6 +295,12 @@ impl<T: AsRef<str>> Line<T> {
         !self.is_undoable() && !self.is_pointer() && self.rewind().is_none()
     }
 
+    /// Whether an import wrote it, from a line of a transcript.
+    pub fn is_imported(&self) -> bool {
+        let provenance = self.json().get("provenance");
+        matches!(provenance.map(|it| it.pick(["format", "line"])), Some([Some(_), Some(_)]))
+    }
+
     /// Whether it ends a turn. A `turn_completed` with `"final": false` ends only a round of tool
     /// calls, unless an import wrote it: there it marks a turn that the next prompt cut short.
     pub fn ends_turn(&self) -> bool {
@@ -302,8 +308,7 @@ impl<T: AsRef<str>> Line<T> {
             Body::TurnCompleted { .. } => {
                 let is_final =
                     self.payload().and_then(|it| it.get("final")?.as_bool()) != Some(false);
-                let origin = || self.json().get("provenance").map(|it| it.pick(["format", "line"]));
-                is_final || matches!(origin(), Some([Some(_), Some(_)]))
+                is_final || self.is_imported()
             }
             body => matches!(body, Body::TurnCanceled { .. } | Body::Error { .. }),
         }

@@ -36,7 +36,7 @@ pub struct ContextState {
     pairing: OpenWork,
 }
 
-/// One prompt, message, reasoning, call or result.
+/// One prompt, message, reasoning, call, result or injected text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ContextItem {
@@ -72,6 +72,8 @@ pub enum ContextItemType {
     ToolUse,
     /// The result of a call.
     ToolResult,
+    /// Text that the model is sent and nobody typed, such as a reminder: an `injected` event.
+    Injected,
     /// An item of some other type.
     Other,
 }
@@ -91,6 +93,31 @@ impl ContextItem {
     /// One field of the payload.
     pub fn get(&self, field: &str) -> Option<Json<'_>> {
         self.payload.as_json().get(field)
+    }
+
+    fn is_from_outside(&self) -> bool {
+        matches!(self.item_type, ContextItemType::Prompt | ContextItemType::Injected)
+    }
+
+    /// The name by which a `context_edit` knows it.
+    fn id(&self) -> Option<Json<'_>> {
+        match self.item_type {
+            ContextItemType::Prompt => self.turn_id.as_ref().map(JsonBuf::as_json),
+            _ => self.get("item_id"),
+        }
+    }
+
+    /// Puts `content` in place of its text and pictures.
+    fn replace_text(&mut self, content: Json<'_>) {
+        let field = match self.item_type {
+            ContextItemType::Prompt => "prompt",
+            ContextItemType::ToolResult => "result",
+            _ => "content",
+        };
+        let mut fields: BTreeMap<_, _> = self.payload.as_json().members().collect();
+        fields.remove("attachments");
+        fields.insert(field.into(), content);
+        self.payload = JsonBuf::object(fields);
     }
 }
 
@@ -116,8 +143,8 @@ impl ContextState {
         Some(index)
     }
 
-    /// Gives a call the result that `make` makes from it. That goes before any later prompt, since a
-    /// model API takes no prompt between a call and its result.
+    /// Gives a call the result that `make` makes from it. That goes before any later prompt or
+    /// injected text, since a model API takes neither between a call and its result.
     fn answer(
         &mut self,
         call: Offset,
@@ -128,7 +155,7 @@ impl ContextState {
         self.items[index].outcome = Some(outcome);
         let result = ContextItem { call: Some(call), ..make(&self.items[index]) };
         let later = &self.items[index..];
-        let prompt = later.iter().position(|item| item.item_type == ContextItemType::Prompt);
+        let prompt = later.iter().position(ContextItem::is_from_outside);
         self.items.insert(index + prompt.unwrap_or(later.len()), result);
     }
 
@@ -145,15 +172,42 @@ impl ContextState {
     }
 
     /// Drops the items before `keep_from`, but for the calls that have a later result or may yet get one.
-    fn compact(&mut self, keep_from: Offset) {
+    fn compact(&mut self, keep_from: Offset, keep_prompts: bool) {
         let Self { items, pairing, .. } = self;
         let new_items = items.iter().filter(|item| item.offset >= keep_from);
         let answered: HashSet<_> = new_items.filter_map(|item| item.call).collect();
         items.retain(|item| {
             let call = item.call.or(item.outcome.map(|_| item.offset));
             item.offset >= keep_from
+                || (keep_prompts && item.item_type == ContextItemType::Prompt)
                 || call.is_some_and(|call| answered.contains(&call) || pairing.holds(call))
         });
+    }
+
+    /// Takes out the items with these `ids`. If there is `content`, the last of them that has text
+    /// stays with that in its place, and so do calls.
+    fn edit(&mut self, ids: Json<'_>, mut content: Option<Json<'_>>, record: &Record) {
+        let (ids, keeps_calls): (Vec<_>, _) = (ids.elements().collect(), content.is_some());
+        let (mut dropped_calls, mut unanswered) = (Vec::new(), Vec::new());
+        for index in (0..self.items.len()).rev() {
+            let item = &mut self.items[index];
+            let is_call = item.outcome.is_some();
+            if !item.id().is_some_and(|id| ids.contains(&id)) || (is_call && keeps_calls) {
+                continue;
+            }
+            if let Some(content) = content.take() {
+                item.replace_text(content);
+            } else if let Some(call) = item.call {
+                unanswered.push(call);
+            } else {
+                dropped_calls.extend(is_call.then_some(item.offset));
+                self.items.remove(index);
+            }
+        }
+        self.items.retain(|item| item.call.is_none_or(|call| !dropped_calls.contains(&call)));
+        for call in unanswered {
+            self.abandon(call, false, record);
+        }
     }
 
     fn take_in(&mut self, record: &Record) {
@@ -166,6 +220,8 @@ impl ContextState {
             self.abandon(call, not_run, record);
         }
         let item_type = match body {
+            // An import starts such a turn for work that nobody asked for, such as a retry.
+            Body::TurnStarted { prompt: None } if record.is_imported() => return,
             Body::TurnStarted { .. } => ContextItemType::Prompt,
             Body::Message { .. } => ContextItemType::Message,
             Body::Reasoning { .. } => ContextItemType::Reasoning,
@@ -181,8 +237,13 @@ impl ContextState {
             }
             Body::Compaction { summary, keep_from } => {
                 self.summary = Some(summary.into());
-                return self.compact(keep_from.unwrap_or(record.offset()));
+                let keep_prompts =
+                    record.payload().and_then(|it| it.get("keep_prompts")?.as_bool());
+                let keep_from = keep_from.unwrap_or(record.offset());
+                return self.compact(keep_from, keep_prompts == Some(true));
             }
+            Body::Injected { .. } => ContextItemType::Injected,
+            Body::ContextEdit { item_ids, content } => return self.edit(item_ids, content, record),
             Body::State { key, value: Some(value) } => {
                 self.state.insert(key.to_text().into_owned(), value.into());
                 return;
@@ -217,7 +278,11 @@ impl Fold for Context {
         record.is_conversational(&record.branch())
             || matches!(
                 record.body(),
-                Body::ApprovalDecided { .. } | Body::Compaction { .. } | Body::State { .. }
+                Body::ApprovalDecided { .. }
+                    | Body::Compaction { .. }
+                    | Body::State { .. }
+                    | Body::Injected { .. }
+                    | Body::ContextEdit { .. }
             )
     }
 

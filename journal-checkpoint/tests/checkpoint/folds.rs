@@ -1,6 +1,6 @@
 //! The built-in folds, and the helper that tests a fold.
 
-use journal_checkpoint::folds::{Summary, Transcript};
+use journal_checkpoint::folds::{Context, Summary, Transcript};
 use journal_checkpoint::law::{self, Violation};
 use journal_checkpoint::{
     AgentEvent, Fold, JsonBuf, Projection, Reason, close_interrupted, fold_all, gc, restore,
@@ -160,4 +160,53 @@ fn the_law_helper_catches_a_fold_that_forgets() {
         law::check(&Saves(|_| json!({})), history()),
         Err(Violation::Unrestorable { .. })
     ));
+}
+
+/// The type and the text of each item in the context after `events`.
+fn context_items(events: Vec<AgentEvent>) -> Vec<String> {
+    let context = folded(&Context, events);
+    let describe = |item: &Value| {
+        let text = ["prompt", "content", "result", "name"].map(|key| &item["payload"][key]);
+        let text = text.into_iter().find_map(Value::as_str).unwrap();
+        format!("{} {}", item["type"].as_str().unwrap(), text.split(':').next().unwrap())
+    };
+    context["items"].as_array().unwrap().iter().map(describe).collect()
+}
+
+#[test]
+fn injected_text_is_in_the_context_and_never_between_a_call_and_its_result() {
+    let events = vec![
+        AgentEvent::meta("injected").with("content", "rules"),
+        AgentEvent::meta("injected").with("note", "data of some other shape"),
+        AgentEvent::turn_started("a", "Q"),
+        AgentEvent::tool_use("a", "c", "ls", 1),
+        AgentEvent::meta("injected").with("content", "reminder"),
+        AgentEvent::tool_result("a", "c", "ls", "ok"),
+    ];
+    let expected =
+        ["injected rules", "prompt Q", "tool_use ls", "tool_result ok", "injected reminder"];
+    assert_eq!(context_items(events), expected);
+}
+
+#[test]
+fn a_context_edit_leaves_each_call_with_one_result() {
+    let edit = |ids| AgentEvent::meta("context_edit").with("item_ids", ids);
+    #[rustfmt::skip]
+    let rows: [(AgentEvent, &[&str]); 5] = [
+        (edit(json!(["a", "m"])), &["tool_use ls", "tool_result ok"]),
+        (edit(json!(["u"])), &["prompt Q", "message A"]),
+        (edit(json!(["r"])), &["prompt Q", "message A", "tool_use ls", "tool_result Outcome unknown"]),
+        (edit(json!(["m", "u"])).with("content", "B"), &["prompt Q", "message B", "tool_use ls", "tool_result ok"]),
+        (AgentEvent::compaction("so far", None).with("keep_prompts", true), &["prompt Q"]),
+    ];
+    for (edit, expected) in rows {
+        let events = vec![
+            AgentEvent::turn_started("a", "Q"),
+            AgentEvent::message("a", "A").item_id("m"),
+            AgentEvent::tool_use("a", "c", "ls", 1).item_id("u"),
+            AgentEvent::tool_result("a", "c", "ls", "ok").item_id("r"),
+            edit,
+        ];
+        assert_eq!(context_items(events), expected);
+    }
 }

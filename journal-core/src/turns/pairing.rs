@@ -58,7 +58,11 @@ impl OpenWork {
     pub fn observe(&mut self, record: &Record, body: &Body<'_>) -> Relation {
         let mut relation = Relation::default();
         match *body {
-            Body::Other | Body::Rewind { .. } | Body::State { .. } => return relation,
+            Body::Other
+            | Body::Rewind { .. }
+            | Body::State { .. }
+            | Body::Injected { .. }
+            | Body::ContextEdit { .. } => return relation,
             Body::Settle { cost_ref } | Body::Release { cost_ref } => self.settle(cost_ref),
             Body::ApprovalDecided { decision, request_ref, call_id } => {
                 let request = self.requested(record, request_ref, call_id);
