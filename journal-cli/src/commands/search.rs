@@ -17,13 +17,14 @@ const OFFSET_COLUMNS: usize = 5;
 const LABEL_COLUMNS: usize = 11;
 
 /// The kinds that most hits have. A harness may have others.
-const USUAL_KINDS: [&str; 9] = [
+const USUAL_KINDS: [&str; 10] = [
     "prompt",
     "message",
     "reasoning",
     "tool_use",
     "tool_result",
     "compaction",
+    "injected",
     "blob",
     "source_line",
     "title",
