@@ -11,6 +11,7 @@ mod output;
 mod pager;
 mod progress;
 mod report;
+mod signals;
 mod table;
 mod text;
 
@@ -89,7 +90,8 @@ fn execute(cli: Cli) -> Result<()> {
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())
         .map_err(|error| Failure::io("could not handle signals", &error))?;
     let base = cli.dir.map_or_else(journal_fs::default_base, Ok)?;
-    let store = journal_chain::store(base).with_wait(cli.wait.unwrap_or_default());
+    let wait = cli.wait.unwrap_or(cli.command.default_wait());
+    let store = journal_chain::store(base).with_wait(wait);
     let may_page = !cli.no_pager && !cli.json;
     let mut context = Context { store, json: cli.json, may_page, out: Output::new() };
     let result = cli.command.run(&mut context);

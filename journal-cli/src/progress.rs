@@ -46,3 +46,40 @@ impl Context {
         during(label, || store.bytes_read(), work)
     }
 }
+
+/// A bar for work whose size is known, beside which messages can be printed.
+#[derive(Debug)]
+pub struct Bar(ProgressBar);
+
+impl Bar {
+    /// It shows only on a terminal.
+    pub fn new(label: &'static str) -> Self {
+        let template = "{msg} {wide_bar} {binary_bytes} of {binary_total_bytes}, {eta} left";
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        Self(ProgressBar::no_length().with_style(style).with_message(label))
+    }
+
+    pub fn set(&self, done: u64, total: u64) {
+        if self.0.elapsed() > QUIET && !self.0.is_finished() {
+            self.0.update(|state| {
+                state.set_len(total);
+                state.set_pos(done);
+            });
+        }
+    }
+
+    /// Runs `print` with the bar out of the way.
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
+        if self.0.length().is_some() && !self.0.is_finished() {
+            self.0.suspend(print)
+        } else {
+            print()
+        }
+    }
+
+    /// Removes the bar for good.
+    pub fn finish(&self) {
+        self.0.finish_and_clear();
+    }
+}

@@ -23,6 +23,16 @@ pub fn map_on_all_cores<T: Sync, R: Send>(
     if wanted < 2 {
         return items.iter().map(work).collect();
     }
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    map_on_threads(items, wanted.min(cores).min(MAX_THREADS), work)
+}
+
+/// Like [`map_on_all_cores`], on at most this many threads.
+pub fn map_on_threads<T: Sync, R: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let take_items = || {
         let mut done = Vec::new();
@@ -32,10 +42,9 @@ pub fn map_on_all_cores<T: Sync, R: Send>(
             done.push((index, work(item)));
         }
     };
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let mut done = thread::scope(|scope| {
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, take_items).ok();
-        let helpers: Vec<_> = (1..wanted.min(cores).min(MAX_THREADS)).filter_map(spawn).collect();
+        let helpers: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
         let mut done = take_items();
         for helper in helpers {
             done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

@@ -98,6 +98,9 @@ pub enum Error {
         /// Why.
         source: Box<Error>,
     },
+    /// An archive could not start a thread to work on.
+    #[error("could not start a thread: {0}")]
+    NoThread(#[source] io::Error),
     /// An export could not write a file.
     #[error("could not write {}: {source}", path.display())]
     Write {
@@ -158,6 +161,9 @@ pub enum Conflict {
         /// The record that starts it.
         offset: Offset,
     },
+    /// The session follows another file that has the same lines.
+    #[error("the session holds another file")]
+    OtherFile,
     /// The session has records, and none is a transcript's line.
     #[error("the session has records that were not imported")]
     OtherRecords,
@@ -178,7 +184,7 @@ impl Error {
     /// The error's stable name, such as `unknown_format`.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Read { .. } | Self::Write { .. } => "io",
+            Self::Read { .. } | Self::Write { .. } | Self::NoThread(_) => "io",
             Self::LineTooLong { .. } | Self::RecordTooLarge | Self::UnpacksTooFar { .. } => {
                 "too_large"
             }
@@ -196,7 +202,7 @@ impl Error {
     /// The group that the error belongs to.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Read { .. } | Self::Write { .. } => ErrorKind::System,
+            Self::Read { .. } | Self::Write { .. } | Self::NoThread(_) => ErrorKind::System,
             Self::LineTooLong { .. }
             | Self::RecordTooLarge
             | Self::UnpacksTooFar { .. }
@@ -221,7 +227,7 @@ impl Error {
                 source.kind(),
                 InvalidFilename | IsADirectory | NotADirectory | NotFound | PermissionDenied
             ),
-            Self::Stopped => true,
+            Self::Stopped | Self::NoThread(_) => true,
             Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.is_retryable(),
             Self::Journal(error) => {
                 error.is_retryable() || (error.needs_reopen() && error.kind() == ErrorKind::System)

@@ -77,8 +77,8 @@ impl Importer {
         let (Some(path), Some(format)) = (path, outcome.format) else { return Ok(outcome) };
         let name = layout::name(format, &path);
         for file in &side.subagents {
-            let subagent =
-                Subagent::new(&session, &name, file).map_err(|error| error.in_file(&file.path))?;
+            let subagent = Subagent::new(&session, &name, &file.name)
+                .map_err(|error| error.in_file(&file.path))?;
             let imported = reporter.in_file(&file.path, |reporter| {
                 let (importer, input) = (self.for_subagents(), Input::open(&file.path)?);
                 importer.import_file(
@@ -104,7 +104,7 @@ impl Importer {
     }
 
     /// The settings that a subagent's session shares with its parent's.
-    pub(crate) fn for_subagents(&self) -> Self {
+    fn for_subagents(&self) -> Self {
         let options = self.options.clone().without_parents();
         Self { format: Some(Format::Claude), title: None, options, blobs: self.blobs.clone() }
     }
@@ -180,6 +180,7 @@ impl Importer {
 }
 
 /// A subagent whose transcript lies in the side folder of its parent's.
+#[derive(Debug)]
 pub(crate) struct Subagent {
     parent: SessionId,
     pub session: SessionId,
@@ -189,12 +190,11 @@ pub(crate) struct Subagent {
 
 impl Subagent {
     /// It fails if the parent's id leaves no room for the subagent's.
-    pub fn new(parent: &SessionId, parents_name: &str, file: &SideFile) -> Result<Self> {
+    pub fn new(parent: &SessionId, parents_name: &str, in_folder: &str) -> Result<Self> {
         Ok(Self {
             parent: parent.clone(),
-            session: layout::subagent_name(parent, &layout::stem(&file.path))
-                .map_err(journal_fs::Error::from)?,
-            name: layout::side_name(parents_name, &file.name),
+            session: layout::subagent_name(parent, &layout::stem(in_folder.as_ref()))?,
+            name: layout::side_name(parents_name, in_folder),
         })
     }
 }

@@ -3,8 +3,9 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use journal_core::{InvalidSessionId, SessionId};
+use journal_core::SessionId;
 
+use crate::error::Result;
 use crate::formats::Format;
 use crate::heading::Heading;
 
@@ -88,22 +89,28 @@ pub(crate) fn is_uuid(text: &str) -> bool {
 }
 
 /// The name that an archive gives the session of the transcript at `path`: its tool's id.
-pub(crate) fn archived_name(format: Format, path: &Path, heading: &Heading) -> Option<SessionId> {
+pub(crate) fn archived_name(format: Format, path: &Path, heading: &Heading) -> Result<SessionId> {
     let stem = stem(path);
-    match (&heading.id, &heading.agent) {
-        (Some(parent), Some(agent)) => {
-            let own = if stem.starts_with("agent-") { stem } else { format!("agent-{agent}") };
-            subagent_name(&session_name(parent)?, &own).ok()
-        }
+    let id = match &heading.id {
         // A file that Claude Code resumed may start with lines that have the earlier session's id.
-        _ if format == Format::Claude && is_uuid(&stem) => session_name(&stem),
-        (id, _) => id.as_deref().and_then(session_name).or_else(|| session_name(&stem)),
+        _ if format == Format::Claude && is_uuid(&stem) => &stem,
+        id => id.as_ref().unwrap_or(&stem),
+    };
+    let name = session_name(id)
+        .map_or_else(|| SessionId::new("session"), Ok)
+        .map_err(journal_fs::Error::from)?;
+    match &heading.agent {
+        Some(_) if stem.starts_with("agent-") => subagent_name(&name, &stem),
+        Some(agent) if !is_uuid(&stem) => subagent_name(&name, &format!("agent-{agent}")),
+        _ => Ok(name),
     }
 }
 
 /// The name of the session of a subagent whose file has this stem.
-pub(crate) fn subagent_name(parent: &SessionId, stem: &str) -> Result<SessionId, InvalidSessionId> {
-    format!("{parent}.{}", session_name(stem).as_ref().map_or("agent", SessionId::as_str)).parse()
+pub(crate) fn subagent_name(parent: &SessionId, stem: &str) -> Result<SessionId> {
+    let own = session_name(stem);
+    let name = format!("{parent}.{}", own.as_ref().map_or("agent", SessionId::as_str));
+    Ok(name.parse().map_err(journal_fs::Error::from)?)
 }
 
 /// A tool's id, with `_` for each character that a session's can't have.

@@ -34,6 +34,7 @@
 
 // An import goes from `input` and `transcript` (lines) through `formats` (what a line says, as
 // `step`s), `turns` (steps as events) and `convert` (a line's batch) to `transfer` (the session).
+mod archive;
 mod blobs;
 mod compare;
 mod convert;
@@ -50,6 +51,7 @@ mod notes;
 mod opening;
 mod pictures;
 mod recent;
+mod restore;
 mod side;
 mod sink;
 mod source_line;
@@ -62,6 +64,7 @@ mod undo;
 mod unpack;
 mod wrong_form;
 
+pub use archive::{Archive, Archived};
 pub use error::{Conflict, Error, Result};
 pub use export::{Export, ExportedLine};
 pub use feed::{Feed, reread};

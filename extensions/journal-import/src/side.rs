@@ -32,6 +32,8 @@ pub(crate) struct SideFile {
 pub(crate) struct SideFolder {
     pub subagents: Vec<SideFile>,
     pub others: Vec<SideFile>,
+    /// How many links and special files were passed over.
+    pub skipped: u64,
     /// The folders that could not be listed.
     pub errors: Vec<(PathBuf, Error)>,
 }
@@ -76,6 +78,7 @@ impl SideFolder {
             } else if !kind.is_dir() {
                 let reason =
                     if kind.is_symlink() { SkipReason::Link } else { SkipReason::NotRegular };
+                folder.skipped += 1;
                 reporter.warn(Warning::Skipped { path, reason });
             }
         }

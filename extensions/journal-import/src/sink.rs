@@ -125,6 +125,13 @@ pub enum Warning {
     },
 }
 
+impl Warning {
+    /// The warning itself, if this one only says which file it is about.
+    pub fn without_file(&self) -> &Self {
+        if let Self::InFile { warning, .. } = self { warning } else { self }
+    }
+}
+
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -285,6 +285,10 @@ impl<'a> Transfer<'a> {
         }
     }
 
+    pub fn has_new_lines(&self) -> bool {
+        self.outcome.new_lines > 0
+    }
+
     /// Closes the session, which makes all of it durable.
     pub fn finish(self) -> Result<Outcome> {
         let last_offset = self.journal.last_offset();

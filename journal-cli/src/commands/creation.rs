@@ -10,8 +10,9 @@ use journal_fs::{
 use super::LockArgs;
 use crate::failure::{Failure, Result};
 
+/// How sessions are opened, and created if need be.
 #[derive(Debug, clap::Args)]
-pub struct CreationArgs {
+pub struct SettingArgs {
     /// Create the session without a hash chain
     #[arg(long, conflicts_with = "chain")]
     plain: bool,
@@ -27,19 +28,25 @@ pub struct CreationArgs {
     /// Start a new segment at this size [default: the session's own, else 8MiB]
     #[arg(long, value_name = "SIZE")]
     segment_cap: Option<ByteSize>,
+    #[command(flatten)]
+    lock: LockArgs,
+}
+
+/// The same, and what a single new session is.
+#[derive(Debug, clap::Args)]
+pub struct CreationArgs {
+    #[command(flatten)]
+    settings: SettingArgs,
     /// The title of a new session
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub title: Option<String>,
     /// The session that started a new one, and its offset then [default: its last]
     #[arg(long, value_name = "SESSION[@OFFSET]", value_parser = parse_parent)]
     parent: Vec<(SessionId, Option<Offset>)>,
-    #[command(flatten)]
-    lock: LockArgs,
 }
 
-impl CreationArgs {
-    /// The options for opening `session`. It fails if that is new, and a parent is not there.
-    pub fn options(&self, session: &str, store: &Store) -> Result<Options> {
+impl SettingArgs {
+    pub fn options(&self) -> Options {
         let mut options = self.lock.options();
         if self.plain || self.chain {
             options = options.chain(if self.plain { Chain::Plain } else { Chain::Required });
@@ -50,6 +57,14 @@ impl CreationArgs {
         if let Some(cap) = self.segment_cap {
             options = options.segment_cap(cap.as_u64());
         }
+        options
+    }
+}
+
+impl CreationArgs {
+    /// The options for opening `session`. It fails if that is new, and a parent is not there.
+    pub fn options(&self, session: &str, store: &Store) -> Result<Options> {
+        let mut options = self.settings.options();
         if let Some(title) = &self.title {
             options = options.title(title);
         }

@@ -10,7 +10,7 @@ use journal_import::{Error, Export, Format, Importer, Outcome, Progress, Sink, W
 use super::creation::CreationArgs;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::output::count;
+use crate::output::{count, visible};
 use crate::{input, progress, report};
 
 /// A file that is mostly bad lines would bury the result.
@@ -31,8 +31,11 @@ pub struct ImportArgs {
 
 #[derive(Debug, clap::Args)]
 pub struct ExportArgs {
-    /// The session's id
+    /// The session's id, or the start of it
     session: String,
+    /// Write the transcript and its side files below this folder, such as ~/.claude, under the tool's own names
+    #[arg(long, value_name = "DIR")]
+    to: Option<PathBuf>,
 }
 
 fn format_parser() -> impl TypedValueParser<Value = Format> {
@@ -81,6 +84,14 @@ pub fn export(args: ExportArgs, context: &mut Context) -> Result<()> {
     let reader = context.find(&args.session)?;
     let export = context.reading("checking", || Export::new(&reader))?;
     let mut sink = Messages { bytes: &AtomicU64::new(0), kept_as_text: 0 };
+    if let Some(dir) = &args.to {
+        let files = export.write_to(&context.store, dir, &mut sink)?;
+        let files: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
+        if context.json {
+            return context.out.json(&serde_json::json!({ "files": files }));
+        }
+        return files.iter().try_for_each(|path| context.out.line(visible(path)));
+    }
     export.for_each_line(&mut sink, |line| context.out.raw_line(line.bytes, line.has_newline))
 }
 
@@ -97,8 +108,9 @@ impl Sink for Messages<'_> {
     }
 
     fn warning(&mut self, warning: Warning) {
-        self.kept_as_text += u64::from(matches!(warning, Warning::KeptAsText { .. }));
-        if self.kept_as_text <= MAX_LINES_NAMED {
+        let is_bad_line = matches!(warning.without_file(), Warning::KeptAsText { .. });
+        self.kept_as_text += u64::from(is_bad_line);
+        if !is_bad_line || self.kept_as_text <= MAX_LINES_NAMED {
             report::warn(&warning.to_string());
         }
     }
@@ -113,6 +125,7 @@ impl From<Error> for Failure {
         };
         match error {
             Error::Journal(error) => error.into(),
+            Error::InTheWay { .. } => failure.advise("move it away, or give another folder"),
             Error::WrongForm { line, form } => input::wrong_form(form).at_line(line),
             Error::UnknownFormat { .. } => {
                 let message =
@@ -137,12 +150,18 @@ impl From<Error> for Failure {
 
 fn describe(outcome: &Outcome, session: &str) -> String {
     let Some(format) = outcome.format else { return "nothing to import yet".to_owned() };
-    if outcome.appended == 0 {
+    let mut beside = String::new();
+    for (number, noun) in [(outcome.subagents, "subagent"), (outcome.side_files, "side file")] {
+        if number > 0 {
+            beside += &format!(", {}", count(number, noun));
+        }
+    }
+    if outcome.appended == 0 && beside.is_empty() {
         return format!("nothing new: {session} has all {}", count(outcome.lines, "line"));
     }
     let noun = if outcome.new_lines < outcome.lines { "new line" } else { "line" };
     format!(
-        "imported {} of a {} transcript into {session}: {}, {}{}",
+        "imported {} of a {} transcript into {session}: {}, {}{beside}{}",
         count(outcome.new_lines, noun),
         format.tool(),
         count(outcome.turns, "turn"),

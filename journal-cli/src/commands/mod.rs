@@ -1,6 +1,7 @@
 //! The subcommands: one module each, with its arguments and its output.
 
 mod append;
+mod archive;
 mod blob;
 mod checkpoint;
 mod completions;
@@ -23,6 +24,8 @@ mod status;
 mod tail;
 mod usage;
 mod verify;
+
+use std::time::Duration;
 
 use journal_fs::{Error, Journal, Options, Reader, Store};
 
@@ -68,9 +71,11 @@ pub enum Command {
     Gc(gc::Args),
     /// Delete sessions
     Rm(rm::Args),
+    /// Import every Claude Code, Codex and pi transcript, or what is new in them
+    Archive(archive::Args),
     /// Import a Claude Code, Codex or pi transcript, or what is new in it
     Import(import::ImportArgs),
-    /// Print an imported transcript again
+    /// Print an imported transcript again, or put its files back
     Export(import::ExportArgs),
     /// Upload what a remote lacks of a session
     Push(remote::PushArgs),
@@ -81,6 +86,12 @@ pub enum Command {
 }
 
 impl Command {
+    /// How long to wait for a lock, without `--wait`.
+    pub fn default_wait(&self) -> Duration {
+        // An archive that is being watched holds each session for a moment.
+        Duration::from_secs(if matches!(self, Self::Archive(_)) { 2 } else { 0 })
+    }
+
     pub fn run(self, context: &mut Context) -> Result<()> {
         match self {
             Self::Append(args) => append::run(args, context),
@@ -102,6 +113,7 @@ impl Command {
             Self::Gc(args) => gc::run(args, context),
             Self::Rm(args) => rm::run(args, context),
             Self::Completions(args) => completions::run(args, context),
+            Self::Archive(args) => archive::run(args, context),
             Self::Import(args) => import::import(args, context),
             Self::Export(args) => import::export(args, context),
             Self::Push(args) => remote::push(args, context),

@@ -64,13 +64,11 @@ fn a_sink_can_stop_any_part_of_a_call_and_the_next_import_completes_it() {
     let import = |stop_at| {
         Importer::new().import(&fixture.store, "s", fixture.file(&long), &mut StopAt(stop_at))
     };
-    // While the format is recognised, and while the title is looked for.
-    for stop_at in [1, size] {
-        assert!(matches!(import(stop_at), Err(Error::Stopped)));
-        assert!(!fixture.path("sessions").exists());
-    }
+    // While the format is recognised.
+    assert!(matches!(import(1), Err(Error::Stopped)));
+    assert!(!fixture.path("sessions").exists());
     // While lines are stored, and while the stored ones are checked.
-    assert!(matches!(import(size * 7 / 4), Err(Error::Stopped)));
+    assert!(matches!(import(size * 3 / 4), Err(Error::Stopped)));
     let part = fixture.stored();
     assert!(matches!(import(size / 2), Err(Error::Stopped)));
     assert!(!part.is_empty() && fixture.stored() == part);

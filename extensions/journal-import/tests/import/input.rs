@@ -31,18 +31,14 @@ fn marks_line_endings_and_blank_lines_change_no_hash() {
 
 #[test]
 fn a_line_that_a_record_cannot_hold_is_named_and_exported_as_it_was() {
-    let deep = format!("{{\"a\":{}{}}}", "[".repeat(125), "]".repeat(125));
-    let rows: [(&[u8], u64, &str); 11] = [
+    let deep = format!("{{\"a\":{}{}}}", "[".repeat(127), "]".repeat(127));
+    let rows: [(&[u8], u64, &str); 7] = [
         (br#"{"type":"user","message":{"content":"secret  "#, 1, "ends inside a value"),
         (b"secret \0\x1b[2J", 1, "not JSON"),
         (br#"["secret"]"#, 1, "not a JSON object"),
         (b"100%25 \xff\xfe% secret \xe2\x82", 1, "not UTF-8"),
         (b"{\"secret\":\"caf\xe9 %41\"}", 0, "not UTF-8"),
         (br#"{"secret":1,"secret":2}"#, 0, "twice"),
-        (br#"{"secret":"cut \ud83d"}"#, 0, "lone surrogate"),
-        (br#"{"secret":0.10000000000000001}"#, 0, "more digits"),
-        (br#"{"secret":0.1234567890123456789012345}"#, 0, "more digits"),
-        (br#"{"secret":1e999}"#, 0, "outside the range"),
         (deep.as_bytes(), 0, "nested deeper"),
     ];
     let clean = imported(CLAUDE).summary();
@@ -67,15 +63,19 @@ fn a_line_that_a_record_cannot_hold_is_named_and_exported_as_it_was() {
 }
 
 #[test]
-fn values_that_a_record_can_hold_stay_json() {
-    let line =
-        "{\"hash\":[123456789012345678901234567890,9e-06],\"id\":\"\u{2028}\",\"type\":\"new\"}";
-    let fixture = imported(with_line(line.as_bytes()));
-    assert!(fixture.stored().contains(r#""payload":{"json":{"hash":"#));
-    assert_eq!(
-        fixture.export("s", &mut ()).unwrap()[4],
-        line.replace("9e-06", "9.0e-6").as_bytes()
-    );
+fn an_object_is_exported_byte_for_byte_however_it_is_spelled() {
+    for line in [
+        " {\"z\": 1,\t\"a\": [123456789012345678901234567890, 9e-06, -0], \"id\": \"\u{2028}\"} ",
+        r#"{"cut":"\ud83d","escaped":"\u00e9\/","floats":[0.10000000000000001,1e999]}"#,
+        r#"{"$json":"{}","$blob":"blobs/0","data":"$picture:0;"}"#,
+    ] {
+        for (importer, _) in modes() {
+            let (fixture, mut warnings) = (Fixture::new(), Warnings::default());
+            fixture.import_with(&importer, with_line(line.as_bytes()), &mut warnings).unwrap();
+            assert_eq!(warnings.0, "");
+            assert_eq!(fixture.export("s", &mut ()).unwrap()[4], line.as_bytes());
+        }
+    }
 }
 
 #[test]

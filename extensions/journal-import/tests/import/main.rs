@@ -2,8 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod archive;
 mod fixture;
 mod growing;
+mod home;
 mod input;
 mod mappings;
+mod restore;
 mod round_trip;
+mod several_files;

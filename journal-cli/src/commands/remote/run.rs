@@ -6,8 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use journal_core::{Digest, Offset};
 use journal_fs::Access;
 use journal_remote::{PullOptions, Pulled, Pushed, Remote, SessionInfo, Settings};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 
 use super::sink::Terminal;
 use super::{AccessArgs, CredentialArgs, PullArgs, PushArgs};
@@ -34,13 +32,7 @@ pub fn push(args: PushArgs, context: &mut Context) -> Result<()> {
 }
 
 fn follow(remote: &Remote, session: &str, context: &mut Context) -> Result<()> {
-    let signalled = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        // In this order, the first signal sets the flag and a second ends the process.
-        flag::register_conditional_default(signal, signalled.clone())
-            .and_then(|_| flag::register(signal, signalled.clone()))
-            .map_err(|error| Failure::io("could not handle signals", &error))?;
-    }
+    let signalled = crate::signals::ask_to_stop()?;
     let (store, terminal) = (context.store.clone(), Terminal::new(Some("pushing")));
     let mut printed = Ok(());
     let on_push = |pushed| {

@@ -1,0 +1,170 @@
+//! Finding the files that may be transcripts.
+
+use std::collections::HashSet;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::index::Stamp;
+use crate::error::Error;
+use crate::layout::without_zst;
+use crate::side::{self, SideFile, SideFolder};
+use crate::sink::{Reporter, SkipReason, Warning};
+
+/// A file that may be a transcript.
+#[derive(Debug)]
+pub(super) struct Found {
+    pub path: PathBuf,
+    pub stamp: Stamp,
+    /// Its side files, but for subagents, which are found as files of their own.
+    pub side_files: Vec<(SideFile, Stamp)>,
+    /// If it lies in a side folder: the transcript that has that, and its name in there.
+    pub owner: Option<(PathBuf, String)>,
+    /// Whether the caller gave its path.
+    pub is_named: bool,
+}
+
+/// What a transcript is known by: its path, whether or not it is compressed now.
+pub(super) fn key(path: &Path) -> String {
+    without_zst(path).to_string_lossy().into_owned()
+}
+
+/// Whether a file in a folder is worth opening.
+pub(super) fn has_transcripts_name(path: &Path) -> bool {
+    let extension = without_zst(path).extension().map(|it| it.to_ascii_lowercase());
+    extension.is_some_and(|extension| extension == "jsonl" || extension == "ndjson")
+}
+
+/// A walk through some folders.
+#[derive(Debug, Default)]
+pub(super) struct Walk {
+    pub found: Vec<Found>,
+    pub skipped: u64,
+    pub failed: Vec<(PathBuf, Error)>,
+    /// The folders that have been entered, so that no link leads into one again.
+    folders: HashSet<(u64, u64)>,
+    files: HashSet<PathBuf>,
+}
+
+impl Walk {
+    /// A walk that stays out of the archive's own folder.
+    pub fn avoiding(base: &Path) -> Self {
+        let base = fs::metadata(base).ok().map(|base| (base.dev(), base.ino()));
+        Self { folders: base.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Takes in a file, or all that is below a folder.
+    pub fn add(&mut self, root: &Path, is_named: bool, reporter: &mut Reporter<'_>) {
+        // The last part of the path may be a link whose name says more than that of its target.
+        let resolved = match (root.parent().filter(|it| it.is_dir()), root.file_name()) {
+            (Some(folder), Some(name)) if !root.is_dir() => {
+                folder.canonicalize().map(|it| it.join(name))
+            }
+            _ => root.canonicalize(),
+        };
+        let root = match resolved.and_then(|root| fs::metadata(&root).map(|_| root)) {
+            Ok(root) => root,
+            Err(error) => return self.fail(root, error),
+        };
+        let mut paths = vec![root.clone()];
+        while let Some(path) = paths.pop() {
+            let is_root = path == root;
+            match fs::metadata(&path) {
+                Ok(file) if file.is_dir() => {
+                    paths.extend(self.enter(&path, &file, is_root, reporter))
+                }
+                Ok(_) if !(has_transcripts_name(&path) || (is_root && is_named)) => {
+                    self.skipped += 1
+                }
+                Ok(file) if file.is_file() => {
+                    self.add_file(path, &file, is_root && is_named, reporter)
+                }
+                Ok(_) => self.skip(path, SkipReason::NotRegular, reporter),
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    self.fail(&path, error)
+                }
+                Err(_) if path.is_symlink() => self.skip(path, SkipReason::BrokenLink, reporter),
+                // The tool has just deleted it.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => self.fail(&path, error),
+            }
+        }
+    }
+
+    /// What is in a folder that has not been entered yet, the last name first.
+    fn enter(
+        &mut self,
+        path: &Path,
+        folder: &Metadata,
+        is_root: bool,
+        reporter: &mut Reporter<'_>,
+    ) -> Vec<PathBuf> {
+        if let Some(transcript) = side::owner(path) {
+            // Otherwise the walk meets the transcript too, and its side folder comes with that.
+            return Vec::from_iter(is_root.then_some(transcript));
+        }
+        if !self.folders.insert((folder.dev(), folder.ino())) {
+            let target = path.canonicalize().ok().filter(|_| path.is_symlink());
+            if target.is_some_and(|target| path.starts_with(target)) {
+                self.skip(path.to_owned(), SkipReason::BrokenLink, reporter);
+            }
+            return Vec::new();
+        }
+        let entries =
+            fs::read_dir(path).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
+        let mut entries: Vec<PathBuf> = entries.unwrap_or_else(|error| {
+            self.fail(path, error);
+            Vec::new()
+        });
+        entries.sort_unstable_by(|one, other| other.as_os_str().cmp(one.as_os_str()));
+        entries
+    }
+
+    fn add_file(
+        &mut self,
+        path: PathBuf,
+        file: &Metadata,
+        is_named: bool,
+        reporter: &mut Reporter<'_>,
+    ) {
+        // While Codex compresses a file, both forms are there, and only the plain one is sure to be whole.
+        let plain = without_zst(&path);
+        if plain != path && plain.is_file() && !is_named {
+            self.skipped += 1;
+            return;
+        }
+        if !self.files.insert(plain) {
+            return;
+        }
+        let folder = SideFolder::of(&path, reporter);
+        self.failed.extend(folder.errors);
+        self.skipped += folder.skipped;
+        let stamped = |file: SideFile| Some((Stamp::of(&file.path.symlink_metadata().ok()?), file));
+        for (stamp, file) in folder.subagents.into_iter().filter_map(stamped) {
+            if self.files.insert(file.path.clone()) {
+                let owner = Some((path.clone(), file.name));
+                self.found.push(Found {
+                    path: file.path,
+                    stamp,
+                    side_files: Vec::new(),
+                    owner,
+                    is_named: false,
+                });
+            }
+        }
+        let side_files =
+            folder.others.into_iter().filter_map(stamped).map(|(stamp, file)| (file, stamp));
+        let (stamp, side_files) = (Stamp::of(file), side_files.collect());
+        self.found.push(Found { path, stamp, side_files, owner: None, is_named });
+    }
+
+    fn skip(&mut self, path: PathBuf, reason: SkipReason, reporter: &mut Reporter<'_>) {
+        self.skipped += 1;
+        reporter.warn(Warning::Skipped { path, reason });
+    }
+
+    fn fail(&mut self, path: &Path, error: io::Error) {
+        self.failed.push((path.to_owned(), Error::read(path, error)));
+    }
+}

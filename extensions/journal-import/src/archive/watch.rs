@@ -1,0 +1,183 @@
+//! Keeping an archive up to date for as long as the caller likes.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use notify::{EventKind, RecursiveMode, Watcher};
+
+use super::find::has_transcripts_name;
+use super::index::Index;
+use super::{Archive, Archived};
+use crate::error::{Error, Result};
+use crate::side;
+use crate::sink::{Progress, Sink, Warning};
+
+/// How long changes are gathered before they are imported.
+const TICK: Duration = Duration::from_millis(500);
+
+/// How often everything is looked through: for the changes that no system tells of, as on a network
+/// drive; and when it tells of none.
+const RESCAN: Duration = Duration::from_secs(300);
+const UNWATCHED_RESCAN: Duration = Duration::from_secs(3);
+
+/// How soon a file that failed is tried again, if that may help.
+const RETRY: Duration = Duration::from_secs(3);
+
+/// What the system has told of since the last look.
+#[derive(Default)]
+struct Changes {
+    paths: BTreeSet<PathBuf>,
+    /// Whether it has lost some.
+    is_incomplete: bool,
+}
+
+/// Passes everything on, and notes the files that are worth another try.
+struct Retries<'a> {
+    sink: &'a mut dyn Sink,
+    paths: BTreeSet<PathBuf>,
+}
+
+impl Sink for Retries<'_> {
+    fn progress(&mut self, progress: Progress) -> std::ops::ControlFlow<()> {
+        self.sink.progress(progress)
+    }
+
+    fn warning(&mut self, warning: Warning) {
+        self.sink.warning(warning);
+    }
+
+    fn failure(&mut self, path: &Path, error: Error) {
+        if error.kind() == journal_core::ErrorKind::Locked {
+            self.paths.insert(path.to_owned());
+        }
+        self.sink.failure(path, error);
+    }
+}
+
+impl Archive {
+    /// Does a [`run`](Self::run), and then imports each change within about a second, until the sink
+    /// stops it. A path that is absent is watched from when it appears. `report` is given the counts
+    /// of the first run, and of each later one that imported or failed anything.
+    ///
+    /// # Errors
+    ///
+    /// It ends in [`Error::Stopped`], or if the store can't be listed or no thread started.
+    pub fn watch(
+        &mut self,
+        paths: &[impl AsRef<Path>],
+        sink: &mut dyn Sink,
+        mut report: impl FnMut(Archived),
+    ) -> Result<std::convert::Infallible> {
+        let changes = Arc::new(Mutex::new(Changes::default()));
+        let mut folders = Folders::new(paths, changes.clone(), sink);
+        folders.watch_new(sink);
+        let mut sink = Retries { sink, paths: BTreeSet::new() };
+        report(self.take_in(&folders.present(), true, &mut sink)?);
+        let (mut scanned, mut retried) = (Instant::now(), Instant::now());
+        loop {
+            std::thread::sleep(TICK);
+            if sink.progress(Progress { bytes: 0, total: None }).is_break() {
+                return Err(Error::Stopped);
+            }
+            let mut changed =
+                std::mem::take(&mut *changes.lock().unwrap_or_else(PoisonError::into_inner));
+            let has_new_folder = folders.watch_new(&mut sink);
+            if retried.elapsed() >= RETRY {
+                retried = Instant::now();
+                changed.paths.append(&mut sink.paths);
+            }
+            let is_due = scanned.elapsed()
+                >= if folders.watcher.is_some() { RESCAN } else { UNWATCHED_RESCAN };
+            let counts = if is_due || has_new_folder || changed.is_incomplete {
+                // Another program may have archived or removed sessions.
+                self.index = Index::load(&self.store)?;
+                let counts = self.take_in(&folders.present(), true, &mut sink)?;
+                scanned = Instant::now();
+                counts
+            } else {
+                let paths = changed
+                    .paths
+                    .iter()
+                    .filter(|path| folders.covers(path) && !path.starts_with(self.store.base()));
+                let paths: BTreeSet<_> = paths.filter_map(|path| to_look_at(path)).collect();
+                self.take_in(&Vec::from_iter(paths), false, &mut sink)?
+            };
+            if counts.imported + counts.failed > 0 {
+                report(counts);
+            }
+        }
+    }
+}
+
+/// The transcript or the folder that a change at `path` is about, if it is still there.
+fn to_look_at(path: &Path) -> Option<PathBuf> {
+    let is_wanted = || path.is_dir() || (has_transcripts_name(path) && path.exists());
+    path.ancestors().find_map(side::owner).or_else(|| is_wanted().then(|| path.to_owned()))
+}
+
+/// The paths to be watched.
+struct Folders {
+    /// It is `None` once the system has refused to watch.
+    watcher: Option<notify::RecommendedWatcher>,
+    /// Each path, and what it was when it came to be watched.
+    paths: Vec<(PathBuf, Option<u64>)>,
+}
+
+impl Folders {
+    fn new(paths: &[impl AsRef<Path>], changes: Arc<Mutex<Changes>>, sink: &mut dyn Sink) -> Self {
+        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+            let mut changes = changes.lock().unwrap_or_else(PoisonError::into_inner);
+            match event {
+                // Our own reading is among these.
+                Ok(event) if matches!(event.kind, EventKind::Access(_)) => {}
+                Ok(event) if !event.need_rescan() => changes.paths.extend(event.paths),
+                _ => changes.is_incomplete = true,
+            }
+        });
+        let watcher = watcher
+            .map_err(|error| sink.warning(Warning::NotWatched { reason: error.to_string() }));
+        let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        Self {
+            watcher: watcher.ok(),
+            paths: paths.iter().map(|path| (absolute(path.as_ref()), None)).collect(),
+        }
+    }
+
+    fn present(&self) -> Vec<PathBuf> {
+        self.paths.iter().map(|(path, _)| path.clone()).filter(|path| path.exists()).collect()
+    }
+
+    /// Whether a change at `path` may concern a watched one.
+    fn covers(&self, path: &Path) -> bool {
+        let mut roots = self.paths.iter().map(|(root, _)| root);
+        roots.any(|root| {
+            let resolved = root.canonicalize().unwrap_or_else(|_| root.clone());
+            [root, &resolved]
+                .iter()
+                .any(|root| path.starts_with(root) || path.starts_with(root.with_extension("")))
+        })
+    }
+
+    /// Watches the paths that have appeared, or were made anew. Returns whether there were any.
+    fn watch_new(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut has_new = false;
+        for (path, watched) in &mut self.paths {
+            let inode = path.metadata().ok().map(|it| std::os::unix::fs::MetadataExt::ino(&it));
+            if std::mem::replace(watched, inode) == inode || inode.is_none() {
+                continue;
+            }
+            has_new = true;
+            // A file's side folder lies beside it.
+            let folder = path.parent().filter(|_| path.is_file()).unwrap_or(path);
+            if let Some(Err(error)) =
+                self.watcher.as_mut().map(|it| it.watch(folder, RecursiveMode::Recursive))
+            {
+                sink.warning(Warning::NotWatched { reason: error.to_string() });
+                self.watcher = None;
+            }
+        }
+        has_new
+    }
+}

@@ -1,0 +1,161 @@
+//! Running jobs on all cores, and telling the caller's sink about them on the caller's thread.
+
+use std::cmp::Reverse;
+use std::num::NonZero;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
+
+use journal_core::SessionId;
+use journal_fs::Store;
+use journal_fs::threads::map_on_threads;
+
+use super::Archived;
+use super::index::Entry;
+use super::job::{Done, Job};
+use crate::error::{Error, Result};
+use crate::importer::Importer;
+use crate::sink::{Progress, Reporter, Sink, Warning};
+
+/// A thread often waits for a sync, and another can use its core meanwhile.
+const THREADS_PER_CORE: usize = 2;
+
+/// What a worker tells the caller's thread.
+enum Message {
+    Read(u64),
+    Warning(Warning),
+    Failure(PathBuf, Error),
+    Done(Box<Done>),
+}
+
+/// The sink of one job.
+struct Relay<'a> {
+    messages: &'a SyncSender<Message>,
+    is_stopped: &'a AtomicBool,
+    /// The file's size, and how much of that has been reported.
+    bytes: u64,
+    reported: u64,
+}
+
+impl Relay<'_> {
+    fn send(&self, message: Message) {
+        // The receiver outlives the workers.
+        let _ = self.messages.send(message);
+    }
+
+    fn report(&mut self, bytes: u64) {
+        let bytes = bytes.min(self.bytes);
+        self.send(Message::Read(bytes.saturating_sub(self.reported)));
+        self.reported = bytes;
+    }
+}
+
+impl Sink for Relay<'_> {
+    fn progress(&mut self, progress: Progress) -> ControlFlow<()> {
+        self.report(progress.bytes);
+        if self.is_stopped.load(Relaxed) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+
+    fn warning(&mut self, warning: Warning) {
+        self.send(Message::Warning(warning));
+    }
+
+    fn failure(&mut self, path: &Path, error: Error) {
+        self.send(Message::Failure(path.to_owned(), error));
+    }
+}
+
+/// The state of one run.
+pub(super) struct Workers<'a> {
+    pub sink: &'a mut dyn Sink,
+    pub counts: Archived,
+    progress: Progress,
+    is_stopped: bool,
+}
+
+impl<'a> Workers<'a> {
+    /// For a run that has `total` bytes to read.
+    pub fn new(sink: &'a mut dyn Sink, counts: Archived, total: u64) -> Self {
+        Self {
+            sink,
+            counts,
+            progress: Progress { bytes: 0, total: Some(total) },
+            is_stopped: false,
+        }
+    }
+
+    pub fn fail(&mut self, path: &Path, error: Error) {
+        self.counts.failed += 1;
+        self.sink.failure(path, error);
+    }
+
+    pub fn advance(&mut self, bytes: u64) {
+        self.progress.bytes += bytes;
+        self.is_stopped |= self.sink.progress(self.progress).is_break();
+    }
+
+    /// Runs the groups side by side, and the jobs of each in order. Returns the new entries.
+    pub fn run(
+        &mut self,
+        mut groups: Vec<Vec<Job>>,
+        store: &Store,
+        importer: &Importer,
+    ) -> Result<Vec<(SessionId, Entry)>> {
+        // A large file that started last would leave the other cores idle.
+        groups.sort_by_cached_key(|jobs| {
+            Reverse(jobs.iter().map(|job| job.found.stamp.bytes).sum::<u64>())
+        });
+        let (is_stopped, (messages, received)) =
+            (&AtomicBool::new(self.is_stopped), mpsc::sync_channel(256));
+        let run_group = move |jobs: &Vec<Job>| {
+            for job in jobs.iter().take_while(|_| !is_stopped.load(Relaxed)) {
+                let Job { found, .. } = job;
+                let mut relay = Relay {
+                    messages: &messages,
+                    is_stopped,
+                    bytes: found.stamp.bytes,
+                    reported: 0,
+                };
+                match Reporter::new(&mut relay)
+                    .in_file(&found.path, |it| job.run(store, importer, it))
+                {
+                    Ok(done) => relay.send(Message::Done(Box::new(done))),
+                    Err(Error::Stopped) => {}
+                    Err(error) => relay.failure(&found.path, error),
+                }
+                relay.report(u64::MAX);
+            }
+        };
+        let threads = thread::available_parallelism().map_or(1, NonZero::get) * THREADS_PER_CORE;
+        let mut entries = Vec::new();
+        thread::scope(|scope| {
+            let work = || map_on_threads(&groups, threads, run_group);
+            thread::Builder::new().spawn_scoped(scope, work).map_err(Error::NoThread)?;
+            for message in received {
+                entries.extend(self.receive(message));
+                is_stopped.store(self.is_stopped, Relaxed);
+            }
+            if self.is_stopped { Err(Error::Stopped) } else { Ok(entries) }
+        })
+    }
+
+    fn receive(&mut self, message: Message) -> Option<(SessionId, Entry)> {
+        match message {
+            Message::Read(bytes) => self.advance(bytes),
+            Message::Warning(warning) => self.sink.warning(warning),
+            Message::Failure(path, error) => self.fail(&path, error),
+            Message::Done(done) => {
+                let is_new = done.outcome.appended > 0;
+                *if is_new { &mut self.counts.imported } else { &mut self.counts.unchanged } += 1;
+                return Some((done.session, done.entry));
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,265 @@
+//! Archiving folders: what is found, what a second run does, and what bad files do.
+
+use std::fs;
+use std::io::Write;
+use std::ops::ControlFlow;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::Path;
+use std::sync::mpsc;
+
+use journal_import::{Archive, Error, Importer, Input, Options, Progress, Sink};
+use serde_json::json;
+
+use crate::fixture::{CLAUDE, CODEX, EVENTS, PI};
+use crate::home::{CASES, Heard, Home, case, chat, files};
+
+const ONE: &str = "projects/-app/one.jsonl";
+
+#[test]
+fn every_case_is_archived_and_given_back_identical() {
+    let home = Home::new();
+    for (name, content) in files(Path::new(CASES)) {
+        match name.split('-').next().unwrap() {
+            "claude" => {
+                home.put(&format!("projects/-app/{}", name.replace("claude-side/", "")), content)
+            }
+            "codex" => home.put(&format!("sessions/2026/09/01/{name}"), content),
+            "pi" => home.put(&format!("sessions/--app--/{name}"), content),
+            _ => {}
+        }
+    }
+    let sources = files(&home.path("tool"));
+    let transcripts = sources.keys().filter(|name| name.ends_with(".jsonl")).count() as u64;
+    assert_eq!(home.archive(), [transcripts, 0, 0, 0]);
+    assert!(files(&home.path("tool")) == sources);
+    home.assert_restores();
+
+    // Without its caches, an archive finds the same sessions again, and adds nothing.
+    let sessions = home.sessions();
+    for name in files(&home.path("store")).keys().filter(|name| name.ends_with(".cache")) {
+        fs::remove_file(home.path("store").join(name)).unwrap();
+    }
+    assert_eq!((home.archive(), home.sessions()), ([0, transcripts, 0, 0], sessions));
+}
+
+#[test]
+fn a_second_run_and_a_vanished_source_change_no_file() {
+    let home = Home::new();
+    home.put_side_case("projects/-app");
+    home.put("sessions/--notes--/x.jsonl", PI);
+    assert_eq!(home.archive(), [3, 0, 0, 0]);
+    let inodes =
+        || {
+            let names = files(&home.path("store")).into_iter();
+            Vec::from_iter(names.map(|(name, bytes)| {
+                (home.path("store").join(name).metadata().unwrap().ino(), bytes)
+            }))
+        };
+    let before = inodes();
+    assert_eq!(home.archive(), [0, 3, 0, 0]);
+    fs::remove_dir_all(home.path("tool/projects")).unwrap();
+    assert_eq!(home.archive(), [0, 1, 0, 0]);
+    assert!(inodes() == before);
+}
+
+#[test]
+fn subagents_and_side_files_come_with_their_session_and_are_kept_up_to_date() {
+    let home = Home::new();
+    home.put_side_case("projects/-app");
+    home.archive();
+    assert_eq!(home.sessions(), ["S1", "S1.agent-z9"]);
+    assert_eq!(home.store.read_meta("S1.agent-z9").unwrap().spawned_by()[0].as_str(), "S1");
+    assert_eq!(home.prompts("S1.agent-z9"), ["SUBTASK"]);
+
+    home.put("projects/-app/S1/tool-results/big.txt", "changed");
+    home.put("projects/-app/S1/subagents/agent-z9.meta.json", [0xff, 0]);
+    assert_eq!(home.archive(), [1, 1, 0, 0]);
+    home.assert_restores();
+}
+
+#[test]
+fn an_import_takes_the_side_folder_too_and_warns_if_a_saved_result_is_not_in_it() {
+    let home = Home::new();
+    home.put_side_case("a");
+    home.put("b/S1.jsonl", case("claude-side/S1"));
+    let import = |session, name| {
+        let (input, mut heard) = (Input::open(home.source(name)).unwrap(), Heard::default());
+        let outcome = Importer::new().import(&home.store, session, input, &mut heard).unwrap();
+        (outcome.subagents, outcome.side_files, heard.warnings)
+    };
+    assert_eq!(import("s", "a/S1.jsonl"), (1, 1, String::new()));
+    assert_eq!(import("s", "a/S1.jsonl"), (0, 0, String::new()));
+    assert_eq!(home.sessions(), ["s", "s.agent-z9"]);
+    let warning = "line 5 names a saved result that is not beside the transcript\n";
+    assert_eq!(import("t", "b/S1.jsonl"), (0, 0, warning.to_owned()));
+}
+
+#[test]
+fn nothing_outside_a_side_folder_is_read_through_it() {
+    let home = Home::new();
+    fs::write(home.path("secret.txt"), "SECRET").unwrap();
+    let named = case("claude-side/S1").replace(
+        "/home/dev/.claude/projects/app/S1/tool-results/big.txt",
+        home.path("secret.txt").to_str().unwrap(),
+    );
+    home.put("S1.jsonl", named);
+    symlink(home.path("secret.txt"), home.source("S1/tool-results/secret.txt")).unwrap();
+    symlink(home.path(""), home.source("S1/subagents")).unwrap();
+    let mut heard = Heard::default();
+    assert_eq!(home.archive_with(&mut heard), [1, 0, 2, 0]);
+    assert_eq!(heard.warnings.matches("is not followed").count(), 2, "{}", heard.warnings);
+    assert!(heard.warnings.contains("line 5 names a saved result"));
+    assert!(
+        files(&home.path("store"))
+            .values()
+            .all(|file| !String::from_utf8_lossy(file).contains("SECRET"))
+    );
+}
+
+#[test]
+fn a_large_file_that_grew_is_not_read_again() {
+    let padding = "x".repeat(4000);
+    let mut prompts = vec![&*padding; 1000];
+    let home = Home::new();
+    home.put(ONE, chat("one", &prompts));
+    home.archive();
+    // Only reading the middle again could show this change, and would call it a rewrite.
+    let before = chat("one", &prompts);
+    let file = fs::OpenOptions::new().write(true).open(home.source(ONE)).unwrap();
+    let middle = before.len() / 2 + before[before.len() / 2..].find("xxx").unwrap();
+    std::os::unix::fs::FileExt::write_all_at(&file, b"y", middle as u64).unwrap();
+    prompts.push("the last");
+    let after = chat("one", &prompts);
+    home.grow(ONE, &after[before.len()..]);
+    let mut heard = Heard::default();
+    assert_eq!((home.archive_with(&mut heard), &*heard.warnings), ([1, 0, 0, 0], ""));
+
+    let at_once = Home::new();
+    at_once.put(ONE, &after);
+    at_once.archive();
+    assert!(home.stored("one") == at_once.stored("one"));
+
+    // A change of length shows, though the file is the same one and has grown.
+    prompts[500] = "shorter";
+    prompts.extend([&*padding; 2]);
+    home.put(ONE, chat("one", &prompts));
+    home.archive();
+    assert_eq!(home.prompts("one"), prompts);
+    home.assert_restores();
+}
+
+#[test]
+fn a_file_that_is_being_written_is_kept_as_far_as_it_goes() {
+    let (home, whole) = (Home::new(), chat("one", &["first", "second"]));
+    let first_line = whole.find('\n').unwrap();
+    home.put(ONE, &whole[..20]);
+    assert_eq!(home.archive(), [0, 0, 1, 0]);
+    for len in
+        [first_line, first_line + 1, first_line + 30, whole.len() - 9, whole.len() - 1, whole.len()]
+    {
+        home.put(ONE, &whole[..len]);
+        assert_eq!(home.archive()[3], 0);
+        home.assert_restores();
+    }
+    assert_eq!(
+        (home.sessions(), home.prompts("one")),
+        (vec!["one".into()], vec!["first".into(), "second".into()])
+    );
+}
+
+#[test]
+fn one_bad_file_stops_no_other_and_each_is_named() {
+    let home = Home::new();
+    let packed = zstd::encode_all(CODEX.as_bytes(), 3).unwrap();
+    let mut bomb = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    for _ in 0..300 {
+        bomb.write_all(&vec![b'\n'; 1 << 20]).unwrap();
+    }
+    home.put("bomb.jsonl.zst", bomb.finish().unwrap());
+    home.put("cut.jsonl.zst", &packed[..packed.len() / 2]);
+    home.put("utf16.jsonl", Vec::from_iter(PI.encode_utf16().flat_map(u16::to_le_bytes)));
+    home.put("good.jsonl", CLAUDE);
+    home.put("events.jsonl", EVENTS);
+    home.put("other-tool.jsonl", case("not-pi"));
+    home.put("empty.jsonl", "");
+    home.put("README.md", "# Notes");
+    symlink(home.path("tool"), home.source("deep/loop")).unwrap();
+    symlink("self.jsonl", home.source("self.jsonl")).unwrap();
+    let _socket = std::os::unix::net::UnixListener::bind(home.source("socket.jsonl")).unwrap();
+
+    let mut heard = Heard::default();
+    assert_eq!(home.archive_with(&mut heard), [1, 0, 7, 3]);
+    heard.failures.sort();
+    let failures = [
+        ("bomb.jsonl.zst", "too_large"),
+        ("cut.jsonl.zst", "io"),
+        ("utf16.jsonl", "invalid_event"),
+    ];
+    assert_eq!(heard.failures, failures.map(|(name, code)| (name.to_owned(), code)));
+    for name in ["deep/loop: ", "self.jsonl: ", "socket.jsonl: "] {
+        assert!(heard.warnings.contains(name), "{}", heard.warnings);
+    }
+    assert_eq!(home.sessions().len(), 1);
+}
+
+#[test]
+fn a_name_that_something_else_has_is_left_alone() {
+    let home = Home::new();
+    home.store.open("one", Options::default()).unwrap().append(json!({"note": 1})).unwrap();
+    fs::create_dir_all(home.path("store/one.2/not-a-session")).unwrap();
+    home.put(ONE, chat("one", &["first"]));
+    home.put("odd.jsonl", chat("../user:42/é", &["first"]));
+    assert_eq!(home.archive(), [2, 0, 0, 0]);
+    assert_eq!(home.sessions(), ["_user_42__", "one", "one.3"]);
+    assert_eq!(home.stored("one").lines().count(), 1);
+}
+
+#[test]
+fn a_picture_is_one_file_however_many_lines_and_sessions_have_it() {
+    let home = Home::new();
+    home.put("a.jsonl", case("codex-picture-copies"));
+    home.put("b.jsonl", case("codex-picture-copies"));
+    home.archive();
+    let stored = files(&home.path("store"));
+    let blobs = stored.keys().filter(|name| name.contains("/blobs/"));
+    let inodes =
+        Vec::from_iter(blobs.map(|name| home.path("store").join(name).metadata().unwrap().ino()));
+    assert!(inodes.len() == 2 && inodes[0] == inodes[1], "{inodes:?}");
+    assert!(home.stored(&home.sessions()[0]).len() < case("codex-picture-copies").len() / 5);
+    home.assert_restores();
+}
+
+#[test]
+fn a_watch_takes_in_new_folders_growth_and_side_files_until_it_is_stopped() {
+    /// Stops once the sender has gone.
+    struct Until(mpsc::Receiver<()>);
+    impl Sink for Until {
+        fn progress(&mut self, _: Progress) -> ControlFlow<()> {
+            match self.0.try_recv() {
+                Err(mpsc::TryRecvError::Disconnected) => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
+            }
+        }
+    }
+    let home = Home::new();
+    let ((reports, reported), (running, until)) = (mpsc::channel(), mpsc::channel());
+    let (store, folder) = (home.store.clone(), home.path("tool/projects"));
+    let watch = std::thread::spawn(move || {
+        let mut archive = Archive::new(&store, Options::default()).unwrap();
+        archive.watch(&[folder], &mut Until(until), |counts| reports.send(counts).unwrap())
+    });
+    let wait_for = |text: &str| {
+        while !(home.sessions() == ["one"] && home.stored("one").contains(text)) {
+            reported.recv_timeout(std::time::Duration::from_secs(120)).unwrap();
+        }
+    };
+    assert_eq!(reported.recv().unwrap().imported, 0);
+    home.put(ONE, chat("one", &["first"]));
+    wait_for("first");
+    home.put(ONE, chat("one", &["first", "second"]));
+    wait_for("second");
+    home.put("projects/-app/one/tool-results/big.txt", "large");
+    wait_for("big.txt");
+    drop(running);
+    assert!(matches!(watch.join().unwrap(), Err(Error::Stopped)));
+}

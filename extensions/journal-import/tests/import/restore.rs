@@ -1,0 +1,84 @@
+//! Writing a session's files into a folder.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use journal_checkpoint::AgentEvent;
+use journal_import::{Importer, Input, Options};
+
+use crate::fixture::{CLAUDE, CODEX, PI};
+use crate::home::{Home, case, files};
+
+fn with_side_case() -> Home {
+    let home = Home::new();
+    home.put_side_case("projects/-app");
+    home.archive();
+    home
+}
+
+#[test]
+fn any_level_of_the_tools_folder_can_be_given() {
+    for dir in ["out", "out/projects", "out/projects/-app"] {
+        let home = with_side_case();
+        let written = home.export_to("S1", dir).unwrap();
+        assert!(files(&home.path("out")) == files(&home.path("tool")), "{dir}");
+        assert_eq!(written[0], home.path("out/projects/-app/S1.jsonl"));
+        assert_eq!(written[0].metadata().unwrap().permissions().mode() & 0o077, 0);
+        assert_eq!(home.export_to("S1", dir).unwrap(), written);
+    }
+}
+
+#[test]
+fn a_different_file_is_never_overwritten_and_then_nothing_is_written() {
+    let whole = "line one\nNEEDLE at the end\n";
+    for other in ["", &whole[1..], &whole.to_uppercase(), &format!("{whole}more")] {
+        let (home, name) = (with_side_case(), "out/projects/-app/S1/tool-results/big.txt");
+        fs::create_dir_all(home.path(name).parent().unwrap()).unwrap();
+        fs::write(home.path(name), other).unwrap();
+        assert_eq!(home.export_to("S1", "out").unwrap_err().code(), "conflict");
+        assert_eq!(Vec::from_iter(files(&home.path("out")).into_values()), [other.as_bytes()]);
+    }
+}
+
+#[test]
+fn no_stored_name_and_no_link_leads_out_of_the_folder() {
+    let outside = Home::new();
+    let absolute = outside.path("tool/x").display().to_string();
+    for name in ["../x", "a/../../x", &absolute, ""] {
+        let home = with_side_case();
+        let rename = AgentEvent::meta("source_name").with("file", 0_u64).with("name", name);
+        home.store.open("S1", Options::default()).unwrap().append(rename).unwrap();
+        assert_eq!(home.export_to("S1", "out/in").unwrap_err().code(), "conflict", "{name}");
+        assert!(!home.path("out").exists());
+    }
+    let home = with_side_case();
+    fs::create_dir(home.path("out")).unwrap();
+    symlink(outside.path("tool"), home.path("out/projects")).unwrap();
+    assert_eq!(home.export_to("S1", "out").unwrap_err().code(), "conflict");
+    assert!(files(&outside.path("tool")).is_empty());
+}
+
+#[test]
+fn a_transcript_that_had_no_name_gets_the_one_that_its_tool_would_give() {
+    let home = Home::new();
+    for (session, text) in [("a", CLAUDE), ("b", CODEX), ("c", PI)] {
+        Importer::new()
+            .import(&home.store, session, Input::from_reader("t", text.as_bytes()), &mut ())
+            .unwrap();
+        let written = home.export_to(session, "out").unwrap();
+        assert_eq!(fs::read_to_string(&written[0]).unwrap(), text);
+    }
+    assert_eq!(Vec::from_iter(files(&home.path("out")).into_keys()), ["x"]);
+}
+
+#[test]
+fn an_erased_picture_leaves_the_rest_of_its_transcript() {
+    let (home, text) = (Home::new(), case("claude-picture"));
+    home.put("t.jsonl", &text);
+    home.archive();
+    let journal = home.store.open(&home.sessions()[0], Options::default()).unwrap();
+    journal.erase_blob(&journal.blob_files().unwrap()[0]).unwrap();
+    let written = home.export_to(journal.id().as_str(), "out").unwrap();
+    let picture = text.split('"').find(|piece| piece.starts_with("iVBOR")).unwrap();
+    assert_eq!(fs::read_to_string(&written[0]).unwrap(), text.replace(picture, ""));
+}
