@@ -30,6 +30,7 @@ fn every_case_is_archived_and_given_back_identical() {
     }
     let sources = files(&home.path("tool"));
     let transcripts = sources.keys().filter(|name| name.ends_with(".jsonl")).count() as u64;
+    assert!(transcripts > 30);
     assert_eq!(home.archive(), [transcripts, 0, 0, 0]);
     assert!(files(&home.path("tool")) == sources);
     home.assert_restores();

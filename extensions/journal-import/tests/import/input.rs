@@ -32,13 +32,14 @@ fn marks_line_endings_and_blank_lines_change_no_hash() {
 #[test]
 fn a_line_that_a_record_cannot_hold_is_named_and_exported_as_it_was() {
     let deep = format!("{{\"a\":{}{}}}", "[".repeat(127), "]".repeat(127));
-    let rows: [(&[u8], u64, &str); 7] = [
+    let rows: [(&[u8], u64, &str); 8] = [
         (br#"{"type":"user","message":{"content":"secret  "#, 1, "ends inside a value"),
         (b"secret \0\x1b[2J", 1, "not JSON"),
         (br#"["secret"]"#, 1, "not a JSON object"),
         (b"100%25 \xff\xfe% secret \xe2\x82", 1, "not UTF-8"),
         (b"{\"secret\":\"caf\xe9 %41\"}", 0, "not UTF-8"),
         (br#"{"secret":1,"secret":2}"#, 0, "twice"),
+        (br#"{"secret":1e999}"#, 0, "outside the range"),
         (deep.as_bytes(), 0, "nested deeper"),
     ];
     let clean = imported(CLAUDE).summary();
@@ -66,7 +67,7 @@ fn a_line_that_a_record_cannot_hold_is_named_and_exported_as_it_was() {
 fn an_object_is_exported_byte_for_byte_however_it_is_spelled() {
     for line in [
         " {\"z\": 1,\t\"a\": [123456789012345678901234567890, 9e-06, -0], \"id\": \"\u{2028}\"} ",
-        r#"{"cut":"\ud83d","escaped":"\u00e9\/","floats":[0.10000000000000001,1e999]}"#,
+        r#"{"cut":"\ud83d","escaped":"\u00e9\/","floats":[0.10000000000000001,1.50]}"#,
         r#"{"$json":"{}","$blob":"blobs/0","data":"$picture:0;"}"#,
     ] {
         for (importer, _) in modes() {

@@ -68,7 +68,14 @@ fn a_transcript_that_had_no_name_gets_the_one_that_its_tool_would_give() {
         let written = home.export_to(session, "out").unwrap();
         assert_eq!(fs::read_to_string(&written[0]).unwrap(), text);
     }
-    assert_eq!(Vec::from_iter(files(&home.path("out")).into_keys()), ["x"]);
+    assert_eq!(
+        Vec::from_iter(files(&home.path("out")).into_keys()),
+        [
+            "2026-03-14T09-20-30-110Z_8f2b6c1e-3d57-4a09-b7c4-95e0d1a2f36b.jsonl",
+            "5d1c7e52-8a40-4b6f-9c3e-2f7a61b0d984.jsonl",
+            "rollout-2026-03-14T09-20-01-0199a3c4-71be-7d20-b5e8-64c09f2a7e13.jsonl"
+        ]
+    );
 }
 
 #[test]
