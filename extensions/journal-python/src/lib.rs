@@ -9,6 +9,7 @@
 //! | `fold` | Folds written in Python, and the built-in ones by name |
 //! | `search`, `transcripts`, `remote` | The extensions |
 //! | `adapters` | What the adapters for frameworks share: names, turns at the lock, catching up |
+//! | `langgraph` | How a LangGraph thread is stored |
 //! | `json` | Python objects to JSON text and back |
 //! | `error`, `waiting` | Exceptions; long waits that Ctrl-C can end |
 //!
@@ -20,6 +21,7 @@ mod error;
 mod fold;
 mod journal;
 mod json;
+mod langgraph;
 mod reader;
 #[cfg(feature = "command")]
 mod remote;
@@ -38,13 +40,15 @@ fn run_command(py: pyo3::Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::adapters::{Cursor, release_locks, session_name};
+    use crate::adapters::{Cursor, Records, release_locks, session_name};
     #[pymodule_export]
     use crate::fold::{Projection, check_law, resume};
     #[pymodule_export]
     use crate::journal::Journal;
     #[pymodule_export]
     use crate::json::{copy, decode, decode_exact, encode, encode_exact};
+    #[pymodule_export]
+    use crate::langgraph::Thread;
     #[pymodule_export]
     use crate::reader::{Reader, Stream};
     #[cfg(feature = "command")]

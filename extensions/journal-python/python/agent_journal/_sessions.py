@@ -17,7 +17,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from . import _native
 from ._store import StrPath, native_store
 from .errors import NotFoundError
-from .results import Event, Record
+from .results import Event
 
 MAX_CACHED_SESSIONS = 256
 MAX_CACHED_BYTES = 256 << 20
@@ -27,8 +27,8 @@ _MAX_TITLE_CHARS = 200
 
 
 class State(Protocol):
-    def apply(self, record: Record) -> None:
-        """Takes in the next record that no rewind has undone."""
+    def take_in(self, records: _native.Records) -> None:
+        """Takes in the next records that no rewind has undone."""
 
 
 _S = TypeVar("_S", bound=State)
@@ -37,9 +37,9 @@ _S = TypeVar("_S", bound=State)
 class Session(Generic[_S]):
     """One session and its state. Use it only inside `Sessions.read` or `Sessions.write`."""
 
-    def __init__(self, cursor: _native.Cursor, new_state: Callable[[], _S]) -> None:
+    def __init__(self, cursor: _native.Cursor, new_state: Callable[[_native.Cursor], _S]) -> None:
         self.cursor = cursor
-        self.state = new_state()
+        self.state = new_state(cursor)
         self._new_state = new_state
         # A value as an event holds it, so that it comes back exactly. Packing may put a blob.
         self.pack, self.unpack = cursor.pack, cursor.unpack
@@ -53,9 +53,8 @@ class Session(Generic[_S]):
         try:
             is_restart, records = self.cursor.catch_up()
             if is_restart:
-                self.state = self._new_state()
-            for record in records:
-                self.state.apply(record)
+                self.state = self._new_state(self.cursor)
+            self.state.take_in(records)
         except BaseException:
             self.forget()
             raise
@@ -128,7 +127,11 @@ class Sessions(Generic[_S]):
     """The sessions that one adapter keeps in a base directory. Their names start with its `kind`."""
 
     def __init__(
-        self, base: StrPath | None, kind: str, new_state: Callable[[], _S], wait: float = 60.0
+        self,
+        base: StrPath | None,
+        kind: str,
+        new_state: Callable[[_native.Cursor], _S],
+        wait: float = 60.0,
     ) -> None:
         self.store = native_store(base)
         self.base = self.store.base
@@ -174,6 +177,12 @@ class Sessions(Generic[_S]):
         """The session as it is now. It creates nothing, and no other thread uses it meanwhile."""
         return self.read_named(self.name(id))
 
+    def read_uncached(self, id: str) -> Session[_S]:
+        """The session as it is now, with a state that is the caller's alone."""
+        session = Session(_native.Cursor(self.store, self.name(id)), self._new_state)
+        session.catch_up()
+        return session
+
     def write(self, id: str, *, create: bool = True) -> AbstractContextManager[Session[_S]]:
         """Like `read`, and no other process writes meanwhile. It raises `LockedError` after `wait`."""
         return self.write_named(self.name(id), id, create=create, title=id)
@@ -204,7 +213,7 @@ class Sessions(Generic[_S]):
                     if create:
                         raise
                     session.forget()
-                    session.state = self._new_state()
+                    session.state = self._new_state(session.cursor)
                 else:
                     session.catch_up()
                 yield session

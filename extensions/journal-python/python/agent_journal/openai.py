@@ -65,12 +65,16 @@ class _Stored:
 
 
 class _History:
-    def __init__(self) -> None:
+    def __init__(self, _: _native.Cursor) -> None:
         self.items: list[_Stored] = []
         self.open_turn: str | None = None
         self.last_record = 0
 
-    def apply(self, record: Record) -> None:
+    def take_in(self, records: _native.Records) -> None:
+        for record in records.as_dicts():
+            self._apply(record)
+
+    def _apply(self, record: Record) -> None:
         payload = record.get("payload")
         if record.get("family") != "loop" or not isinstance(payload, dict):
             return

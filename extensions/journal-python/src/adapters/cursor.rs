@@ -33,8 +33,28 @@ struct News {
     records: Vec<Record>,
 }
 
+/// Records on their way to an adapter's state. One that is written in Rust takes them as they are.
+#[pyclass(module = "agent_journal._native")]
+pub struct Records(pub Vec<Record>);
+
+#[pymethods]
+impl Records {
+    fn as_dicts<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyList>> {
+        records_to_python(py, &self.0)
+    }
+}
+
 impl Cursor {
-    fn journal(&self) -> Result<&Journal> {
+    pub fn store(&self) -> &journal_fs::Store {
+        &self.store
+    }
+
+    pub fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
+    /// It fails unless the session is [locked](Self::lock).
+    pub fn journal(&self) -> Result<&Journal> {
         let unlocked =
             || Error::new(ErrorKind::Refused, "journal_closed", "the session is not locked");
         self.turn.as_ref().map(|turn| &turn.journal).ok_or_else(unlocked)
@@ -50,9 +70,9 @@ impl Cursor {
         loop {
             match self.read_all() {
                 Ok(records) => return Ok(News { is_restart: true, records }),
-                Err(journal_checkpoint::Error::Journal(journal_fs::Error::SessionNotFound {
-                    ..
-                })) => {}
+                Err(journal_checkpoint::Error::Journal(
+                    journal_fs::Error::SessionNotFound { .. } | journal_fs::Error::Replaced { .. },
+                )) => {}
                 Err(error) => return Err(error.into()),
             }
             // If it exists, it was replaced while it was being read.
@@ -120,11 +140,11 @@ impl Cursor {
 
     /// Returns the live records since the last call. If the session has been rewound, replaced or
     /// removed, it returns all that it has now, and says so with `true`.
-    fn catch_up<'py>(&mut self, py: Python<'py>) -> Result<(bool, Bound<'py, PyList>)> {
+    fn catch_up(&mut self, py: Python<'_>) -> Result<(bool, Records)> {
         let News { is_restart, records } = py.detach(|| self.read_news())?;
         let before = if is_restart { 0 } else { self.size };
         self.size = before + records.iter().map(|record| record.line().len()).sum::<usize>();
-        Ok((is_restart, records_to_python(py, &records)?))
+        Ok((is_restart, Records(records)))
     }
 
     /// Has the next [`catch_up`](Self::catch_up) start from the beginning.

@@ -5,6 +5,6 @@ mod names;
 mod parking;
 mod values;
 
-pub use cursor::Cursor;
+pub use cursor::{Cursor, Records};
 pub use names::session_name;
 pub use parking::{parking, release_locks};

@@ -88,7 +88,9 @@ impl Projection {
             "waiting" => Keep::Waiting,
             "turns" => Keep::Turns,
             _ => {
-                return Err(Error::invalid_option("`keep` must be 'nothing', 'waiting' or 'turns'"));
+                return Err(Error::invalid_option(
+                    "`keep` must be 'nothing', 'waiting' or 'turns'",
+                ));
             }
         };
         to_python(py, &self.run(py, |live| live.close_interrupted(&keep))?.0)

@@ -1,0 +1,329 @@
+//! One LangGraph thread: what its records hold, and what is about to be written to it.
+
+use std::collections::HashMap;
+
+use journal_core::Json;
+use journal_fs::Journal;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
+
+use super::access::Access;
+use super::conversation::Message;
+use super::decode::{Decoder, KEEP_ALL, KEEP_NONE, Keep};
+use super::encode::{Encoder, MIN_BLOB_BYTES, Staged};
+use super::memo::Memo;
+use super::objects::{Object, Objects};
+use super::records::{self, Contents, Entries, Entry};
+use super::value::{MAX_NESTING, NodeId, Value, wrapper};
+use crate::adapters::{Cursor, Records};
+use crate::error::{Error, Result};
+use crate::json::{decode, encode};
+
+/// The serializer's `dumps_typed` gives this, and its `loads_typed` takes it.
+type Typed<'py> = (String, Bound<'py, PyBytes>);
+
+/// One Python thread uses it at a time. After an error between storing a value and
+/// [`commit`](Self::commit), it must be thrown away.
+#[pyclass(module = "agent_journal._native")]
+pub struct Thread {
+    access: Access,
+    contents: Contents,
+    staged: Staged,
+    staged_entries: Vec<Entry>,
+    memo: Memo,
+    /// The serializer whose objects the memo has. Another may allow other classes.
+    memo_serde: Option<Py<PyAny>>,
+    models: Py<PyTuple>,
+    /// For each node of another thread that was copied, the copy.
+    copies: HashMap<NodeId, NodeId>,
+}
+
+impl Thread {
+    fn encoder(&mut self) -> Encoder<'_> {
+        let Contents { nodes, conversation, .. } = &mut self.contents;
+        nodes.update_index();
+        Encoder { nodes, access: &self.access, staged: &mut self.staged, conversation }
+    }
+
+    fn decoder(&self, keep: Keep) -> Decoder<'_> {
+        Decoder { nodes: &self.contents.nodes, access: &self.access, keep }
+    }
+
+    /// Readies the memo for `serde`.
+    fn objects<'py>(&mut self, serde: &Object<'py>) -> PyResult<Objects<'py>> {
+        if !self.memo_serde.as_ref().is_some_and(|it| it.is(serde)) {
+            (self.memo, self.memo_serde) = (Memo::default(), Some(serde.clone().unbind()));
+        }
+        Objects::new(self.models.bind(serde.py()))
+    }
+
+    fn of_kind(&self, kind: &str) -> &Entries {
+        static NONE: Entries = Entries::new();
+        self.contents.entries.get(kind).unwrap_or(&NONE)
+    }
+
+    fn typed<'py>(&self, py: Python<'py>, value: Value<'_>) -> Result<Typed<'py>> {
+        let malformed = || self.access.damaged("has a value that no serializer wrote");
+        let (kind, data) = value.into_typed().ok_or_else(malformed)?;
+        Ok((kind.into_owned(), PyBytes::new(py, &data)))
+    }
+
+    /// The elements of a list, from the memo where it has them.
+    fn load_list<'py>(&mut self, node: NodeId, serde: &Object<'py>) -> Result<Object<'py>> {
+        let (py, objects) = (serde.py(), self.objects(serde)?);
+        let decoder = self.decoder(KEEP_NONE);
+        let Value::Array(items) = self.decoder(KEEP_ALL).decode(node)? else {
+            return Err(self.access.damaged("has a malformed list"));
+        };
+        let list = PyList::empty(py);
+        let (mut places, mut values) = (Vec::new(), Vec::new());
+        for (index, item) in items.into_iter().enumerate() {
+            let node = if let Value::Stored(node) = item { Some(node) } else { None };
+            let known = node.and_then(|node| self.memo.object_for(&objects, py, node));
+            if known.is_none() {
+                let value = decoder.expand(item)?;
+                places.push((index, node.filter(|_| !value.has_longer_than(MIN_BLOB_BYTES))));
+                values.push(value);
+            }
+            list.append(known)?;
+        }
+        if places.is_empty() {
+            return Ok(list.into_any());
+        }
+        let typed = self.typed(py, Value::Array(values))?;
+        let loaded = serde.call_method1(intern!(py, "loads_typed"), (typed,))?;
+        for ((index, node), object) in places.into_iter().zip(loaded.try_iter()?) {
+            let object = object?;
+            if let Some(node) = node {
+                self.memo.note_loaded(&objects, &object, node);
+            }
+            list.set_item(index, object)?;
+        }
+        Ok(list.into_any())
+    }
+
+    fn copy_node(&mut self, source: &Self, node: NodeId, depth: usize) -> Result<NodeId> {
+        if let Some(&copy) = self.copies.get(&node) {
+            return Ok(copy);
+        }
+        if depth > 2 * MAX_NESTING {
+            return Err(source.access.damaged("has a value that is nested too deeply"));
+        }
+        let mut value = source.decoder(KEEP_ALL).decode(node)?;
+        // A message is looked at whole, so that it gets its events.
+        if Message::may_be(&value) {
+            value = source.decoder(KEEP_NONE).decode(node)?;
+        }
+        value.visit_stored(&mut |inner| {
+            let Value::Stored(node) = inner else { return Ok(()) };
+            *node = self.copy_node(source, *node, depth + 1)?;
+            Ok::<_, Error>(())
+        })?;
+        let copy = self.encoder().store(&value)?;
+        self.copies.insert(node, copy);
+        Ok(copy)
+    }
+
+    /// Puts the staged blobs, and then appends all else as one batch.
+    fn write(&mut self, py: Python<'_>, journal: &Journal) -> Result<()> {
+        let Staged { nodes, blobs, .. } = std::mem::take(&mut self.staged);
+        let messages = std::mem::take(&mut self.contents.conversation.events);
+        let entries = std::mem::take(&mut self.staged_entries);
+        self.copies.clear();
+        let events = records::events(messages, nodes, entries, &self.access)?;
+        py.detach(|| {
+            for (content, media) in blobs {
+                journal.put_blob(&content[..], Some(media))?;
+            }
+            journal.append_many(events)?;
+            Ok(())
+        })
+    }
+}
+
+#[pymethods]
+impl Thread {
+    /// `serde` decrypts, and with `seals` it encrypts. `models` are the classes whose objects may be
+    /// copied and compared by their fields.
+    #[new]
+    fn new(cursor: &Cursor, serde: Py<PyAny>, seals: bool, models: Py<PyTuple>) -> Self {
+        Self {
+            access: Access { reader: cursor.reader().clone(), serde, seals },
+            contents: Contents::default(),
+            staged: Staged::default(),
+            staged_entries: Vec::new(),
+            memo: Memo::default(),
+            memo_serde: None,
+            models,
+            copies: HashMap::new(),
+        }
+    }
+
+    fn take_in(&mut self, records: &mut Records) -> Result<()> {
+        records.0.drain(..).try_for_each(|record| self.contents.take_in(&record, &self.access))
+    }
+
+    /// The namespaces that have entries of this kind, in order.
+    fn namespaces(&self, kind: &str) -> Vec<&String> {
+        self.of_kind(kind).keys().collect()
+    }
+
+    /// The keys that have entries, in order.
+    fn keys(&self, kind: &str, namespace: &str) -> Vec<&String> {
+        self.of_kind(kind).get(namespace).map_or_else(Vec::new, |it| it.keys().collect())
+    }
+
+    fn last_key(&self, kind: &str, namespace: &str) -> Option<&String> {
+        self.of_kind(kind).get(namespace)?.keys().next_back()
+    }
+
+    /// The entries under a key, oldest first, less the first `skip`.
+    #[pyo3(signature = (kind, namespace, key, skip=0))]
+    fn entries<'py>(
+        &self,
+        py: Python<'py>,
+        kind: &str,
+        namespace: &str,
+        key: &str,
+        skip: usize,
+    ) -> Result<Vec<Object<'py>>> {
+        let entries = self.of_kind(kind).get(namespace).and_then(|it| it.get(key));
+        entries.into_iter().flatten().skip(skip).map(|json| decode(py, json)).collect()
+    }
+
+    /// Stages an entry. The values that it names must have been stored.
+    fn add(
+        &mut self,
+        kind: String,
+        namespace: String,
+        key: String,
+        entry: &Object<'_>,
+    ) -> Result<()> {
+        self.staged_entries.push(Entry { kind, namespace, key, json: encode(entry)? });
+        Ok(())
+    }
+
+    /// Stages what a serializer made of a value, and returns its number.
+    fn store(&mut self, typed: Typed<'_>) -> Result<NodeId> {
+        self.encoder().store(&Value::from_typed(&typed.0, typed.1.as_bytes()))
+    }
+
+    /// Stages a list. Only the elements that the memo lacks go to `serde`. It stages nothing, and
+    /// is `None`, if that does not make MessagePack of them.
+    fn store_list(
+        &mut self,
+        list: &Bound<'_, PyList>,
+        serde: &Object<'_>,
+    ) -> Result<Option<NodeId>> {
+        let (py, objects) = (list.py(), self.objects(serde)?);
+        let (mut items, mut unknown, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, object) in list.iter().enumerate() {
+            let node = self.memo.node_of(&objects, &object);
+            items.push(node.map_or(Value::Nil, Value::Stored));
+            if node.is_none() {
+                // The graph runs on meanwhile, and may change the object. The copy stays as it is.
+                let copy = objects.copy(&object);
+                places.push((index, copy.clone()));
+                unknown.push(copy.unwrap_or(object));
+            }
+        }
+        if places.is_empty() {
+            return self.encoder().store(&Value::Array(items)).map(Some);
+        }
+        let (kind, data): Typed<'_> =
+            serde.call_method1(intern!(py, "dumps_typed"), (unknown,))?.extract()?;
+        let Value::Array(values) = Value::from_typed(&kind, data.as_bytes()) else {
+            return Ok(None);
+        };
+        for ((index, copy), value) in places.into_iter().zip(values) {
+            let node = self.encoder().store_if_long(&value)?;
+            if let (Some(node), Some(copy)) = (node, copy) {
+                self.memo.note_stored(&objects, copy, node);
+            }
+            items[index] = node.map_or(value, Value::Stored);
+        }
+        self.encoder().store(&Value::Array(items)).map(Some)
+    }
+
+    /// Like [`store`](Self::store), for one of the parts of a value.
+    fn store_part(&mut self, typed: Typed<'_>) -> Result<NodeId> {
+        let value = Value::from_typed(&typed.0, typed.1.as_bytes());
+        self.encoder().store(&Value::Ext(wrapper::PART, Box::new(value)))
+    }
+
+    /// Stages a value that was taken apart. `parts` is made of lists, strings, and the numbers that
+    /// [`store_part`](Self::store_part) gave.
+    fn store_parts(&mut self, parts: &Object<'_>) -> Result<NodeId> {
+        self.encoder().store(&Value::Ext(wrapper::PARTS, Box::new(parts_from(parts)?)))
+    }
+
+    /// What [`store_parts`](Self::store_parts) was given, if that stored this value.
+    fn parts<'py>(&self, py: Python<'py>, node: NodeId) -> Result<Option<Object<'py>>> {
+        let decoder = self.decoder(|node| is_wrapped(node, wrapper::PART));
+        if !is_wrapped(decoder.node(node)?, wrapper::PARTS) {
+            return Ok(None);
+        }
+        Ok(Some(parts_to(py, &decoder.decode(node)?)?))
+    }
+
+    /// What a serializer made of the value or part with this number.
+    fn serialized<'py>(&self, py: Python<'py>, node: NodeId) -> Result<Typed<'py>> {
+        self.typed(py, self.decoder(KEEP_NONE).decode(node)?)
+    }
+
+    /// A new object for a value that was not taken apart. `serde` must be LangGraph's own.
+    fn load<'py>(&mut self, node: NodeId, serde: &Object<'py>) -> Result<Object<'py>> {
+        let py = serde.py();
+        if self.decoder(KEEP_NONE).node(node)?.is_array() {
+            return self.load_list(node, serde);
+        }
+        Ok(serde.call_method1(intern!(py, "loads_typed"), (self.serialized(py, node)?,))?)
+    }
+
+    /// Stages a value of another thread, without making an object of it. Until the next commit,
+    /// `source` must be the same one.
+    fn copy(&mut self, source: &Self, node: NodeId) -> Result<NodeId> {
+        self.copy_node(source, node, 0)
+    }
+
+    /// Appends what is staged, durably and all or nothing. The thread has it once it takes that in.
+    fn commit(&mut self, py: Python<'_>, cursor: &Cursor) -> Result<()> {
+        self.write(py, cursor.journal()?)
+    }
+
+    /// Makes what is staged the whole of the cursor's session, in one step. All else is deleted.
+    fn replace(&mut self, py: Python<'_>, cursor: &Cursor) -> Result<()> {
+        let (store, journal) = (cursor.store(), cursor.journal()?);
+        let draft = py.detach(|| store.replacement(journal))?;
+        self.write(py, &draft)?;
+        Ok(py.detach(|| draft.publish())?)
+    }
+}
+
+fn is_wrapped(node: Json<'_>, code: i8) -> bool {
+    let rest = node.text().strip_prefix(r#"{"ext":"#);
+    rest.and_then(|rest| rest.split_once(',')?.0.parse().ok()) == Some(code)
+}
+
+fn parts_from(parts: &Object<'_>) -> PyResult<Value<'static>> {
+    if let Ok(list) = parts.cast::<PyList>() {
+        return Ok(Value::Array(list.iter().map(|it| parts_from(&it)).collect::<PyResult<_>>()?));
+    }
+    if let Ok(name) = parts.cast::<PyString>() {
+        return Ok(Value::Str(name.to_string().into()));
+    }
+    parts.extract().map(Value::Stored)
+}
+
+fn parts_to<'py>(py: Python<'py>, parts: &Value<'_>) -> PyResult<Object<'py>> {
+    Ok(match parts {
+        Value::Ext(_, inner) => parts_to(py, inner)?,
+        Value::Stored(node) => node.into_pyobject(py)?.into_any(),
+        Value::Str(name) => PyString::new(py, name).into_any(),
+        parts => {
+            let items = parts.items().iter().map(|it| parts_to(py, it));
+            PyList::new(py, items.collect::<PyResult<Vec<_>>>()?)?.into_any()
+        }
+    })
+}
