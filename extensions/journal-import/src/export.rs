@@ -1,13 +1,13 @@
 //! Giving an imported transcript back.
 
-use journal_core::{Digest, Json};
+use journal_core::{Digest, Json, Record};
 use journal_fs::{BlobError, Depth, Reader, View};
 
 use crate::error::{Error, Result};
 use crate::notes::Notes;
 use crate::sink::{Reporter, Sink, Warning};
 use crate::source_line::{Provenance, StoredLine};
-use crate::sources::{SourceFile, Sources};
+use crate::sources::{SourceFile, Sources, is_imported_line};
 
 /// A line of an imported transcript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +115,23 @@ impl Export {
         }
         Ok((self.view.id().to_string(), start.unwrap_or_default()))
     }
+}
+
+/// The line that `record` keeps, as its tool wrote it, or `None` if it is no source line. It is for
+/// a caller who follows a session, where an [`Export`] would read all of it again.
+///
+/// # Errors
+///
+/// If a blob of the line is corrupt or can't be read. One that is gone is a warning, and is empty.
+pub fn stored_line(
+    session: &Reader,
+    record: &Record,
+    sink: &mut dyn Sink,
+) -> Result<Option<Vec<u8>>> {
+    let line = is_imported_line(record).then(|| StoredLine::of(record)).flatten();
+    let Some(line) = line else { return Ok(None) };
+    let reporter = &mut Reporter::new(sink);
+    Ok(Some(line.bytes(|hash| picture(session, hash, reporter))?.into_owned()))
 }
 
 /// A picture's content. One that was erased must not keep the rest of its transcript from being

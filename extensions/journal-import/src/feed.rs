@@ -60,6 +60,8 @@ impl Feed {
     /// Appends `lines`, which have no newlines, each as one batch with its events. It keeps the
     /// title in `meta.json` up to date. All of it is durable on return.
     ///
+    /// A line of more than 16 MiB is stored as a blob, and its events leave out its long strings.
+    ///
     /// # Errors
     ///
     /// [`Error::Conflict`] if the session holds something else, and as an append does. The lines
@@ -73,7 +75,7 @@ impl Feed {
             self.catch_up(&journal.latest()?)?;
             let (before, blobs) = (self.converter.heading.meta(), Blobs::default());
             for line in lines {
-                self.push(journal, &NewLine::new(line.as_ref()), &blobs)?;
+                self.push(journal, &NewLine::of_any_size(line.as_ref()), &blobs)?;
             }
             journal.sync()?;
             if self.converter.heading.meta() != before {

@@ -66,7 +66,7 @@ mod wrong_form;
 
 pub use archive::{Archive, Archived};
 pub use error::{Conflict, Error, Result};
-pub use export::{Export, ExportedLine};
+pub use export::{Export, ExportedLine, stored_line};
 pub use feed::{Feed, reread};
 pub use formats::Format;
 pub use importer::Importer;

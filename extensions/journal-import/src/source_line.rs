@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use journal_core::json::{JsonError, Normalizer, Problem};
 use journal_core::{AgentEvent, BlobRef, Digest, Json, JsonBuf, Line, MAX_RECORD_DEPTH};
+use sha2::{Digest as _, Sha256};
 
 use crate::formats::Format;
 use crate::pictures::{self, Picture};
@@ -14,6 +15,11 @@ pub(crate) const READING: u64 = 2;
 
 /// Snapshots nest at most 64 deep, and folds put a call's arguments some levels down in them.
 const ARGUMENTS_DEPTH: usize = 48;
+
+/// A longer line might not fit in a record once it is escaped.
+const MAX_INLINE_BYTES: usize = 16 << 20;
+/// The events of such a line leave out each string that is longer than this.
+const MAX_KEPT_STRING_BYTES: usize = 64 << 10;
 
 /// A line of a transcript, on its way into a session.
 #[derive(Debug)]
@@ -45,6 +51,39 @@ impl<'a> NewLine<'a> {
         let (stored, object) = (StoredLine::Bytes(bytes.into()), lenient_object(bytes));
         Self { stored, pictures: Vec::new(), object, problem: Some(problem) }
     }
+
+    /// Like [`new`](Self::new), but a line that no record could hold goes whole into a blob.
+    pub fn of_any_size(bytes: &'a [u8]) -> Self {
+        let line = Self::new(bytes);
+        if !matches!(&line.stored, StoredLine::Exact(text, _) if text.len() > MAX_INLINE_BYTES)
+            && !matches!(&line.stored, StoredLine::Bytes(text) if text.len() > MAX_INLINE_BYTES)
+        {
+            return line;
+        }
+        let hash = Digest::from_bytes(Sha256::digest(bytes).into());
+        let blob = BlobRef::new(hash, bytes.len() as u64, Some("application/json"));
+        let object = line.object.filter(|_| line.problem.is_none());
+        let object = object.map(|object| abridge(object.as_json()));
+        let object = object.filter(|object| object.text().len() <= MAX_INLINE_BYTES);
+        // Its events may name its pictures, so those are stored too.
+        let mut pictures = line.pictures;
+        pictures.push(Picture { blob: blob.clone(), content: bytes.to_owned() });
+        let stored = StoredLine::Large(blob, object.clone());
+        Self { stored, pictures, object, problem: line.problem }
+    }
+}
+
+/// `value` with a note in place of each long string. No part of one is kept, since a redaction
+/// could not find a secret that was cut in two.
+fn abridge(value: Json<'_>) -> JsonBuf {
+    match value.text().len() {
+        ..=MAX_KEPT_STRING_BYTES => value.into(),
+        _ if value.is_object() => {
+            JsonBuf::object(value.members().map(|(key, it)| (key, abridge(it))))
+        }
+        _ if value.is_array() => value.elements().map(abridge).collect(),
+        bytes => format!("[{bytes} bytes, kept in the blob of the source line]").into(),
+    }
 }
 
 /// The payload of a `source_line`.
@@ -56,11 +95,18 @@ pub(crate) enum StoredLine<'a> {
     Bytes(Cow<'a, [u8]>),
     /// An object with its keys sorted, as version 0.1.0 stored it.
     Sorted(Json<'a>),
+    /// A line that is in a blob, and what a parser is shown of it.
+    Large(BlobRef, Option<JsonBuf>),
 }
 
 impl<'a> StoredLine<'a> {
     pub fn of(record: &'a Line<impl AsRef<str>>) -> Option<Self> {
-        match record.payload()?.pick(["line", "pictures", "json", "text", "escaped"]) {
+        let keys = ["blob", "line", "pictures", "json", "text", "escaped"];
+        let [blob, fields @ ..] = record.payload()?.pick(keys);
+        if let Some(blob) = blob.and_then(BlobRef::from_json) {
+            return Some(Self::Large(blob, fields[0].and_then(Json::unwrap_verbatim)));
+        }
+        match fields {
             [Some(line), pictures, ..] => {
                 let pictures = pictures.into_iter().flat_map(Json::elements);
                 Some(Self::Exact(
@@ -92,6 +138,10 @@ impl<'a> StoredLine<'a> {
                 Err(_) => event.with("escaped", escape(bytes)),
             },
             Self::Sorted(json) => event.with("json", *json),
+            Self::Large(blob, abridged) => {
+                let line = abridged.as_ref().map(|it| JsonBuf::object([("$json", it.text())]));
+                event.with("blob", blob).with("line", line)
+            }
         }
     }
 
@@ -101,6 +151,7 @@ impl<'a> StoredLine<'a> {
             Self::Exact(text, blobs) => strict_object(&pictures::for_parser(text, blobs)).ok(),
             Self::Bytes(bytes) => lenient_object(bytes),
             Self::Sorted(json) => Some((*json).into()),
+            Self::Large(_, abridged) => abridged.clone(),
         }
     }
 
@@ -115,6 +166,7 @@ impl<'a> StoredLine<'a> {
             }
             Self::Bytes(stored) => **stored == *text.as_bytes(),
             Self::Sorted(json) => json.text() == text,
+            Self::Large(blob, _) => blob.hash == Digest::from_bytes(Sha256::digest(text).into()),
         };
         let Ok(text) = str::from_utf8(bytes) else {
             return matches!(self, Self::Bytes(stored) if **stored == *bytes);
@@ -122,10 +174,10 @@ impl<'a> StoredLine<'a> {
         is_text(text) || exact(MAX_RECORD_DEPTH).run(text).is_ok_and(|it| is_text(it.json.text()))
     }
 
-    /// The line as its tool wrote it. `read` gives a picture's content.
+    /// The line as its tool wrote it. `read` gives a blob's content.
     pub fn bytes<E>(
         &self,
-        read: impl FnMut(&Digest) -> Result<Vec<u8>, E>,
+        mut read: impl FnMut(&Digest) -> Result<Vec<u8>, E>,
     ) -> Result<Cow<'_, [u8]>, E> {
         Ok(match self {
             Self::Exact(text, blobs) => match pictures::put_back(text, blobs, read)? {
@@ -134,6 +186,7 @@ impl<'a> StoredLine<'a> {
             },
             Self::Bytes(bytes) => (**bytes).into(),
             Self::Sorted(json) => json.text().as_bytes().into(),
+            Self::Large(blob, _) => read(&blob.hash)?.into(),
         })
     }
 }

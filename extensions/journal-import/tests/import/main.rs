@@ -7,6 +7,7 @@ mod fixture;
 mod growing;
 mod home;
 mod input;
+mod large_lines;
 mod mappings;
 mod restore;
 mod round_trip;

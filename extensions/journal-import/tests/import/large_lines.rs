@@ -1,0 +1,28 @@
+//! Lines that no record could hold, and reading single lines back.
+
+use journal_import::{Error, Export, Feed, Format, Options, stored_line};
+
+#[test]
+fn a_fed_line_of_any_size_comes_back_and_is_still_a_turn() {
+    let base = tempfile::tempdir().unwrap();
+    let journal = journal_import::store(&base).open("s", Options::default()).unwrap();
+    let prompt = |text: &str| format!(r#"{{"type":"user","message":{{"content":"{text}"}}}}"#);
+    let lines = [prompt(&"word ".repeat(4 << 20)), prompt("Short"), prompt("Later")];
+    Feed::new(Format::Claude).append(&journal, &lines[..2]).unwrap();
+    Feed::new(Format::Claude).append(&journal, &lines[2..]).unwrap();
+
+    let records = journal.read_all(..).unwrap();
+    assert!(records.iter().all(|record| record.line().len() < 1000));
+    let starts = records.iter().filter(|it| it.event_type().is_some_and(|it| it == "turn_started"));
+    assert_eq!(starts.count(), 3);
+
+    let one_by_one = records.iter().filter_map(|it| stored_line(&journal, it, &mut ()).unwrap());
+    assert!(one_by_one.eq(lines.iter().map(String::as_bytes)));
+    let mut exported = Vec::new();
+    let keep = |line: journal_import::ExportedLine<'_>| {
+        exported.push(line.bytes.to_owned());
+        Ok::<_, Error>(())
+    };
+    Export::new(&journal).unwrap().for_each_line(&mut (), keep).unwrap();
+    assert!(exported.iter().eq(lines.iter().map(String::as_bytes)));
+}
