@@ -101,6 +101,8 @@ class Imported(TypedDict):
     last_offset: int
     open_turn: bool
     waiting_line: int | None
+    subagents: int
+    side_files: int
 
 
 class _Transferred(TypedDict):

@@ -1,0 +1,94 @@
+"""What several test files need."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[3]
+
+# No test waits for a time. This only ends one that would hang.
+DEADLINE = 120
+
+ODD_IDS = [
+    *["user:42/é", "user:42/e\u0301", "user_42__", "Chat", "chat", "CHAT", "", ".", "..", "a.b"],
+    *["../outside", "/etc/passwd", "a/b", "a\\b", "a\0b", "a\nb", " ", "-rf", "a--b", "💬"],
+    *["\ud800", "\udc00", "\ufffd", "x" * 5000, "x" * 5000 + "y"],
+]
+
+
+def command(base: Path, *args: str) -> str:
+    """The output of the `journal` command that the package carries. It must succeed."""
+    argv = [sys.executable, "-m", "agent_journal", "--dir", str(base), *args]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=DEADLINE, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def command_json(base: Path, *args: str) -> list[Any]:
+    return [json.loads(line) for line in command(base, "--json", *args).splitlines()]
+
+
+def start_python(code: str, *args: object) -> subprocess.Popen[str]:
+    argv = [sys.executable, "-c", textwrap.dedent(code), *map(str, args)]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+
+
+def run_python(code: str, *args: object) -> str:
+    """The output of a program, which must succeed and print no warning."""
+    process = start_python(code, *args)
+    out, errors = process.communicate(timeout=DEADLINE)
+    assert (process.returncode, errors) == (0, "")
+    return out
+
+
+def is_on_disk(base: Path, text: str) -> bool:
+    return any(text.encode() in file.read_bytes() for file in base.rglob("*") if file.is_file())
+
+
+def damage(session: Path, text: str) -> None:
+    """Changes one letter of `text` where the session has stored it."""
+    [segment] = (session / "journal").iterdir()
+    stored = segment.read_bytes()
+    assert text.encode() in stored
+    segment.write_bytes(stored.replace(text.encode(), b"#" + text.encode()[1:], 1))
+
+
+def open_descriptors() -> int:
+    return len(os.listdir("/dev/fd"))
+
+
+def assert_same(left: Any, right: Any) -> None:
+    """Stricter than `==`: it tells the order of keys, `1` from `1.0`, and finds NaN equal to itself."""
+    assert ascii(left) == ascii(right)
+
+
+def random_json(rng: random.Random, depth: int = 0) -> Any:
+    """A value that Python's `json` gives back as it was, with all that is hard to store."""
+    texts = [
+        "",
+        "plain",
+        "é💬",
+        'q"\\\n\t\0\x1b',
+        "half \ud83d",
+        "\udc00",
+        "$json",
+        "blobs/" + "0" * 64,
+    ]
+    keys = ["id", "hash", "$blob", "$json", "$float", "$dict", "z", "a", "", "\ud800", "payload"]
+    numbers = [0, -1, 2**63, -(10**30), 1.0, -0.0, 0.1, 1e22, 5e-324, float("nan"), float("-inf")]
+    match rng.randrange(5 if depth < 3 else 3):
+        case 0:
+            return rng.choice(texts)
+        case 1:
+            return rng.choice(numbers)
+        case 2:
+            return rng.choice([None, True, False, rng.random()])
+        case 3:
+            return [random_json(rng, depth + 1) for _ in range(rng.randrange(4))]
+    return {key: random_json(rng, depth + 1) for key in rng.sample(keys, rng.randrange(4))}
