@@ -1,11 +1,14 @@
 //! Turning a transcript's lines into events, from nothing but the lines.
 
-use journal_core::{AgentEvent, Json, Offset};
+use std::borrow::Cow;
+
+use journal_core::{AgentEvent, Json, JsonBuf, Offset, Record};
 use serde::{Deserialize, Serialize};
 
-use crate::formats::{AnyParser, Format};
+use crate::formats::{AnyParser, Format, Sign};
+use crate::glued;
 use crate::heading::Heading;
-use crate::source_line::Provenance;
+use crate::source_line::{Provenance, StoredLine};
 use crate::step::{ParsedLine, Step};
 use crate::turns::{Turns, with_source_time};
 
@@ -35,31 +38,71 @@ impl Converter {
         Self { format, parser, turns, heading, ts: None, session: None }
     }
 
-    /// Takes in the next line, which is `None` if it is not an object. It is the session's line
+    /// Takes in the next line, which has this `object` if it is one. It is the session's line
     /// `number`, and its `source_line` has the offset `at`. Its events follow that directly.
-    pub fn convert(&mut self, line: Option<Json<'_>>, number: u64, _at: Offset) -> Converted {
-        let mut parsed = ParsedLine::default();
-        if let Some(line) = line {
-            self.ts = time(line).or(self.ts);
-            self.parser.get().describe(line, &mut self.heading);
-            parsed = self.parser.get().parse(line);
+    pub fn convert(
+        &mut self,
+        line: &StoredLine<'_>,
+        object: Option<Json<'_>>,
+        number: u64,
+        at: Offset,
+    ) -> Converted {
+        let mut parsed = match (object, line) {
+            (Some(object), _) => self.parser.get().parse(object, number, &mut self.heading),
+            (None, StoredLine::Bytes(bytes)) => self.parse_glued(bytes, number),
+            (None, _) => ParsedLine::default(),
+        };
+        self.ts = parsed.ts.or(self.ts);
+        parsed.ts = self.ts;
+        if let Some(session) = parsed.session.take() {
+            self.heading.id.get_or_insert_with(|| session.clone());
+            self.session = Some(session);
         }
-        let ParsedLine { session, branch, steps } = parsed;
-        self.session = session.or(self.session.take());
-        self.heading.id = self.heading.id.take().or_else(|| self.session.clone());
-        self.heading.title_from_prompt(&steps);
-        let tool_calls =
-            steps.iter().filter(|step| matches!(step, Step::Call { .. })).count() as u64;
-        let (events, turns) = self.turns.take_in(branch, steps, number, self.ts);
-        let provenance = Provenance::new(self.format, number).to_json();
-        let with_origin = |event| self.with_session(event).key("provenance", provenance.clone());
+        let is_call = |step: &&Step| matches!(step, Step::Call { .. });
+        let tool_calls = parsed.steps.iter().filter(is_call).count() as u64;
+        let (events, turns) = self.turns.take_in(parsed, number, at, &mut self.heading);
+        let with_origin = |event| {
+            self.with_session(event)
+                .key("provenance", Provenance::new(self.format, number).to_json())
+        };
         Converted { events: events.into_iter().map(with_origin).collect(), turns, tool_calls }
+    }
+
+    /// Takes in a line that is stored in `record`.
+    pub fn convert_stored(&mut self, record: &Record, number: u64) -> Converted {
+        let line = StoredLine::of(record).unwrap_or(StoredLine::Bytes(Cow::default()));
+        self.convert(&line, line.object().as_ref().map(JsonBuf::as_json), number, record.offset())
+    }
+
+    /// What the whole lines at the end of a bad line say, as if they were one. An object that is
+    /// only the last part of a torn line doesn't have the shape of a line.
+    fn parse_glued(&mut self, bytes: &[u8], number: u64) -> ParsedLine {
+        let (parser, mut whole) = (self.parser.get(), ParsedLine::default());
+        for object in glued::trailing_objects(bytes) {
+            let object = object.as_json();
+            let is_line = match parser.sign(object) {
+                Sign::Message | Sign::Bookkeeping => true,
+                Sign::None => object.pick(["type", "timestamp"]).iter().all(Option::is_some),
+                Sign::Foreign => false,
+            };
+            if !is_line {
+                continue;
+            }
+            let mut next = parser.parse(object, number, &mut self.heading);
+            if whole.steps.is_empty() {
+                whole = ParsedLine { session: next.session.or(whole.session), ..next };
+            } else if next.branch == whole.branch {
+                whole.steps.append(&mut next.steps);
+            }
+        }
+        whole
     }
 
     /// Says that the lines from here on are those of another file, which goes on with the same
     /// conversation and starts with a header of its own.
     pub fn next_file(&mut self) {
         self.heading.id = None;
+        self.turns.forget_model();
     }
 
     /// Gives an event the time and the tool's session of the line that was converted last.
@@ -73,10 +116,4 @@ impl Converter {
             None => event,
         }
     }
-}
-
-/// All three formats have a line's time in `timestamp`.
-fn time(line: Json<'_>) -> Option<i64> {
-    let time: jiff::Timestamp = line.get("timestamp")?.as_str()?.parse().ok()?;
-    Some(time.as_microsecond())
 }

@@ -1,11 +1,14 @@
 //! Telling which format a transcript is in.
 
-use journal_core::JsonBuf;
+use journal_core::{Json, JsonBuf};
 
 use crate::error::{Error, Result};
-use crate::formats::Format;
+use crate::formats::{AnyParser, Format, Sign};
 use crate::transcript::{Transcript, TranscriptLine};
 use crate::wrong_form::WrongForm;
+
+/// With this many messages in one format, and no line against it, the rest are not looked at.
+const ENOUGH_MESSAGES: usize = 4;
 
 /// The format in which to read `transcript`, or `None` if its first line is still being written.
 /// A `given` format is taken unless the opening is plainly in another.
@@ -18,24 +21,65 @@ pub(crate) fn format(given: Option<Format>, transcript: &Transcript<'_>) -> Resu
     if lines.is_empty() && is_start_of_object(first) {
         return Ok(None);
     }
-    let objects: Vec<JsonBuf> = lines.iter().filter_map(TranscriptLine::object).collect();
+    let (mut objects, mut signs) = (0, Vec::from_iter(Format::ALL.iter().copied().map(Signs::new)));
+    for object in lines.iter().filter_map(TranscriptLine::object) {
+        objects += 1;
+        for signs in &mut signs {
+            signs.take_in(object.as_json(), objects);
+            if signs.is_certain() && given.is_none_or(|given| given == signs.format) {
+                return Ok(Some(signs.format));
+            }
+        }
+    }
     // One bad line at the top of a good file is only a bad line.
-    if objects.len() * 2 <= lines.len()
+    if objects * 2 <= lines.len()
         && let Some(form) = wrong_form(first)
     {
         return Err(Error::WrongForm { line: first.number, form });
     }
-    if objects.is_empty() {
+    if objects == 0 {
         return unknown("the input has no line that is a JSON object");
     }
-    let writes = |format: Format, line: &JsonBuf| format.parser().get().recognises(line.as_json());
-    let writer_of = |line| Format::ALL.iter().copied().find(|&format| writes(format, line));
-    match (given, objects.iter().find_map(writer_of)) {
-        (Some(given), Some(found)) if !objects.iter().any(|line| writes(given, line)) => {
-            Err(Error::OtherFormat { given, found })
+    let found = signs.iter().filter(|it| it.fits()).min_by_key(|it| it.first).map(|it| it.format);
+    match (signs.iter().find(|signs| Some(signs.format) == given), found) {
+        (Some(given), _) if given.fits() => Ok(Some(given.format)),
+        (Some(given), Some(found)) => Err(Error::OtherFormat { given: given.format, found }),
+        (Some(given), None) if given.foreign == 0 => Ok(Some(given.format)),
+        (None, Some(found)) => Ok(Some(found)),
+        (_, None) => unknown("the input is in no known format"),
+    }
+}
+
+/// What the lines so far say for and against one format.
+struct Signs {
+    format: Format,
+    parser: AnyParser,
+    /// Which object was the first in this format.
+    first: Option<usize>,
+    messages: usize,
+    foreign: usize,
+}
+
+impl Signs {
+    fn new(format: Format) -> Self {
+        Self { format, parser: format.parser(), first: None, messages: 0, foreign: 0 }
+    }
+
+    fn take_in(&mut self, line: Json<'_>, number: usize) {
+        let sign = self.parser.get().sign(line);
+        self.messages += usize::from(sign == Sign::Message);
+        self.foreign += usize::from(sign == Sign::Foreign);
+        if matches!(sign, Sign::Message | Sign::Bookkeeping) {
+            self.first.get_or_insert(number);
         }
-        (None, None) => unknown("the input is in no known format"),
-        (given, found) => Ok(given.or(found)),
+    }
+
+    fn fits(&self) -> bool {
+        self.first.is_some() && self.foreign <= self.messages
+    }
+
+    fn is_certain(&self) -> bool {
+        self.messages >= ENOUGH_MESSAGES && self.foreign == 0
     }
 }
 

@@ -12,7 +12,7 @@ use crate::convert::{Converted, Converter};
 use crate::error::{Conflict, Error, Result};
 use crate::formats::Format;
 use crate::notes;
-use crate::source_line::{NewLine, Provenance, READING, StoredLine};
+use crate::source_line::{NewLine, Provenance, READING};
 use crate::sources::{Sources, is_imported_line};
 use crate::turns::OpenTurns;
 
@@ -129,9 +129,8 @@ impl Feed {
             let is_current = provenance.reading == Some(READING);
             // The stored events of an earlier reading are not the ones that the converter gives.
             self.stored_turns = (!is_current).then(|| self.converter.turns.open());
-            let object = StoredLine::of(record).and_then(|line| line.object());
-            let object = object.as_ref().map(JsonBuf::as_json);
-            let converted = self.convert(object, provenance.line, record.offset());
+            let converted = self.converter.convert_stored(record, provenance.line);
+            self.note_turn_starts(&converted, record.offset());
             self.missing = is_current.then(|| converted.events.into());
             return;
         }
@@ -144,8 +143,7 @@ impl Feed {
         }
     }
 
-    fn convert(&mut self, line: Option<Json<'_>>, number: u64, at: Offset) -> Converted {
-        let converted = self.converter.convert(line, number, at);
+    fn note_turn_starts(&mut self, converted: &Converted, at: Offset) {
         if converted.turns > 0 {
             for (branch, id) in self.converter.turns.open() {
                 if self.turn_starts.get(&branch).is_none_or(|(known, _)| *known != id) {
@@ -153,7 +151,6 @@ impl Feed {
                 }
             }
         }
-        converted
     }
 
     /// Notes the turn that a record starts or ends, for one that the converter didn't give.
@@ -215,7 +212,8 @@ impl Feed {
         let (number, at) = (self.sources.last_line + 1, self.sources.seen.next());
         let format = self.converter.format;
         let object = line.object.as_ref().map(JsonBuf::as_json);
-        let mut converted = self.convert(object, number, at);
+        let mut converted = self.converter.convert(&line.stored, object, number, at);
+        self.note_turn_starts(&converted, at);
         let provenance = Provenance { reading: Some(READING), ..Provenance::new(format, number) };
         let source_line = self.converter.stamp(line.stored.add_to(AgentEvent::meta(SOURCE_LINE)));
         let mut batch = vec![source_line.key("provenance", provenance.to_json())];
@@ -277,9 +275,7 @@ pub fn reread(view: &View, mut visit: impl FnMut(Json<'_>)) -> Result<()> {
             else {
                 continue;
             };
-            let object = StoredLine::of(&record).and_then(|line| line.object());
-            let object = object.as_ref().map(JsonBuf::as_json);
-            let events = converter.convert(object, provenance.line, record.offset()).events;
+            let events = converter.convert_stored(&record, provenance.line).events;
             // The lines that this file keeps were shown with the file that stored them.
             if record.offset() > file.start {
                 let events = events

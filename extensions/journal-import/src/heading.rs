@@ -1,8 +1,9 @@
 //! What a transcript says of itself, for the session's name and its `meta.json`.
 
+use journal_core::Json;
 use serde::{Deserialize, Serialize};
 
-use crate::step::Step;
+use crate::step::{Text, is_command};
 
 const MAX_PROMPT_CHARS: usize = 80;
 
@@ -12,6 +13,8 @@ const MAX_CHARS: usize = 4096;
 /// Where a title came from, from the worst to the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum TitleSource {
+    UndonePrompt,
+    OtherPrompt,
     FirstPrompt,
     Summary,
     Generated,
@@ -38,6 +41,8 @@ pub(crate) struct Base {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Heading {
     title: Option<(TitleSource, String)>,
+    /// The line of the first prompt, or of a later one that gave the title.
+    first_prompt: Option<u64>,
     cwd: Option<String>,
     git_branch: Option<String>,
     /// The tool's id of the session. In the file of a Claude Code subagent, it is the parent's.
@@ -49,10 +54,38 @@ pub(crate) struct Heading {
 }
 
 impl Heading {
-    /// Offers the start of the first prompt among `steps` as the title, if there is none yet.
-    pub fn title_from_prompt(&mut self, steps: &[Step]) {
-        if self.title.is_none() {
-            self.title(TitleSource::FirstPrompt, steps.iter().find_map(prompt_title));
+    pub fn has_prompt(&self) -> bool {
+        self.first_prompt.is_some()
+    }
+
+    /// Offers the start of the prompt on `line` as the title. One that the user typed is better
+    /// than a slash command or what someone else sent.
+    pub fn title_from_prompt(&mut self, prompt: &Text, line: u64) {
+        if prompt.words.is_empty() {
+            return;
+        }
+        let is_typed = prompt.origin.is_none() && !is_command(&prompt.words);
+        let source = if is_typed { TitleSource::FirstPrompt } else { TitleSource::OtherPrompt };
+        self.first_prompt.get_or_insert(line);
+        if self.title.as_ref().is_none_or(|(held, _)| *held < source) {
+            // Several messages from others come in their envelopes.
+            let is_tag = |line: &str| {
+                prompt.origin.is_some() && line.starts_with('<') && line.ends_with('>')
+            };
+            let first =
+                prompt.words.lines().map(str::trim).find(|it| !it.is_empty() && !is_tag(it));
+            self.title(source, first.and_then(|first| shorten(first, MAX_PROMPT_CHARS)));
+            self.first_prompt = Some(line);
+        }
+    }
+
+    /// Lets the next prompt give the title, if the one that gave it is on `line` or after.
+    pub fn undo_from(&mut self, line: u64) {
+        if let Some((source, _)) = &mut self.title
+            && *source <= TitleSource::FirstPrompt
+            && self.first_prompt.is_some_and(|first| first >= line)
+        {
+            *source = TitleSource::UndonePrompt;
         }
     }
 
@@ -64,9 +97,15 @@ impl Heading {
     }
 
     /// Offers a directory and a git branch. The first of each wins.
-    pub fn place(&mut self, cwd: Option<String>, git_branch: Option<String>) {
-        self.cwd = self.cwd.take().or(cwd);
-        self.git_branch = self.git_branch.take().or(git_branch);
+    pub fn place(&mut self, cwd: Option<Json<'_>>, git_branch: Option<Json<'_>>) {
+        for (held, value) in [(&mut self.cwd, cwd), (&mut self.git_branch, git_branch)] {
+            if held.is_none() {
+                *held = value
+                    .and_then(Json::as_str)
+                    .filter(|it| !it.trim().is_empty())
+                    .map(String::from);
+            }
+        }
     }
 
     /// The title, directory and branch, under their keys in `meta.json`.
@@ -75,11 +114,6 @@ impl Heading {
         [("title", title), ("cwd", self.cwd.as_ref()), ("git_branch", self.git_branch.as_ref())]
             .map(|(key, value)| (key, value.and_then(|value| shorten(value, MAX_CHARS))))
     }
-}
-
-fn prompt_title(step: &Step) -> Option<String> {
-    let (Step::Prompt(prompt) | Step::Steering(prompt)) = step else { return None };
-    shorten(prompt.trim().lines().next()?.trim_end(), MAX_PROMPT_CHARS)
 }
 
 /// Cuts between words, and marks the cut with `…`. A redaction relies on the result being the

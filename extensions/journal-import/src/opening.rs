@@ -10,6 +10,7 @@ use crate::formats::Format;
 use crate::heading::{Heading, Origin};
 use crate::layout::session_name;
 use crate::notes::{self, Notes};
+use crate::source_line::StoredLine;
 use crate::transcript::Transcript;
 
 /// The format of a transcript, and its heading as far as the first prompt.
@@ -25,8 +26,14 @@ impl Opening {
         let Some(format) = detect::format(given, transcript)? else { return Ok(None) };
         let mut converter = Converter::new(format);
         for (line, number) in transcript.opening().iter().zip(1..) {
-            converter.convert(line.object().as_ref().map(JsonBuf::as_json), number, number.into());
-            if converter.heading.id.is_some() && converter.heading.meta()[0].1.is_some() {
+            let (stored, object) = (StoredLine::Bytes(line.bytes.as_slice().into()), line.object());
+            converter.convert(
+                &stored,
+                object.as_ref().map(JsonBuf::as_json),
+                number,
+                number.into(),
+            );
+            if converter.heading.id.is_some() && converter.heading.has_prompt() {
                 break;
             }
         }

@@ -1,11 +1,12 @@
 //! A map that forgets, so that memory doesn't grow with the transcript.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use hashlink::LinkedHashMap;
 use serde::{Deserialize, Serialize};
 
-const CAPACITY: usize = 1 << 16;
+use crate::fingerprint::Fingerprint;
+
+/// How many lines, calls or turns an import remembers.
+pub(crate) const CAPACITY: usize = 1 << 16;
 
 /// The values of the 65,536 keys that were added last. A key is held as its hash, so its size
 /// doesn't matter.
@@ -22,33 +23,26 @@ impl<V> Default for RecentMap<V> {
 }
 
 impl<V> RecentMap<V> {
-    pub fn get(&self, key: impl Hash) -> Option<&V> {
-        self.0.get(&hash(key))
+    pub fn get(&self, key: &str) -> Option<&V> {
+        if self.0.is_empty() { None } else { self.0.get(&Fingerprint::of(key)) }
     }
 
-    /// Sets a key's value, and returns the one that it had.
-    pub fn insert(&mut self, key: impl Hash, value: V) -> Option<V> {
-        // Unlike the map's own `insert`, this leaves a key that is there in its place.
-        let before = self.0.replace(hash(key), value);
-        if self.0.len() > CAPACITY {
-            self.0.pop_front();
+    pub fn remove(&mut self, key: &str) -> Option<V> {
+        if self.0.is_empty() { None } else { self.0.remove(&Fingerprint::of(key)) }
+    }
+
+    /// Adds a key, and says whether it is new. One that is there keeps its value.
+    pub fn add(&mut self, key: &str, value: V) -> bool {
+        let hash = Fingerprint::of(key);
+        let is_new = !self.0.contains_key(&hash);
+        if is_new {
+            self.0.insert(hash, value);
+            if self.0.len() > CAPACITY {
+                self.0.pop_front();
+            }
         }
-        before
+        is_new
     }
-}
-
-impl RecentMap<()> {
-    /// Notes a key, and says whether it was there already.
-    pub fn repeats(&mut self, key: impl Hash) -> bool {
-        self.insert(key, ()).is_some()
-    }
-}
-
-/// The same for every run, since this hasher has no random key.
-fn hash(key: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    key.hash(&mut hasher);
-    hasher.finish()
 }
 
 #[cfg(test)]
@@ -58,10 +52,11 @@ mod tests {
     #[test]
     fn only_the_oldest_key_is_forgotten_when_it_is_full() {
         let mut recent = RecentMap::default();
-        assert!((0..CAPACITY).all(|key| !recent.repeats(key)));
-        assert!(recent.repeats(0_usize) && !recent.repeats(CAPACITY));
+        let mut is_new = |key: usize| recent.add(&key.to_string(), ());
+        assert!((0..CAPACITY).all(&mut is_new));
+        assert!(!is_new(0) && is_new(CAPACITY));
+        assert!(!(1..=CAPACITY).any(is_new));
         assert_eq!(recent.0.len(), CAPACITY);
-        assert!(recent.get(0_usize).is_none());
-        assert!((1..=CAPACITY).all(|key| recent.repeats(key)));
+        assert!(recent.get("0").is_none());
     }
 }

@@ -8,25 +8,40 @@ use serde::{Deserialize, Serialize};
 /// What one line says.
 #[derive(Debug, Default)]
 pub(crate) struct ParsedLine {
+    /// Its time in microseconds, if it has one.
+    pub ts: Option<i64>,
     /// The tool's own id of the session, if the line has it.
     pub session: Option<String>,
     /// The branch, unless it is `main`.
     pub branch: Option<Arc<str>>,
+    /// Whether the file shows the line to be a copy from another session.
+    pub inherited: bool,
     pub steps: Vec<Step>,
 }
 
-/// One thing that happened in a conversation.
+/// One thing that happened in a conversation. Steps name earlier lines by their numbers.
 #[derive(Debug)]
 pub(crate) enum Step {
-    Prompt(String),
+    Prompt(Text),
     /// A prompt that reached the model while it was at work, and didn't stop it.
-    Steering(String),
+    Steering(Text),
     /// Text, such as a slash command, that is a prompt only if the model goes on to answer it.
-    /// `None` withdraws it.
-    PossiblePrompt(Option<String>),
+    /// Otherwise it counts as injected.
+    PossiblePrompt(Text),
+    /// Text that counts as injected unless it is [restated](Self::Restated).
+    Unconfirmed(Text),
+    /// The text that waits is no prompt.
+    Withdrawn,
+    /// The text that waits is the prompt of the next step, which takes over its pictures.
+    Restated,
+    /// Text that the model was sent, and that is no prompt.
+    Injected(Text),
+    /// Injected text that the model may answer in a turn of its own, such as a notification.
+    Notice(Text),
+    /// The model has begun a response.
+    Responding,
     Message(String),
     Reasoning(String),
-    /// A call with no id gets no result.
     Call {
         id: Option<String>,
         name: String,
@@ -35,17 +50,77 @@ pub(crate) enum Step {
     Result {
         id: Option<String>,
         name: Option<String>,
-        text: String,
+        text: Text,
         is_error: bool,
     },
-    /// Tokens that no earlier step has counted.
-    Usage(Usage),
+    /// Tokens that no earlier step has counted. `id` is the same in every copy of the response.
+    Usage {
+        model: Option<String>,
+        id: u64,
+        tokens: Usage,
+    },
+    /// The model in use, which need not have changed.
+    Model(String),
+    /// Any other setting, and its new value.
+    Setting(String, Option<String>),
     End(Ending),
     /// The turn is over, and the source doesn't say how it ended.
     UnmarkedEnd,
-    /// The user went back in the conversation. It has the name and value of the payload field that
-    /// says where to.
-    Rewind(&'static str, JsonBuf),
+    /// The conversation goes back to how it was just before this line.
+    Rewind(u64),
+    Compaction {
+        summary: String,
+        keep: Keep,
+    },
+    /// From now on the model is sent `replacement`, or nothing, for what `line` gave: that many
+    /// `items`, or else a prompt or injected text.
+    Edit {
+        line: u64,
+        items: Option<u64>,
+        replacement: Option<String>,
+    },
+}
+
+/// What stays in the context beside a compaction's summary.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Keep {
+    Nothing,
+    FromLine(u64),
+    Prompts,
+}
+
+/// Text with its pictures and, unless the user typed it, where it came from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Text {
+    pub words: String,
+    /// A `$blob` value for each picture or file.
+    pub attachments: Vec<JsonBuf>,
+    /// The kind of source, such as `teammate`.
+    pub origin: Option<String>,
+    /// Which source of that kind, such as the teammate's name.
+    pub sender: Option<String>,
+    /// The role in which the model is sent it, unless that is the user's.
+    pub role: Option<String>,
+}
+
+impl Text {
+    pub fn new(words: impl Into<String>) -> Self {
+        Self { words: words.into(), ..Self::default() }
+    }
+
+    pub fn with_origin(self, origin: &str) -> Self {
+        Self { origin: Some(origin.to_owned()), ..self }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.words.trim().is_empty()
+    }
+}
+
+/// Whether `words` start like a slash command, and not like a path.
+pub(crate) fn is_command(words: &str) -> bool {
+    let name = words.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+    name.is_some_and(|name| name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it)))
 }
 
 /// How a turn ended.
@@ -65,7 +140,15 @@ pub(crate) struct Usage(pub [u64; 4]);
 impl Usage {
     /// Reads the counts from an object that has them under `keys`.
     pub fn read(usage: Json<'_>, keys: [&str; 4]) -> Self {
-        Self(usage.pick(keys).map(|count| count.and_then(whole_number).unwrap_or(0)))
+        Self::of(usage.pick(keys))
+    }
+
+    pub fn of(counts: [Option<Json<'_>>; 4]) -> Self {
+        Self(counts.map(|count| count.and_then(whole_number).unwrap_or(0)))
+    }
+
+    pub fn is_zero(self) -> bool {
+        self == Self::default()
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -75,6 +158,12 @@ impl Usage {
     /// By how much each count is above that of `other`.
     pub fn beyond(self, other: Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index].saturating_sub(other.0[index])))
+    }
+
+    /// The counts that describe the request, and so are known before the response is.
+    pub fn of_request(self) -> Self {
+        let [input, _, read, written] = self.0;
+        Self([input, 0, read, written])
     }
 
     pub fn to_json(self) -> JsonBuf {

@@ -41,7 +41,7 @@ fn an_import_says_what_it_added() {
         sandbox.run("import s t.jsonl").json(),
         json!({
             "format": "claude", "lines": 24, "new_lines": 17, "bad_lines": 0, "turns": 2,
-            "tool_calls": 4, "appended": 34, "last_offset": 45, "open_turn": false,
+            "tool_calls": 4, "appended": 43, "last_offset": 59, "open_turn": false,
             "waiting_line": null, "subagents": 0, "side_files": 0,
         })
     );

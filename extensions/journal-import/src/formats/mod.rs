@@ -12,7 +12,7 @@ mod pi;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::parser::Parser;
+pub(crate) use self::parser::{Parser, Sign};
 
 /// The tool that wrote a transcript. It serializes as its [name](Self::name).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

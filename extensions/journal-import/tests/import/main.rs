@@ -3,12 +3,15 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod archive;
+mod cases;
+mod context;
 mod fixture;
 mod growing;
 mod home;
 mod input;
 mod large_lines;
 mod mappings;
+mod reading;
 mod restore;
 mod round_trip;
 mod several_files;

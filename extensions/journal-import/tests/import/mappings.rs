@@ -2,42 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::{CLAUDE, CODEX, PI, imported, values};
-
-/// One short line for each record that is not a source line.
-fn outline(transcript: &str) -> Vec<String> {
-    let describe = |record: &Value| {
-        let payload = &record["payload"];
-        let kind = payload.get("item_type").unwrap_or(&record["type"]);
-        let fields = ["prompt", "content", "name", "arguments", "result", "reason", "to", "turns"];
-        let words = [&record["branch_id"], kind].into_iter().chain(fields.map(|key| &payload[key]));
-        let mut words: Vec<_> = words
-            .filter(|word| !word.is_null())
-            .map(|word| word.as_str().map_or_else(|| word.to_string(), str::to_owned))
-            .collect();
-        words.extend((payload["is_error"] == true).then(|| "(error)".to_owned()));
-        words.extend((payload["final"] == false).then(|| "(not final)".to_owned()));
-        words.join(" ")
-    };
-    let records = values(&imported(transcript).stored());
-    records.iter().filter(|record| record["type"] != "source_line").map(describe).collect()
-}
-
-fn file(lines: &[Value]) -> String {
-    lines.iter().map(|line| format!("{line}\n")).collect()
-}
-
-#[track_caller]
-fn check(rows: &[(&str, &[Value], &[&str])]) {
-    for (about, lines, expected) in rows {
-        assert_eq!(outline(&file(lines)), *expected, "{about}");
-    }
-}
-
-fn with(mut line: Value, more: Value) -> Value {
-    line.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    line
-}
+use crate::fixture::{CLAUDE, CODEX, PI, imported};
+use crate::reading::{Reading, check_outlines as check, with};
 
 #[test]
 fn the_samples_become_their_conversations() {
@@ -56,7 +22,8 @@ fn the_samples_become_their_conversations() {
         (CODEX, &[
             "turn_started Make the forecast", "reasoning Look for",
             "tool_use exec_command {\"cmd\":\"rg", "tool_result exec_command Wall time",
-            "tool_use web_search {\"query\"", "tool_use apply_patch *** Begin",
+            "tool_use web_search {\"query\"", "tool_result web_search completed",
+            "tool_use apply_patch *** Begin",
             "tool_result apply_patch Success.", "message The client now", "turn_completed",
             "turn_started Try it", "tool_use exec_command", "turn_canceled interrupted",
         ]),
@@ -64,13 +31,13 @@ fn the_samples_become_their_conversations() {
             "turn_started Which notes", "reasoning A title", "tool_use bash {\"command\"",
             "tool_result bash ideas.md", "message Two", "turn_completed",
             "turn_started Delete them.", "tool_use bash", "turn_canceled Request was aborted",
-            "rewound a1b2c307", "turn_started Give them", "error 529 overloaded",
+            "rewind", "turn_started Give them", "error 529 overloaded",
             "turn_started", "tool_use edit", "tool_result edit ideas.md is read-only (error)",
             "message ideas.md", "turn_completed",
         ]),
     ];
     for (sample, expected) in rows {
-        let outline = outline(sample);
+        let outline = Reading::of(sample).outline();
         assert_eq!(outline.len(), expected.len(), "{outline:#?}");
         for (line, start) in outline.iter().zip(expected) {
             assert!(line.starts_with(start), "{line:?} is not {start:?}");
@@ -119,7 +86,7 @@ fn claude_lines_become_events() {
     #[rustfmt::skip]
     check(&[
         ("injected context", &[
-            meta("Caveat"), with(ask("Summary"), json!({"isCompactSummary": true})),
+            meta("Caveat"),
             with(ask("Built"), json!({"origin": {"kind": "task-notification"}})),
             ask("<bash-input>ls</bash-input>"), ask("<bash-stdout>a</bash-stdout><bash-stderr></bash-stderr>"),
             ask("<system-reminder>a</system-reminder>\nHi\n<system-reminder>b</system-reminder>"),
@@ -150,7 +117,7 @@ fn claude_lines_become_events() {
         ("filler", &[ask("Q"), line("assistant", json!({"model": "<synthetic>", "content": "None"}))],
             &["turn_started Q"]),
         ("a rewind", &[at(ask("Q"), "1", "0"), at(say("A"), "2", "1"), at(ask("R"), "3", "0")],
-            &["turn_started Q", "message A", "turn_completed", "rewound 0", "turn_started R"]),
+            &["turn_started Q", "message A", "turn_completed", "rewind", "turn_started R"]),
         ("subagents side by side", &[
             ask("Q"), at(side(ask("X")), "x", ""), at(side(ask("Y")), "y", ""), agent(ask("Z")),
             at(side(say("X!")), "x2", "x"), say("A"), done(),
@@ -209,13 +176,14 @@ fn codex_lines_become_events() {
             "turn_canceled unfinished", "turn_started S",
         ]),
         ("a rollback", &[ask("Q"), event("task_complete", json!({})), event("thread_rolled_back", json!({"num_turns": 1}))],
-            &["turn_started Q", "turn_completed", "rewound 1"]),
+            &["turn_started Q", "turn_completed", "rewind"]),
     ]);
 }
 
 #[test]
 fn pi_lines_become_events() {
     let line = |message| json!({"type": "message", "timestamp": "", "message": message});
+    let header = || json!({"type": "session", "id": "s", "cwd": "/w"});
     let ask = |text: &str| line(json!({"role": "user", "content": text}));
     let reply =
         |block: Value| line(json!({"role": "assistant", "content": [block], "stopReason": "stop"}));
@@ -225,9 +193,9 @@ fn pi_lines_become_events() {
     #[rustfmt::skip]
     check(&[
         ("what is not a prompt", &[
-            ask("/theme"), line(json!({"role": "bashExecution", "command": "ls"})),
+            header(), ask("/theme"), line(json!({"role": "bashExecution", "command": "ls"})),
             line(json!({"role": "custom", "content": "x"})), json!({"type": "custom_message", "content": "x"}),
-            json!({"type": "compaction", "summary": "x"}), ask("/etc/hosts is wrong"),
+            ask("/etc/hosts is wrong"),
         ], &["turn_started /etc/hosts is wrong"]),
         ("a slash that the model answers", &[ask("/var is full"), say()],
             &["turn_started /var is full", "message A", "turn_completed"]),
@@ -235,8 +203,8 @@ fn pi_lines_become_events() {
             ask("Q"), reply(json!({"type": "toolCall", "id": "c", "name": "read"})),
             line(json!({"role": "toolResult", "toolCallId": "c", "content": "ok"})), ask("R"),
         ], &["turn_started Q", "tool_use read", "tool_result read ok", "turn_completed (not final)", "turn_started R"]),
-        ("a new root", &[at(ask("Q"), "1", None), at(ask("R"), "2", None)],
-            &["turn_started Q", "turn_canceled unfinished", "rewound", "turn_started R"]),
+        ("a new root", &[header(), at(ask("Q"), "1", None), at(ask("R"), "2", None)],
+            &["turn_started Q", "turn_canceled unfinished", "rewind", "turn_started R"]),
         ("a lost parent and a repeated entry", &[at(ask("Q"), "1", None), at(say(), "3", Some("2")), at(say(), "3", Some("2"))],
             &["turn_started Q", "message A", "turn_completed"]),
     ]);

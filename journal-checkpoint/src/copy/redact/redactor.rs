@@ -326,6 +326,9 @@ impl<'a> Redactor<'a> {
 
     /// The value under `key`, in an object that stands at `place`.
     fn member(&mut self, key: &str, value: Json<'_>, place: Place) -> JsonBuf {
+        if value.is_array() && place.is_id(key, self.context) {
+            return value.elements().map(|id| self.member(key, id, place)).collect();
+        }
         let (inside, before) = (place.inside(key, value, self.context), self.replaced);
         let clean = if value.is_object() || value.is_array() {
             self.value(value, inside)

@@ -15,29 +15,32 @@ const ENVELOPE_KEYS: &str = "actor append_key batch_size branch_id family fold h
 
 /// The fields of payloads, of the `usage`, `provenance` and reports in them, and of the entries in
 /// a pointer's `open`.
-const PAYLOAD_KEYS: &str = "altered arguments blob blobs blobs_missing byte cache_read_tokens \
-    cache_write_tokens call_id call_ref chained changed changed_records content copied cost_ref \
-    damaged_at decision denied dormant dropped_turn escaped file final fold format from gaps \
-    had_closer input_tokens is_error item_id item_type iteration json keep_from keeps key last_offset \
-    latest len line message name offset outcome output_tokens path pictures prompt reading reason request_id \
-    request_ref result role run_from source summary text through tip_offset to truncated turn turns unreadable \
-    unverified usage value";
+const PAYLOAD_KEYS: &str = "altered arguments attachments blob blobs blobs_missing byte \
+    cache_read_tokens cache_write_tokens call_id call_ref chained changed changed_records content \
+    copied cost_ref damaged_at decision denied dormant dropped_turn escaped file final fold \
+    format from gaps had_closer id inherited input_tokens is_error item_id item_ids item_type \
+    iteration json keep_from keep_prompts keeps key last_offset latest len line message model \
+    name offset origin outcome output_tokens path pictures prompt reading reason request_id \
+    request_ref result role run_from sender source summary text through tip_offset to truncated \
+    turn turns unreadable unverified usage value";
 
 const META_KEYS: &str = "chain created_at cwd damaged_at forked_from git_branch id name offset parents \
     redacted relation salvaged_from schema_version session session_id shared title titled \
     transcript unterminated";
 
 /// The keys whose values are names, and the names that the format gives them.
-const TAG_KEYS: &str = "branch_id decision family fold format item_type kind outcome reason \
-    relation role tier type";
-const TAGS: &str = "allow applied@1 approval approval_decided approval_requested auto blob_erased \
-    blob_stored canceled checkpoint claude codex compaction context@1 deny durable ephemeral error \
-    event external@1 fork former_checkpoint former_savepoint import interrupted item_completed \
-    item_delta item_started loop main manual merge message meta not_run pi reasoning redacted \
-    release reserve retry rewind rewound salvaged salvaged_line savepoint settle spawn state \
-    summary@1 summary@2 tool_result tool_use transcript@1 transcript@2 turn_canceled \
-    turn_completed turn_started unfinished unknown continues inherited replaces side_file \
-    source_file source_name source_rest";
+const TAG_KEYS: &str = "branch_id decision family fold format item_type key kind origin outcome \
+    reason relation role tier type";
+const TAGS: &str = "agent allow applied@1 approval approval_decided approval_requested assistant \
+    auto blob_erased blob_stored branch_summary canceled channel checkpoint claude codex command \
+    compaction context@1 context_edit continues coordinator deny developer durable ephemeral \
+    error event extension external@1 fork former_checkpoint former_savepoint goal ide import \
+    inherited injected interrupted interruption item_completed item_delta item_started loop main \
+    manual merge message meta model not_run parent peer pi reasoning redacted release replaces \
+    reserve retained retry rewind rewound salvaged salvaged_line savepoint scheduled-trigger \
+    settle shell side_file source_file source_name source_rest spawn state summary@1 summary@2 \
+    system system_prompt teammate thinking_level tool tool_result tool_use transcript@1 \
+    transcript@2 turn_canceled turn_completed turn_started unfinished unknown usage";
 
 /// The keys whose values are offsets or line numbers.
 const POSITION_KEYS: &str = "batch_size blobs blobs_missing call_ref changed_records copied \
@@ -46,89 +49,99 @@ const POSITION_KEYS: &str = "batch_size blobs blobs_missing call_ref changed_rec
     tip_offset to turn";
 
 /// The keys by which records are paired.
-const ID_KEYS: &str = "append_key branch_id call_id cost_ref dropped_turn item_id request_id \
-    turn_id";
+const ID_KEYS: &str = "append_key branch_id call_id cost_ref dropped_turn item_id item_ids \
+    request_id turn_id";
 
 /// The keys and names that the built-in folds add in their snapshots.
-const SNAPSHOT_WORDS: &str = "answered applied completed errors first_prompt implicit items \
-    last_activity messages offset open other pending records result_offset status tool_call \
-    tool_calls tool_results turns_canceled turns_completed";
+const SNAPSHOT_WORDS: &str = "amounts answered applied completed errors first_prompt implicit \
+    items last_activity messages offset open other pending records result_offset status tool_call \
+    tool_calls tool_results turns_canceled turns_completed unclaimed";
 
 /// The keys in the lines of the tools that can be imported: Claude Code, then Codex, then pi.
 const SOURCE_KEYS: &str = "\
-    activeForm agentId agentName aiTitle attachment backupFileName backupTime cache_creation \
-    cache_creation_input_tokens cache_read_input_tokens commandMode compactMetadata content \
-    customTitle cwd data disabled durationMs entrypoint ephemeral_1h_input_tokens \
-    ephemeral_5m_input_tokens file filePath filenames gitBranch id inference_geo input \
-    input_tokens interrupted isApiErrorMessage isCompactSummary isImage isMeta isSidechain \
-    isSnapshotUpdate isVisibleInTranscriptOnly is_error iterations kind lastPrompt leafUuid level \
-    lines logicalParentUuid media_type message messageId model name newLines newStart newString \
-    newTodos numFiles numLines oldLines oldStart oldString oldTodos operation origin originalFile \
-    output_tokens parentToolUseID parentUuid parent_tool_use_id permissionMode preTokens prompt \
-    promptId replaceAll requestId result role server_tool_use service_tier sessionId session_id \
-    signature slug snapshot source sourceToolAssistantUUID startLine status stderr stdout \
-    stop_reason stop_sequence structuredPatch subtype summary teamName text thinking \
-    thinkingMetadata timestamp todos toolUseID toolUseResult tool_use_id totalDurationMs \
+    activeForm agentId agentName aiTitle anchorUuid anchor_uuid attachment backupFileName \
+    backupTime body cache_creation cache_creation_input_tokens cache_read_input_tokens \
+    commandMode compactMetadata compact_metadata content customTitle cwd data disabled durationMs \
+    entrypoint ephemeral_1h_input_tokens ephemeral_5m_input_tokens file filePath filenames \
+    forkedFrom from gitBranch headUuid head_uuid id inference_geo input input_tokens interrupted \
+    isApiErrorMessage isCompactSummary isImage isMeta isSidechain isSnapshotUpdate isSynthetic \
+    isVisibleInTranscriptOnly is_error iterations kind lastPrompt leafUuid level lines \
+    logicalParentUuid media_type message messageId messageUuid model name newLines newStart \
+    newString newTodos numFiles numLines oldLines oldStart oldString oldTodos operation origin \
+    originalFile output_tokens parentToolUseID parentUuid parent_tool_use_id permissionMode \
+    preTokens preservedMessages preservedSegment preserved_segment prompt promptId replaceAll \
+    requestId result role server server_tool_use service_tier sessionId session_id signature slug \
+    snapshot source sourceToolAssistantUUID startLine status stderr stdout stop_reason \
+    stop_sequence structuredPatch subkind subtype summary tailUuid tail_uuid teamName text \
+    thinking thinkingMetadata timestamp todos toolUseID toolUseResult tool_use_id totalDurationMs \
     totalLines totalTokens totalToolUseCount trackedFileBackups trigger triggers type usage \
-    userModified userType uuid version web_fetch_requests web_search_requests \
+    userModified userType uuid uuids version web_fetch_requests web_search_requests \
     \
-    access action aggregated_output approval_policy arguments base_instructions branch \
-    cache_write_input_tokens cached_input_tokens call_id changes cli_version cmd \
+    Err Ok access action aggregated_output approval_policy arguments author base_instructions \
+    branch cache_write_input_tokens cached_input_tokens call_id changes cli_version cmd \
     collaboration_mode collaboration_mode_kind command commit_hash compaction_response_id \
     completed_at current_date developer_instructions duration duration_ms effort \
     encrypted_content end_byte_offset end_ordinal_exclusive entries error exclude_slash_tmp \
-    exclude_tmpdir_env_var exit_code file_system forked_from_id formatted_output git history_base \
-    history_mode image_url images info instructions item last_agent_message last_token_usage \
-    limit limit_id local_images memory_citation metadata mode model_context_window model_provider \
-    namespace nanos network network_access num_turns ordinal originator output parent_thread_id \
-    parsed_cmd path payload permission_profile personality phase plan_type primary process_id \
-    queries query rate_limits realtime_active reason reasoning_effort reasoning_output_tokens \
-    record_type replacement_history repository_url resets_at response_id revised_prompt \
-    sandbox_policy secondary secs settings started_at subagent_history_start_ordinal success \
-    text_elements thread_id thread_name time_to_first_token_ms timezone tools total_token_usage \
-    total_tokens truncation_policy turn_id used_percent user_instructions value window_minutes \
-    writable_roots \
+    exclude_tmpdir_env_var exit_code file_data file_system forked_from_id formatted_output git \
+    history_base history_mode image_url images info instructions item last_agent_message \
+    last_token_usage limit limit_id local_images memory_citation metadata mode \
+    model_context_window model_provider namespace nanos network network_access num_turns ordinal \
+    originator output parent_thread_id parsed_cmd path payload permission_profile personality \
+    phase plan_type primary process_id queries query rate_limits realtime_active reason \
+    reasoning_effort reasoning_output_tokens recipient record_type replacement_history \
+    repository_url resets_at response_id revised_prompt sandbox_policy secondary secs settings \
+    started_at subagent subagent_history_start_ordinal success text_elements thread_id \
+    thread_name thread_settings thread_spawn time_to_first_token_ms timezone tools \
+    total_token_usage total_tokens trigger_turn truncation_policy turn_id used_percent \
+    user_instructions value window_minutes writable_roots \
     \
-    api cacheRead cacheWrite cancelled cost customType details diff display errorMessage exitCode \
-    firstKeptEntryId fromId isError label mimeType modelId parentId parentSession partialJson \
-    provider stopReason targetId textSignature thinkingLevel thinkingSignature title tokensBefore \
+    api branchedFrom cacheRead cacheWrite cancelled cost customType details diff display \
+    errorMessage excludeFromContext exitCode firstKeptEntryId firstKeptEntryIndex fromId isError \
+    label mimeType modelId parentId parentSession partialJson provider replacement sections \
+    stopReason targetId textSignature thinkingLevel thinkingSignature title tokensBefore \
     toolCallId toolName total truncated";
 
 /// Those tools' keys whose values are names, and the names.
 const SOURCE_TAG_KEYS: &str = "approval_policy commandMode kind level media_type mimeType mode \
     operation permissionMode phase reason record_type role service_tier status stopReason \
-    stop_reason subtype thinkingLevel trigger type userType";
+    stop_reason subkind subtype thinkingLevel trigger type userType";
 const SOURCE_TAGS: &str = "\
-    acceptEdits agent-name agent-setting ai-title assistant attachment auto base64 \
-    bypassPermissions compact_boundary completed create custom-title default dequeue document \
-    end_turn enqueue external file-history-snapshot human image image/gif image/jpeg image/png \
-    image/webp in_progress info last-prompt local_command manual max_tokens message mode pending \
-    permission-mode progress prompt queue-operation queued_command redacted_thinking refusal \
-    remove result server_tool_use standard stop_sequence summary system task-notification text \
-    thinking tool_result tool_use turn_duration update user web_search_tool_result \
+    acceptEdits advisor_message agent-name agent-setting ai-title assistant attachment auto \
+    base64 bypassPermissions channel compact_boundary completed coordinator create custom-title \
+    default dequeue document end_turn enqueue external file-history-snapshot human image \
+    image/gif image/jpeg image/png image/webp in_progress info init last-prompt local_command \
+    manual max_tokens message mode peer peer-send-message pending permission-mode popAll progress \
+    prompt queue-operation queued_command redacted_thinking refusal remove result \
+    scheduled-trigger server_tool_use standard stop_sequence success summary system \
+    task-notification text thinking tool_result tool_use turn_duration update user \
+    web_search_tool_result \
     \
-    AgentMessage CommandExecution UserMessage agent_message agent_reasoning commentary compacted \
-    context_compacted current_working_directory custom_tool_call custom_tool_call_output \
-    danger-full-access developer error event_msg exec_command_begin exec_command_end failed \
-    final_answer function_call function_call_output image_generation_call input_file input_image \
-    input_text inter_agent_communication_metadata interrupted item_completed list_files \
-    local_image local_shell_call managed never on-request output_text patch_apply_begin \
-    patch_apply_end path read read-only reasoning reasoning_text response_item restricted root \
-    search session_meta slash_tmp special state summary_text task_complete task_started \
-    thread_name_updated thread_rolled_back thread_settings_applied tmpdir token_count \
-    token_usage_record tool_search_call tool_search_output turn_aborted turn_complete \
-    turn_context turn_started unknown user_message web_search_call web_search_end workspace-write \
+    AgentMessage CommandExecution FileChange McpToolCall UserMessage agent_message \
+    agent_reasoning commentary compacted context_compacted current_working_directory \
+    custom_tool_call custom_tool_call_output danger-full-access declined developer \
+    encrypted_content error event_msg exec_command_begin exec_command_end failed final_answer \
+    function_call function_call_output image_generation_call input_file input_image input_text \
+    inter_agent_communication inter_agent_communication_metadata interrupted item_completed \
+    list_files local_image local_shell_call managed mcp_tool_call_end never on-request \
+    output_text patch_apply_begin patch_apply_end path read read-only reasoning reasoning_text \
+    response_item restricted root search session_meta slash_tmp special state summary_text \
+    task_complete task_started thread_name_updated thread_rolled_back thread_settings_applied \
+    tmpdir token_count token_usage_record tool_search_call tool_search_output turn_aborted \
+    turn_complete turn_context turn_started unknown user_message web_search_call web_search_end \
+    workspace-write \
     \
-    aborted bashExecution branch_summary compaction custom custom_message high label length low \
-    medium model_change off session session_info stop thinking_level_change toolCall toolResult \
-    toolUse";
+    aborted bashExecution branch_summary cache_warm compaction context_edit custom custom_message \
+    high hookMessage label length low medium model_change off session session_info stop \
+    thinking_level_change toolCall toolResult toolUse usage";
 
 /// The elements in which those tools wrap what they write in the user's name.
-const SOURCE_ELEMENTS: &str = "bash-input bash-stderr bash-stdout command-args command-message \
-    command-name environment_context hook_prompt ide_diagnostics ide_opened_file ide_selection \
-    local-command-caveat local-command-stderr local-command-stdout session-start-hook skill \
-    subagent_notification synthetic system-reminder task-notification turn_aborted user-memory-input \
-    user-prompt-submit-hook user_action user_instructions user_shell_command";
+const SOURCE_ELEMENTS: &str = "bash-input bash-stderr bash-stdout channel codex_internal_context \
+    command-args command-message command-name cross-session-message environment_context goal \
+    goal_context hook_prompt ide_diagnostics ide_opened_file ide_selection local-command-caveat \
+    local-command-stderr local-command-stdout recommended_plugins session-start-hook skill \
+    subagent_notification synthetic system-reminder task-notification teammate-message tick \
+    turn_aborted user-memory-input user-prompt-submit-hook user_action user_instructions \
+    user_shell_command";
 
 /// The messages by which Claude Code marks the end of a turn.
 const SOURCE_NOTICES: [&str; 2] =
@@ -138,9 +151,10 @@ const SOURCE_NOTICES: [&str; 2] =
 const MAX_WORD_BYTES: usize = 48;
 
 /// The keys by which those tools link their lines.
-const SOURCE_ID_KEYS: &str = "agentId firstKeptEntryId fromId id leafUuid logicalParentUuid \
-    messageId parentId parentUuid parent_tool_use_id sourceToolAssistantUUID targetId toolCallId \
-    tool_use_id uuid";
+const SOURCE_ID_KEYS: &str = "agentId anchorUuid anchor_uuid firstKeptEntryId fromId headUuid \
+    head_uuid id leafUuid logicalParentUuid messageId messageUuid parentId parentUuid \
+    parent_tool_use_id requestId response_id sourceToolAssistantUUID tailUuid tail_uuid targetId \
+    toolCallId tool_use_id uuid uuids";
 
 fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
@@ -200,9 +214,10 @@ impl Place {
             }
             (Self::Payload, "json") if context.is_source_line => Self::Source,
             (Self::Payload, "text" | "escaped") if context.is_source_line => Self::SourceText,
-            (Self::Payload, "prompt" | "content" | "arguments" | "result" | "reason") => {
-                Self::Content
-            }
+            (
+                Self::Payload,
+                "prompt" | "content" | "arguments" | "result" | "reason" | "summary",
+            ) => Self::Content,
             (
                 Self::Payload,
                 "usage" | "changed" | "gaps" | "unverified" | "altered" | "unreadable",
@@ -247,6 +262,7 @@ impl Place {
                 let is_position = |number| number <= context.offset.get().max(999_999);
                 match value.as_u64() {
                     Some(number) => has(POSITION_KEYS, key) && is_position(number),
+                    None if key == "origin" && has(SOURCE_ELEMENTS, &text) => true,
                     None => has(TAG_KEYS, key) && (has(TAGS, &text) || text == SOURCE_LINE),
                 }
             }
@@ -276,6 +292,7 @@ impl Place {
     pub fn is_id(self, key: &str, context: Context) -> bool {
         has(ID_KEYS, key)
             || (self == Self::Payload && context.is_setting && key == "key")
+            || (self == Self::Payload && key == "id")
             || (self == Self::Source && has(SOURCE_ID_KEYS, key))
     }
 }
