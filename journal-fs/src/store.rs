@@ -101,7 +101,8 @@ impl Store {
         self.sessions_starting_with("")
     }
 
-    pub(crate) fn sessions_starting_with(&self, prefix: &str) -> Result<Vec<SessionId>> {
+    /// Like [`sessions`](Self::sessions), for the ids that start with `prefix`. No other is examined.
+    pub fn sessions_starting_with(&self, prefix: &str) -> Result<Vec<SessionId>> {
         let mut names = self.base.names()?;
         names.retain(|name| name.starts_with(prefix));
         names.sort_unstable();

@@ -10,6 +10,7 @@
 //! | `search`, `transcripts`, `remote` | The extensions |
 //! | `adapters` | What the adapters for frameworks share: names, turns at the lock, catching up |
 //! | `langgraph` | How a LangGraph thread is stored |
+//! | `claude`, `langgraph` | What two of the adapters store |
 //! | `json` | Python objects to JSON text and back |
 //! | `error`, `waiting` | Exceptions; long waits that Ctrl-C can end |
 //!
@@ -17,6 +18,7 @@
 //! be caught doing so by a `fork()` or by the interpreter's exit.
 
 mod adapters;
+mod claude;
 mod error;
 mod fold;
 mod journal;
@@ -41,6 +43,8 @@ fn run_command(py: pyo3::Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use crate::adapters::{Cursor, Records, release_locks, session_name};
+    #[pymodule_export]
+    use crate::claude::Transcript;
     #[pymodule_export]
     use crate::fold::{Projection, check_law, resume};
     #[pymodule_export]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use journal_core::{BlobRef, Digest, Head, Offset, Record};
+use journal_fs::Depth;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
@@ -49,13 +50,23 @@ impl Reader {
     }
 
     fn last_offset(&self, py: Python<'_>) -> Result<u64> {
-        Ok(py.detach(|| self.0.current())?.last_offset().get())
+        Ok(py.detach(|| self.0.survey(Depth::Glance)?.intact())?.last_offset().get())
+    }
+
+    /// In microseconds since the Unix epoch.
+    fn last_activity(&self, py: Python<'_>) -> Option<i64> {
+        py.detach(|| self.0.last_activity())
+    }
+
+    /// What [`Cursor::put_cache`](crate::adapters::Cursor) stored, if it can be read.
+    fn cache(&self, py: Python<'_>, name: &str) -> Option<String> {
+        String::from_utf8(py.detach(|| self.0.cache(name))?).ok()
     }
 
     fn records(&self, py: Python<'_>, first: u64, last: Option<u64>) -> Result<Stream> {
         let range = Offset::new(first)..=last.map_or(Offset::MAX, Offset::new);
         // Each record is checked as it is read, so there is no need to check the tail first.
-        let mut records = py.detach(|| self.0.survey(journal_fs::Depth::Glance))?.records(range);
+        let mut records = py.detach(|| self.0.survey(Depth::Glance))?.records(range);
         Ok(Stream::new(move || records.next().transpose()))
     }
 

@@ -75,9 +75,10 @@ impl Store {
         Ok(Reader(self.0.reader(id)?))
     }
 
-    /// The ids of the sessions, in order.
-    fn sessions(&self, py: Python<'_>) -> Result<Vec<String>> {
-        Ok(py.detach(|| self.0.sessions())?.iter().map(ToString::to_string).collect())
+    /// The ids that start with `prefix`, in order.
+    fn sessions(&self, py: Python<'_>, prefix: &str) -> Result<Vec<String>> {
+        let ids = py.detach(|| self.0.sessions_starting_with(prefix))?;
+        Ok(ids.iter().map(ToString::to_string).collect())
     }
 
     fn list<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {

@@ -9,17 +9,16 @@ from pathlib import Path
 import pytest
 from support import ODD_IDS, assert_same, open_descriptors, random_json, run_python
 
-from agent_journal import CorruptError, Record, Store, _native, _sessions
+from agent_journal import CorruptError, Store, _native, _sessions
 from agent_journal._sessions import Sessions
 
 
 class Log:
-    def __init__(self) -> None:
+    def __init__(self, cursor: _native.Cursor) -> None:
         self.values: list[object] = []
 
-    def apply(self, record: Record) -> None:
-        if "value" in record:
-            self.values.append(record["value"])
+    def take_in(self, records: _native.Records) -> None:
+        self.values += [record["value"] for record in records.as_dicts() if "value" in record]
 
 
 def write(sessions: Sessions[Log], id: str, value: object) -> None:
@@ -143,8 +142,8 @@ def test_ten_thousand_sessions_take_a_bounded_cache_and_few_descriptors(base: Pa
     class Counted(Log):
         alive = 0
 
-        def __init__(self) -> None:
-            super().__init__()
+        def __init__(self, cursor: _native.Cursor) -> None:
+            super().__init__(cursor)
             Counted.alive += 1
 
         def __del__(self) -> None:

@@ -152,7 +152,7 @@ class Sessions(Generic[_S]):
 
     def names(self) -> list[str]:
         """The names of the sessions of this kind."""
-        return [name for name in self.store.sessions() if name.startswith(self.prefix)]
+        return self.store.sessions(self.prefix)
 
     def ids(self) -> list[str]:
         """The id of each session of this kind."""
@@ -199,16 +199,28 @@ class Sessions(Generic[_S]):
 
     @contextmanager
     def write_named(
-        self, name: str, key: Any, *, create: bool = True, title: str | None = None, **meta: Any
+        self,
+        name: str,
+        key: Any,
+        *,
+        create: bool = True,
+        title: str | None = None,
+        parent: str | None = None,
+        batched: bool = False,
     ) -> Iterator[Session[_S]]:
-        """If this creates the session, its `meta.json` gets `key`, `title` and `meta`."""
-        meta[self._kind] = {"$json": _native.encode_exact(key)}
+        """If this creates the session, its `meta.json` gets `key`, `title` and `parent`.
+
+        With `batched`, it is for the caller to sync what it appends.
+        """
+        meta: dict[str, Any] = {self._kind: {"$json": _native.encode_exact(key)}}
         if title is not None:
             meta["title"] = title[:_MAX_TITLE_CHARS].encode(errors="replace").decode()
         with self._use(name) as session:
             try:
                 try:
-                    session.cursor.lock(meta, create, self._wait)
+                    session.cursor.lock(
+                        meta, create=create, parent=parent, batched=batched, wait=self._wait
+                    )
                 except NotFoundError:
                     if create:
                         raise

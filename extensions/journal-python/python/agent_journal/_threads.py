@@ -1,10 +1,13 @@
 """Running blocking calls off the event loop."""
 
 import asyncio
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
+
+_queues: weakref.WeakValueDictionary[object, asyncio.Lock] = weakref.WeakValueDictionary()
 
 
 async def run_blocking(call: Callable[..., _T], *args: Any) -> _T:
@@ -27,3 +30,9 @@ async def run_mutation(call: Callable[..., _T], *args: Any) -> _T:
             except asyncio.CancelledError:
                 pass
         raise
+
+
+async def run_in_order(queue: object, call: Callable[..., _T], *args: Any) -> _T:
+    """Like `run_mutation`, and after this loop's earlier calls that named an equal `queue`."""
+    async with _queues.setdefault((asyncio.get_running_loop(), queue), asyncio.Lock()):
+        return await run_mutation(call, *args)

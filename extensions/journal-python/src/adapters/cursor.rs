@@ -2,7 +2,7 @@
 
 use journal_checkpoint::LivePath;
 use journal_core::{ErrorKind, MAIN_BRANCH, Offset, Record};
-use journal_fs::{Depth, Journal, Reader, View};
+use journal_fs::{Depth, Durability, Journal, Parent, Reader, Relation, View};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
@@ -153,9 +153,28 @@ impl Cursor {
     }
 
     /// Takes the writer's lock, waiting up to `wait` seconds for other processes. With `create`, a
-    /// session that does not exist is made, with the keys of `meta`.
-    fn lock(&mut self, meta: &Bound<'_, PyAny>, create: bool, wait: f64) -> Result<()> {
-        let options = options_with_meta(meta)?.create(create).exclusive(true);
+    /// session that does not exist is made, with the keys of `meta`, as a subagent of any `parent`.
+    /// With `batched`, it is for the caller to sync what it appends.
+    #[pyo3(signature = (meta, *, create, parent, batched, wait))]
+    fn lock(
+        &mut self,
+        meta: &Bound<'_, PyAny>,
+        create: bool,
+        parent: Option<&str>,
+        batched: bool,
+        wait: f64,
+    ) -> Result<()> {
+        let mut options = options_with_meta(meta)?.create(create).exclusive(true);
+        if batched {
+            options = options.durability(Durability::Batched).immediate_types(None::<String>);
+        }
+        if let Some(parent) = parent {
+            let parent = self.store.reader(parent)?;
+            // A subagent's first entries may come before its parent's.
+            let view = meta.py().detach(|| parent.survey(Depth::Glance));
+            let offset = view.map_or(Offset::ZERO, |view| view.last_offset());
+            options = options.parent(Parent::new(parent.id(), offset, Relation::Spawn));
+        }
         let parking = parking(meta.py());
         let attempt = || match parking.take(self.reader.dir()) {
             Some(turn) => Ok(turn),
@@ -185,6 +204,12 @@ impl Cursor {
         py.detach(|| journal_checkpoint::rewind(journal, MAIN_BRANCH, Offset::new(to)))?;
         self.seen = Some(journal.latest()?);
         Ok(())
+    }
+
+    /// Stores a file beside the records, for what can be worked out from them. It is not synced.
+    fn put_cache(&self, py: Python<'_>, name: &str, text: &str) -> Result<()> {
+        let journal = self.journal()?;
+        Ok(py.detach(|| journal.put_cache(name, text.as_bytes()))?)
     }
 
     fn pack<'py>(&self, value: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
