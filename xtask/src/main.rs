@@ -1,5 +1,6 @@
 //! The project's chores and long checks: `cargo xtask --help`.
 
+mod bench_python;
 mod binary;
 mod conformance;
 mod crash;
@@ -15,6 +16,13 @@ mod remote;
 mod schedules;
 mod sim;
 mod tree;
+
+// The two benchmarks report alike.
+#[path = "../bench/src/chart.rs"]
+mod chart;
+#[allow(dead_code, reason = "only the other benchmark takes its own times")]
+#[path = "../bench/src/report.rs"]
+mod report;
 
 use std::process::ExitCode;
 
@@ -52,6 +60,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<std::ffi::OsString>,
     },
+    /// Measure the Python package against the stores of LangGraph and the OpenAI Agents SDK
+    BenchPython(bench_python::Args),
     /// Draw the README's picture of the command
     Picture,
     /// Test push and pull against a MinIO server on this machine
@@ -92,6 +102,7 @@ fn run(task: Task) -> anyhow::Result<()> {
                 bench.args(["--", "--journal"]).arg(binary::build(&["--release"])?).args(args),
             )
         }
+        Task::BenchPython(args) => bench_python::run(&args),
         Task::Picture => picture::run(),
         Task::Remote(args) => remote::run(&args),
     }

@@ -8,7 +8,7 @@ const ROW: f64 = 34.0;
 /// Where 1× lies, and how far a doubling goes.
 const PAR: f64 = 555.0;
 const DOUBLING: f64 = 68.0;
-const COLORS: [(&str, &str); 2] = [("small", "#2a6fb0"), ("real", "#e08a1e")];
+const COLORS: [&str; 2] = ["#2a6fb0", "#e08a1e"];
 
 fn x(ratio: f64) -> f64 {
     PAR + ratio.clamp(0.125, 16.0).log2() * DOUBLING
@@ -24,10 +24,11 @@ fn line([x1, y1, x2, y2]: [f64; 4], color: &str, width: f64) -> String {
     )
 }
 
-pub fn draw(rows: &[Row]) -> String {
+/// Each piece of work has a bar for each of the `workloads`.
+pub fn draw(rows: &[Row], workloads: [&str; 2]) -> String {
     let rows: Vec<&Row> = rows.iter().filter(|row| row.is_rate).collect();
     let groups: Vec<&Row> =
-        rows.iter().copied().filter(|row| row.workload == COLORS[0].0).collect();
+        rows.iter().copied().filter(|row| row.workload == workloads[0]).collect();
     let bottom = TOP + groups.len() as f64 * ROW;
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{}' font-family='sans-serif' font-size='12'>\n\
@@ -40,7 +41,7 @@ pub fn draw(rows: &[Row]) -> String {
         "start",
         "How many times as fast journal is: the median, its range (grey) and the target (black)",
     );
-    for (index, (workload, color)) in COLORS.into_iter().enumerate() {
+    for (index, (workload, color)) in workloads.into_iter().zip(COLORS).enumerate() {
         let left = 12.0 + index as f64 * 120.0;
         svg += &(line([left, 40.0, left + 14.0, 40.0], color, 10.0)
             + &text(left + 20.0, 44.0, "start", &format!("{workload} events")));
@@ -59,7 +60,7 @@ pub fn draw(rows: &[Row]) -> String {
             &text(12.0, top + 18.0, "start", &format!("{}, against {}", group.work, group.against));
         let members =
             rows.iter().filter(|row| (&row.work, &row.against) == (&group.work, &group.against));
-        for ((row, (_, color)), y) in members.zip(COLORS).zip([top + 8.0, top + 21.0]) {
+        for ((row, color), y) in members.zip(COLORS).zip([top + 8.0, top + 21.0]) {
             let [low, median, high] = row.ratios.spread();
             svg += &(line([PAR, y, x(median), y], color, 11.0)
                 + &line([x(low), y, x(high), y], "#888", 1.5));

@@ -112,7 +112,7 @@ fn main() -> Result<()> {
         scale::import(&bench, &transcripts, &mut report)?;
     }
     report.finish();
-    args.chart.map_or(Ok(()), |path| Ok(std::fs::write(path, chart::draw(&report.rows))?))
+    args.chart.map_or(Ok(()), |path| Ok(std::fs::write(path, chart::draw(&report.rows, ["small", "real"]))?))
 }
 
 fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

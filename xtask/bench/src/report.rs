@@ -87,7 +87,7 @@ impl Report {
         Self { rows: Vec::new(), facts: Vec::new() }
     }
 
-    /// Prints a row. With the unit `ms` the samples are seconds; otherwise they are rates.
+    /// Prints a row. With the unit `ms` the samples are seconds; one that ends in `/s` is a rate.
     pub fn compare(
         &mut self,
         (work, workload, unit): (&str, &'static str, &str),
@@ -114,7 +114,7 @@ impl Report {
             against: against.to_owned(),
             ratios,
             target,
-            is_rate: unit != "ms",
+            is_rate: unit.ends_with("/s"),
             workload,
         });
     }
