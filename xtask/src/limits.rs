@@ -76,6 +76,13 @@ fn deep_line(path: &Path) -> Result<()> {
     Ok(OpenOptions::new().create(true).append(true).open(path)?.write_all(line.as_bytes())?)
 }
 
+/// Frames can be joined, so one that unpacks to 100 MB is written a thousand times.
+fn zstd_bomb(path: &Path) -> Result<()> {
+    let line = json!({"type": "user", "sessionId": "a", "message": {"content": "x".repeat(1000)}});
+    let frame = zstd::encode_all(format!("{line}\n").repeat(100_000).as_bytes(), 1)?;
+    Ok(fs::write(path, frame.repeat(1000))?)
+}
+
 pub fn run() -> Result<()> {
     let binary = binary::build(&[])?;
     let mut stored: Vec<(&str, Make, &str, Refusal)> = vec![
@@ -148,13 +155,20 @@ pub fn run() -> Result<()> {
             ("import i input", import),
             ("checkpoint s --state input --tip 13", state),
         ];
-        report(
-            &format!("{what} as input"),
-            &cli,
-            commands.map(|(command, error)| (command, Some(error))),
-        )?;
+        // An archive skips what is no transcript, and never opens a device.
+        let is_skipped = import == "unknown_format" || !cli.base.join("input").is_file();
+        let archive = ("archive input", (!is_skipped).then_some(import));
+        let commands = commands.map(|(command, error)| (command, Some(error)));
+        report(&format!("{what} as input"), &cli, commands.into_iter().chain([archive]))?;
         ensure!(cli.json(&["verify", "s"], b"")?["offset"] == 13, "{what} changed the journal");
     }
+
+    let scratch = tempfile::tempdir_in(binary::root().join("target"))?;
+    let cli = Cli::new(&binary, scratch.path());
+    cli.json(&["append", "s"], &sample()?)?;
+    zstd_bomb(&cli.base.join("input"))?;
+    let commands = ["import i input", "archive input"].map(|command| (command, Some("too_large")));
+    report("100 GB of a transcript's lines in zstd, as input", &cli, commands)?;
 
     large_state(&binary, "400 MB of large events", 400, 2, 500_000)?;
     large_state(&binary, "400 MB of small events", 230_000, 4, 20)?;

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use journal_core::json::Problem;
-use journal_core::{Digest, Offset};
+use journal_core::{Digest, Offset, SessionId};
 
 use crate::error::{Error, Result};
 
@@ -83,6 +83,12 @@ pub enum Warning {
         /// The session's last record before the change.
         earlier_end: Offset,
     },
+    /// An archive went on with a session that an earlier version began. Its stored events stay as
+    /// that version read them.
+    EarlierReading {
+        /// The session.
+        session: SessionId,
+    },
     /// A Codex rollout goes on from another, which the store doesn't have.
     BaseMissing {
         /// The id of that rollout.
@@ -147,6 +153,11 @@ impl fmt::Display for Warning {
                 f,
                 "it was rewritten from line {line} on; the earlier version stays in the session, \
                  up to offset {earlier_end}"
+            ),
+            Self::EarlierReading { session } => write!(
+                f,
+                "session {session} was begun by an earlier version, which didn't read undone turns \
+                 or compactions; to read it anew, remove the session and archive again"
             ),
             Self::BaseMissing { id, lines } => write!(
                 f,

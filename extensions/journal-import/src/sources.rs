@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::notes::Notes;
-use crate::source_line::{Provenance, StoredLine};
+use crate::source_line::{Provenance, READING, StoredLine};
 
 const SOURCE_FILE: &str = "source_file";
 const SOURCE_NAME: &str = "source_name";
@@ -78,6 +78,8 @@ pub(crate) struct Sources {
     pub side_files: BTreeMap<String, BlobRef>,
     /// The format of the first line.
     pub format: Option<String>,
+    /// Whether an earlier version read any of the lines.
+    pub has_earlier_reading: bool,
     /// The number of the newest line.
     pub last_line: u64,
     /// The start of the first turn that another program wrote.
@@ -92,6 +94,7 @@ impl Sources {
             files: vec![SourceFile::default()],
             side_files: BTreeMap::new(),
             format: None,
+            has_earlier_reading: false,
             last_line: 0,
             other_turn: None,
             seen: Offset::ZERO,
@@ -133,8 +136,9 @@ impl Sources {
         let name = || payload.get("name").and_then(Json::as_str).map(String::from);
         match &*record.event_type().unwrap_or_default() {
             _ if is_source_line(record) => {
-                if let Some(Provenance { format, line, .. }) = Provenance::of(record) {
+                if let Some(Provenance { format, line, reading }) = Provenance::of(record) {
                     self.format.get_or_insert_with(|| format.into());
+                    self.has_earlier_reading |= reading != Some(READING);
                     self.note_line(line);
                 }
             }

@@ -4,6 +4,7 @@
 
 mod accidents;
 mod append;
+mod archive;
 mod blobs;
 mod checkpoints;
 mod field_cases;

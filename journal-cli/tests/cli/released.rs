@@ -139,6 +139,28 @@ fn every_import_goes_on_and_exports() {
     }
 }
 
+#[test]
+fn every_import_is_read_anew_from_its_export_and_goes_on() {
+    let sandbox = released();
+    for tool in ["claude", "codex", "pi"] {
+        sandbox.shell(&format!("journal export {tool}-half | journal import {tool}-anew")).ok();
+        let context = |session: &str| {
+            sandbox.run(&format!("import {tool}-{session} {SAMPLES}/{tool}.jsonl")).ok();
+            sandbox.run(&format!("resume {tool}-{session} --fold context")).json()["state"].take()
+        };
+        assert_eq!(context("anew"), context("fresh"));
+    }
+}
+
+#[test]
+fn an_archive_goes_on_with_an_import_that_has_its_tools_id() {
+    let (sandbox, id) = (released(), "5d1c7e52-8a40-4b6f-9c3e-2f7a61b0d984");
+    fs::rename(sandbox.path("sessions/claude-half"), sandbox.path("sessions").join(id)).unwrap();
+    let run = sandbox.human(&format!("archive {SAMPLES}/claude.jsonl")).ok();
+    assert!(run.stderr.contains("was begun by an earlier version"), "{run:?}");
+    assert_eq!(sandbox.run(&format!("export {id}")).ok().lines().len(), 24);
+}
+
 #[cfg(feature = "remote")]
 #[test]
 fn every_session_of_the_remote_is_pulled_and_pushed_further() {

@@ -80,6 +80,14 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.current_dir(&self.0).env("RAXOL_SESSIONS_DIR", self.path("sessions"));
         command.env("HOME", self.path("home")).env("TZ", "UTC").env_remove("CLICOLOR_FORCE");
+        for name in [
+            "CLAUDE_CONFIG_DIR",
+            "CODEX_HOME",
+            "PI_CODING_AGENT_DIR",
+            "PI_CODING_AGENT_SESSION_DIR",
+        ] {
+            command.env_remove(name);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Bench, values};
 
 pub fn import_and_export(bench: &Bench<'_>, file: &Path) -> Result<()> {
-    let (cli, source) = (&bench.cli, values(&fs::read(file)?)?);
+    let (cli, source) = (&bench.cli, fs::read(file)?);
     let import = ["import", "s", file.to_str().context("the path is not UTF-8")?];
     let imported = cli.json(&import, b"")?;
     let records = values(&cli.stdout(&["read", "s"], b"")?)?;
@@ -60,7 +60,7 @@ pub fn import_and_export(bench: &Bench<'_>, file: &Path) -> Result<()> {
     bench.check_format("s", checkpoint.context("no checkpoint was written")?)?;
 
     ensure!(cli.json(&import, b"")?["appended"] == 0, "importing again added records");
-    ensure!(values(&cli.stdout(&["export", "s"], b"")?)? == source, "the export differs");
+    ensure!(cli.stdout(&["export", "s"], b"")? == source, "the export differs");
     Ok(())
 }
 

@@ -1,18 +1,20 @@
 //! Archiving one transcript: choosing its session, and importing what is new.
 
+use std::collections::BTreeMap;
+
 use journal_core::SessionId;
 use journal_fs::Store;
 
 use super::find::{Found, key};
-use super::index::{Entry, Index};
+use super::index::{Entry, Index, Stamp};
 use super::resume::{self, Resume};
-use crate::error::{Error, Result};
+use crate::error::{Conflict, Error, Result};
 use crate::feed::Feed;
 use crate::importer::{Importer, Subagent};
 use crate::input::Input;
 use crate::layout;
 use crate::opening::Opening;
-use crate::sink::Reporter;
+use crate::sink::{Reporter, Warning};
 use crate::transcript::{OPENING_BYTES, Transcript};
 use crate::transfer::{Mismatch, Outcome, Standing, Transfer};
 
@@ -184,8 +186,11 @@ impl Job {
         if own.is_none() && entries.iter().any(is_other) {
             return Err(Error::Conflict {
                 session: session.clone(),
-                conflict: crate::Conflict::OtherFile,
+                conflict: Conflict::OtherFile,
             });
+        }
+        if own.is_none() && transfer.feed.sources.has_earlier_reading && !standing.is_shorter {
+            reporter.warn(Warning::EarlierReading { session: session.clone() });
         }
         transfer.append(&mut transcript, standing, reporter)?;
         transfer.keep_name_and_rest(&transcript, standing, &self.name)?;
@@ -224,8 +229,8 @@ impl Job {
         transfer: &mut Transfer<'_>,
         before: Option<&Entry>,
         reporter: &mut Reporter<'_>,
-    ) -> std::collections::BTreeMap<String, super::index::Stamp> {
-        let mut kept = std::collections::BTreeMap::new();
+    ) -> BTreeMap<String, Stamp> {
+        let mut kept = BTreeMap::new();
         for (file, stamp) in &self.found.side_files {
             let is_unchanged =
                 before.is_some_and(|entry| entry.side_files.get(&file.name) == Some(stamp));

@@ -108,12 +108,25 @@ impl<'a> Outgoing<'a> {
         Ok(())
     }
 
+    /// An import changes `meta.json`, as when a transcript is given a title.
+    fn send_changed_meta(&mut self) -> Result<()> {
+        // One that can't be read must not take the place of the remote's.
+        let Ok(meta) = self.reader.meta() else { return Ok(()) };
+        let body = meta.json().text().as_bytes().to_vec();
+        let meta = Object::of(&body);
+        if std::mem::replace(&mut self.manifest.meta, meta) != meta {
+            self.upload_as(Kind::Meta, meta, body)?;
+        }
+        Ok(())
+    }
+
     /// Uploads the records that the remote lacks, up to `last`, and their snapshots and blobs.
     pub fn send_records(&mut self, last: Offset) -> Result<()> {
         if last <= self.manifest.head.offset || last < self.view.first_offset() {
             return Ok(());
         }
         self.begin_change()?;
+        self.send_changed_meta()?;
         if self.manifest.records() == 0 {
             self.manifest.first = self.view.first_offset();
             self.manifest.head = Fingerprint::before(self.manifest.first);

@@ -1,0 +1,111 @@
+//! `archive` and `export --to`. The library's tests have the rules; these have what the command adds.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::Sandbox;
+
+const CLAUDE: &str = include_str!("../../samples/claude.jsonl");
+const CODEX: &str = include_str!("../../samples/codex.jsonl");
+const PI: &str = include_str!("../../samples/pi.jsonl");
+
+const CART: &str = "projects/-home-dev-shop/5d1c7e52-8a40-4b6f-9c3e-2f7a61b0d984.jsonl";
+
+fn put(sandbox: &Sandbox, path: &str, content: &str) {
+    fs::create_dir_all(sandbox.path(path).parent().unwrap()).unwrap();
+    fs::write(sandbox.path(path), content).unwrap();
+}
+
+fn counts(imported: u64, unchanged: u64, skipped: u64, failed: u64) -> Value {
+    json!({"imported": imported, "unchanged": unchanged, "skipped": skipped, "failed": failed})
+}
+
+#[test]
+fn with_no_path_the_tools_own_folders_are_archived_and_can_be_put_back() {
+    let sandbox = Sandbox::new();
+    assert!(sandbox.human("archive").ok().stderr.contains("none of the tools' folders is there"));
+    put(&sandbox, &format!("home/.claude/{CART}"), CLAUDE);
+    put(&sandbox, "home/.codex/archived_sessions/rollout-1.jsonl", CODEX);
+    put(&sandbox, "home/.pi/agent/sessions/--notes--/1.jsonl", PI);
+    put(&sandbox, "home/.claude/projects/-home-dev-shop/memory/MEMORY.md", "# Notes");
+    assert_eq!(sandbox.human("archive").ok().stdout, "archived 3 transcripts, 1 skipped\n");
+    assert_eq!(sandbox.run("archive").json(), counts(0, 3, 1, 0));
+
+    fs::remove_dir_all(sandbox.path("home/.claude")).unwrap();
+    let files = sandbox.run("export 5d1c --to home/.claude").json();
+    assert_eq!(files, json!({"files": [format!("home/.claude/{CART}")]}));
+    assert_eq!(fs::read_to_string(sandbox.path("home/.claude").join(CART)).unwrap(), CLAUDE);
+    assert_eq!(sandbox.run("archive").json(), counts(0, 3, 0, 0));
+
+    put(&sandbox, &format!("home/.claude/{CART}"), "other");
+    sandbox.run("export 5d1c --to home/.claude").fails(6, "conflict");
+}
+
+#[test]
+fn the_tools_variables_take_the_place_of_their_folders() {
+    for (variable, path) in [
+        ("CLAUDE_CONFIG_DIR=other", "other/projects/p/1.jsonl"),
+        ("CODEX_HOME=other", "other/sessions/2026/01/02/1.jsonl"),
+        ("PI_CODING_AGENT_DIR='~/other'", "home/other/sessions/p/1.jsonl"),
+        ("PI_CODING_AGENT_SESSION_DIR=other", "other/1.jsonl"),
+    ] {
+        let sandbox = Sandbox::new();
+        put(&sandbox, path, PI);
+        assert_eq!(sandbox.run("archive").json(), counts(0, 0, 0, 0));
+        assert_eq!(
+            sandbox.shell(&format!("{variable} journal archive --json")).json(),
+            counts(1, 0, 0, 0)
+        );
+    }
+}
+
+#[test]
+fn each_failure_is_named_and_the_first_gives_the_exit_code() {
+    let sandbox = Sandbox::new();
+    put(&sandbox, "in/good.jsonl", PI);
+    put(&sandbox, "in/array.jsonl", "[{\"a\":1}]\n");
+    let run = sandbox.run("archive missing in");
+    assert_eq!(run.fails(1, "io")["message"], "2 files could not be archived");
+    assert_eq!(run.lines(), [counts(1, 0, 0, 2)]);
+    assert!(
+        run.stderr.contains("could not read missing") && run.stderr.contains("in/array.jsonl: ")
+    );
+}
+
+#[test]
+fn a_watch_reports_each_change_and_ends_well_on_a_signal() {
+    let sandbox = Sandbox::new();
+    put(&sandbox, "in/1.jsonl", PI);
+    let mut watch = sandbox.spawn("archive in --watch");
+    assert_eq!(watch.next_line().trim(), "archived 1 transcript");
+    put(&sandbox, "elsewhere.jsonl", CODEX);
+    fs::rename(sandbox.path("elsewhere.jsonl"), sandbox.path("in/2.jsonl")).unwrap();
+    assert_eq!(watch.next_line().trim(), "archived 1 transcript");
+    sandbox.shell(&format!("kill {}", watch.child.id())).ok();
+    assert_eq!(watch.child.wait().unwrap().code(), Some(0));
+}
+
+#[cfg(feature = "remote")]
+#[test]
+fn a_pulled_archive_has_the_latest_title_and_gives_the_files_back() {
+    let sandbox = Sandbox::new();
+    let url = format!("file://{}", sandbox.path("remote").display());
+    let (id, renamed) = (
+        "5d1c7e52-8a40-4b6f-9c3e-2f7a61b0d984",
+        json!({"type": "custom-title", "customTitle": "Renamed"}),
+    );
+    put(&sandbox, &format!("in/{}/tool-results/1.txt", CART.trim_end_matches(".jsonl")), "large");
+    for text in [CLAUDE.to_owned(), format!("{CLAUDE}{renamed}")] {
+        put(&sandbox, &format!("in/{CART}"), &text);
+        sandbox.run("archive in").ok();
+        sandbox.run(&format!("push {id} {url}")).ok();
+    }
+    sandbox.run(&format!("pull {id} {url} --dir pulled")).ok();
+    assert_eq!(
+        sandbox.run(&format!("status {id} --dir pulled")).json()["meta"]["title"],
+        "Renamed"
+    );
+    sandbox.run(&format!("export {id} --dir pulled --to out")).ok();
+    assert_eq!(sandbox.files("out"), sandbox.files("in"));
+}
