@@ -174,6 +174,13 @@ impl ContextState {
     /// Drops the items before `keep_from`, but for the calls that have a later result or may yet get one.
     fn compact(&mut self, keep_from: Offset, keep_prompts: bool) {
         let Self { items, pairing, .. } = self;
+        // The first records may end an earlier turn. What stands in for its results goes with it.
+        let is_first = |item: &&ContextItem| {
+            let stands_in = item.call.is_some() && item.get("outcome").is_some();
+            item.offset == keep_from || (item.offset > keep_from && !stands_in)
+        };
+        let first = items.iter().filter(is_first).map(|item| item.offset).min();
+        let keep_from = first.unwrap_or(Offset::MAX);
         let new_items = items.iter().filter(|item| item.offset >= keep_from);
         let answered: HashSet<_> = new_items.filter_map(|item| item.call).collect();
         items.retain(|item| {

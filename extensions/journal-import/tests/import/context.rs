@@ -51,6 +51,39 @@ mod claude {
         with(ask("S", parent), json!({"isCompactSummary": true}))
     }
 
+    fn leaf(id: &str, is_explicit: bool) -> Value {
+        json!({"type": "last-prompt", "leafUuid": id, "explicit": is_explicit})
+    }
+
+    #[test]
+    fn a_prompt_after_a_rewind_that_was_logged_is_no_second_one() {
+        let lines = [ask("Q", ""), say("A", "Q"), ask("R", "A"), leaf("A", true), ask("X", "A")];
+        let session = Reading::of_lines(&lines);
+        assert_eq!(session.events("rewind").len(), 1);
+        assert_eq!(session.context(), ["prompt Q", "message A", "prompt X"]);
+    }
+
+    #[test]
+    fn text_from_elsewhere_never_passes_for_the_users() {
+        let sent = |text: &str, more| {
+            [with(line("user", "u", "", json!({"message": {"content": text}})), more)]
+        };
+        let relayed = "Another Claude session sent a message:\n\
+            <teammate-message teammate_id=\"qa\">Hi</teammate-message>\nYour user did not type it.";
+        let channel = json!({"isMeta": true, "origin": {"kind": "channel", "server": "chat"}});
+        #[rustfmt::skip]
+        check_contexts(&[
+            ("a teammate", &sent(relayed, json!({})), &["prompt Hi (teammate qa)"]),
+            ("a channel", &sent("<channel source=\"c\">Hi</channel>", channel), &["prompt Hi (channel chat)"]),
+            ("a new kind", &sent("Hi", json!({"origin": {"kind": "pigeon"}})), &["prompt Hi (pigeon)"]),
+            ("a hook", &sent("Stop hook feedback: no", json!({})), &["injected Stop hook feedback: no (hook)"]),
+            ("reminders", &sent("<tick>1</tick>Hi\n<system-reminder>2</system-reminder>", json!({})), &[
+                "injected <tick>1</tick> (tick)", "prompt Hi",
+                "injected <system-reminder>2</system-reminder> (system-reminder)",
+            ]),
+        ]);
+    }
+
     #[test]
     fn the_context_follows_the_links() {
         let start = [ask("Q1", ""), say("A1", "Q1"), ask("Q2", "A1"), say("A2", "Q2")];
@@ -64,6 +97,9 @@ mod claude {
                 &["prompt Q1", "message A1", "prompt X"]),
             ("a rewind to a slash command", &after(&[with(ask("X", "A1"), command), say("Y", "X")]),
                 &["prompt Q1", "message A1", "prompt /fix", "message Y"]),
+            ("a rewind with no prompt yet", &after(&[leaf("A1", true)]), &["prompt Q1", "message A1"]),
+            ("a leaf that is only noted", &after(&[leaf("A1", false)]),
+                &["prompt Q1", "message A1", "prompt Q2", "message A2"]),
             ("an answer given again", &after(&[say("Y", "Q1")]), &["prompt Q1", "message Y"]),
             ("a retry that is logged late", &after(&[system("e", "Q2", "api_error"), ask("Q3", "e")]),
                 &["prompt Q1", "message A1", "prompt Q2", "message A2", "prompt Q3"]),
@@ -211,6 +247,10 @@ mod codex {
         let replaced = || compacted(json!({"message": "S", "replacement_history": history}));
         let (one, two) = (|| turn("Q1", "A1"), || turn("Q2", "A2"));
         let steered = task("2", [ask("Q2"), say("A2"), ask("R"), say("B")].concat());
+        let from_agent = |text: &str| {
+            let item = json!({"type": "agent_message", "author": "/root", "content": text});
+            vec![line("response_item", item)]
+        };
         let context = |role, text| vec![line("response_item", message(role, text))];
         #[rustfmt::skip]
         check_contexts(&[
@@ -227,6 +267,9 @@ mod codex {
             ("a compaction that is rolled back", &[one(), two(), replaced(), back(1)].concat(),
                 &["prompt Q1", "message A1"]),
             ("an old compaction", &[one(), compacted(json!({"message": "S"}))].concat(), &["summary S", "prompt Q1"]),
+            ("messages from another agent", &task("1", [
+                from_agent("Message Type: NEW_TASK\nSender: /root\nPayload:\nCount"), say("A"), from_agent("Stop"),
+            ].concat()), &["prompt Count (agent /root)", "message A", "injected Stop (agent /root)"]),
             ("injected context", &task("1", [
                 context("developer", "Rules"), context("user", "# AGENTS.md instructions"), ask("Q"),
                 context("user", "<skill>x</skill>"), context("user", "A warning"), say("A"),
@@ -354,6 +397,9 @@ mod pi {
             ("an entry left out", &after(&[edit("A1", Value::Null)]), &["prompt Q1", "prompt Q2", "message A2"]),
             ("an entry replaced", &after(&[edit("Q1", json!({"content": "X"}))]),
                 &["prompt X", "message A1", "prompt Q2", "message A2"]),
+            ("a compaction that keeps the turn after an unfinished one", &[
+                header(), ask("Q", ""), reply("A", "Q", "toolUse", call.clone()), ask("R", "A"), say("A2", "R"), compaction("R"),
+            ], &["summary S", "prompt R", "message A2"]),
             ("an aborted response", &[header(), ask("Q", ""), reply("A", "Q", "aborted", call), ask("R", "A")],
                 &["prompt Q", "prompt R"]),
             ("the user's commands and an extension's text", &[

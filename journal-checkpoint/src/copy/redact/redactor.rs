@@ -136,6 +136,7 @@ impl<'a> Redactor<'a> {
             is_pointer: record.is_pointer(),
             is_erasure: record.erased_blob().is_some(),
             is_setting: matches!(record.body(), Body::State { .. }),
+            is_usage: record.event_type().is_some_and(|it| it == "usage"),
             is_sealed,
         };
         if is_source_line || (self.matched_line.is_some() && json.get("provenance").is_none()) {

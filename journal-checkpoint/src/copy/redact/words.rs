@@ -34,7 +34,7 @@ const TAG_KEYS: &str = "branch_id decision family fold format item_type key kind
 const TAGS: &str = "agent allow applied@1 approval approval_decided approval_requested assistant \
     auto blob_erased blob_stored branch_summary canceled channel checkpoint claude codex command \
     compaction context@1 context_edit continues coordinator deny developer durable ephemeral \
-    error event extension external@1 fork former_checkpoint former_savepoint goal ide import \
+    error event extension external@1 fork former_checkpoint former_savepoint goal hook ide import \
     inherited injected interrupted interruption item_completed item_delta item_started loop main \
     manual merge message meta model not_run parent peer pi reasoning redacted release replaces \
     reserve retained retry rewind rewound salvaged salvaged_line savepoint scheduled-trigger \
@@ -62,7 +62,7 @@ const SOURCE_KEYS: &str = "\
     activeForm agentId agentName aiTitle anchorUuid anchor_uuid attachment backupFileName \
     backupTime body cache_creation cache_creation_input_tokens cache_read_input_tokens \
     commandMode compactMetadata compact_metadata content customTitle cwd data disabled durationMs \
-    entrypoint ephemeral_1h_input_tokens ephemeral_5m_input_tokens file filePath filenames \
+    entrypoint explicit rewound ephemeral_1h_input_tokens ephemeral_5m_input_tokens file filePath filenames \
     forkedFrom from gitBranch headUuid head_uuid id inference_geo input input_tokens interrupted \
     isApiErrorMessage isCompactSummary isImage isMeta isSidechain isSnapshotUpdate isSynthetic \
     isVisibleInTranscriptOnly is_error iterations kind lastPrompt leafUuid level lines \
@@ -192,6 +192,8 @@ pub(super) struct Context {
     pub is_pointer: bool,
     /// Whether the record gives a setting a value.
     pub is_setting: bool,
+    /// Whether the record has the tokens of one response, which its `id` names.
+    pub is_usage: bool,
     /// Whether the record is the erasure of a blob.
     pub is_erasure: bool,
     /// Whether the record's `hash` and `prev_hash` have been checked to be the chain's.
@@ -257,6 +259,8 @@ impl Place {
             (Self::Envelope | Self::Meta, "schema_version") => {
                 text.split('.').count() <= 3 && text.split('.').all(|it| it.parse::<u8>().is_ok())
             }
+            // Unlike a record's `id`, this is no offset.
+            (Self::Payload, "id") => false,
             (Self::Envelope | Self::Payload | Self::Meta, _) if self.owns_key(key) => {
                 // After a salvage, a line number or a reported offset may be above the record's own.
                 let is_position = |number| number <= context.offset.get().max(999_999);
@@ -292,7 +296,7 @@ impl Place {
     pub fn is_id(self, key: &str, context: Context) -> bool {
         has(ID_KEYS, key)
             || (self == Self::Payload && context.is_setting && key == "key")
-            || (self == Self::Payload && key == "id")
+            || (self == Self::Payload && context.is_usage && key == "id")
             || (self == Self::Source && has(SOURCE_ID_KEYS, key))
     }
 }

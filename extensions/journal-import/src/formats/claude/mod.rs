@@ -119,6 +119,8 @@ impl Claude {
         let mut steps = Vec::new();
         if line.kind == "queue-operation" {
             self.queue.operate(line.json);
+        } else if line.kind == "last-prompt" {
+            steps = self.tree.choose_leaf(line.json, number);
         } else if line.kind == "system" && text(line.subtype) == "compact_boundary" {
             steps.extend(self.tree.boundary(line, number));
         } else if let Some(summary) = line.summary(self.tree.awaits_summary()) {

@@ -8,7 +8,7 @@ use journal_core::Json;
 use serde::{Deserialize, Serialize};
 
 use super::line::Line;
-use crate::formats::content::{has_key, text};
+use crate::formats::content::{has_key, is_true, text};
 use crate::recent::RecentMap;
 use crate::step::{Keep, Step};
 
@@ -53,6 +53,8 @@ pub(super) struct Tree {
     exchange: u64,
     awaits_summary: bool,
     kept: Option<Kept>,
+    /// The position that a `last-prompt` line went back to, and that line.
+    chosen: Option<(u64, u64)>,
 }
 
 impl Tree {
@@ -81,14 +83,7 @@ impl Tree {
                 (Role::Other, Some(uuid)) => _ = self.detours.add(uuid, parent),
                 (Role::Other | Role::RestOfResponse, _) => {}
                 (Role::Response, _) if is_detour => {}
-                _ => {
-                    steps.push(Step::Rewind(parent + 1));
-                    // Claude Code puts the summary in front of kept lines, whichever of them is last.
-                    let kept =
-                        self.kept.as_ref().filter(|it| (it.first..=it.last).contains(&parent));
-                    steps.extend(kept.map(Kept::compaction));
-                    (self.turn, self.exchange) = (number, number);
-                }
+                _ => self.go_back(parent, number, &mut steps),
             }
         }
         match role {
@@ -99,26 +94,62 @@ impl Tree {
         steps
     }
 
+    /// The steps for a `last-prompt` line. One that is `explicit` says where the session goes on
+    /// from, before any line has.
+    pub fn choose_leaf(&mut self, line: Json<'_>, number: u64) -> Vec<Step> {
+        let ([is_explicit, leaf], mut steps) = (line.pick(["explicit", "leafUuid"]), Vec::new());
+        if !is_true(is_explicit) {
+            return steps;
+        }
+        let position = match leaf {
+            Some(uuid) => self.position(&uuid.to_text()).map(|(position, _)| position),
+            None => Some(self.resumed(0)),
+        };
+        if let Some(position) = position.filter(|position| *position < self.exchange) {
+            self.go_back(position, number, &mut steps);
+            self.chosen = Some((position, number));
+        }
+        steps
+    }
+
+    fn go_back(&mut self, position: u64, number: u64, steps: &mut Vec<Step>) {
+        steps.push(Step::Rewind(position + 1));
+        // Claude Code puts the summary in front of kept lines, whichever of them is last.
+        let kept = self.kept.as_ref().filter(|it| (it.first..=it.last).contains(&position));
+        steps.extend(kept.map(Kept::compaction));
+        (self.turn, self.exchange) = (number, number);
+    }
+
     /// The position that a line hangs from, and whether a detour leads there.
     fn parent(&mut self, line: &Line<'_>, number: u64) -> Option<(u64, bool)> {
         let Some(uuid) = &line.parent else {
             let is_root = self.is_linked && line.uuid.is_some() && has_key(line.json, "parentUuid");
-            return is_root.then_some((0, false));
+            return is_root.then_some((self.resumed(0), false));
         };
         self.is_linked = true;
-        if let Some(&position) = self.detours.get(uuid) {
-            return Some((position, true));
-        }
-        let Some(&position) = self.lines.get(uuid) else {
+        let found = self.position(uuid);
+        if found.is_none() {
             // It is in another file or was never written. A second child would still be a rewind.
             self.detours.add(uuid, number - 1);
-            return None;
-        };
-        match &self.kept {
-            Some(kept) if (kept.last_exchange..=kept.last).contains(&position) => {
-                Some((kept.summary_line, false))
+        }
+        found
+    }
+
+    fn position(&self, uuid: &str) -> Option<(u64, bool)> {
+        match self.detours.get(uuid) {
+            Some(position) => Some((self.resumed(*position), true)),
+            None => Some((self.resumed(*self.lines.get(uuid)?), false)),
+        }
+    }
+
+    /// The later line that has put the conversation at `position`, if one has, or else `position`.
+    fn resumed(&self, position: u64) -> u64 {
+        match (&self.kept, self.chosen) {
+            (_, Some((chosen, line))) if chosen == position => line,
+            (Some(kept), _) if (kept.last_exchange..=kept.last).contains(&position) => {
+                kept.summary_line
             }
-            _ => Some((position, false)),
+            _ => position,
         }
     }
 

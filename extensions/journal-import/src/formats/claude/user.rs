@@ -38,9 +38,16 @@ const ENVELOPES: [(&str, &str, &str); 3] = [
     ("teammate-message", "teammate", "teammate_id"),
 ];
 
-/// The origins that have someone's request behind them, so that their text is a prompt.
-const SENDERS: [&str; 6] =
-    ["channel", "coordinator", "peer", "peer-send-message", "scheduled-trigger", "teammate"];
+/// How other text that Claude Code writes in the user's name begins, and its origin.
+const OPENINGS: [(&str, &str); 3] = [
+    ("Another Claude session sent a message", "peer"),
+    ("Stop hook feedback:", "hook"),
+    ("[SYSTEM NOTIFICATION - NOT USER INPUT]", "task-notification"),
+];
+
+/// The origins with nobody's request behind them. Text from any other is a prompt.
+const AUTOMATIC: [&str; 4] =
+    ["auto-continuation", "hook", "observer-activity", "task-notification"];
 
 /// What a line says of who wrote its text.
 #[derive(Clone, Copy, Default)]
@@ -123,7 +130,7 @@ fn sent(mut message: UserMessage, by: Author<'_>, steering: bool, steps: &mut Ve
         (Step::PossiblePrompt, Role::Prompt)
     } else {
         match own.origin.as_deref() {
-            Some(origin) if !SENDERS.contains(&origin) => (Step::Notice, Role::Prompt),
+            Some(origin) if AUTOMATIC.contains(&origin) => (Step::Notice, Role::Prompt),
             None if by.is_meta => (|text| Step::Injected(text.with_origin("tool")), Role::Injected),
             _ if steering => (Step::Steering, Role::Prompt),
             _ => (Step::Prompt, Role::Prompt),
@@ -135,12 +142,19 @@ fn sent(mut message: UserMessage, by: Author<'_>, steering: bool, steps: &mut Ve
 
 /// Notes who sent a text if it was not the user, and takes it out of its envelope.
 fn attribute(sent: &mut Text, origin: Option<Json<'_>>) {
+    let opening = OPENINGS.into_iter().find(|(opening, _)| sent.words.starts_with(opening));
+    sent.origin = opening.map(|(_, origin)| origin.to_owned());
+    let start = if opening.is_some() { sent.words.find('<').unwrap_or(0) } else { 0 };
     for (name, origin, key) in ENVELOPES {
-        let Some(envelope) = Element::leading(sent.words.trim(), &[name]) else { continue };
+        let Some(envelope) = Element::leading(sent.words[start..].trim(), &[name]) else {
+            continue;
+        };
         let Some(sender) = envelope.attribute(key) else { continue };
         (sent.origin, sent.sender) = (Some(origin.to_owned()), Some(sender.to_owned()));
         // Several messages at once keep their envelopes, which say who sent each.
-        if envelope.rest.is_empty() && !envelope.inside.trim().is_empty() {
+        let is_alone =
+            envelope.rest.is_empty() || (opening.is_some() && !envelope.rest.contains('<'));
+        if is_alone && !envelope.inside.trim().is_empty() {
             sent.words = envelope.inside.trim().to_owned();
         }
         break;

@@ -81,7 +81,14 @@ pub(super) fn take_goal(message: &mut UserMessage) -> Option<Text> {
 pub(super) fn from_agent(message: Json<'_>) -> Text {
     let [author, content] = message.pick(["author", "content"]);
     let mut text = content_text(content);
-    text.words.truncate(text.words.trim_end().len());
+    // Its envelope stays if the payload is encrypted, since it names the task.
+    let mut words = text.words.trim_end();
+    if words.starts_with("Message Type: ")
+        && let Some((_, rest)) = words.split_once("\nPayload:\n").or(words.split_once('\n'))
+    {
+        words = rest;
+    }
+    text.words = words.to_owned();
     Text { sender: non_blank(author), ..text }.with_origin("agent")
 }
 

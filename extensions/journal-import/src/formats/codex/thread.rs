@@ -91,9 +91,13 @@ impl Thread {
     /// Takes in the id of a turn that starts. A fork gives its copies new times, but ids begin with
     /// the time at which they were made, so a turn that is older than the thread is a copy.
     pub fn at_turn(&mut self, turn: Option<&str>) {
-        if self.own_from.is_none() && self.parent.is_some() {
-            let times = turn.and_then(time_in_id).zip(time_in_id(&self.id));
-            self.is_inherited = times.is_some_and(|(turn, thread)| turn < thread);
+        let Some((turn, thread)) = turn.and_then(time_in_id).zip(time_in_id(&self.id)) else {
+            return;
+        };
+        self.is_inherited = self.parent.is_some() && turn < thread;
+        // A turn that is newer is the thread's own, whatever its ordinal.
+        if turn > thread {
+            self.own_from = None;
         }
     }
 
