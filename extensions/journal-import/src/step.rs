@@ -173,6 +173,6 @@ impl Usage {
 }
 
 /// A count, also where a proxy or a script has written it as `12.0` or `"12"`.
-fn whole_number(count: Json<'_>) -> Option<u64> {
+pub(crate) fn whole_number(count: Json<'_>) -> Option<u64> {
     count.as_u64().or_else(|| Some(count.to_text().parse::<f64>().ok()? as u64))
 }

@@ -141,6 +141,33 @@ fn a_redacted_import_is_still_a_conversation_and_a_transcript() {
 }
 
 #[test]
+fn a_redacted_import_has_the_same_context_and_responses() {
+    let case = |name: &str| {
+        let cases =
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../extensions/journal-import/tests/cases");
+        std::fs::read_to_string(format!("{cases}/{name}.jsonl")).unwrap()
+    };
+    let outline = |sandbox: &Sandbox, session: &str| {
+        let state = &sandbox.run(&format!("resume {session} --fold context")).json()["state"];
+        let items = state["items"].as_array().unwrap().iter();
+        let items = Value::from_iter(items.map(|item| json!([item["offset"], item["type"]])));
+        (items, sandbox.run(&format!("usage {session} --by day")).ok().stdout)
+    };
+    // Without its last lines, pi's sample ends in a response that is taken out of the context.
+    let aborted: String = SAMPLES[2].split_inclusive('\n').take(10).collect();
+    for transcript in [aborted, case("claude-origins"), case("codex-subagent"), case("pi-usage")] {
+        let sandbox = imported(&transcript);
+        redact(&sandbox, "s", "clean", r"[a-z][a-z0-9_.]{3,}|\b[0-9a-f]{16}\b");
+        assert_eq!(outline(&sandbox, "clean"), outline(&sandbox, "s"));
+    }
+
+    // The sender and the prompt are each a piece of this match.
+    let sandbox = imported(&case("claude-teammate").replace("Start a tester", "Start"));
+    let clean = redact(&sandbox, "s", "clean", r"(?s)tester.*force-push");
+    assert!(!clean.contains("tester") && !clean.contains("force-push"));
+}
+
+#[test]
 fn a_head_from_before_the_secret_still_verifies() {
     let sandbox = Sandbox::with("--chain", SAMPLE);
     sandbox.run("checkpoint s").ok();

@@ -21,11 +21,15 @@ pub fn import_and_export(bench: &Bench<'_>, file: &Path) -> Result<()> {
     let first_turn = records.iter().find(|record| record["type"] == "turn_started");
     let first_prompt = first_turn.filter(|turn| turn["payload"]["prompt"].is_string());
     let prompt_line = first_prompt.and_then(|turn| turn["provenance"]["line"].as_u64());
+    // A web search has its outcome in the line of its call, and the README counts result lines.
+    let is_result = |record: &&Value| record["payload"]["item_type"] == "tool_result";
+    let results = records.iter().filter(is_result);
+    let searches = results.filter(|it| it["payload"]["call_id"].is_null()).count() as u64;
     let row = table_row(file)?;
     for (column, found) in [
         ("Lines", count("/type", "source_line")),
         ("Tool calls", count("/payload/item_type", "tool_use")),
-        ("Results", count("/payload/item_type", "tool_result")),
+        ("Results", count("/payload/item_type", "tool_result") - searches),
         ("First prompt on line", prompt_line.context("the first turn has no prompt")?),
     ] {
         let expected = row.get(column).with_context(|| format!("the README has no {column:?}"))?;

@@ -12,7 +12,7 @@ use super::parser::{Parser, Sign};
 use crate::fingerprint::Fingerprint;
 use crate::heading::{Heading, Origin, TitleSource};
 use crate::recent::RecentMap;
-use crate::step::{Ending, Keep, ParsedLine, Step, Text, Usage, is_command};
+use crate::step::{Ending, Keep, ParsedLine, Step, Text, Usage, is_command, whole_number};
 
 /// An entry's line, and how many items it gave if it is a response or a result.
 type Entry = (u64, Option<u64>);
@@ -208,7 +208,7 @@ impl Pi {
     fn kept(&self, compaction: Json<'_>) -> Keep {
         let [id, index] = compaction.pick(["firstKeptEntryId", "firstKeptEntryIndex"]);
         let by_id = self.entries.get(&text(id)).map(|(line, _)| *line);
-        let by_index = index.and_then(Json::as_u64).map(|it| it.saturating_add(self.header_line));
+        let by_index = index.and_then(whole_number).map(|it| it.saturating_add(self.header_line));
         by_id.or(by_index).map_or(Keep::Nothing, Keep::FromLine)
     }
 

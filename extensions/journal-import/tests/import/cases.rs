@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use journal_import::{Format, Importer};
+use journal_import::{Feed, Format, Importer};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, SAMPLES, Warnings, head, imported, values};
@@ -266,10 +266,21 @@ fn the_end_of_a_turn_has_the_sum_of_its_usage_events() {
 }
 
 #[test]
-fn an_import_in_two_parts_gives_the_same_records() {
+fn a_state_that_is_saved_after_each_line_gives_the_records_of_one_import() {
     for transcript in all() {
-        let fixture = imported(head(&transcript, transcript.lines().count().div_ceil(2)));
-        fixture.import(&transcript).unwrap();
-        assert!(fixture.stored() == imported(&transcript).stored(), "{}", head(&transcript, 1));
+        let (whole, fixture) = (Fixture::new(), Fixture::new());
+        let format = whole.import(&transcript).unwrap().format.unwrap();
+        let (journal, mut saved) = (fixture.open(), json!(Feed::new(format)).to_string());
+        for line in transcript.lines() {
+            let mut feed: Feed = serde_json::from_str(&saved).unwrap();
+            feed.append(&journal, [line]).unwrap();
+            saved = serde_json::to_string(&feed).unwrap();
+        }
+        let events = |fixture: &Fixture| {
+            let keys = ["id", "type", "turn_id", "branch_id", "payload"];
+            let records = values(&fixture.stored());
+            Vec::from_iter(records.iter().map(|record| keys.map(|key| record[key].clone())))
+        };
+        assert!(events(&fixture) == events(&whole), "{}", head(&transcript, 1));
     }
 }

@@ -256,6 +256,8 @@ mod codex {
         check_contexts(&[
             ("two rollbacks", &[one(), two(), turn("Q3", "A3"), back(1), back(1)].concat(), &["prompt Q1", "message A1"]),
             ("more turns than there are", &[one(), back(5), two()].concat(), &["prompt Q2", "message A2"]),
+            ("a count that a script has respelled", &[one(), two(), vec![event("thread_rolled_back", json!({"num_turns": 1.0}))]].concat(),
+                &["prompt Q1", "message A1"]),
             ("no turn", &[one(), back(0)].concat(), &["prompt Q1", "message A1"]),
             ("steering counts as a turn", &[steered, back(1)].concat(), &["prompt Q2", "message A2"]),
             ("a task with no prompt does not", &[one(), two(), task("3", say("X")), back(1)].concat(),

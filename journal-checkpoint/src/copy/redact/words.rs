@@ -218,7 +218,7 @@ impl Place {
             (Self::Payload, "text" | "escaped") if context.is_source_line => Self::SourceText,
             (
                 Self::Payload,
-                "prompt" | "content" | "arguments" | "result" | "reason" | "summary",
+                "prompt" | "content" | "arguments" | "result" | "reason" | "summary" | "sender",
             ) => Self::Content,
             (
                 Self::Payload,

@@ -21,7 +21,7 @@ use super::content::{blocks, content_text, non_blank, text, time};
 use super::parser::{Parser, Sign};
 use crate::heading::{Heading, TitleSource};
 use crate::recent::CAPACITY;
-use crate::step::{Ending, ParsedLine, Step, Text};
+use crate::step::{Ending, ParsedLine, Step, Text, whole_number};
 
 /// The work between a `task_started` and its end.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ impl Parser for Codex {
         let [kind, payload, timestamp, ordinal] =
             line.pick(["type", "payload", "timestamp", "ordinal"]);
         let (kind, mut steps, mut session) = (text(kind), Vec::new(), None);
-        self.thread.at_ordinal(ordinal.and_then(Json::as_u64));
+        self.thread.at_ordinal(ordinal.and_then(whole_number));
         if let Some(header) = header(line, &kind, payload) {
             session = self.thread.header(header, heading, &mut steps);
             self.tokens.after_header();
@@ -133,7 +133,7 @@ impl Codex {
                 self.calls.finished(event);
             }
             "thread_rolled_back" => {
-                let count = event.get("num_turns").and_then(Json::as_u64).unwrap_or(0);
+                let count = event.get("num_turns").and_then(whole_number).unwrap_or(0);
                 let kept = (self.user_turns.len() as u64).saturating_sub(count) as usize;
                 steps.extend(self.user_turns.get(kept).copied().map(Step::Rewind));
                 self.user_turns.truncate(kept);

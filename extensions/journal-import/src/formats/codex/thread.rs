@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::content::{has_key, non_blank};
 use crate::heading::{Base, Heading, Origin};
-use crate::step::Step;
+use crate::step::{Step, whole_number};
 
 /// The content of a line that describes a thread. The oldest rollouts have it with no wrapper.
 pub(super) fn header<'a>(
@@ -64,7 +64,7 @@ impl Thread {
             spawned_by.clone().map(Origin::Spawn).or(forked_from.clone().map(Origin::Fork));
         heading.base = base.and_then(|base| {
             let [id, end] = base.pick(["thread_id", "end_ordinal_exclusive"]);
-            Some(Base { id: non_blank(id)?, end_ordinal: end?.as_u64()? })
+            Some(Base { id: non_blank(id)?, end_ordinal: whole_number(end?)? })
         });
         *self = Self {
             id: id.clone().unwrap_or_default(),
@@ -72,7 +72,7 @@ impl Thread {
             parent: spawned_by.or(forked_from),
             ancestor: None,
             has_base: base.is_some(),
-            own_from: own_from.and_then(Json::as_u64),
+            own_from: own_from.and_then(whole_number),
             is_inherited: false,
         };
         if let Some(prompt) = non_blank(instructions.and_then(|it| it.get("text"))) {
