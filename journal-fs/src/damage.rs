@@ -53,6 +53,9 @@ pub enum Flaw {
     /// The line's `prev_hash` is not the hash of the record before.
     #[error("the record does not link to the one before it")]
     BrokenLink,
+    /// A packed segment's table, or one of its frames, is not what was written.
+    #[error("the packed file was changed or cut, or unpacks to more than it may")]
+    BadPacking,
     /// A segment is gone.
     #[error("the segment is missing")]
     MissingSegment,

@@ -138,6 +138,9 @@ pub enum Error {
     /// The journal is chained, or a chain was asked for, and this store has no seal.
     #[error("session {0} needs the hash chain; open it through `journal_chain::store`")]
     ChainRequired(SessionId),
+    /// The session has packed segments, and this program was built without the feature `zstd`.
+    #[error("session {0} is packed; unpack it, or turn on the feature `zstd` of journal-fs")]
+    ZstdRequired(SessionId),
     /// A chain was asked of a plain journal.
     #[error("session {0} has no hash chain, and that is fixed when a session is created")]
     Unchained(SessionId),
@@ -274,6 +277,7 @@ impl Error {
             Self::LockUnavailable { .. } => "lock_unavailable",
             Self::UntrustedDir { .. } => "untrusted_dir",
             Self::ChainRequired(_) => "chain_required",
+            Self::ZstdRequired(_) => "zstd_required",
             Self::Unchained(_) => "unchained_journal",
             Self::Conflict { .. } | Self::KeyConflict { .. } => "conflict",
             Self::Poisoned(cause) => cause.code(),
@@ -296,6 +300,7 @@ impl Error {
             | Self::Refused { .. }
             | Self::InvalidRewind { .. }
             | Self::ChainRequired(_)
+            | Self::ZstdRequired(_)
             | Self::Reentrant => ErrorKind::Invalid,
             Self::Damaged(_) | Self::BadMeta { .. } => ErrorKind::Corrupt,
             Self::Locked { .. } | Self::LockUnavailable { .. } => ErrorKind::Locked,

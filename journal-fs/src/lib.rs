@@ -50,12 +50,15 @@ mod lock;
 mod long_line;
 mod meta;
 mod options;
+#[cfg(feature = "zstd")]
+mod packed;
 mod per_process;
 mod position;
 mod presence;
 mod process;
 mod read;
 mod seal;
+mod segment;
 mod session_dir;
 mod store;
 mod sync;
@@ -79,6 +82,8 @@ pub use options::{Access, Chain, Durability, Options};
 pub use read::{Backward, Depth, Follower, Overview, Reader, Records, State, Status, View};
 pub use seal::Seal;
 pub use store::{Store, default_base};
+#[cfg(feature = "zstd")]
+pub use write::Packing;
 pub use write::{AppendOptions, Appended, Draft, Journal, Partial, Pending, Removal, Removed};
 
 // For the other crates of this project. These are not public API.

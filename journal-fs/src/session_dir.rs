@@ -25,6 +25,7 @@ pub(crate) const SEGMENTS: &str = "journal";
 pub(crate) const SNAPSHOTS: &str = "snapshots";
 pub(crate) const BLOBS: &str = "blobs";
 pub(crate) const TORN: &str = "torn";
+const PACKED_SUFFIX: &str = ".zst";
 const TEMPORARY_SUFFIX: &str = ".tmp";
 
 /// The most bytes in `meta.json` or `HEAD`.
@@ -73,7 +74,19 @@ impl SessionDir {
         self.path.join(format!("{SEGMENTS}/{number:06}.jsonl"))
     }
 
+    /// `path` or, if that is the plain name of a segment that is packed, its packed file.
+    pub fn file_of(&self, path: PathBuf) -> PathBuf {
+        let packed = packed_path(path.clone());
+        let is_segment = path.extension().is_some_and(|extension| extension == "jsonl");
+        if is_segment && self.disk.stat(&path).is_err() && self.disk.stat(&packed).is_ok() {
+            packed
+        } else {
+            path
+        }
+    }
+
     pub fn damage(&self, offset: Offset, file: PathBuf, flaw: Flaw) -> Damage {
+        let file = self.file_of(file);
         Damage { session: self.id.clone(), offset: offset.max(Offset::FIRST), file, flaw }
     }
 
@@ -122,6 +135,7 @@ impl SessionDir {
         let names = self.list(SEGMENTS)?;
         let mut numbers: Vec<u32> = names.iter().filter_map(|name| segment_number(name)).collect();
         numbers.sort_unstable();
+        numbers.dedup();
         Ok(numbers)
     }
 
@@ -239,6 +253,12 @@ pub(crate) struct Temporary<'a> {
 }
 
 impl Temporary<'_> {
+    /// Opens it a second time, to be read back.
+    #[cfg(feature = "zstd")]
+    pub fn reopen(&self) -> Result<Box<dyn DiskFile>> {
+        self.session.disk.open(&self.path, Open::Read).context("open", &self.path)
+    }
+
     /// Renames it over `target`.
     pub fn replace(mut self, target: &Path) -> Result<()> {
         self.session.disk.rename(&self.path, target).context("write", target)?;
@@ -266,9 +286,16 @@ impl Drop for Temporary<'_> {
     }
 }
 
-/// The number of the segment that has this file name.
+/// The path of the packed form of the segment at `plain`.
+pub(crate) fn packed_path(plain: PathBuf) -> PathBuf {
+    let mut path = plain.into_os_string();
+    path.push(PACKED_SUFFIX);
+    path.into()
+}
+
+/// The number of the segment that has this file name, plain or packed.
 pub(crate) fn segment_number(name: &str) -> Option<u32> {
-    let digits = name.strip_suffix(".jsonl")?;
+    let digits = name.strip_suffix(PACKED_SUFFIX).unwrap_or(name).strip_suffix(".jsonl")?;
     let is_number = digits.len() == 6 && digits.bytes().all(|byte| byte.is_ascii_digit());
     is_number.then(|| digits.parse().ok())?
 }

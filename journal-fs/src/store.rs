@@ -175,6 +175,48 @@ impl Store {
         wait_while_locked(self.wait, || write::remove(&self.base, &session))
     }
 
+    /// Compresses a chained session's segments with zstd. Everything goes on working on it, and later
+    /// appends go into a new, plain segment. It checks every byte first, and holds the lock meanwhile.
+    /// A crash loses nothing, and the next call finishes the work. A segment over 1 GiB stays plain.
+    ///
+    /// # Errors
+    ///
+    /// `journal_locked` while the session is open, here too; `unchained_journal`; `damaged`; and if it
+    /// is absent or the disk fails.
+    #[cfg(feature = "zstd")]
+    pub fn pack(&self, id: impl AsRef<str>) -> Result<crate::Packing> {
+        self.pack_checked_to(id, crate::Depth::Whole)
+    }
+
+    /// Like [`pack`](Self::pack), for a caller who has just written or checked the rest.
+    #[cfg(feature = "zstd")]
+    #[doc(hidden)]
+    pub fn pack_checked_to(
+        &self,
+        id: impl AsRef<str>,
+        depth: crate::Depth,
+    ) -> Result<crate::Packing> {
+        let session = self.base.session(id.as_ref())?;
+        loop {
+            match wait_while_locked(self.wait, || write::Packer::lock(&session))?.pack(depth)? {
+                Some(packing) => return Ok(packing),
+                None => self.open(&id, Options::default().create(false))?.close()?,
+            }
+        }
+    }
+
+    /// Gives a session the segment files back that it had before it was [packed](Self::pack).
+    ///
+    /// # Errors
+    ///
+    /// `journal_locked` while the session is open; `damaged` for a packed file that is; and if the
+    /// session is absent or the disk fails. The segments before a failure stay unpacked.
+    #[cfg(feature = "zstd")]
+    pub fn unpack(&self, id: impl AsRef<str>) -> Result<crate::Packing> {
+        let session = self.base.session(id.as_ref())?;
+        wait_while_locked(self.wait, || write::Packer::lock(&session))?.unpack()
+    }
+
     /// Deletes what crashes left of drafts and of half-removed sessions.
     pub fn sweep(&self, dry_run: bool) -> Result<Vec<Removed>> {
         write::sweep_base(&self.base, dry_run)

@@ -11,7 +11,7 @@ use crate::binary::{self, Cli, cargo, root, sample};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Each library, with the crates that it must not bring into a user's build.
-const LIBRARIES: [(&str, &[&str]); 7] = [
+const LIBRARIES: [(&str, &[&str]); 8] = [
     ("journal-core", &["clap", "tokio", "sha2"]),
     ("journal-fs", &["clap", "tokio", "sha2"]),
     ("journal-chain", &["clap", "tokio"]),

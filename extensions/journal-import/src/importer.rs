@@ -119,7 +119,8 @@ impl Importer {
         subagent: Option<&Subagent>,
         reporter: &mut Reporter<'_>,
     ) -> Result<Outcome> {
-        let (mut transcript, opening) = self.read_opening(input, reporter)?;
+        let (mut transcript, opening) =
+            self.read_opening(input.unpacked_and_checked()?, reporter)?;
         let Some(opening) = opening else {
             if store.reader(session)?.high_watermark()?.get() > 0 {
                 let session = session.clone();
@@ -151,8 +152,6 @@ impl Importer {
         input: Input<'a>,
         reporter: &mut Reporter<'_>,
     ) -> Result<(Transcript<'a>, Option<Opening>)> {
-        let input = input.unpacked()?;
-        input.check_packing()?;
         let transcript = Transcript::open(input, OPENING_BYTES, reporter)?;
         let opening = Opening::of(&transcript, self.format)?;
         Ok((transcript, opening))

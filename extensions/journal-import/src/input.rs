@@ -82,7 +82,7 @@ impl<'a> Input<'a> {
     /// The same input or, if it is compressed with zstd, what that holds.
     pub(crate) fn unpacked(mut self) -> Result<Self> {
         let start = self.source.fill_buf().map_err(|source| unpack::error(&self.name, source))?;
-        if self.place.bytes > 0 || !unpack::is_packed(start) {
+        if self.is_unpacked || self.place.bytes > 0 || !unpack::is_packed(start) {
             return Ok(self);
         }
         let unpacker =
@@ -90,12 +90,15 @@ impl<'a> Input<'a> {
         Ok(Self { path: self.path, is_unpacked: true, ..Self::from_reader(&self.name, unpacker) })
     }
 
-    /// Reads a compressed file through once, so that one that is cut short or too large is refused
-    /// before any of it is stored.
-    pub(crate) fn check_packing(&self) -> Result<()> {
-        let Some(path) = self.regular_file().filter(|_| self.is_unpacked) else { return Ok(()) };
-        let copied = io::copy(&mut Self::open(path)?.unpacked()?.source, &mut io::sink());
-        copied.map(drop).map_err(|source| unpack::error(&self.name, source))
+    /// Like [`unpacked`](Self::unpacked), but it reads a compressed file through once, so that one that
+    /// is cut short or too large is refused before any line is looked at.
+    pub(crate) fn unpacked_and_checked(self) -> Result<Self> {
+        let input = self.unpacked()?;
+        if let Some(path) = input.regular_file().filter(|_| input.is_unpacked) {
+            let copied = io::copy(&mut Self::open(path)?.unpacked()?.source, &mut io::sink());
+            copied.map_err(|source| unpack::error(&input.name, source))?;
+        }
+        Ok(input)
     }
 
     /// How far the file has been read, unless it is compressed.

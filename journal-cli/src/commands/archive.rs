@@ -24,6 +24,9 @@ pub struct Args {
     /// Keep running, and import each change as it happens
     #[arg(long)]
     watch: bool,
+    /// Leave idle sessions as plain JSONL
+    #[arg(long)]
+    no_pack: bool,
     #[command(flatten)]
     settings: SettingArgs,
 }
@@ -44,7 +47,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
             report::warn(&format!("{} is not there yet", path.display()));
         }
     }
-    let mut archive = Archive::new(&context.store, args.settings.options())?;
+    let mut archive = Archive::new(&context.store, args.settings.options())?.packs(!args.no_pack);
     let stop = if args.watch { signals::ask_to_stop()? } else { Default::default() };
     let bar = Bar::new("archiving");
     let mut sink = Messages::new(&bar, &stop);

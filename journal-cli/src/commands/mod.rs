@@ -11,6 +11,7 @@ mod fork;
 mod gc;
 mod import;
 mod ls;
+mod pack;
 mod pipe;
 mod read;
 mod remote;
@@ -69,6 +70,10 @@ pub enum Command {
     Salvage(salvage::Args),
     /// Remove snapshots, blobs and temporary files that are not needed; never a record
     Gc(gc::Args),
+    /// Compress sessions; every command goes on working on them
+    Pack(pack::PackArgs),
+    /// Give packed sessions their plain JSONL files back
+    Unpack(pack::UnpackArgs),
     /// Delete sessions
     Rm(rm::Args),
     /// Import every Claude Code, Codex and pi transcript, or what is new in them
@@ -111,6 +116,8 @@ impl Command {
             Self::Fork(args) => fork::run(args, context),
             Self::Salvage(args) => salvage::run(args, context),
             Self::Gc(args) => gc::run(args, context),
+            Self::Pack(args) => pack::pack(args, context),
+            Self::Unpack(args) => pack::unpack(args, context),
             Self::Rm(args) => rm::run(args, context),
             Self::Completions(args) => completions::run(args, context),
             Self::Archive(args) => archive::run(args, context),

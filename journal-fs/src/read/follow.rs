@@ -18,7 +18,7 @@ const POLLS_PER_RECHECK: u32 = 40;
 /// Each record of a journal once, in order, across segments and writer restarts.
 ///
 /// As an iterator it waits for the next record, and ends only after an error. A look that finds
-/// nothing new costs two `stat` calls.
+/// nothing new costs three or four `stat` calls.
 #[derive(Debug)]
 pub struct Follower {
     view: View,
@@ -72,9 +72,14 @@ impl Follower {
             return Ok(Some(record));
         }
         let (session, known) = (self.view.session.clone(), self.view.end);
-        let stat = |segment| session.stat(&session.segment(segment));
-        let now = [stat(known.segment)?, stat(known.segment + 1)?];
-        let has_no_torn_tail = now[0].map_or(0, |it| it.len) == known.byte && now[1].is_none();
+        let plain = session.stat(&session.segment(known.segment))?;
+        let stat = |segment, plain: Option<Stat>| match plain {
+            None => session.stat(&session.packed_segment(segment)),
+            plain => Ok(plain),
+        };
+        let next = known.segment + 1;
+        let now = [stat(known.segment, plain)?, stat(next, session.stat(&session.segment(next))?)?];
+        let has_no_torn_tail = plain.is_none_or(|it| it.len == known.byte) && now[1].is_none();
         if self.seen == Some(now) && (has_no_torn_tail || self.idle_polls < POLLS_PER_RECHECK) {
             self.idle_polls = self.idle_polls.saturating_add(1);
             return Ok(None);

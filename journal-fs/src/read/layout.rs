@@ -7,12 +7,14 @@ use journal_core::{Digest, Offset};
 
 use super::lines::Stop;
 use super::walk::{Extent, Walk};
-use crate::disk::Kind;
 use crate::head::HeadFile;
 use crate::position::Position;
 use crate::seal::ChainMode;
 use crate::session_dir::{META, SessionDir};
 use crate::{Error, Flaw, Meta, Result};
+
+/// How often the segments are listed before one is taken to be missing.
+const LISTINGS: usize = 3;
 
 #[derive(Debug)]
 pub(crate) struct Layout {
@@ -32,6 +34,8 @@ pub(crate) struct Layout {
     pub contiguous: bool,
     /// The newest segment that has bytes, and its length. Only it can change.
     pub live: Option<(u32, u64)>,
+    /// Whether that segment is packed. Then nothing in it can be torn, or appended to it.
+    pub is_live_packed: bool,
     /// The offset of the first record, as far as its own line tells.
     pub first_offset: Offset,
 }
@@ -53,12 +57,11 @@ impl Layout {
             // The session was created, or renamed into place, meanwhile.
             return Self::read(session);
         }
-        let numbers = list_segments(session)?;
-        let mut live = None;
+        let numbers = list_segments(session, head.as_ref())?;
+        let (mut live, mut is_live_packed) = (None, false);
         for &number in numbers.iter().rev() {
-            let stat = session.stat(&session.segment(number))?;
-            if let Some(stat) = stat.filter(|stat| stat.len > 0 || stat.kind != Kind::File) {
-                live = Some((number, stat.len));
+            if let Some(stat) = session.stat_segment(number)?.filter(|it| it.len > 0 || it.is_odd) {
+                (live, is_live_packed) = (Some((number, stat.len)), stat.is_packed);
                 break;
             }
         }
@@ -92,6 +95,7 @@ impl Layout {
             head,
             mode,
             live,
+            is_live_packed,
         };
         if !layout.mode.is_chained() {
             layout.check_plain(if meta.is_some() {
@@ -140,8 +144,7 @@ impl Layout {
     }
 
     pub fn len(&self, segment: u32) -> Result<u64> {
-        let stat = self.session.stat(&self.session.segment(segment))?;
-        Ok(stat.map_or(0, |stat| stat.len).min(self.extent(segment).limit))
+        Ok(self.session.segment_len(segment)?.min(self.extent(segment).limit))
     }
 
     pub fn walk(&self, from: Position) -> Walk {
@@ -159,14 +162,20 @@ impl Layout {
     }
 }
 
-/// The numbers of the segments, in order, with no gap that a writer's rotation could cause.
-pub(crate) fn list_segments(session: &SessionDir) -> Result<Vec<u32>> {
+/// The numbers of the segments, in order, with no gap that a rotation or packing could cause. `head` was
+/// read before.
+pub(crate) fn list_segments(session: &SessionDir, head: Option<&HeadFile>) -> Result<Vec<u32>> {
     let mut numbers = session.segment_numbers()?;
-    if !is_contiguous(&numbers) {
-        // A listing can miss an entry that is created while it runs, yet show a later one.
-        let newest = numbers.last().copied();
-        numbers = session.segment_numbers()?;
-        numbers.retain(|&number| Some(number) <= newest);
+    let newest = numbers.last().copied().max(head.and_then(HeadFile::segment));
+    // A listing can miss an entry that is created while it runs, yet show a later one. If that is a
+    // segment's other form, the first may be gone by the time the listing comes to it.
+    for _ in 1..LISTINGS {
+        if numbers.iter().copied().eq(1..=newest.unwrap_or(0)) {
+            break;
+        }
+        numbers.extend(session.segment_numbers()?.into_iter().filter(|&it| Some(it) <= newest));
+        numbers.sort_unstable();
+        numbers.dedup();
     }
     Ok(numbers)
 }

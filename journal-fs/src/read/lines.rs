@@ -5,55 +5,36 @@ use std::sync::Arc;
 use journal_core::{MAX_RECORD_BYTES, RecordError};
 use memchr::{memchr, memrchr};
 
-use crate::disk::{DiskFile, Open, if_present, is_not_regular};
-use crate::error::io_error;
+use crate::Flaw;
+pub(crate) use crate::segment::Stop;
+use crate::segment::{BadFrames, SegmentFile};
 use crate::session_dir::SessionDir;
-use crate::{Error, Flaw};
 
 /// Reads start small, for probes, and grow to a size that still fits the processor's cache.
 pub(crate) const FIRST_READ: usize = 8 << 10;
 pub(crate) const STEADY_READ: usize = 128 << 10;
-
-/// Why reading can't go on.
-#[derive(Debug)]
-pub(crate) enum Stop {
-    Bad(Flaw),
-    Failed(Error),
-}
-
-impl From<Flaw> for Stop {
-    fn from(flaw: Flaw) -> Self {
-        Self::Bad(flaw)
-    }
-}
 
 /// A segment that is opened when it is first read.
 #[derive(Debug)]
 struct Segment {
     session: Arc<SessionDir>,
     number: u32,
-    file: Option<Box<dyn DiskFile>>,
+    bad_frames: BadFrames,
+    file: Option<SegmentFile>,
 }
 
 impl Segment {
     pub fn new(session: &Arc<SessionDir>, number: u32) -> Self {
-        Self { session: session.clone(), number, file: None }
+        Self { session: session.clone(), number, bad_frames: BadFrames::Refuse, file: None }
     }
 
     /// Reads until `buffer` is full or the file ends.
     pub fn fill(&mut self, buffer: &mut [u8], at: u64) -> Result<usize, Stop> {
-        let path = || self.session.segment(self.number);
-        let failed = |error| Stop::Failed(io_error("read", &path(), error));
         let file = match &mut self.file {
             Some(file) => file,
-            unopened => match if_present(self.session.disk.open(&path(), Open::Read)) {
-                Ok(Some(file)) => unopened.insert(file),
-                Ok(None) => return Err(Flaw::MissingSegment.into()),
-                Err(error) if is_not_regular(&error) => return Err(Flaw::NotRegular.into()),
-                Err(error) => return Err(failed(error)),
-            },
+            unopened => unopened.insert(self.session.open_segment(self.number, self.bad_frames)?),
         };
-        let read = |buffer: &mut [u8], at| self.session.fill(&**file, buffer, at).map_err(failed);
+        let mut read = |buffer: &mut [u8], at| file.fill(&self.session, self.number, buffer, at);
         match &self.session.long_line {
             Some(kept) => kept.fill(self.number, buffer, at, read),
             None => read(buffer, at),
@@ -87,6 +68,12 @@ impl Lines {
             position: start,
             limit,
         }
+    }
+
+    /// Has the parts of a packed segment that can't be unpacked read as NUL bytes.
+    pub fn past_bad_frames(mut self) -> Self {
+        self.segment.bad_frames = BadFrames::Skip;
+        self
     }
 
     /// The byte at which the next line starts.

@@ -101,7 +101,7 @@ impl Reader {
     fn date_of_last_lines(&self) -> Option<i64> {
         let session = &self.session;
         let segment = *session.segment_numbers().ok()?.last()?;
-        let len = session.stat(&session.segment(segment)).ok()??.len;
+        let len = session.segment_len(segment).ok()?;
         let mut lines = LinesBackward::new(session, segment, len);
         let records = std::iter::from_fn(|| {
             let (_, line) = lines.previous().ok()??;

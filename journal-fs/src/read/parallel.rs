@@ -16,7 +16,6 @@ use crate::Result;
 use crate::position::Position;
 use crate::threads::map_on_all_cores;
 
-const STRETCH_BYTES: u64 = 1 << 20;
 /// A sparse file can claim any length, so the plan is made a part at a time.
 const STRETCHES_A_ROUND: usize = 1024;
 
@@ -39,17 +38,19 @@ pub(crate) fn advance(scan: &mut Scan, layout: &Layout) -> Result<()> {
     if !layout.contiguous || layout.anchor == Offset::ZERO {
         return Ok(());
     }
-    let mut plan = Vec::new();
+    let (mut plan, mut is_worth_it) = (Vec::new(), false);
     for segment in scan.end.segment..layout.with_bytes().end {
-        // An empty segment gets a stretch too, so that whatever is in its place is opened.
-        for start in (0..layout.len(segment)?.max(1)).step_by(STRETCH_BYTES as usize) {
-            plan.push(Stretch { segment, bytes: start..start + STRETCH_BYTES });
+        let stat = layout.session.stat_segment(segment)?.unwrap_or_default();
+        is_worth_it |= stat.is_packed && !plan.is_empty();
+        for bytes in stat.stretches(stat.len.min(layout.extent(segment).limit)) {
+            is_worth_it |= bytes.start > 0 || plan.len() >= 64;
+            plan.push(Stretch { segment, bytes });
             if plan.len() == STRETCHES_A_ROUND && !round(scan, layout, &std::mem::take(&mut plan)) {
                 return Ok(());
             }
         }
     }
-    if plan.iter().any(|stretch| stretch.bytes.start > 0) || plan.len() > 64 {
+    if is_worth_it {
         round(scan, layout, &plan);
     }
     Ok(())

@@ -63,12 +63,13 @@ impl RawScan {
         // HEAD is read first, so that it can't name a record that is written after the scan's end.
         let head = unless_damaged(HeadFile::read(session))?;
         let end = sound_end(session)?;
-        let mut segments = list_segments(session)?;
+        let mut segments = list_segments(session, head.as_ref())?;
         let (last, last_len) = match end {
             Some(end) => end,
             None => {
                 let last = segments.last().copied().unwrap_or_default();
-                (last, session.stat(&session.segment(last))?.map_or(0, |stat| stat.len))
+                let stat = session.stat_segment(last)?.unwrap_or_default();
+                (last, if stat.is_packed { u64::MAX } else { stat.len })
             }
         };
         segments.retain(|&segment| segment <= last);
@@ -97,10 +98,10 @@ impl RawScan {
     /// Reads one more line into `ready`. Returns whether the segment has more.
     fn read_line(&mut self, segment: u32, lines: &mut Lines) -> Result<bool, Stop> {
         let start = lines.position();
-        let file = self.session.segment(segment);
+        let (session, ready) = (&self.session, &mut self.ready);
         let mut lost = |len: u64, flaw| {
-            self.ready.push_back(RawEntry::Unreadable {
-                file: file.clone(),
+            ready.push_back(RawEntry::Unreadable {
+                file: session.file_of(session.segment(segment)),
                 byte: start,
                 len,
                 flaw,
@@ -169,7 +170,7 @@ fn sound_end(session: &Arc<SessionDir>) -> Result<Option<(u32, u64)>> {
     };
     let is_sound = match (&survey.verdict, survey.layout.live) {
         (Verdict::Torn, Some((live, len))) => {
-            was_written || session.stat(&session.segment(live))?.is_some_and(|it| it.len != len)
+            was_written || session.stat_segment(live)?.is_some_and(|it| it.len != len)
         }
         (verdict, _) => *verdict == Verdict::Ok,
     };
@@ -186,7 +187,7 @@ impl Iterator for RawScan {
                 None => {
                     let segment = self.segments.pop_front()?;
                     let limit = if self.segments.is_empty() { self.last_len } else { u64::MAX };
-                    (segment, Lines::new(&self.session, segment, 0, limit))
+                    (segment, Lines::new(&self.session, segment, 0, limit).past_bad_frames())
                 }
             };
             match self.read_line(segment, &mut lines) {

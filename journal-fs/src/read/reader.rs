@@ -17,7 +17,9 @@ use crate::disk::Kind;
 use crate::error::unless_damaged;
 use crate::head::HeadFile;
 use crate::position::Position;
-use crate::session_dir::{BLOBS, Contents, META, SEGMENTS, SNAPSHOTS, SessionDir, segment_number};
+use crate::session_dir::{
+    BLOBS, Contents, META, SEGMENTS, SNAPSHOTS, SessionDir, replaced_by, segment_number,
+};
 use crate::{Error, Flaw, Meta, Result, lock};
 
 /// Reads one session. It takes no lock, writes nothing, works on read-only media, and is safe
@@ -157,6 +159,16 @@ impl Reader {
         Ok(total)
     }
 
+    /// Whether any of the session's records are in a segment that is not packed.
+    pub fn has_plain_records(&self) -> Result<bool> {
+        for number in self.session.segment_numbers()?.into_iter().rev() {
+            if self.session.stat(&self.session.segment(number))?.is_some_and(|stat| stat.len > 0) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn check(&self, depth: Depth) -> Result<(View, Notes)> {
         let writer = self.writer.as_ref().and_then(Weak::upgrade);
         let written = writer.as_ref().and_then(|writer| writer.readable());
@@ -266,7 +278,9 @@ impl Reader {
     pub fn stray_segments(&self) -> Result<Vec<String>> {
         // macOS keeps a file's attributes in `._NAME` on volumes that have no room for them.
         let is_stray = |name: &String| {
-            name.contains("jsonl") && segment_number(name).is_none() && !name.starts_with("._")
+            name.contains("jsonl")
+                && segment_number(replaced_by(name).unwrap_or(name)).is_none()
+                && !name.starts_with("._")
         };
         let mut names = unless_damaged(self.session.list(SEGMENTS))?;
         names.retain(is_stray);

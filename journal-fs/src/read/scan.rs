@@ -110,7 +110,7 @@ impl Scan {
         let damaged =
             |offset, file, flaw| Verdict::Damaged(Box::new(session.damage(offset, file, flaw)));
         for empty in end.segment + 1..layout.last {
-            if !layout.contiguous && session.stat(&session.segment(empty))?.is_none() {
+            if !layout.contiguous && session.stat_segment(empty)?.is_none() {
                 return Ok(damaged(
                     end.offset.next(),
                     session.segment(empty),
@@ -133,7 +133,7 @@ impl Scan {
     /// Reads on in the current segment, to its end or to the record at `last`.
     fn segment(&mut self, layout: &Layout, last: Offset) -> Result<Verdict> {
         let number = self.end.segment;
-        let is_live = layout.live.is_some_and(|(live, _)| live == number);
+        let is_live = layout.live.is_some_and(|(live, _)| live == number) && !layout.is_live_packed;
         let mut walk = layout.walk(self.end);
         // The records of an unfinished batch are noted here, and count only once it is whole.
         let (mut held, mut batch) = (Notes::default(), BatchTracker::default());

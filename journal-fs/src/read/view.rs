@@ -150,6 +150,6 @@ impl View {
         if segment == self.end.segment {
             return Ok(self.end.byte);
         }
-        Ok(self.session.stat(&self.session.segment(segment))?.map_or(0, |stat| stat.len))
+        self.session.segment_len(segment)
     }
 }

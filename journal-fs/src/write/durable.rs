@@ -68,6 +68,9 @@ fn sync_unless_written(session: &Arc<SessionDir>) -> Result<bool> {
     }
     let survey = survey(session, Depth::Glance)?;
     let end = survey.view().intact()?.end;
+    if survey.layout.is_live_packed {
+        return Ok(true);
+    }
     // Each older segment was synced before the next was created.
     let path = session.segment(end.segment);
     let how = if lock.is_some() { Open::Write } else { Open::Read };

@@ -16,6 +16,8 @@ mod keys;
 mod log;
 mod open;
 mod owners;
+#[cfg(feature = "zstd")]
+mod pack;
 mod pending;
 mod recovery;
 mod registry;
@@ -32,6 +34,10 @@ pub use append_options::AppendOptions;
 pub use appended::{Appended, Partial};
 pub use draft::Draft;
 pub use journal::Journal;
+#[cfg(feature = "zstd")]
+pub(crate) use pack::Packer;
+#[cfg(feature = "zstd")]
+pub use pack::Packing;
 pub use pending::Pending;
 pub use staging::Removal;
 pub use sweep::{Removed, Sweeper};

@@ -67,7 +67,9 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
     mend(session, &survey, permissions)?;
 
     let Survey { layout, scan, .. } = &survey;
-    let end = if layout.last > scan.end.segment { scan.end.enter(layout.last) } else { scan.end };
+    // Packing ends a segment.
+    let newest = layout.last.max(scan.end.segment + u32::from(layout.is_live_packed));
+    let end = if newest > scan.end.segment { scan.end.enter(newest) } else { scan.end };
     let path = session.segment(end.segment);
     let file = session.disk.open(&path, Open::Create(permissions.file)).context("open", &path)?;
     let segment = adopt(session, file, path)?;
@@ -104,7 +106,10 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
 /// died. If that cut were lost in a crash, the old bytes would mix with ours into a bad line.
 fn mend(session: &SessionDir, survey: &Survey, permissions: Permissions) -> Result<()> {
     let layout = &survey.layout;
-    for segment in layout.live.map_or(layout.first, |(live, _)| live)..=layout.last {
+    // A packed segment was durable before its plain file was removed.
+    let first =
+        layout.live.map_or(layout.first, |(live, _)| live + u32::from(layout.is_live_packed));
+    for segment in first..=layout.last {
         let path = session.segment(segment);
         let file = match layout.live {
             Some((live, len)) if live == segment && survey.unanchored < len => {

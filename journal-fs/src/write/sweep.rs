@@ -11,7 +11,8 @@ use crate::disk::{Kind, if_present};
 use crate::error::{Error, IoContext, Result};
 use crate::read::{LiveWriter, Reader};
 use crate::session_dir::{
-    BLOBS, CACHE_SUFFIX, HEAD, HOLDER, META, Permissions, SNAPSHOTS, SessionDir, TORN, replaced_by,
+    BLOBS, CACHE_SUFFIX, HEAD, HOLDER, META, Permissions, SEGMENTS, SNAPSHOTS, SessionDir, TORN,
+    replaced_by,
 };
 
 /// Something that was deleted or, in a dry run, would be.
@@ -140,7 +141,7 @@ fn temporaries(session: &SessionDir) -> Result<Vec<String>> {
         replaced_by(name)
             .is_some_and(|it| [HEAD, META, HOLDER].contains(&it) || it.ends_with(CACHE_SUFFIX))
     });
-    for dir in [SNAPSHOTS, BLOBS, TORN] {
+    for dir in [SEGMENTS, SNAPSHOTS, BLOBS, TORN] {
         paths.extend(temporaries_in(session, dir)?);
     }
     Ok(paths)

@@ -117,6 +117,31 @@ impl World<'_> {
         Ok(())
     }
 
+    /// Packs or unpacks the session, which must keep its records.
+    pub fn pack(&mut self, is_packing: bool) -> Result<()> {
+        self.close(true)?;
+        let (machine, name) = (self.machine.clone(), self.session.clone());
+        if !self.workload.chained
+            || !self.is_alive()
+            || audit(&machine, &name, self.ledger(), Since::Running)?.is_none()
+        {
+            return Ok(());
+        }
+        let changed = if is_packing { self.store.pack(&name) } else { self.store.unpack(&name) };
+        if self.excuse(changed)?.is_some() {
+            let calm = SimDisk::calm(machine.clone());
+            let is_as_asked = match is_packing {
+                true => !process(calm).reader(&name)?.has_plain_records()?,
+                false => {
+                    let names = calm.list(&Path::new(BASE).join(&name).join("journal"));
+                    names.unwrap_or_default().iter().all(|name| name.ends_with(".jsonl"))
+                }
+            };
+            ensure!(is_as_asked, "a segment is left in the other form");
+        }
+        audit(&machine, &name, self.ledger(), Since::Running).map(drop)
+    }
+
     /// Names a new session, which must hold all of `entries` if it is there at all.
     fn expect_session(&mut self, entries: Vec<Entry>) -> String {
         self.newest = format!("copy{}", self.ledgers.len());

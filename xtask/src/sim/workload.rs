@@ -67,6 +67,9 @@ pub enum Step {
     Draft,
     /// Puts a new version of the session in its place.
     Replace,
+    /// Closes a chained session, and packs or unpacks it.
+    Pack,
+    Unpack,
     /// Goes on in the session that was made last.
     Switch,
     /// Removes the session, and goes back to the first.
@@ -177,6 +180,8 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Copy(Ending::InsideBatch), AskDurable, Batch(few)],
             vec![Copy(Ending::Broken), Append],
             vec![Batch(some), Close],
+            vec![Pack, Append, Pack, AskDurable, Unpack, Append],
+            vec![Append, Pack, Pack],
         ],
         Theme::Sessions => vec![
             vec![Append, Checkpoint, fork(false, false), Sweep, Switch, Append, Remove, Sweep],

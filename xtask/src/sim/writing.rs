@@ -58,6 +58,8 @@ impl World<'_> {
             }
             Step::Salvage => self.opened(|world, _| world.salvage()),
             Step::Replace => self.opened(Self::replace),
+            Step::Pack => self.pack(true),
+            Step::Unpack => self.pack(false),
             Step::Draft => self.draft(),
             Step::Switch => self.switch_to(self.newest.clone()),
             Step::Remove => self.remove().and_then(|()| self.switch_to(FIRST_SESSION.into())),

@@ -13,6 +13,7 @@ use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use journal_fs::{Journal, Reader, Store};
 use serde::{Deserialize, Serialize};
 
+use super::packing::{Unpacked, last_unpacked_event};
 use super::resume::Resume;
 use crate::error::Result;
 
@@ -71,18 +72,27 @@ impl Entry {
     }
 }
 
-/// The entries of a whole store, and their sessions, by path.
+/// What is known of a whole store.
 #[derive(Debug, Default)]
-pub(super) struct Index(HashMap<String, (SessionId, Entry)>);
+pub(super) struct Index {
+    /// The entries and their sessions, by path.
+    entries: HashMap<String, (SessionId, Entry)>,
+    pub unpacked: Unpacked,
+}
 
 impl Index {
     pub fn load(store: &Store) -> Result<Self> {
         let (sessions, mut index) = (store.sessions()?, Self::default());
-        let read =
-            |id: &SessionId| store.reader(id).map(|it| Entry::all_of(&it)).unwrap_or_default();
-        for (session, entries) in
+        let read = |id: &SessionId| {
+            let reader = store.reader(id).ok()?;
+            let entries = Some(Entry::all_of(&reader)).filter(|entries| !entries.is_empty())?;
+            Some((entries, last_unpacked_event(&reader)))
+        };
+        for (session, known) in
             sessions.iter().zip(map_on_all_cores(&sessions, SESSIONS_PER_THREAD, read))
         {
+            let Some((entries, last_event)) = known else { continue };
+            index.unpacked.extend(last_event.map(|time| (session.clone(), time)));
             // A file goes to a second session if its first can take no more imports.
             for entry in entries {
                 if index
@@ -97,10 +107,10 @@ impl Index {
     }
 
     pub fn get(&self, path: &str) -> Option<&(SessionId, Entry)> {
-        self.0.get(path)
+        self.entries.get(path)
     }
 
     pub fn insert(&mut self, session: SessionId, entry: Entry) {
-        self.0.insert(entry.path.clone(), (session, entry));
+        self.entries.insert(entry.path.clone(), (session, entry));
     }
 }

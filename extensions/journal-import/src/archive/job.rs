@@ -44,14 +44,12 @@ pub(super) struct Done {
 
 /// Reads as little of a file as shows what it is. It is `None` if the first line is still being written.
 pub(super) fn glance(found: &Found) -> Result<Option<Opening>> {
-    let read = |bytes| {
-        let transcript =
-            Transcript::open(Input::open(&found.path)?, bytes, &mut Reporter::new(&mut ()))?;
-        Opening::of(&transcript, None)
+    let read = |input, bytes| {
+        Opening::of(&Transcript::open(input, bytes, &mut Reporter::new(&mut ()))?, None)
     };
-    match read(GLANCE_BYTES) {
+    match read(Input::open(&found.path)?.unpacked_and_checked()?, GLANCE_BYTES) {
         Ok(Some(opening)) if opening.heading.id.is_some() => Ok(Some(opening)),
-        _ => read(OPENING_BYTES),
+        _ => read(Input::open(&found.path)?, OPENING_BYTES),
     }
 }
 

@@ -3,6 +3,7 @@
 mod find;
 mod index;
 mod job;
+mod packing;
 mod resume;
 mod watch;
 mod workers;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use journal_core::SessionId;
 use journal_fs::threads::map_on_all_cores;
-use journal_fs::{Options, Store};
+use journal_fs::{Depth, Options, Store};
 use serde::Serialize;
 
 use self::find::{Found, Walk, key};
@@ -22,6 +23,9 @@ use self::workers::Workers;
 use crate::error::{Error, Result};
 use crate::importer::Importer;
 use crate::sink::{Reporter, Sink, SkipReason, Warning};
+
+/// How many idle sessions are packed before the sink is asked whether to go on.
+const PACKED_AT_A_TIME: usize = 32;
 
 /// What a run of an [`Archive`] did. A subagent's file counts as a transcript.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -57,6 +61,7 @@ pub struct Archive {
     store: Store,
     importer: Importer,
     index: Index,
+    packs: bool,
 }
 
 impl Archive {
@@ -67,7 +72,14 @@ impl Archive {
     /// [`Error::Journal`] if the store can't be listed.
     pub fn new(store: &Store, options: Options) -> Result<Self> {
         let importer = Importer::new().options(options.exclusive(true));
-        Ok(Self { store: store.clone(), importer, index: Index::load(store)? })
+        Ok(Self { store: store.clone(), importer, index: Index::load(store)?, packs: true })
+    }
+
+    /// Sets whether the archived sessions are [packed](Store::pack) once their last event is a day
+    /// old, as they are by default.
+    #[must_use]
+    pub fn packs(self, packs: bool) -> Self {
+        Self { packs, ..self }
     }
 
     /// Imports what is new in the transcripts at or below `paths`, on all cores. See
@@ -109,7 +121,30 @@ impl Archive {
             let groups = self.jobs(files, &mut workers);
             self.run_in_rounds(groups, &mut workers)?;
         }
+        if self.packs {
+            self.pack_idle(&mut workers)?;
+        }
         Ok(workers.counts)
+    }
+
+    /// Packs the sessions that have become idle since they were last imported into.
+    fn pack_idle(&mut self, workers: &mut Workers<'_>) -> Result<()> {
+        let idle = self.index.unpacked.extract_if(|_, last_event| packing::is_idle(*last_event));
+        let (store, idle) = (&self.store, Vec::from_iter(idle.map(|(session, _)| session)));
+        for sessions in idle.chunks(PACKED_AT_A_TIME) {
+            let packed =
+                map_on_all_cores(sessions, 1, |it| packing::pack_if_idle(store, it, Depth::Whole));
+            for (session, result) in sessions.iter().zip(packed) {
+                match result {
+                    Ok(later) => {
+                        self.index.unpacked.extend(later.map(|time| (session.clone(), time)))
+                    }
+                    Err(error) => workers.fail(&store.session_dir(session)?, error.into()),
+                }
+            }
+            workers.go_on()?;
+        }
+        Ok(())
     }
 
     fn is_unchanged(&self, found: &Found) -> bool {
@@ -178,8 +213,23 @@ impl Archive {
             if round.is_empty() {
                 round = std::mem::take(&mut groups);
             }
-            let (store, importer) = (&self.store, &self.importer);
-            for (session, entry) in workers.run(round.into_values().collect(), store, importer)? {
+            let (store, importer, packs) = (&self.store, &self.importer, self.packs);
+            let run = |job: &Job, reporter: &mut Reporter<'_>| {
+                let done = job.run(store, importer, reporter)?;
+                if packs {
+                    // It is still in the page cache. A failure shows when `pack_idle` tries again.
+                    let depth = if done.outcome.appended == done.outcome.last_offset.get() {
+                        Depth::Glance
+                    } else {
+                        Depth::Tail
+                    };
+                    let _ = packing::pack_if_idle(store, &done.session, depth);
+                }
+                Ok(done)
+            };
+            for (session, entry) in workers.run(round.into_values().collect(), run)? {
+                let last_event = packing::last_unpacked_event(&store.reader(&session)?);
+                self.index.unpacked.extend(last_event.map(|time| (session.clone(), time)));
                 self.index.insert(session, entry);
             }
         }

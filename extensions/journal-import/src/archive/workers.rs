@@ -9,14 +9,12 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
 use journal_core::SessionId;
-use journal_fs::Store;
 use journal_fs::threads::map_on_threads;
 
 use super::Archived;
 use super::index::Entry;
 use super::job::{Done, Job};
 use crate::error::{Error, Result};
-use crate::importer::Importer;
 use crate::sink::{Progress, Reporter, Sink, Warning};
 
 /// A thread often waits for a sync, and another can use its core meanwhile.
@@ -100,12 +98,17 @@ impl<'a> Workers<'a> {
         self.is_stopped |= self.sink.progress(self.progress).is_break();
     }
 
+    /// Fails if the sink asks to stop.
+    pub fn go_on(&mut self) -> Result<()> {
+        self.advance(0);
+        if self.is_stopped { Err(Error::Stopped) } else { Ok(()) }
+    }
+
     /// Runs the groups side by side, and the jobs of each in order. Returns the new entries.
     pub fn run(
         &mut self,
         mut groups: Vec<Vec<Job>>,
-        store: &Store,
-        importer: &Importer,
+        run: impl Fn(&Job, &mut Reporter<'_>) -> Result<Done> + Sync,
     ) -> Result<Vec<(SessionId, Entry)>> {
         // A large file that started last would leave the other cores idle.
         groups.sort_by_cached_key(|jobs| {
@@ -113,6 +116,7 @@ impl<'a> Workers<'a> {
         });
         let (is_stopped, (messages, received)) =
             (&AtomicBool::new(self.is_stopped), mpsc::sync_channel(256));
+        let run = &run;
         let run_group = move |jobs: &Vec<Job>| {
             for job in jobs.iter().take_while(|_| !is_stopped.load(Relaxed)) {
                 let Job { found, .. } = job;
@@ -122,9 +126,7 @@ impl<'a> Workers<'a> {
                     bytes: found.stamp.bytes,
                     reported: 0,
                 };
-                match Reporter::new(&mut relay)
-                    .in_file(&found.path, |it| job.run(store, importer, it))
-                {
+                match Reporter::new(&mut relay).in_file(&found.path, |it| run(job, it)) {
                     Ok(done) => relay.send(Message::Done(Box::new(done))),
                     Err(Error::Stopped) => {}
                     Err(error) => relay.failure(&found.path, error),

@@ -1,7 +1,6 @@
 //! Calling `journal-remote`, and printing what it did.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use journal_core::{Digest, Offset};
 use journal_fs::Access;
@@ -10,7 +9,7 @@ use journal_remote::{PullOptions, Pulled, Pushed, Remote, SessionInfo, Settings}
 use super::sink::Terminal;
 use super::{AccessArgs, CredentialArgs, PullArgs, PushArgs};
 use crate::context::Context;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::output::count;
 use crate::report;
 use crate::text::{self, DIM, SESSION};

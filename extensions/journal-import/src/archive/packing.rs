@@ -1,0 +1,35 @@
+//! Packing the archived sessions that have been idle for a day.
+
+use std::collections::HashMap;
+
+use journal_core::{SessionId, now_micros};
+use journal_fs::{Depth, Error, Reader, Store};
+
+const IDLE_MICROS: i64 = 24 * 60 * 60 * 1_000_000;
+
+/// The sessions that are not packed yet, and the times of their last events.
+pub(super) type Unpacked = HashMap<SessionId, i64>;
+
+/// The time of a session's last event, if it has records that could be packed.
+pub(super) fn last_unpacked_event(session: &Reader) -> Option<i64> {
+    let can_pack = session.has_plain_records().ok()? && session.meta().ok()?.chained();
+    can_pack.then(|| session.last_activity())?
+}
+
+pub(super) fn is_idle(last_event: i64) -> bool {
+    now_micros().saturating_sub(last_event) >= IDLE_MICROS
+}
+
+/// Packs a session if it is idle, having checked it to `depth`. Returns the time of its last event if
+/// it is still to be packed.
+pub(super) fn pack_if_idle(
+    store: &Store,
+    session: &SessionId,
+    depth: Depth,
+) -> Result<Option<i64>, Error> {
+    let Some(last_event) = last_unpacked_event(&store.reader(session)?) else { return Ok(None) };
+    match is_idle(last_event).then(|| store.pack_checked_to(session, depth)) {
+        None | Some(Err(Error::Locked { .. })) => Ok(Some(last_event)),
+        Some(packed) => packed.map(|_| None),
+    }
+}
