@@ -8,7 +8,7 @@ from pathlib import Path
 
 from frame import Bench, Workload
 
-PARTS = ["graphs"]
+PARTS = ["graphs", "sessions", "native"]
 """The modules beside this one that have a `run(bench)`."""
 
 
