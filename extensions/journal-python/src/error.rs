@@ -85,7 +85,12 @@ impl From<Failure> for Error {
 
 impl From<journal_fs::Error> for Error {
     fn from(error: journal_fs::Error) -> Self {
-        journal_checkpoint::Error::Journal(error).into()
+        let index = error.refused_event().filter(|index| *index > 0);
+        let mut failure = Failure::from(journal_checkpoint::Error::Journal(error));
+        if let Some(index) = index {
+            failure.message = format!("events[{index}]: {}", failure.message);
+        }
+        failure.into()
     }
 }
 
@@ -100,9 +105,15 @@ impl From<journal_fs::BlobError> for Error {
 
 impl From<journal_checkpoint::Error> for Error {
     fn from(error: journal_checkpoint::Error) -> Self {
-        let failure = Failure::new(error.kind(), error.code(), &error);
+        Failure::from(error).into()
+    }
+}
+
+impl From<journal_checkpoint::Error> for Failure {
+    fn from(error: journal_checkpoint::Error) -> Self {
+        let failure = Self::new(error.kind(), error.code(), &error);
         let (is_retryable, needs_reopen) = (error.is_retryable(), error.needs_reopen());
-        Failure { offset: error.offset(), is_retryable, needs_reopen, ..failure }.into()
+        Self { offset: error.offset(), is_retryable, needs_reopen, ..failure }
     }
 }
 

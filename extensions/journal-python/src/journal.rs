@@ -103,6 +103,11 @@ impl Journal {
         Ok((appended.len(), appended.last().get(), appended.is_repeated()))
     }
 
+    /// The benchmark's yardstick: the appends of a Rust program, with no Python between them.
+    fn append_one_by_one(&self, py: Python<'_>, texts: Vec<String>) -> Result<()> {
+        self.run(py, |journal| texts.iter().try_for_each(|text| journal.append(text).map(drop)))
+    }
+
     fn sync(&self, py: Python<'_>) -> Result<()> {
         self.run(py, |journal| journal.sync())
     }

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `store`, `reader`, `journal` | The three handles |
 //! | `fold` | Folds written in Python, and the built-in ones by name |
-//! | `search`, `transcripts`, `remote` | The extensions |
+//! | `search`, `usage`, `transcripts`, `remote` | The extensions |
 //! | `adapters` | What the adapters for frameworks share: names, turns at the lock, catching up |
 //! | `langgraph` | How a LangGraph thread is stored |
 //! | `claude`, `langgraph` | What two of the adapters store |
@@ -30,6 +30,7 @@ mod remote;
 mod search;
 mod store;
 mod transcripts;
+mod usage;
 mod waiting;
 
 /// Runs the `journal` command, and returns its exit code.
@@ -66,5 +67,7 @@ mod _native {
     #[pymodule_export]
     use crate::store::Store;
     #[pymodule_export]
-    use crate::transcripts::import_transcript;
+    use crate::transcripts::{archive, export, import_transcript};
+    #[pymodule_export]
+    use crate::usage::usage;
 }

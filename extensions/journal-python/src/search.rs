@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::error::Result;
 use crate::json::to_python;
-use crate::store::Store;
+use crate::store::{Store, select};
 use crate::waiting::{Caller, interruptibly};
 
 /// With no `sessions`, it searches all, and only warns of one that can't be read.
@@ -24,13 +24,10 @@ pub fn search<'py>(
     let matcher = Matcher::builder().ignore_case(ignore_case).literal(literal).build(pattern)?;
     let (py, store) = (store.py(), store.get().0.clone());
     let hits = interruptibly(py, move |caller| {
-        let readers: Result<Vec<_>, _> = match &sessions {
-            Some(named) => named.iter().map(|id| store.reader(id)).collect(),
-            None => store.sessions()?.iter().map(|id| store.reader(id)).collect(),
-        };
+        let readers = select(&store, sessions.as_deref())?;
         let limit = limit.unwrap_or(usize::MAX);
         let mut found = Found { caller, limit, hits: Vec::new(), unreadable: Vec::new() };
-        Searcher::new().search(&matcher, &readers?, &mut found)?;
+        Searcher::new().search(&matcher, &readers, &mut found)?;
         for (session, error) in found.unreadable {
             match error {
                 _ if sessions.is_some() => return Err(error.into()),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use journal_checkpoint::{Durability, ForkOptions, Meta, Options, Overview, State};
 use journal_core::{ErrorKind, JsonBuf, Offset};
+use journal_fs::Selection;
 use journal_search::Matcher;
 use pyo3::prelude::*;
 use serde_json::json;
@@ -35,6 +36,22 @@ pub fn options_with_meta(meta: &Bound<'_, PyAny>) -> Result<Options> {
         options = options.meta(&key, value);
     }
     Ok(options)
+}
+
+/// The sessions with these ids and their subagents, or all sessions.
+pub fn select(
+    store: &journal_fs::Store,
+    ids: Option<&[String]>,
+) -> Result<Vec<journal_fs::Reader>> {
+    if ids.is_some_and(<[_]>::is_empty) {
+        return Ok(Vec::new());
+    }
+    let mut selection = Selection::default();
+    for id in ids.unwrap_or_default() {
+        // The slash makes it an exact id, where the command would take a prefix too.
+        selection = selection.session(format!("{id}/"));
+    }
+    Ok(store.select(&selection)?)
 }
 
 #[pymethods]

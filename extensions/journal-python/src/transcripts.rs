@@ -1,9 +1,9 @@
 //! Other agents' transcripts, in and out.
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use journal_import::{Format, Importer, Input, Progress, Sink, Warning};
+use journal_import::{Archive, Export, Format, Importer, Input, Options, Progress, Sink, Warning};
 use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
@@ -18,6 +18,10 @@ impl Sink for &Caller {
 
     fn warning(&mut self, warning: Warning) {
         self.warn(warning);
+    }
+
+    fn failure(&mut self, path: &Path, error: journal_import::Error) {
+        self.warn(format_args!("{} was not archived: {error}", path.display()));
     }
 }
 
@@ -40,4 +44,31 @@ pub fn import_transcript<'py>(
         Ok(importer.import(&store, &id, Input::open(file)?, &mut caller)?)
     })?;
     to_python(py, &outcome)
+}
+
+/// With no `paths`, it looks in the tools' own folders.
+#[pyfunction]
+pub fn archive<'py>(
+    store: &Bound<'py, Store>,
+    paths: Option<Vec<PathBuf>>,
+) -> Result<Bound<'py, PyAny>> {
+    let (py, store) = (store.py(), store.get().0.clone());
+    let archived = interruptibly(py, move |mut caller| {
+        let paths = paths.unwrap_or_else(|| {
+            let mut folders = journal_import::tool_folders();
+            // One that can't be examined stays, to be reported.
+            folders.retain(|folder| folder.try_exists().unwrap_or(true));
+            folders
+        });
+        Ok(Archive::new(&store, Options::default())?.run(&paths, &mut caller)?)
+    })?;
+    to_python(py, &archived)
+}
+
+#[pyfunction]
+pub fn export(store: &Bound<'_, Store>, id: String, dir: PathBuf) -> Result<Vec<PathBuf>> {
+    let (py, store) = (store.py(), store.get().0.clone());
+    interruptibly(py, move |mut caller| {
+        Ok(Export::new(&store.reader(id)?)?.write_to(&store, dir, &mut caller)?)
+    })
 }

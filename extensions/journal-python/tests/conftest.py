@@ -12,8 +12,9 @@ os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false")
 @pytest.fixture(autouse=True)
 def scratch_home(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    for name in ["RAXOL_SESSIONS_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "OPENAI_API_KEY"]:
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if name.startswith(("RAXOL_", "CLAUDE_", "CODEX_", "PI_CODING_", "AWS_", "OPENAI_API_")):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture

@@ -168,6 +168,7 @@ def test_the_built_in_folds_read_every_event_that_the_package_builds(store: Stor
                 events.turn_started("t2", "Again"),
                 events.turn_canceled("t2", "bored"),
                 events.turn_started("t3", "Once more"),
+                events.retry("t3", "rate limit"),
                 events.error("t3", "overloaded"),
                 events.compaction("They talked", keep_from=10),
             ]
@@ -175,6 +176,7 @@ def test_the_built_in_folds_read_every_event_that_the_package_builds(store: Stor
         turns = journal.resume("transcript")["state"]["turns"]
         context = journal.resume("context")["state"]
     assert [each["status"] for each in turns[:3]] == ["completed", "canceled", "error"]
+    assert turns[2]["items"][0]["type"] == "retry"
     thought, call, message = turns[0]["items"]
     assert (thought["content"], message["content"]) == ("Hmm", "Done")
     assert (call["arguments"], call["result"], call["is_error"]) == ({"path": "."}, "a.rs", True)

@@ -91,6 +91,11 @@ def test_a_value_that_json_cannot_hold_is_refused_with_its_path(
         assert journal.last_offset() == 0
 
 
+def test_a_refusal_says_which_event_of_a_batch_it_is_about(store: Store) -> None:
+    with store.open("s") as journal, pytest.raises(InvalidError, match=r"events\[2\].*`hash`"):
+        journal.append_many([{}, {}, {"hash": "mine"}])
+
+
 def test_a_verbatim_value_keeps_its_order_and_its_markers(store: Store) -> None:
     value = {"z": 1, "$blob": "blobs/" + "0" * 64, "id": {"b": 1.0, "a": 2}}
     with store.open("s") as journal:
@@ -181,6 +186,8 @@ def test_a_blob_can_be_put_read_and_erased(store: Store, base: Path, tmp_path: P
         assert blob == journal.put_blob(b"\x89PNG secret", "image/png")
         journal.append(events.turn_started("t1", "Look", picture=blob))
         assert journal.read_blob(list(journal)[-1]["payload"]["picture"]) == b"\x89PNG secret"
+        with pytest.raises(TypeError):
+            journal.put_blob(str(file))
         head = journal.verify()
 
         journal.erase_blob(blob)

@@ -175,6 +175,14 @@ async def test_a_value_of_100_mb_goes_through_a_blob(base: Path) -> None:
     assert len(list((base / "openai-s/blobs").iterdir())) == 2
 
 
+async def test_a_redaction_reaches_into_large_items(store: Store, base: Path) -> None:
+    text = 'a "line"\n' * 200_000 + "key:\nsk-123\n"
+    await JournalSession("s", base).add_items([user(text), {"role": "user", "content": [text]}])
+    assert store.fork("openai-s", "openai-copy", redact=r"sk-\d+|openai")["blobs_redacted"] == 2
+    plain, nested = [item["content"] for item in await JournalSession("copy", base).get_items()]
+    assert [plain] == nested and plain.startswith(text[:-7]) and "sk-123" not in plain
+
+
 async def test_damage_is_an_error_and_never_an_empty_history(base: Path) -> None:
     session = JournalSession("s", base)
     await session.add_items([user("precious"), user("later")])

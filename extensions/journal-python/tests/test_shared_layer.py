@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import weakref
 from collections import OrderedDict
 from pathlib import Path
 
@@ -136,6 +137,15 @@ def test_the_cache_is_bounded_by_bytes(base: Path, monkeypatch: pytest.MonkeyPat
         with sessions.read(id) as session:
             assert (session.state in made) == is_cached
             assert session.state.values == ["x" * 10_000]
+
+
+def test_the_states_of_an_adapter_that_is_gone_are_dropped(base: Path) -> None:
+    sessions = Sessions(base, "test", Log)
+    with sessions.write("s") as session:
+        state = weakref.ref(session.state)
+    del sessions, session
+    write(Sessions(base, "test", Log), "other", 1)
+    assert state() is None
 
 
 def test_ten_thousand_sessions_take_a_bounded_cache_and_few_descriptors(base: Path) -> None:

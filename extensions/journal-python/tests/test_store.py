@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, command, command_json, damage, is_on_disk
 
 from agent_journal import CorruptError, InvalidError, NotFoundError, RefusedError, Store, events
-from agent_journal.results import Forked, Hit, Imported, Pulled, Pushed, SessionInfo
+from agent_journal.results import Forked, Hit, Imported, Pulled, Pushed, SessionInfo, Usage
 
 
 def converse(store: Store, id: str, *prompts: str) -> None:
@@ -80,6 +80,32 @@ def test_a_transcript_is_imported_once(store: Store) -> None:
     assert store.import_transcript("cart", sample, format="claude")["appended"] == 0
     with pytest.raises(InvalidError):
         store.import_transcript("other", sample, format="unheard-of")
+
+
+def test_an_archived_transcript_is_exported_byte_for_byte(store: Store, tmp_path: Path) -> None:
+    sample = (ROOT / "journal-cli/samples/claude.jsonl").read_bytes()
+    (project := tmp_path / "home/.claude/projects/-srv-shop").mkdir(parents=True)
+    (project / "a1.jsonl").write_bytes(sample)
+    assert store.archive() == {"imported": 1, "unchanged": 0, "skipped": 0, "failed": 0}
+    assert store.archive(project)["unchanged"] == 1
+    [session] = store.list()
+    [file] = store.export(session["session"], tmp_path / "out")
+    assert (tmp_path / "out" / file).read_bytes() == sample
+
+
+def test_usage_is_what_the_command_counts(store: Store, base: Path) -> None:
+    for id in ["a", "ab"]:
+        with store.open(id) as journal:
+            journal.append(events.usage("t1", "small", {"input_tokens": 7, "output_tokens": 2}))
+    [row] = store.usage(by="model")
+    assert [row] == command_json(base, "usage", "--by", "model")
+    assert (row.keys(), row["key"], row["input_tokens"]) == (
+        Usage.__annotations__.keys(),
+        "small",
+        14,
+    )
+    assert [row["key"] for row in store.usage(["a"], by="session")] == ["a"]
+    assert store.usage([]) == []
 
 
 def test_push_and_pull_carry_a_session_to_another_store(store: Store, tmp_path: Path) -> None:

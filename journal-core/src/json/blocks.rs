@@ -23,7 +23,7 @@ fn is_quote_or_control(lane: u8x16) -> u8x16 {
 
 /// The index of the first quote, backslash or control character from `at` on, or the length.
 #[inline(always)]
-pub(super) fn next_special(bytes: &[u8], mut at: usize) -> usize {
+pub fn next_special(bytes: &[u8], mut at: usize) -> usize {
     while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {
         match marks(block, |lane| is_quote_or_control(lane) | is(lane, b'\\')) {
             0 => at += 16,

@@ -24,6 +24,7 @@ pub use value::{Json, JsonBuf};
 // For the other `journal-*` crates. These are not public API.
 #[doc(hidden)]
 pub use {
+    blocks::next_special,
     normal::{Normal, Normalizer},
     scan::{utf8, validate},
     string::quote,

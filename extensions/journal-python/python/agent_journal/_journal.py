@@ -82,6 +82,8 @@ class Journal(Reader):
 
         It appends a record that names the blob. The same content is kept once.
         """
+        if isinstance(content, str):
+            raise TypeError("a blob is bytes or a Path; encode text first")
         return self._journal.put_blob(content, media)
 
     def erase_blob(self, blob: Blob) -> None:

@@ -70,6 +70,11 @@ class Session(Generic[_S]):
         return self.cursor.offset
 
 
+# The adapters that have been collected. That can happen while the cache is locked, so their states
+# are dropped later.
+_gone_owners: list[object] = []
+
+
 class _Cache:
     """The states of all adapters in this process, and a lock for each session that is in use."""
 
@@ -94,6 +99,9 @@ class _Cache:
 
     def put_back(self, owner: object, name: str, session: Session[Any]) -> None:
         size = session.cursor.size
+        with suppress(IndexError):
+            while _gone_owners:
+                self.drop_all(_gone_owners.pop())
         with self._guard:
             self._idle[owner, name] = session, size
             self._bytes += size
@@ -141,6 +149,7 @@ class Sessions(Generic[_S]):
         self._wait = wait
         # Stands for this object in the cache, which must not keep it alive.
         self._owner = object()
+        weakref.finalize(self, _gone_owners.append, self._owner)
         self._has_swept = False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -244,10 +253,10 @@ class Sessions(Generic[_S]):
             self.store.sweep()
             self._has_swept = True
 
-    def close(self) -> None:
-        """Drops the cached states, and lets go at once of the locks that recent writes took."""
+    def close(self, name: str = "") -> None:
+        """Drops the cached states, and lets go at once of one session's lock, or of all."""
         _cache.drop_all(self._owner)
-        _native.release_locks(self.base)
+        _native.release_locks(self.base / name)
 
     @contextmanager
     def _use(self, name: str) -> Iterator[Session[_S]]:

@@ -11,13 +11,19 @@ from . import _native
 from ._journal import Journal
 from ._reader import Reader
 from ._threads import run_blocking
-from .results import Forked, Hit, Imported, Pulled, Pushed, SessionInfo
+from .results import Archived, Forked, Hit, Imported, Pulled, Pushed, SessionInfo, Usage
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
 
 def native_store(base: StrPath | None) -> _native.Store:
     return _native.Store(None if base is None else os.path.expanduser(base))
+
+
+def _ids(sessions: Iterable[str] | None) -> list[str] | None:
+    if isinstance(sessions, str):
+        return [sessions]
+    return None if sessions is None else list(sessions)
 
 
 class _OpenOptions(TypedDict, total=False):
@@ -112,14 +118,20 @@ class Store:
         literal: bool = False,
         limit: int | None = None,
     ) -> builtins.list[Hit]:
-        """Finds a regular expression, in Rust's syntax, in the given sessions or in all.
+        """Finds a regular expression, in Rust's syntax, in `sessions` and their subagents, or in all.
 
         A session that can't be read raises if it was named, and is logged otherwise.
         """
-        if isinstance(sessions, str):
-            sessions = [sessions]
-        named = None if sessions is None else [*sessions]
-        return _native.search(self._store, pattern, named, ignore_case, literal, limit)
+        return _native.search(self._store, pattern, _ids(sessions), ignore_case, literal, limit)
+
+    def usage(
+        self,
+        sessions: Iterable[str] | None = None,
+        *,
+        by: Literal["day", "model", "session", "directory"] = "day",
+    ) -> builtins.list[Usage]:
+        """Totals the tokens of `sessions` and their subagents, or of all. Damage raises."""
+        return _native.usage(self._store, _ids(sessions), by)
 
     def import_transcript(
         self, id: str, file: StrPath, *, format: str | None = None, wait: float = 0
@@ -129,6 +141,17 @@ class Store:
         The `format`, such as `"claude"`, is recognised unless it is given.
         """
         return _native.import_transcript(self._store, id, file, format, wait)
+
+    def archive(self, *paths: StrPath) -> Archived:
+        """Imports what is new in every transcript below `paths`, or in the tools' own folders.
+
+        One that fails is logged and counted, and the others go on.
+        """
+        return _native.archive(self._store, [*paths] or None)
+
+    def export(self, id: str, to: StrPath) -> builtins.list[Path]:
+        """Writes an imported transcript below the directory `to`, as its tool laid it out."""
+        return _native.export(self._store, id, to)
 
     def push(
         self,

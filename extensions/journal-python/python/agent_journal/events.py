@@ -75,6 +75,16 @@ def error(turn_id: str, reason: Any, **more: Any) -> Event:
     return _in_turn("error", turn_id, reason=reason, **more)
 
 
+def usage(turn_id: str, model: str, usage: Any) -> Event:
+    """Reports the tokens of one response, which then count even if its turn never ends."""
+    return _event("meta", "usage", {"model": model, "usage": usage}, turn_id=turn_id)
+
+
+def retry(turn_id: str, reason: Any) -> Event:
+    """Notes a failure that the turn will go on from, such as a rate limit. It ends nothing."""
+    return _event("meta", "retry", {"reason": reason}, turn_id=turn_id)
+
+
 def compaction(summary: Any, keep_from: int | None = None) -> Event:
     """Replaces the items so far with a summary, but for those from the offset `keep_from` on."""
     kept = {} if keep_from is None else {"keep_from": keep_from}

@@ -198,7 +198,7 @@ class JournalSession:
     def close(self) -> None:
         """Lets go of the session's lock at once, and of the cached items. It is optional."""
         self._is_closed = True
-        self._sessions.close()
+        self._sessions.close(self.name)
 
     def _refuse_if_closed(self) -> None:
         if self._is_closed:

@@ -105,6 +105,24 @@ class Imported(TypedDict):
     side_files: int
 
 
+class Archived(TypedDict):
+    """Counts of transcripts."""
+
+    imported: int
+    unchanged: int
+    skipped: int
+    failed: int
+
+
+class Usage(TypedDict):
+    key: str | None
+    """The day, model, session or directory, if it is known."""
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+
+
 class _Transferred(TypedDict):
     session: str
     snapshots: int

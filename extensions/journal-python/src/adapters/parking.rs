@@ -5,7 +5,7 @@
 //! once it has been idle for a moment, and a process that is never idle steps aside now and then.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -70,11 +70,11 @@ pub fn parking(_gil: Python<'_>) -> Arc<Parking> {
     current.get_or_insert_with(new).clone()
 }
 
-/// Closes the parked journals of the sessions in `base`, or all of them.
+/// Closes the parked journals at or below `path`, or all of them.
 #[pyfunction]
-pub fn release_locks(py: Python<'_>, base: Option<std::path::PathBuf>) -> Result<()> {
+pub fn release_locks(py: Python<'_>, path: Option<PathBuf>) -> Result<()> {
     let parking = parking(py);
-    let is_wanted = |dir: &Path| base.as_ref().is_none_or(|base| dir.parent() == Some(base));
+    let is_wanted = |dir: &Path| path.as_ref().is_none_or(|path| dir.starts_with(path));
     Ok(py.detach(|| parking.close_each(|turn, _| is_wanted(turn.journal.dir())))?)
 }
 

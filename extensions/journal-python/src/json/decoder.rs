@@ -6,6 +6,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use journal_core::ErrorKind;
+use journal_core::json::next_special;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
@@ -130,33 +131,18 @@ impl<'py, 'text> Decoder<'py, 'text> {
 
     /// Reads a string from after its opening quote.
     fn string(&mut self) -> Result<Bound<'py, PyAny>> {
-        let (mut plain, mut is_last) = self.plain_part()?;
-        if is_last {
+        let end = next_special(self.rest.as_bytes(), 0);
+        let (plain, rest) = self.rest.split_at(end);
+        if let Some(rest) = rest.strip_prefix('"') {
+            self.rest = rest;
             return Ok(self.plain_string(plain));
         }
-        self.unescaped.clear();
-        loop {
-            self.unescaped.extend_from_slice(plain.as_bytes());
-            if is_last {
-                break;
-            }
-            self.escape().ok_or_else(not_json)?;
-            (plain, is_last) = self.plain_part()?;
-        }
+        self.unescape().ok_or_else(not_json)?;
         let text = PyString::from_bytes(self.py, &self.unescaped).or_else(|_| {
             let bytes = PyBytes::new(self.py, &self.unescaped);
             PyString::from_encoded_object(&bytes, Some(c"utf-8"), Some(c"surrogatepass"))
         });
         Ok(text?.into_any())
-    }
-
-    /// Reads up to and over the next backslash or quote. Also returns whether it was a quote.
-    #[inline]
-    fn plain_part(&mut self) -> Result<(&'text str, bool)> {
-        let rest = self.rest;
-        let end = memchr::memchr2(b'"', b'\\', rest.as_bytes()).ok_or_else(not_json)?;
-        self.rest = &rest[end + 1..];
-        Ok((&rest[..end], rest.as_bytes()[end] == b'"'))
     }
 
     fn plain_string(&mut self, text: &'text str) -> Bound<'py, PyAny> {
@@ -172,48 +158,54 @@ impl<'py, 'text> Decoder<'py, 'text> {
         }
     }
 
-    /// Reads an escape from after its backslash.
-    fn escape(&mut self) -> Option<()> {
-        let (letter, rest) = self.rest.split_at_checked(1)?;
-        self.rest = rest;
-        let byte = match letter.as_bytes()[0] {
-            b'n' => b'\n',
-            b't' => b'\t',
-            b'r' => b'\r',
-            b'b' => 0x08,
-            b'f' => 0x0c,
-            b'u' => return self.unicode_escape(),
-            literal @ (b'"' | b'\\' | b'/') => literal,
-            _ => return None,
-        };
-        self.unescaped.push(byte);
-        Some(())
+    /// Reads the rest of a string into `unescaped`.
+    fn unescape(&mut self) -> Option<()> {
+        let (bytes, out) = (self.rest.as_bytes(), &mut self.unescaped);
+        out.clear();
+        let mut at = 0;
+        loop {
+            let end = next_special(bytes, at);
+            out.extend_from_slice(bytes.get(at..end)?);
+            at = end + 2;
+            match bytes.get(end..)? {
+                [b'\\', b'n', ..] => out.push(b'\n'),
+                [b'\\', literal @ (b'"' | b'\\' | b'/'), ..] => out.push(*literal),
+                [b'\\', b't', ..] => out.push(b'\t'),
+                [b'\\', b'r', ..] => out.push(b'\r'),
+                [b'\\', b'b', ..] => out.push(0x08),
+                [b'\\', b'f', ..] => out.push(0x0c),
+                [b'"', ..] => {
+                    self.rest = self.rest.get(end + 1..)?;
+                    return Some(());
+                }
+                escape => at = end + unicode_escape(escape, self.dialect, out)?,
+            }
+        }
     }
+}
 
-    fn unicode_escape(&mut self) -> Option<()> {
-        let hex = |text: &'text str| {
-            let (digits, rest) = text.split_at_checked(4)?;
-            Some((u32::from_str_radix(digits, 16).ok()?, rest))
-        };
-        let mut code;
-        (code, self.rest) = hex(self.rest)?;
+/// Appends what the `\uXXXX` at the start of `text` stands for, and returns how many bytes it took.
+fn unicode_escape(text: &[u8], dialect: Dialect, out: &mut Vec<u8>) -> Option<usize> {
+    let unit = |at: usize| {
+        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (code, len) = match (unit(0)?, unit(6), dialect) {
         // The exact dialect never escapes a whole character, so there two halves stay two.
-        if self.dialect == Dialect::Plain
-            && (0xD800..0xDC00).contains(&code)
-            && let Some((low @ 0xDC00..0xE000, rest)) = self.rest.strip_prefix("\\u").and_then(hex)
-        {
-            (code, self.rest) = (0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00), rest);
+        (high @ 0xD800..0xDC00, Some(low @ 0xDC00..0xE000), Dialect::Plain) => {
+            (0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00), 12)
         }
-        match char::from_u32(code) {
-            Some(character) => self.unescaped.extend(character.encode_utf8(&mut [0; 4]).bytes()),
-            None => self.unescaped.extend([
-                0xE0 | (code >> 12) as u8,
-                0x80 | (code >> 6 & 0x3F) as u8,
-                0x80 | (code & 0x3F) as u8,
-            ]),
-        }
-        Some(())
+        (code, ..) => (code, 6),
+    };
+    match char::from_u32(code) {
+        Some(character) => out.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+        None => out.extend([
+            0xE0 | (code >> 12) as u8,
+            0x80 | (code >> 6 & 0x3F) as u8,
+            0x80 | (code & 0x3F) as u8,
+        ]),
     }
+    Some(len)
 }
 
 /// The value that a tagged object stands for. It is `None` for any other object, and for one that a

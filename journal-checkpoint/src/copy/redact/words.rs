@@ -20,7 +20,7 @@ const PAYLOAD_KEYS: &str = "altered arguments attachments blob blobs blobs_missi
     copied cost_ref damaged_at decision denied dormant dropped_turn escaped file final fold \
     format from gaps had_closer id inherited input_tokens is_error item_id item_ids item_type \
     iteration json keep_from keep_prompts keeps key last_offset latest len line message model \
-    name offset origin outcome output_tokens path pictures prompt reading reason request_id \
+    name offset openai origin outcome output_tokens path pictures prompt reading reason request_id \
     request_ref result role run_from sender source summary text through tip_offset to truncated \
     turn turns unreadable unverified usage value";
 
