@@ -90,6 +90,6 @@ pub use write::{AppendOptions, Appended, Draft, Journal, Partial, Pending, Remov
 #[doc(hidden)]
 pub use {
     checker::LineChecker,
-    read::{RawEntry, RawScan, SnapshotFile},
+    read::{Left, RawEntry, RawScan, Sieve, Skim, SnapshotFile},
     write::Sweeper,
 };

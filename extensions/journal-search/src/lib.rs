@@ -53,6 +53,7 @@ mod filter;
 mod hit;
 mod matcher;
 mod parts;
+mod plan;
 mod query;
 mod repeats;
 mod searcher;

@@ -7,7 +7,7 @@ use regex::{Regex, RegexBuilder};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::Hir;
 
-use crate::sieve::Sieve;
+use crate::sieve::{Sieve, pick_all};
 use crate::{Error, Result};
 
 /// The settings of a [`Matcher`].
@@ -94,9 +94,19 @@ impl Matcher {
         self.regex.find_iter(text).map(|found| found.range()).collect()
     }
 
-    /// Whether a record's stored line is worth decoding.
-    pub(crate) fn may_match_stored(&self, line: &str) -> bool {
-        self.sieve.as_ref().is_none_or(|sieve| sieve.passes(line))
+    /// Picks the stored lines that are worth decoding, as a [`journal_fs::Sieve`] does.
+    pub(crate) fn pick(&self, lines: &[u8], picked: &mut Vec<usize>) {
+        match &self.sieve {
+            Some(sieve) => sieve.pick(lines, picked),
+            None => pick_all(lines, picked),
+        }
+    }
+
+    /// Whether some stored JSON is worth decoding.
+    pub(crate) fn may_match_stored(&self, json: &str) -> bool {
+        let mut picked = Vec::new();
+        self.pick(json.as_bytes(), &mut picked);
+        !picked.is_empty()
     }
 
     /// The first match of each line of `text`, be it as the text is stored or as it is displayed.

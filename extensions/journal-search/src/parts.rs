@@ -1,36 +1,22 @@
-//! Splitting sessions into parts, and the work of a thread that searches some of them.
+//! The work of a thread: taking the sessions' parts one at a time, and sending what is in them.
 
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::SyncSender;
+use std::sync::Mutex;
+use std::sync::mpsc::{Sender, SyncSender};
+use std::vec;
 
-use journal_core::{BlobRef, Checkpoint, Digest, FoldId, Line, Offset, Period, SnapshotRef};
-use journal_fs::{Depth, Reader, View};
+use journal_core::{BlobRef, Checkpoint, Digest, FoldId, Line, Offset, SnapshotRef};
+use journal_fs::Left;
+use memchr::memmem;
 
 use crate::Hit;
-use crate::blobs::BLOB;
+use crate::plan::Plan;
 use crate::query::Query;
+use crate::sieve::pick_each;
 use crate::values::search_record;
 
-/// About how many bytes of records one thread takes at a time.
-const PART_BYTES: u64 = 2 << 20;
 /// How many messages a thread sends at a time, since each send may wake the receiver.
 const BATCH: usize = 256;
-
-/// A session, and the runs of its offsets that threads take one at a time.
-pub(crate) struct Plan<'a> {
-    pub reader: &'a Reader,
-    pub bytes: u64,
-    pub parts: Vec<RangeInclusive<Offset>>,
-    /// The session's date, if the search is limited by date. It stands in where a record has none.
-    pub date: Option<i64>,
-    /// Set once no more of the session's hits are wanted.
-    pub is_done: AtomicBool,
-    /// Whether the session has any blob's file. If not, no record is looked at for references.
-    has_blobs: bool,
-    view: journal_fs::Result<View>,
-}
 
 /// What a thread found in a part.
 pub(crate) enum Message {
@@ -40,30 +26,34 @@ pub(crate) enum Message {
     /// A checkpoint or savepoint, whose snapshot is searched only if no record matches.
     Snapshot(Offset, SnapshotRef),
     /// The part is over, or could be read no further.
-    EndOfPart(journal_fs::Result<()>),
+    EndOfPart(journal_fs::Result<Left>),
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(reader: &'a Reader, period: Period) -> Self {
-        let (view, bytes) = (reader.survey(Depth::Glance), reader.size().unwrap_or(0));
-        let parts = match &view {
-            Ok(view) => view.split(bytes / PART_BYTES),
-            Err(_) => vec![Offset::FIRST..=Offset::MAX],
-        };
-        let date = if period.is_all_time() { None } else { reader.last_activity() };
-        // If the folder can't be listed, reading a blob will say why.
-        let has_blobs = !reader.blob_files().is_ok_and(|files| files.is_empty());
-        Self { reader, bytes, parts, date, is_done: AtomicBool::new(false), has_blobs, view }
+/// The parts that no thread has taken yet, in order.
+pub(crate) struct Queue<'a> {
+    parts: Mutex<vec::IntoIter<(&'a Plan<'a>, usize)>>,
+}
+
+impl<'a> Queue<'a> {
+    pub fn new(plans: &'a [Plan<'a>]) -> Self {
+        let parts = plans.iter().flat_map(|plan| (0..plan.skim.parts()).map(move |it| (plan, it)));
+        Self { parts: Mutex::new(Vec::from_iter(parts).into_iter()) }
+    }
+
+    /// Takes the next part, and sends `thread` to `takers`. So that gives, in the order of the parts,
+    /// who has each.
+    fn take(&self, thread: usize, takers: &Sender<usize>) -> Option<(&'a Plan<'a>, usize)> {
+        let mut parts = self.parts.lock().ok()?;
+        let part = parts.next()?;
+        takers.send(thread).ok().map(|()| part)
     }
 }
 
-/// Searches the part numbered `first` and every `step`th after it, counting through all `plans`.
-/// It stops early once nobody receives.
+/// Searches parts until none is left, or nobody receives.
 pub(crate) fn search_parts(
-    plans: &[Plan<'_>],
-    first: usize,
-    step: usize,
+    queue: &Queue<'_>,
     query: &Query,
+    (thread, takers): (usize, &Sender<usize>),
     sender: &SyncSender<Vec<Message>>,
 ) -> ControlFlow<()> {
     let mut batch = Vec::new();
@@ -76,40 +66,58 @@ pub(crate) fn search_parts(
         }
         Continue(())
     };
-    let parts = plans.iter().flat_map(|plan| plan.parts.iter().map(move |part| (plan, part)));
-    for (plan, part) in parts.skip(first).step_by(step) {
-        let searched = plan.view.clone().map_err(Halt::Unreadable).and_then(|view| {
-            view.records(part.clone()).visit(|record| {
-                if plan.is_done.load(Relaxed) {
-                    return Err(Halt::Enough);
-                }
-                let mut is_enough = false;
-                let flow = search(query, plan, record, &mut |message| {
-                    is_enough =
-                        matches!(&message, Message::Hit(hit) if query.filter.is_content_with(hit));
-                    send(message)?;
-                    if is_enough { Break(()) } else { Continue(()) }
-                });
-                match flow {
-                    Continue(()) => Ok(()),
-                    Break(()) if is_enough => Err(Halt::Enough),
-                    Break(()) => Err(Halt::Stopped),
-                }
-            })
-        });
-        send(Message::EndOfPart(match searched {
-            Ok(()) | Err(Halt::Enough) => Ok(()),
+    while let Some((plan, part)) = queue.take(thread, takers) {
+        let end = match search_part(query, plan, part, &mut send) {
+            Ok(left) => Ok(left),
+            Err(Halt::Enough) => Ok(Left::Nothing),
             Err(Halt::Unreadable(error)) => Err(error),
             Err(Halt::Stopped) => return Break(()),
-        }))?;
+        };
+        send(Message::EndOfPart(end))?;
     }
     Continue(())
+}
+
+fn search_part(
+    query: &Query,
+    plan: &Plan<'_>,
+    part: usize,
+    send: &mut impl FnMut(Message) -> ControlFlow<()>,
+) -> Result<Left, Halt> {
+    if plan.is_over() {
+        return Err(Halt::Enough);
+    }
+    // The matcher picks any line in which these keys could be spelled with escapes.
+    let keys = [(plan.wants_blobs, "$blob"), (plan.wants_snapshots, "snapshot_ref")];
+    let keys = keys.map(|(is_wanted, key)| is_wanted.then(|| memmem::Finder::new(key)));
+    let sieve = |lines: &[u8], picked: &mut Vec<usize>| {
+        query.matcher.pick(lines, picked);
+        for key in keys.iter().flatten() {
+            pick_each(lines, picked, |rest| key.find(rest));
+        }
+    };
+    plan.skim.visit(part, &sieve, |record| {
+        if plan.is_over() {
+            return Err(Halt::Enough);
+        }
+        let mut is_enough = false;
+        let flow = search(query, plan, record, &mut |message| {
+            is_enough = matches!(&message, Message::Hit(hit) if query.filter.is_content_with(hit));
+            send(message)?;
+            if is_enough { Break(()) } else { Continue(()) }
+        });
+        match flow {
+            Continue(()) => Ok(()),
+            Break(()) if is_enough => Err(Halt::Enough),
+            Break(()) => Err(Halt::Stopped),
+        }
+    })
 }
 
 /// Why a part was not searched to its end.
 enum Halt {
     Unreadable(journal_fs::Error),
-    /// The session has the one hit that is wanted of it.
+    /// No more of the session is wanted.
     Enough,
     /// Nobody receives any more.
     Stopped,
@@ -133,7 +141,7 @@ fn search(
     }
     if !record.is_pointer() {
         search_record(query, record, &mut |hit| send(Message::Hit(hit)))?;
-        if plan.has_blobs && query.filter.wants(BLOB) {
+        if plan.wants_blobs {
             for blob in record.blobs().iter().filter(|blob| !is_picture(blob)) {
                 send(Message::Blob(record.offset(), blob.hash))?;
             }

@@ -11,6 +11,7 @@ pub(crate) struct Query {
     pub matcher: Matcher,
     pub filter: Filter,
     pub context: Context,
+    pub check_all: bool,
 }
 
 impl Query {

@@ -3,37 +3,42 @@
 use std::collections::HashSet;
 use std::num::NonZero;
 use std::ops::ControlFlow::{self, Continue};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::{Receiver, channel, sync_channel};
 use std::thread;
 
 use journal_core::json::validate;
 use journal_core::{Offset, Period, SnapshotRef};
 use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
-use journal_fs::{Reader, SnapshotFile};
+use journal_fs::{Left, Reader, SnapshotFile};
 
 use crate::blobs::search_blob;
 use crate::excerpt::Context;
 use crate::filter::Filter;
-use crate::parts::{Message, Plan, search_parts};
+use crate::parts::{Message, Queue, search_parts};
+use crate::plan::{Plan, SNAPSHOT};
 use crate::query::Query;
 use crate::repeats::Repeats;
 use crate::values::search_value;
 use crate::{Error, Hit, Matcher, Progress, Result, Sink};
 
-const DEFAULT_MAX_THREADS: usize = 4;
+const DEFAULT_MAX_THREADS: usize = 8;
 /// How many batches of messages a thread may get ahead of the sink.
 const BACKLOG: usize = 16;
-/// How many sessions are opened between two reports of progress.
+/// How many sessions are opened before the first of them is searched.
 const PLANS_AT_A_TIME: usize = 512;
 
-/// Searches sessions. Every record that it reads is checked, as in any other read.
+/// Searches sessions.
+///
+/// It scans their bytes, and checks only the records that may match. So it notices a segment that is
+/// missing, cut or zeroed, and a line too many or too few; but a changed byte in some other record is
+/// noticed only with [`check_all`](Self::check_all).
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Searcher {
     threads: Option<NonZero<usize>>,
     filter: Filter,
     context: Context,
+    check_all: bool,
 }
 
 /// How a search went.
@@ -47,7 +52,7 @@ pub struct Summary {
 }
 
 impl Searcher {
-    /// A searcher with a thread for each core, up to four.
+    /// A searcher with a thread for each core, up to eight.
     pub fn new() -> Self {
         Self::default()
     }
@@ -55,6 +60,12 @@ impl Searcher {
     /// Sets how many threads search.
     pub fn threads(self, threads: NonZero<usize>) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// Sets whether every byte of every record is checked, as in any other read. That is several times
+    /// slower.
+    pub fn check_all(self, check_all: bool) -> Self {
+        Self { check_all, ..self }
     }
 
     /// Gives each hit up to so many of the lines above and below it, from the same text.
@@ -100,29 +111,23 @@ impl Searcher {
         sessions: &[Reader],
         sink: &mut dyn Sink,
     ) -> Result<Summary> {
-        let query =
-            &Query { matcher: matcher.clone(), filter: self.filter.clone(), context: self.context };
-        let mut run = Run { query, sink, progress: Progress::default(), hits: 0 };
-        let Continue(plans) = run.plan(sessions) else {
-            return Ok(Summary { hits: 0, stopped: true });
+        let query = &Query {
+            matcher: matcher.clone(),
+            filter: self.filter.clone(),
+            context: self.context,
+            check_all: self.check_all,
         };
         let cores = || thread::available_parallelism().map_or(1, NonZero::get);
         let threads = self.threads.map_or_else(|| cores().min(DEFAULT_MAX_THREADS), NonZero::get);
-        thread::scope(|scope| {
-            let mut receivers = Vec::new();
-            for first in 0..threads {
-                let (sender, receiver) = sync_channel(BACKLOG);
-                // A clone has its own scratch space, which threads would otherwise contend for.
-                let (plans, query) = (&plans, query.clone());
-                let work = move || search_parts(plans, first, threads, &query, &sender);
-                thread::Builder::new().spawn_scoped(scope, work).map_err(Error::NoThread)?;
-                receivers.push(receiver);
+        let mut run =
+            Run { query, sink, progress: Progress::default(), hits: 0, has_enough: false };
+        for some in Vec::from_iter(sessions).chunks(PLANS_AT_A_TIME) {
+            let plans = map_on_all_cores(some, SESSIONS_PER_THREAD, |it| Plan::new(it, query));
+            if run.sessions(&plans, threads)?.is_break() {
+                return Ok(Summary { hits: run.hits, stopped: true });
             }
-            // The threads take the parts in turn, so reading from each in turn gives them in order.
-            let mut parts = receivers.iter().cycle();
-            let flow = plans.iter().try_for_each(|plan| run.session(plan, &mut parts));
-            Ok(Summary { hits: run.hits, stopped: flow.is_break() })
-        })
+        }
+        Ok(Summary { hits: run.hits, stopped: false })
     }
 }
 
@@ -132,29 +137,44 @@ struct Run<'a> {
     sink: &'a mut dyn Sink,
     progress: Progress,
     hits: u64,
+    /// Whether the current session has had the one hit that is wanted of it.
+    has_enough: bool,
 }
 
 impl Run<'_> {
-    fn plan<'r>(&mut self, sessions: &'r [Reader]) -> ControlFlow<(), Vec<Plan<'r>>> {
-        let mut plans = Vec::new();
-        let (period, sessions) = (self.query.filter.period, Vec::from_iter(sessions));
-        for some in sessions.chunks(PLANS_AT_A_TIME) {
-            let new = map_on_all_cores(some, SESSIONS_PER_THREAD, |it| Plan::new(it, period));
-            for plan in new {
-                self.progress.total_bytes = self.progress.total_bytes.saturating_add(plan.bytes);
-                self.sink.progress(self.progress)?;
-                plans.push(plan);
-            }
+    fn sessions(&mut self, plans: &[Plan<'_>], threads: usize) -> Result<ControlFlow<()>> {
+        for plan in plans {
+            self.progress.total_bytes = self.progress.total_bytes.saturating_add(plan.skim.bytes());
         }
-        Continue(plans)
+        if self.sink.progress(self.progress).is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+        let queue = &Queue::new(plans);
+        thread::scope(|scope| {
+            let ((takers, taken), mut receivers) = (channel(), Vec::new());
+            for thread in 0..threads {
+                let (sender, receiver) = sync_channel(BACKLOG);
+                // A clone has its own scratch space, which threads would otherwise contend for.
+                let (query, takers) = (self.query.clone(), takers.clone());
+                let work = move || search_parts(queue, &query, (thread, &takers), &sender);
+                thread::Builder::new().spawn_scoped(scope, work).map_err(Error::NoThread)?;
+                receivers.push(receiver);
+            }
+            drop(takers);
+            let mut parts = taken.iter().map(|thread| &receivers[thread]);
+            Ok(plans.iter().try_for_each(|plan| self.session(plan, &mut parts)))
+        })
     }
 
     fn report(&mut self, plan: &Plan<'_>, hit: Hit) -> ControlFlow<()> {
         let filter = &self.query.filter;
-        if plan.is_done.load(Relaxed) || !filter.wants(&hit.label) {
+        if self.has_enough || !filter.wants(&hit.label) {
             return Continue(());
         }
-        plan.is_done.store(filter.first_hit_only, Relaxed);
+        if filter.first_hit_only {
+            self.has_enough = true;
+            plan.end();
+        }
         self.hits += 1;
         self.sink.hit(plan.reader.id(), hit)
     }
@@ -165,19 +185,22 @@ impl Run<'_> {
         plan: &Plan<'_>,
         parts: &mut impl Iterator<Item = &'r Receiver<Vec<Message>>>,
     ) -> ControlFlow<()> {
-        let (session, hits_before, bytes_before) =
-            (plan.reader.id(), self.hits, self.progress.bytes);
+        self.has_enough = false;
+        let (hits_before, bytes_before) = (self.hits, self.progress.bytes);
         let (mut repeats, mut snapshots, mut failure) = (Repeats::new(), Vec::new(), None);
         let (mut blobs, mut bad_blob) = (HashSet::new(), None);
-        for (number, part) in (1..).zip(parts.take(plan.parts.len())) {
+        for (number, part) in (1..).zip(parts.take(plan.skim.parts())) {
             for message in part.iter().flatten() {
                 match message {
-                    Message::EndOfPart(searched) => {
-                        failure = failure.or(searched.err());
+                    Message::EndOfPart(end) => {
+                        // Nothing after damage is believed.
+                        if !plan.is_over() && !matches!(end, Ok(Left::LaterParts)) {
+                            failure = end.err();
+                            plan.end();
+                        }
                         break;
                     }
-                    // Nothing after damage is believed.
-                    _ if failure.is_some() || plan.is_done.load(Relaxed) => {}
+                    _ if plan.is_over() => {}
                     Message::Hit(hit) => repeats.push(hit, &mut |hit| self.report(plan, hit))?,
                     Message::Blob(offset, hash) if blobs.insert(hash) => {
                         let query = self.query;
@@ -194,8 +217,8 @@ impl Run<'_> {
                     Message::Snapshot(offset, file) => snapshots.push((offset, file)),
                 }
             }
-            let searched = plan.bytes.saturating_mul(number) / plan.parts.len() as u64;
-            self.progress.bytes = bytes_before + searched;
+            let searched = plan.skim.bytes().saturating_mul(number) / plan.skim.parts() as u64;
+            self.progress.bytes = bytes_before.saturating_add(searched);
             self.sink.progress(self.progress)?;
         }
         repeats.finish(&mut |hit| self.report(plan, hit))?;
@@ -204,9 +227,9 @@ impl Run<'_> {
             failure = failure.or(error);
         }
         if let Some(error) = failure.map(Error::from).or(bad_blob.map(Error::from))
-            && !plan.is_done.load(Relaxed)
+            && !self.has_enough
         {
-            self.sink.unreadable(session, error);
+            self.sink.unreadable(plan.reader.id(), error);
         }
         Continue(())
     }
@@ -228,7 +251,7 @@ impl Run<'_> {
             search_value(query, "title", Offset::ZERO, title, report)?;
         }
         for (offset, file) in snapshots.iter().rev() {
-            if self.hits > hits_before || !query.filter.wants("snapshot") {
+            if self.hits > hits_before || !plan.wants_snapshots {
                 break;
             }
             self.sink.progress(self.progress)?;
@@ -241,7 +264,7 @@ impl Run<'_> {
                 && let Ok(state) = validate(text, SnapshotRef::MAX_DEPTH)
             {
                 let report = &mut |hit| self.report(plan, hit);
-                search_value(query, "snapshot", *offset, state, report)?;
+                search_value(query, SNAPSHOT, *offset, state, report)?;
             }
         }
         Continue(None)

@@ -17,7 +17,7 @@ pub trait Sink {
     /// removed meanwhile comes here too, as `session_not_found`.
     fn unreadable(&mut self, session: &SessionId, error: Error);
 
-    /// Is called for each session and about every 2 MiB, whether or not anything matches.
+    /// Is called for each session and each of its segments, whether or not anything matches.
     fn progress(&mut self, _progress: Progress) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }
@@ -29,6 +29,6 @@ pub trait Sink {
 pub struct Progress {
     /// About how many bytes have been searched.
     pub bytes: u64,
-    /// The size of the sessions. It grows until all of them have been opened.
+    /// The size of the sessions. It grows as they are opened, a few hundred at a time.
     pub total_bytes: u64,
 }

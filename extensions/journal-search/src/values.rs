@@ -15,13 +15,16 @@ use crate::query::Query;
 /// Down to this depth, JSON that a transcript's line holds as a string is searched as values.
 const MAX_DEPTH_OF_NESTED_JSON: usize = 8;
 
+/// From this length on, a string is put through the sieve before it is decoded.
+const MIN_SIEVED_BYTES: usize = 256;
+
 /// Takes each hit, and says whether to go on.
 pub(crate) type Emit<'a> = &'a mut dyn FnMut(Hit) -> ControlFlow<()>;
 
 /// Searches a record, but for what only the journal put there: its stamps and, in an agent event,
 /// the envelope and the names of the payload's fields.
 pub(crate) fn search_record(query: &Query, record: &Line<&str>, emit: Emit<'_>) -> ControlFlow<()> {
-    if !query.matcher.may_match_stored(record.line()) || is_imported_usage(record) {
+    if is_imported_usage(record) {
         return Continue(());
     }
     let is_agent_event = record.family().is_some_and(|family| family == "loop" || family == "meta");
@@ -177,6 +180,11 @@ impl<'a> Walk<'a> {
             return json.members().try_for_each(|(key, value)| self.member(json, &key, value));
         }
         if json.is_null() || json.as_bool().is_some() {
+            return Continue(());
+        }
+        if json.text().len() >= MIN_SIEVED_BYTES
+            && !self.query.matcher.may_match_stored(json.text())
+        {
             return Continue(());
         }
         let text = json.to_text();

@@ -37,6 +37,7 @@ pub struct Counter {
     group_by: GroupBy,
     period: Period,
     time_zone: Option<TimeZone>,
+    check_all: bool,
 }
 
 /// What a [`Counter`] found.
@@ -75,7 +76,7 @@ impl Totals {
 impl Counter {
     /// A counter for all of time, with days in the system's time zone.
     pub fn new(group_by: GroupBy) -> Self {
-        Self { group_by, period: Period::default(), time_zone: None }
+        Self { group_by, period: Period::default(), time_zone: None, check_all: false }
     }
 
     /// Counts only what was used in `period`.
@@ -88,10 +89,18 @@ impl Counter {
         Self { time_zone: Some(time_zone), ..self }
     }
 
-    /// Reads and checks every record of `sessions`, each of which must be given once. The threads that it
+    /// Sets whether every byte of every record is checked. Otherwise only the records that count are, and
+    /// other damage is noticed only where that is cheap: a segment that is missing, cut or zeroed, or a
+    /// line too many or too few.
+    pub fn check_all(self, check_all: bool) -> Self {
+        Self { check_all, ..self }
+    }
+
+    /// Reads `sessions`, each of which must be given once. The threads that it
     /// starts have ended when it returns. Look at [`Totals::unreadable`] before you rely on the rows.
     pub fn count(&self, sessions: &[Reader]) -> Totals {
-        let mut sessions = map_on_all_cores(sessions, 1, SessionUsage::read);
+        let mut sessions =
+            map_on_all_cores(sessions, 1, |reader| SessionUsage::read(reader, self.check_all));
         count_once(&mut sessions);
 
         let time_zone = self.time_zone.clone().unwrap_or_else(TimeZone::system);

@@ -1,20 +1,27 @@
 //! Reading what one session has used.
 
-use std::ops::RangeInclusive;
+use std::cell::Cell;
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use journal_core::text::is_source_line;
+use journal_core::text::{SOURCE_LINE, is_source_line};
 use journal_core::{Json, Line, Offset, Record, SessionId, UsageReport};
 use journal_fs::threads::map_on_all_cores;
-use journal_fs::{Depth, Reader, View};
+use journal_fs::{Depth, Left, Reader, Skim};
+use memchr::memmem;
+use regex::bytes::Regex;
 
 use crate::Error;
 use crate::entries::{Entries, Entry};
 use crate::models::Models;
 
-/// About how many records one thread takes at a time, and how many such parts are held at once.
-const PART_RECORDS: u64 = 8192;
+/// How many parts of a session are read before what is in them is taken in.
 const PARTS_AT_A_TIME: usize = 16;
+
+/// Finds the type or key that each record of interest has, or an escape that may be in the place of one
+/// of its letters.
+static WORDS: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#""(usage|model|rewind|salvaged)"|"turn_c|\\u00[5-7]"#).ok());
 
 /// A session's entries, and what tells which of them are its own.
 #[derive(Debug)]
@@ -34,14 +41,14 @@ pub(crate) struct SessionUsage {
 }
 
 impl SessionUsage {
-    pub fn read(reader: &Reader) -> Self {
+    pub fn read(reader: &Reader, check_all: bool) -> Self {
         let meta = reader.meta().ok();
         // Lineage won't do: an import gives a fork too, though it copied no record.
         let fork = meta.as_ref().and_then(|meta| meta.json().get("forked_from"));
         let [source, offset, redacted] =
             fork.map(|fork| fork.pick(["session", "offset", "redacted"])).unwrap_or_default();
         let mut scan = Scan::default();
-        let error = scan.run(reader).err();
+        let error = scan.run(reader, check_all).err();
         let mut entries = scan.entries.list;
         entries.shrink_to_fit();
         let is_undated = entries.iter().any(|entry| entry.ts.is_none());
@@ -77,16 +84,14 @@ struct Scan {
 
 impl Scan {
     /// Takes in the session up to its end, or up to the error.
-    fn run(&mut self, reader: &Reader) -> Result<(), Error> {
-        let view = reader.survey(Depth::Glance)?;
-        let scanned = self.scan_records(&view);
+    fn run(&mut self, reader: &Reader, check_all: bool) -> Result<(), Error> {
+        let scanned = self.scan_records(&reader.skim(check_all));
         if self.is_old_import != Some(true) {
             return Ok(scanned?);
         }
-        let intact = match scanned.as_ref().err().and_then(journal_fs::Error::damage) {
-            Some(damage) => view.up_to(damage.offset.previous())?,
-            None => view,
-        };
+        let view = reader.survey(Depth::Whole)?;
+        let scanned = scanned.and(view.clone().intact());
+        let intact = view.mended();
         let reread = journal_import::reread(&intact, |event| {
             if let Some(report) = UsageReport::of_event(event) {
                 self.entries.add(&report, event.get("ts").and_then(Json::as_i64));
@@ -96,14 +101,16 @@ impl Scan {
         Ok(reread?)
     }
 
-    fn scan_records(&mut self, view: &View) -> journal_fs::Result<()> {
-        for parts in view.split(view.len() / PART_RECORDS).chunks(PARTS_AT_A_TIME) {
-            for part in map_on_all_cores(parts, 1, |offsets| Part::read(view, offsets)) {
+    fn scan_records(&mut self, skim: &Skim) -> journal_fs::Result<()> {
+        for numbers in Vec::from_iter(0..skim.parts()).chunks(PARTS_AT_A_TIME) {
+            for part in map_on_all_cores(numbers, 1, |number| Part::read(skim, *number)) {
                 self.is_old_import = self.is_old_import.or(part.is_old_import);
                 for record in &part.records {
                     self.take_in(record);
                 }
-                part.end?;
+                if part.end? == Left::Nothing {
+                    return Ok(());
+                }
             }
         }
         Ok(())
@@ -122,32 +129,40 @@ impl Scan {
     }
 }
 
-/// The few records that matter among some offsets.
+/// The few records that matter in one part of a session.
 struct Part {
     records: Vec<Record>,
     /// What its first source line tells, if it has one.
     is_old_import: Option<bool>,
     /// An error if it could not be read to its end.
-    end: journal_fs::Result<()>,
+    end: journal_fs::Result<Left>,
 }
 
 impl Part {
-    fn read(view: &View, offsets: &RangeInclusive<Offset>) -> Self {
-        let (mut records, mut is_old_import) = (Vec::new(), None);
-        // Each test goes by the record's type first, so most payloads are never looked into.
-        let end = view.records(offsets.clone()).visit(|record| {
+    fn read(skim: &Skim, number: usize) -> Self {
+        let (mut records, is_old_import) = (Vec::new(), Cell::new(None));
+        let sieve = |lines: &[u8], picked: &mut Vec<usize>| {
+            match &*WORDS {
+                Some(words) => picked.extend(words.find_iter(lines).map(|found| found.start())),
+                None => picked.extend(0..lines.len()),
+            }
+            if is_old_import.get().is_none() {
+                picked.extend(memmem::find_iter(lines, SOURCE_LINE));
+            }
+        };
+        let end = skim.visit(number, &sieve, |record| {
             if UsageReport::of(record).is_some()
                 || Models::is_changed_by(record)
                 || is_salvage_report(record)
             {
                 records.push(record.to_record());
-            } else if is_old_import.is_none() && is_source_line(record) {
+            } else if is_old_import.get().is_none() && is_source_line(record) {
                 let provenance = record.json().get("provenance");
-                is_old_import = provenance.map(|it| it.get("reading").is_none());
+                is_old_import.set(provenance.map(|it| it.get("reading").is_none()));
             }
             Ok(())
         });
-        Self { records, is_old_import, end }
+        Self { records, is_old_import: is_old_import.get(), end }
     }
 }
 

@@ -244,7 +244,8 @@ fn a_damaged_session_is_named_and_its_salvage_adds_only_the_rest() {
 #[test]
 fn a_long_session_is_split_between_threads_without_losing_a_turn_s_responses() {
     let fixture = Fixture::new();
-    let responses = (0..20_000).map(|_| response("t", 1));
-    fixture.add("s", responses.chain([end("t", 20_005).with("model", "rest")]));
-    assert_eq!(fixture.by(GroupBy::Model), "m=20000 rest=5");
+    fixture.store.open("s", Options::default().segment_cap(8 << 10)).unwrap();
+    let responses = (0..1000).map(|_| response("t", 1));
+    fixture.add("s", responses.chain([end("t", 1005).with("model", "rest")]));
+    assert_eq!(fixture.by(GroupBy::Model), "m=1000 rest=5");
 }

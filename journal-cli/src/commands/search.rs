@@ -63,6 +63,9 @@ pub struct Args {
     excluded_kinds: Vec<String>,
     #[command(flatten)]
     filter: FilterArgs,
+    /// Check every byte for damage, and not only the records that may match
+    #[arg(long)]
+    verify: bool,
 }
 
 impl Args {
@@ -77,6 +80,7 @@ impl Args {
         let mut searcher = Searcher::new()
             .context(before, after)
             .period(self.filter.period()?)
+            .check_all(self.verify)
             .first_hit_only(self.sessions_with_matches);
         for kind in &self.kinds {
             searcher = searcher.kind(label(kind));

@@ -21,6 +21,9 @@ pub struct Args {
     by: By,
     #[command(flatten)]
     filter: FilterArgs,
+    /// Check every byte for damage, and not only the records that count
+    #[arg(long)]
+    verify: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -38,7 +41,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         By::Session => (GroupBy::Session, "SESSION"),
         By::Directory => (GroupBy::Directory, "DIRECTORY"),
     };
-    let counter = Counter::new(group_by).period(args.filter.period()?);
+    let counter = Counter::new(group_by).period(args.filter.period()?).check_all(args.verify);
     let sessions = context.store.select(&args.filter.selection(&args.sessions))?;
     let totals = context.reading("counting", || counter.count(&sessions));
     if context.json {

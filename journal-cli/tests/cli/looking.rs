@@ -147,14 +147,31 @@ fn search_takes_its_flags_and_says_by_its_exit_code_whether_it_found_anything() 
 }
 
 #[test]
+fn search_and_usage_check_the_records_that_they_use_and_the_others_on_request() {
+    let used =
+        event("t", "turn_completed", json!({"usage": {"input_tokens": 1234}, "note": "needle"}));
+    let sandbox = Sandbox::with("--chain", &(notes(1) + &result("hay") + &used + &notes(1)));
+    let sound = fs::read_to_string(sandbox.segment()).unwrap();
+    for command in ["search needle", "usage"] {
+        fs::write(sandbox.segment(), sound.replace("\"hay", "\"hey")).unwrap();
+        assert_eq!(sandbox.run(command).ok().lines().len(), 1);
+        assert_eq!(sandbox.run(&format!("{command} --verify")).fails(3, "damaged")["offset"], 2);
+        fs::write(sandbox.segment(), sound.replace(":1234}", ":4321}")).unwrap();
+        let run = sandbox.run(command);
+        assert_eq!((&run.fails(3, "damaged")["offset"], &*run.stdout), (&json!(3), ""));
+    }
+}
+
+#[test]
 fn search_passes_over_a_session_that_is_removed_meanwhile_unless_it_was_named() {
-    // Each of these has more hits than a pipe and a thread's backlog hold. So none of the four
+    // Each of these has more hits than a pipe and a thread's backlog hold. So none of the eight
     // threads gets to `z` until the output is read.
     let sandbox = Sandbox::new();
-    for session in ["a", "b", "c", "d"] {
-        sandbox.feed(&format!("append {session}"), result(&"needle\n".repeat(20_000))).ok();
+    let full = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    for session in full {
+        sandbox.feed(&format!("append {session}"), result(&"needle\n".repeat(10_000))).ok();
     }
-    for (named, code) in [(&[][..], 0), (&["a", "b", "c", "d", "z"], 5)] {
+    for (named, code) in [(Vec::new(), 0), ([&full[..], &["z"]].concat(), 5)] {
         sandbox.feed("append z", result("needle")).ok();
         let mut search =
             sandbox.program(BINARY).args(["search", "needle"]).args(named).spawn().unwrap();

@@ -182,3 +182,17 @@ fn every_session_of_the_remote_is_pulled_and_pushed_further() {
         assert_pulls_the_same();
     }
 }
+
+#[test]
+fn usage_of_an_old_import_is_that_of_a_new_one_and_counts_once_beside_it() {
+    let sandbox = released();
+    for format in ["claude", "codex", "pi"] {
+        let old = format!("{format}-whole");
+        sandbox.shell(&format!("journal export {old} | journal import new-{format}")).ok();
+        let usage = |sessions| sandbox.run(&format!("usage --by model {sessions}")).ok().lines();
+        let new = usage(format!("new-{format}"));
+        assert!(new[0]["key"].is_string() && new[0]["output_tokens"].as_u64() > Some(0), "{new:?}");
+        assert_eq!(usage(old.clone()), new);
+        assert_eq!(usage(format!("{old} {format}-half new-{format}")), new);
+    }
+}

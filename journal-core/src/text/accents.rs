@@ -14,14 +14,21 @@ pub fn composed(text: &str) -> Cow<'_, str> {
 }
 
 /// A quick test that is true of every text that composing changes, and of few others.
-pub fn may_be_uncomposed(text: &str) -> bool {
-    non_ascii(text).any(|(_, character)| !is_stable(character))
+fn may_be_uncomposed(text: &str) -> bool {
+    first_uncomposed(text).is_some()
+}
+
+/// The place of the first character that composing may change, or join to the one before.
+pub fn first_uncomposed(text: &str) -> Option<usize> {
+    non_ascii(text).find(|(_, character)| !is_stable(*character)).map(|(at, _)| at)
 }
 
 /// Whether composing a text may put one of these characters in it. Of ASCII it gives only three,
 /// from their look-alikes: the Kelvin sign, and the Greek question mark and grave accent.
 pub fn composing_can_give(characters: RangeInclusive<char>) -> bool {
-    !characters.end().is_ascii() || ['K', ';', '`'].iter().any(|it| characters.contains(it))
+    // The long s, which ignoring case adds to every `s`, is nothing's composed form.
+    let is_ascii = characters.end().is_ascii() || characters == ('ſ'..='ſ');
+    !is_ascii || ['K', ';', '`'].iter().any(|it| characters.contains(it))
 }
 
 /// Shows `change` each part of `text` that composing changes, and what it becomes.

@@ -10,11 +10,11 @@ mod pictures;
 mod spellings;
 mod terminal;
 
-pub use accents::{composed, composing_can_give, may_be_uncomposed};
+pub use accents::{composed, composing_can_give, first_uncomposed};
 pub use escapes::json_escapes;
 pub use pictures::{is_picture, is_picture_member};
 pub use spellings::{Find, Spellings, find, merge, without_terminal_codes};
-pub use terminal::has_one_character_introducer;
+pub use terminal::first_one_character_introducer;
 
 use crate::Line;
 

@@ -21,10 +21,11 @@ fn starts_sequence(character: char) -> bool {
     matches!(character, ESC | '\u{90}' | '\u{98}' | '\u{9b}' | '\u{9d}'..='\u{9f}')
 }
 
-/// Whether a sequence in `text` may start with something other than ESC.
-pub fn has_one_character_introducer(text: &str) -> bool {
-    memchr::memchr_iter(C1_FIRST_BYTE, text.as_bytes())
-        .any(|at| text[at..].starts_with(starts_sequence))
+/// The first place in UTF-8 text at which a sequence may start with something other than ESC.
+pub fn first_one_character_introducer(text: &[u8]) -> Option<usize> {
+    // After that first byte, the second is the character's own number.
+    let is_introducer = |second: &u8| starts_sequence(char::from(*second));
+    memchr::memchr_iter(C1_FIRST_BYTE, text).find(|at| text.get(at + 1).is_some_and(is_introducer))
 }
 
 /// Where each sequence lies in `text`.

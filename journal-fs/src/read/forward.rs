@@ -44,8 +44,7 @@ impl View {
 
     /// Splits the offsets into about `count` runs of equal length, for threads to read apart. There is
     /// always one. The last has no end, so that it runs into any damage after the last good record.
-    #[doc(hidden)]
-    pub fn split(&self, count: u64) -> Vec<RangeInclusive<Offset>> {
+    pub(crate) fn split(&self, count: u64) -> Vec<RangeInclusive<Offset>> {
         let count = count.clamp(1, self.len().clamp(1, MAX_RUNS));
         let start = |run| {
             if run == count {

@@ -159,6 +159,17 @@ impl Lines {
         (&self.buffer[start..self.filled], self.position)
     }
 
+    /// All the whole lines that one read brings, at least one, with their newlines. Nothing in them may
+    /// be believed that a writer could cut.
+    pub fn next_run(&mut self) -> Result<Option<&[u8]>, Stop> {
+        let Some((first, _)) = self.next(u64::MAX, true)? else { return Ok(None) };
+        let len = first.len() + 1;
+        let start = self.next - len;
+        let last_newline = memrchr(b'\n', &self.buffer[self.next..self.filled]);
+        self.consume(last_newline.map_or(0, |at| at + 1));
+        Ok(Some(&self.buffer[start..self.next]))
+    }
+
     /// The next line that is not empty and starts before `until`, without its newline, and the
     /// byte after that newline. `is_settled` says that no writer can cut the line.
     #[inline]

@@ -14,6 +14,7 @@ mod parallel;
 mod raw;
 mod reader;
 mod scan;
+mod skim;
 mod survey;
 mod view;
 mod walk;
@@ -24,6 +25,7 @@ pub use forward::Records;
 pub use overview::Overview;
 pub use raw::{RawEntry, RawScan};
 pub use reader::{Reader, SnapshotFile, Status};
+pub use skim::{Left, Sieve, Skim};
 pub use survey::Depth;
 pub use view::{State, View};
 

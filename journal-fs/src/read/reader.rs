@@ -288,6 +288,12 @@ impl Reader {
         Ok(names.iter().map(|name| format!("{SEGMENTS}/{name}")).collect())
     }
 
+    /// Whether any snapshot's file may be there.
+    #[doc(hidden)]
+    pub fn may_have_snapshots(&self) -> bool {
+        !self.session.list(SNAPSHOTS).is_ok_and(|names| names.is_empty())
+    }
+
     /// The size of a snapshot's file, if it is there. It reads none of it.
     #[doc(hidden)]
     pub fn snapshot_len(&self, file: &SnapshotRef) -> Result<Option<u64>> {

@@ -62,7 +62,8 @@ impl View {
     }
 
     /// The view without whatever was wrong after its end.
-    pub(crate) fn mended(self) -> Self {
+    #[doc(hidden)]
+    pub fn mended(self) -> Self {
         Self { verdict: Verdict::Ok, ..self }
     }
 

@@ -11,5 +11,6 @@ mod props;
 mod reading;
 mod recovery;
 mod rewinds;
+mod skimming;
 mod store;
 mod writing;

@@ -1,0 +1,47 @@
+//! What is found out about a session before it is searched.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use journal_fs::{Reader, Skim};
+
+use crate::blobs::BLOB;
+use crate::query::Query;
+
+/// The label of a hit in a snapshot.
+pub(crate) const SNAPSHOT: &str = "snapshot";
+
+pub(crate) struct Plan<'a> {
+    pub reader: &'a Reader,
+    pub skim: Skim,
+    /// The session's date, if the search is limited by date. It stands in where a record has none.
+    pub date: Option<i64>,
+    /// Whether the records that name blobs, and snapshots, are wanted. Most sessions have no such file.
+    pub wants_blobs: bool,
+    pub wants_snapshots: bool,
+    is_over: AtomicBool,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(reader: &'a Reader, query: &Query) -> Self {
+        let filter = &query.filter;
+        // If the folder can't be listed, reading a blob will say why.
+        let may_have_blobs = || !reader.blob_files().is_ok_and(|files| files.is_empty());
+        Self {
+            reader,
+            skim: reader.skim(query.check_all),
+            date: if filter.period.is_all_time() { None } else { reader.last_activity() },
+            wants_blobs: filter.wants(BLOB) && may_have_blobs(),
+            wants_snapshots: filter.wants(SNAPSHOT) && reader.may_have_snapshots(),
+            is_over: AtomicBool::new(false),
+        }
+    }
+
+    /// Says that whatever the threads still find in the session will be ignored.
+    pub fn end(&self) {
+        self.is_over.store(true, Relaxed);
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_over.load(Relaxed)
+    }
+}

@@ -1,0 +1,269 @@
+//! Finding a few records in a journal by their bytes, without checking the others.
+//!
+//! A skim counts a segment's lines, and looks for NUL bytes and for the braces around each line. It
+//! fully checks the first and the last line, the link to the next segment, and the lines that a sieve
+//! picks; each of those must have the offset that the count gives it. So it notices a segment that is
+//! missing, cut, zeroed, or has a line too many or too few, but not a changed byte in a line that it
+//! passes over.
+//!
+//! It never gives a verdict. At the first doubt, and for what lies above `HEAD`, the rest of the journal
+//! is read in the ordinary way, which names any damage.
+
+use std::ops::{Range, RangeInclusive};
+
+use journal_core::{Line, Offset};
+use memchr::memchr2_iter;
+
+use super::layout::Layout;
+use super::lines::{Lines, Stop};
+use super::reader::Reader;
+use super::survey::Depth;
+use super::view::View;
+use crate::position::Position;
+use crate::{Error, Result};
+
+/// About how many bytes make a part, where every record is checked.
+const CHECKED_PART_BYTES: u64 = 2 << 20;
+
+/// Picks lines by their bytes. It is given whole lines with newlines between them, and pushes the place
+/// of any byte of each line that may be wanted, in any order.
+pub type Sieve<'a> = &'a dyn Fn(&[u8], &mut Vec<usize>);
+
+/// A journal in parts that threads can go through apart.
+#[derive(Debug)]
+pub struct Skim {
+    reader: Reader,
+    parts: Parts,
+    bytes: u64,
+}
+
+#[derive(Debug)]
+enum Parts {
+    /// Each segment is a part.
+    Segments(Box<Layout>),
+    /// Every record is checked.
+    Checked(Box<View>, Vec<RangeInclusive<Offset>>),
+    Unreadable(Error),
+}
+
+/// What is left once a part has been gone through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Left {
+    /// The parts after it, if there are any.
+    LaterParts,
+    /// It went on to the journal's end, so whatever later parts give must be ignored.
+    Nothing,
+}
+
+impl Reader {
+    /// Plans a skim, reading no record of a sound journal. With `check_all`, every record will be checked,
+    /// as in any other read. An error comes out of the first part.
+    #[doc(hidden)]
+    pub fn skim(&self, check_all: bool) -> Skim {
+        let reader = self.clone();
+        if !check_all
+            && let Ok(layout) = Layout::read(&self.session)
+            && let Some(bytes) = size_if_skimmable(&layout)
+        {
+            return Skim { reader, parts: Parts::Segments(Box::new(layout)), bytes };
+        }
+        let bytes = self.size().unwrap_or(0);
+        let parts = match self.survey(Depth::Glance) {
+            Ok(view) => {
+                let runs = view.split(bytes / CHECKED_PART_BYTES);
+                Parts::Checked(Box::new(view), runs)
+            }
+            Err(error) => Parts::Unreadable(error),
+        };
+        Skim { reader, parts, bytes }
+    }
+}
+
+/// The bytes in the segments, if all are there and `HEAD` tells what they must hold.
+fn size_if_skimmable(layout: &Layout) -> Option<u64> {
+    let (live, mut bytes) = layout.live?;
+    let is_pinned =
+        !layout.mode.is_chained() || (layout.first == 1 && layout.anchor_hash.is_some());
+    if !(layout.contiguous && is_pinned && layout.anchor > Offset::ZERO) {
+        return None;
+    }
+    for segment in layout.first..live {
+        bytes = bytes.saturating_add(layout.len(segment).ok()?);
+    }
+    Some(bytes)
+}
+
+impl Skim {
+    /// How many parts there are: at least one.
+    pub fn parts(&self) -> usize {
+        match &self.parts {
+            Parts::Segments(layout) => layout.with_bytes().len(),
+            Parts::Checked(_, runs) => runs.len(),
+            Parts::Unreadable(_) => 1,
+        }
+    }
+
+    /// About how many bytes they have together.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Shows `visit`, in order, each record of a part that `sieve` picks, having checked it. It fails with
+    /// the first error of `visit`, or once it has shown what lies before some damage. After an error,
+    /// later parts must be ignored.
+    pub fn visit<E: From<Error>>(
+        &self,
+        part: usize,
+        sieve: Sieve<'_>,
+        mut visit: impl FnMut(&Line<&str>) -> Result<(), E>,
+    ) -> Result<Left, E> {
+        let (records, left) = match &self.parts {
+            Parts::Unreadable(error) => return Err(error.clone().into()),
+            Parts::Checked(view, runs) => (view.records(runs[part].clone()), Left::LaterParts),
+            Parts::Segments(layout) => {
+                let mut segment = SegmentSkim::new(layout, layout.first + part as u32);
+                if segment.run(sieve, &mut visit)? {
+                    return Ok(Left::LaterParts);
+                }
+                let view = self.reader.survey(Depth::Glance)?;
+                if view.created != layout.created {
+                    return Err(layout.session.not_found().into());
+                }
+                (view.records(segment.rest_from()?..), Left::Nothing)
+            }
+        };
+        let mut picked = Vec::new();
+        records.visit(|record| {
+            picked.clear();
+            sieve(record.line().as_bytes(), &mut picked);
+            if picked.is_empty() { Ok(()) } else { visit(record) }
+        })?;
+        Ok(left)
+    }
+}
+
+/// The way through one segment.
+struct SegmentSkim<'a> {
+    layout: &'a Layout,
+    number: u32,
+    /// The place after the last record that was checked. All that is wanted up to there has been shown.
+    checked: Option<Position>,
+    /// The lines that have been passed over since.
+    passed: u64,
+}
+
+impl<'a> SegmentSkim<'a> {
+    fn new(layout: &'a Layout, number: u32) -> Self {
+        Self { layout, number, checked: None, passed: 0 }
+    }
+
+    /// Where an ordinary read must take over.
+    fn rest_from(&self) -> Result<Offset> {
+        match self.checked {
+            Some(checked) => Ok(checked.offset.next()),
+            None if self.number == self.layout.first => Ok(Offset::ZERO),
+            None => match self.layout.walk(Position::jump(self.number, 0)).next() {
+                Ok(Some((first, _))) => Ok(first.offset()),
+                // The part before has met this too, and has read on.
+                Ok(None) | Err(Stop::Bad(_)) => Ok(Offset::MAX),
+                Err(Stop::Failed(error)) => Err(error),
+            },
+        }
+    }
+
+    /// Returns whether it got through the segment without a doubt.
+    fn run<E>(
+        &mut self,
+        sieve: Sieve<'_>,
+        visit: &mut impl FnMut(&Line<&str>) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        let Layout { session, .. } = self.layout;
+        let Ok(len) = self.layout.len(self.number) else { return Ok(false) };
+        let mut lines = Lines::new(session, self.number, 0, len);
+        let (mut spans, mut picked) = (Vec::new(), Vec::new());
+        while lines.position() < len {
+            let left = len - lines.position();
+            let Ok(Some(run)) = lines.next_run() else { return Ok(false) };
+            if !split_lines(run, &mut spans) {
+                return Ok(false);
+            }
+            let last = (run.len() as u64 == left).then(|| spans.len() - 1);
+            picked.clear();
+            sieve(run, &mut picked);
+            picked.sort_unstable();
+
+            let mut picked = picked.iter().peekable();
+            for (index, span) in spans.iter().enumerate() {
+                let mut is_picked = false;
+                while picked.next_if(|at| **at <= span.end).is_some() {
+                    is_picked = true;
+                }
+                if !is_picked && last != Some(index) && !self.is_landmark() {
+                    self.passed += 1;
+                    continue;
+                }
+                let Some(record) = self.check(&run[span.clone()]) else { return Ok(false) };
+                if is_picked {
+                    visit(&record)?;
+                }
+            }
+        }
+        Ok(self.passed == 0 && self.ends_well())
+    }
+
+    /// Whether the next line must be checked in any case: it is the segment's first, or the count has
+    /// reached `HEAD`.
+    fn is_landmark(&self) -> bool {
+        self.checked
+            .is_none_or(|checked| checked.offset.plus(self.passed + 1) >= self.layout.anchor)
+    }
+
+    /// The next line as a record, if it is sound, is where the count puts it, and is not above `HEAD`.
+    fn check<'b>(&mut self, bytes: &'b [u8]) -> Option<Line<&'b str>> {
+        let layout = self.layout;
+        let record = layout.mode.examine(bytes).ok()?;
+        let mut at = match self.checked {
+            Some(checked) if self.passed == 0 => checked,
+            Some(checked) => {
+                Position { offset: checked.offset.plus(self.passed), hash: None, ..checked }
+            }
+            None if self.number == layout.first => layout.origin(),
+            None => Position::jump(self.number, 0),
+        };
+        at.advance(&record, 0, &layout.mode).ok()?;
+        if at.offset > layout.anchor || layout.contradicts_anchor(&at) {
+            return None;
+        }
+        (self.checked, self.passed) = (Some(at), 0);
+        Some(record)
+    }
+
+    /// Whether the next segment goes on from the last line, or else `HEAD` names that line.
+    fn ends_well(&self) -> bool {
+        let Some(last) = self.checked else { return false };
+        if !self.layout.with_bytes().contains(&(self.number + 1)) {
+            return last.offset == self.layout.anchor;
+        }
+        last.offset < self.layout.anchor
+            && matches!(self.layout.walk(last.enter(self.number + 1)).next(), Ok(Some(_)))
+    }
+}
+
+/// Finds the lines of `run` that are not empty. It is false if there is a NUL byte, or a line that is
+/// not in braces.
+fn split_lines(run: &[u8], spans: &mut Vec<Range<usize>>) -> bool {
+    spans.clear();
+    let mut start = 0;
+    for end in memchr2_iter(b'\n', 0, run) {
+        if run[end] == 0 {
+            return false;
+        }
+        match run[start..end] {
+            [] => {}
+            [b'{', .., b'}'] => spans.push(start..end),
+            _ => return false,
+        }
+        start = end + 1;
+    }
+    true
+}
