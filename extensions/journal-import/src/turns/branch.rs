@@ -231,9 +231,13 @@ impl Branch {
         self.waiting = None;
         let Some(mark) = marks.before(line).filter(|_| out.branch.is_none()) else { return };
         self.end_unmarked(false, out);
-        out.push(AgentEvent::rewind(mark.at));
         out.heading.undo_from(line);
         self.model = None;
+        // An end that only the undone line showed belongs to the turn before, and stays.
+        if mark.starts_with_end {
+            return out.push(AgentEvent::rewind(mark.at.next()));
+        }
+        out.push(AgentEvent::rewind(mark.at));
         // The rewind undoes this turn's end too. Its tokens were reported there.
         if let Some(turn) = &mark.open {
             out.end(&turn.id, unmarked_ending(turn.is_answered), Usage::default(), out.ts);

@@ -22,6 +22,8 @@ pub(super) struct LineEvents<'a> {
     pub turns: u64,
     /// Whether they end a turn on `main`.
     pub main_ended: bool,
+    /// Whether the first of them does.
+    pub starts_with_end: bool,
     pub heading: &'a mut Heading,
     line: u64,
     inherited: bool,
@@ -36,6 +38,7 @@ impl<'a> LineEvents<'a> {
             ts: parsed.ts,
             turns: 0,
             main_ended: false,
+            starts_with_end: false,
             heading,
             line,
             inherited: parsed.inherited,
@@ -111,6 +114,7 @@ impl<'a> LineEvents<'a> {
             Ending::Failed(reason) => AgentEvent::error(turn, reason),
         };
         self.main_ended |= self.branch.is_none();
+        self.starts_with_end |= self.branch.is_none() && self.events.is_empty();
         self.push_at(with(closer, "usage", (!tokens.is_zero()).then(|| tokens.to_json())), ts);
     }
 

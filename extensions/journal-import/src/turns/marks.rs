@@ -19,31 +19,29 @@ pub(super) struct Unended {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "SavedMark", into = "SavedMark")]
 pub(super) struct Mark {
-    line: u64,
+    pub line: u64,
     /// The line's `source_line`.
     pub at: Offset,
     /// The turn that was open on `main`.
     pub open: Option<Unended>,
+    /// Whether the line's first event ends that turn.
+    pub starts_with_end: bool,
 }
 
 /// There is a mark for most lines, so it is saved without the names of its fields.
-type SavedMark = (u64, Offset, Option<(String, bool)>);
+type SavedMark = (u64, Offset, Option<(String, bool)>, bool);
 
 impl From<SavedMark> for Mark {
-    fn from((line, at, open): SavedMark) -> Self {
-        Self::new(line, at, open.map(|(id, is_answered)| Unended { id, is_answered }))
+    fn from((line, at, open, starts_with_end): SavedMark) -> Self {
+        let open = open.map(|(id, is_answered)| Unended { id, is_answered });
+        Self { line, at, open, starts_with_end }
     }
 }
 
 impl From<Mark> for SavedMark {
     fn from(mark: Mark) -> Self {
-        (mark.line, mark.at, mark.open.map(|turn| (turn.id, turn.is_answered)))
-    }
-}
-
-impl Mark {
-    pub fn new(line: u64, at: Offset, open: Option<Unended>) -> Self {
-        Self { line, at, open }
+        let open = mark.open.map(|turn| (turn.id, turn.is_answered));
+        (mark.line, mark.at, open, mark.starts_with_end)
     }
 }
 
@@ -57,6 +55,13 @@ impl Marks {
             self.0.pop_front();
         }
         self.0.push_back(mark);
+    }
+
+    /// Stops relying on the stored events of the newest line being the ones that it gave here.
+    pub fn doubt_newest(&mut self) {
+        if let Some(mark) = self.0.back_mut() {
+            mark.starts_with_end = false;
+        }
     }
 
     /// The point just before `line`, or `None` if no line has given an event since.

@@ -45,7 +45,7 @@ impl Turns {
         if parsed.steps.is_empty() {
             return (Vec::new(), 0);
         }
-        let mark = Mark::new(line, at, main.unended());
+        let open = main.unended();
         let mut out = LineEvents::new(&parsed, line, heading);
         let branch = match parsed.branch {
             Some(side) => sides.entry(side).or_default(),
@@ -63,7 +63,7 @@ impl Turns {
             }
         }
         if !out.events.is_empty() {
-            marks.push(mark);
+            marks.push(Mark { line, at, open, starts_with_end: out.starts_with_end });
         }
         (out.events, out.turns)
     }
@@ -84,6 +84,7 @@ impl Turns {
     /// program has ended one, or if an earlier version read the lines. The rest of a turn that the
     /// session has closed goes in a new one.
     pub fn adopt(&mut self, open: &OpenTurns) {
+        self.marks.doubt_newest();
         for name in open.keys().filter(|name| *name != MAIN_BRANCH) {
             self.sides.entry(name.as_str().into()).or_default();
         }

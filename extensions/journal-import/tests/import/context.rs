@@ -132,6 +132,13 @@ mod claude {
         assert_eq!(session.context_state()["state"], json!({"model": "m"}));
         let summary = session.0.summary();
         assert_eq!(summary["usage"]["input_tokens"], 200);
+        assert_eq!(json!([summary["turns"], summary["turns_completed"]]), json!([3, 2]));
+
+        // Here the rewind goes into the middle of a turn.
+        let lines = [ask("Q", ""), say("A", "Q"), say("B", "A"), ask("R", "B"), leaf("A", true)];
+        let session = Reading::of_lines(&lines);
+        assert_eq!(session.context(), ["prompt Q", "message A"]);
+        assert_eq!(session.open_turns(), 0);
     }
 
     #[test]
