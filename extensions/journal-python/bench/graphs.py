@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
-from agent_journal.langgraph import JournalSaver
 from frame import Bench, Workload
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.channels.delta import DeltaChannel
@@ -18,6 +17,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel._messages import _messages_delta_reducer
+
+from agent_journal.langgraph import JournalSaver
 
 CONFIG: Any = {"configurable": {"thread_id": "bench"}}
 SPEED_TARGETS = {20: 1.0, 200: 2.0, 500: 3.0}
