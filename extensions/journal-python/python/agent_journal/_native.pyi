@@ -23,6 +23,35 @@ from .results import (
     Usage,
 )
 
+__all__ = [
+    "Cursor",
+    "Journal",
+    "Projection",
+    "Reader",
+    "Records",
+    "Store",
+    "Stream",
+    "Thread",
+    "Transcript",
+    "archive",
+    "check_law",
+    "copy",
+    "decode",
+    "decode_exact",
+    "encode",
+    "encode_exact",
+    "export",
+    "import_transcript",
+    "pull",
+    "push",
+    "release_locks",
+    "resume",
+    "run_command",
+    "search",
+    "session_name",
+    "usage",
+]
+
 _T = TypeVar("_T")
 
 @final
