@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::binary::{self, Cli, cargo, root, sample};
 use crate::tree;
 
-const TARGETS: [&str; 4] = ["session", "canonical", "checkpoint", "append"];
+const TARGETS: [&str; 5] = ["session", "canonical", "checkpoint", "append", "packed"];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -69,6 +69,7 @@ fn seed(corpus: &Path) -> Result<()> {
         "canonical/numbers".into(),
         br#"{"b":[1e3,-0,0.1,12345678901234567890123],"a":"\ud83d\ude00\n"}"#.into(),
     );
+    seeds.insert("packed/whole".into(), vec![0; 4]);
     let undoing = include_bytes!("../fuzz/undoing.jsonl");
     seeds.insert("append/undoing".into(), undoing.into());
     cli.json(&["append", "undoing", "--plain"], undoing)?;

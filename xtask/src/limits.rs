@@ -17,9 +17,10 @@ const SNAPSHOT_BYTES: u64 = journal_checkpoint::SnapshotRef::MAX_BYTES as u64;
 /// Not a measure of speed: only what tells a hang from an end.
 const HANG: Duration = Duration::from_secs(60);
 
+const PACKED: &str = "journal/000001.jsonl.zst";
 const SEGMENT: &str = "journal/000001.jsonl";
 /// Those that change the session come last.
-const COMMANDS: [&str; 15] = [
+const COMMANDS: [&str; 16] = [
     "status s",
     "verify s",
     "read s",
@@ -34,6 +35,7 @@ const COMMANDS: [&str; 15] = [
     "salvage s salvaged",
     "checkpoint s",
     "append s",
+    "unpack s",
     "rm s --yes",
 ];
 
@@ -76,6 +78,16 @@ fn deep_line(path: &Path) -> Result<()> {
     Ok(OpenOptions::new().create(true).append(true).open(path)?.write_all(line.as_bytes())?)
 }
 
+/// A frame that is small in the file, with a seek table that says so of its content too.
+fn packed_bomb(path: &Path) -> Result<()> {
+    let mut frame = zstd::Encoder::new(Vec::new(), 1)?;
+    frame.set_pledged_src_size(Some(1 << 30))?;
+    io::copy(&mut io::repeat(b'\n').take(1 << 30), &mut frame)?;
+    let frame = frame.finish()?;
+    let words = [0x184d_2a5e, 17, frame.len() as u32, 1000, 1].map(u32::to_le_bytes);
+    Ok(fs::write(path, [&frame, words.as_flattened(), &[0, 0xb1, 0xea, 0x92, 0x8f]].concat())?)
+}
+
 /// Frames can be joined, so one that unpacks to 100 MB is written a thousand times.
 fn zstd_bomb(path: &Path) -> Result<()> {
     let line = json!({"type": "user", "sessionId": "a", "message": {"content": "x".repeat(1000)}});
@@ -92,6 +104,11 @@ pub fn run() -> Result<()> {
         ("a 10 GB sparse file", sparse, "HEAD", ALL),
         ("a 10 GB sparse file", sparse, "meta.json", ALL),
     ];
+    stored.extend([
+        ("1 GB in one small frame", packed_bomb as Make, PACKED, ALL),
+        ("a 10 GB sparse file", sparse, PACKED, ALL),
+        ("a FIFO", fifo, PACKED, ALL),
+    ]);
     for (what, make) in [("a FIFO", fifo as Make), ("a symlink to /dev/zero", link_to_zeros)] {
         let places = [
             ("meta.json", ALL),
@@ -111,6 +128,9 @@ pub fn run() -> Result<()> {
         let cli = Cli::new(&binary, scratch.path());
         cli.json(&["append", "s"], &sample()?)?;
         let snapshot = cli.json(&["checkpoint", "s"], b"")?["snapshot_ref"].take();
+        if place == PACKED {
+            cli.json(&["pack", "s"], b"")?;
+        }
         make(
             &cli.base
                 .join("s")

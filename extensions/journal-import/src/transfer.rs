@@ -29,7 +29,7 @@ pub struct Outcome {
     pub lines: u64,
     /// The lines that this import added.
     pub new_lines: u64,
-    /// Those of them that are not JSON objects. They are stored, and give no events.
+    /// Those of them that are not JSON objects. They are stored, and give events only if they end in one.
     pub bad_lines: u64,
     /// The turns that this import started.
     pub turns: u64,

@@ -13,6 +13,7 @@ mod import;
 mod large_store;
 mod looking;
 mod managing;
+mod packing;
 mod pipe;
 mod reading;
 mod redaction;

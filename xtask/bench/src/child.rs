@@ -34,6 +34,7 @@ fn numbers(command: &mut Command) -> Result<Vec<f64>> {
 /// The most memory that a command held, in MiB.
 pub fn peak(command: &Command) -> Result<f64> {
     let mut child = Command::new(std::env::current_exe()?);
+    child.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     Ok(numbers(child.arg(PEAK).arg(command.get_program()).args(command.get_args()))?[0]
         / f64::from(1 << 20))
 }

@@ -1,5 +1,6 @@
 //! One run on one disk: the journal, its peers and the hardware's limits, on the same events.
 
+mod archive;
 mod chart;
 mod child;
 mod harness;
@@ -40,18 +41,20 @@ const PARTS: [(&str, Part); 9] = [
 struct Args {
     /// Transcripts, or folders of them, from which to draw the workload of real sizes
     transcripts: Vec<PathBuf>,
-    /// A directory on the disk to measure; it needs 3 GB
+    /// A directory on the disk to measure; it needs 3 GB, and 4 times the size of the largest store
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target"))]
     dir: PathBuf,
     /// How often each measurement is made
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', value_parser = ["single", "threads", "batches", "replay", "verify", "scale", "harness", "store"])]
+    #[arg(long, value_delimiter = ',', value_parser = ["single", "threads", "batches", "replay", "verify", "scale", "harness", "store", "archive"])]
     only: Vec<String>,
     /// Draw the ratios into this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
+    #[command(flatten)]
+    archive: archive::Args,
     #[arg(long, hide = true)]
     journal: PathBuf,
 }
@@ -111,8 +114,16 @@ fn main() -> Result<()> {
         scale::matches_in_one_record(&bench, &mut report)?;
         scale::import(&bench, &transcripts, &mut report)?;
     }
+    if is_wanted("archive") && !transcripts.is_empty() {
+        archive::each_alone(&bench, &transcripts, &mut report)?;
+        for &copies in &args.archive.copies {
+            archive::run(&bench, &args.archive, &transcripts, copies, &mut report)?;
+        }
+    }
     report.finish();
-    args.chart.map_or(Ok(()), |path| Ok(std::fs::write(path, chart::draw(&report.rows, ["small", "real"]))?))
+    args.chart.map_or(Ok(()), |path| {
+        Ok(std::fs::write(path, chart::draw(&report.rows, ["small", "real"]))?)
+    })
 }
 
 fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

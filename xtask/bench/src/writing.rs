@@ -46,7 +46,7 @@ pub fn single(bench: &Bench, workload: &Workload, report: &mut Report) -> Result
         race(bench, contenders.map(|open| (open as Open, 1, 1)), &workload.take(3720))?;
     let work = ("One at a time, 1 thread", workload.name, "/s");
     report.compare(work, &ours, "bare append", &bare, Target::AtLeast(0.9));
-    report.compare(work, &ours, "SQLite", &sqlite, Target::None);
+    report.compare(work, &ours, "SQLite", &sqlite, Target::AtLeast(1.0));
     report.compare(work, &ours, "okaywal", &okaywal, Target::None);
     Ok(())
 }
