@@ -1,6 +1,7 @@
 """`JournalSaver` against `SqliteSaver`, on a graph that answers each message with another."""
 
 import asyncio
+import gc
 import subprocess
 import sys
 import time
@@ -96,6 +97,8 @@ def first_state_rate(side: str, dir: Path, turns: int) -> float:
 def time_first_state(side: str, dir: Path, turns: int) -> float:
     """Seconds to open the store and get the state, in a process that has only done its imports."""
     builder = chat(Workload("none", []))
+    # Otherwise one side or the other may pay 30 ms for a full collection of what was imported.
+    gc.collect()
     start = time.perf_counter()
     with open_saver(side, dir) as saver:
         state = builder.compile(checkpointer=saver).get_state(CONFIG)

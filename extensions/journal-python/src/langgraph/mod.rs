@@ -6,18 +6,19 @@
 //! | `value`, `nodes` | A value as the serializer gives it; the pieces that it is stored as |
 //! | `encode`, `decode` | From one to the other |
 //! | `records`, `conversation` | The records; the events that make messages readable |
-//! | `memo`, `objects` | Sparing the serializer the elements of a list that it has seen |
+//! | `memo`, `frozen`, `example` | Sparing the serializer the elements of a list that it has seen |
 //! | `access` | Blobs and the cipher |
 //!
-//! An object is only ever made by the caller's serializer, or copied from one that it made.
+//! An object is only ever made by the caller's serializer, or in the likeness of one that it made.
 
 mod access;
 mod conversation;
 mod decode;
 mod encode;
+mod example;
+mod frozen;
 mod memo;
 mod nodes;
-mod objects;
 mod records;
 mod thread;
 mod value;

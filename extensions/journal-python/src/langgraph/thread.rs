@@ -11,9 +11,9 @@ use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
 use super::access::Access;
 use super::conversation::Message;
 use super::decode::{Decoder, KEEP_ALL, KEEP_NONE, Keep};
-use super::encode::{Encoder, MIN_BLOB_BYTES, Staged};
+use super::encode::{Encoder, Staged};
+use super::frozen::{Maker, Object};
 use super::memo::Memo;
-use super::objects::{Object, Objects};
 use super::records::{self, Contents, Entries, Entry};
 use super::value::{MAX_NESTING, NodeId, Value, wrapper};
 use crate::adapters::{Cursor, Records};
@@ -32,8 +32,6 @@ pub struct Thread {
     staged: Staged,
     staged_entries: Vec<Entry>,
     memo: Memo,
-    /// The serializer whose objects the memo has. Another may allow other classes.
-    memo_serde: Option<Py<PyAny>>,
     models: Py<PyTuple>,
     /// For each node of another thread that was copied, the copy.
     copies: HashMap<NodeId, NodeId>,
@@ -50,12 +48,10 @@ impl Thread {
         Decoder { nodes: &self.contents.nodes, access: &self.access, keep }
     }
 
-    /// Readies the memo for `serde`.
-    fn objects<'py>(&mut self, serde: &Object<'py>) -> PyResult<Objects<'py>> {
-        if !self.memo_serde.as_ref().is_some_and(|it| it.is(serde)) {
-            (self.memo, self.memo_serde) = (Memo::default(), Some(serde.clone().unbind()));
+    fn ready_memo_for(&mut self, serde: &Object<'_>) {
+        if !self.memo.serde.is(serde) {
+            self.memo = Memo::new(serde.clone().unbind(), self.models.clone_ref(serde.py()));
         }
-        Objects::new(self.models.bind(serde.py()))
     }
 
     fn of_kind(&self, kind: &str) -> &Entries {
@@ -71,34 +67,47 @@ impl Thread {
 
     /// The elements of a list, from the memo where it has them.
     fn load_list<'py>(&mut self, node: NodeId, serde: &Object<'py>) -> Result<Object<'py>> {
-        let (py, objects) = (serde.py(), self.objects(serde)?);
-        let decoder = self.decoder(KEEP_NONE);
-        let Value::Array(items) = self.decoder(KEEP_ALL).decode(node)? else {
-            return Err(self.access.damaged("has a malformed list"));
+        self.ready_memo_for(serde);
+        let Self { contents, access, memo, .. } = self;
+        let decoder = |keep| Decoder { nodes: &contents.nodes, access, keep };
+        let malformed = || access.damaged("has a malformed list");
+        let Value::Array(items) = decoder(KEEP_ALL).decode(node)? else { return Err(malformed()) };
+        let (py, maker) = (serde.py(), Maker::new(serde.py())?);
+        let load = |value: &Value<'_>| {
+            let data = PyBytes::new(py, &value.to_bytes().ok_or_else(malformed)?);
+            Ok::<_, Error>(serde.call_method1(intern!(py, "loads_typed"), (("msgpack", data),))?)
         };
         let list = PyList::empty(py);
+        // Those that are left to the serializer, all in one call.
         let (mut places, mut values) = (Vec::new(), Vec::new());
         for (index, item) in items.into_iter().enumerate() {
             let node = if let Value::Stored(node) = item { Some(node) } else { None };
-            let known = node.and_then(|node| self.memo.object_for(&objects, py, node));
-            if known.is_none() {
-                let value = decoder.expand(item)?;
-                places.push((index, node.filter(|_| !value.has_longer_than(MIN_BLOB_BYTES))));
+            if let Some(frozen) = node.and_then(|node| memo.loaded(node)) {
+                list.append(frozen.thaw(&maker)?)?;
+                continue;
+            }
+            let value = decoder(KEEP_NONE).expand(item)?;
+            if let Some((node, frozen)) = node.zip(memo.by_example(py, &value)) {
+                list.append(memo.insert(py, node, frozen, true).thaw(&maker)?)?;
+            } else if memo.wants_to_try(&value) {
+                let object = load(&value)?;
+                memo.learn(&value, &object);
+                memo.note_loaded(node, &object);
+                list.append(object)?;
+            } else {
+                places.push((index, node));
                 values.push(value);
+                list.append(py.None())?;
             }
-            list.append(known)?;
         }
-        if places.is_empty() {
-            return Ok(list.into_any());
-        }
-        let typed = self.typed(py, Value::Array(values))?;
-        let loaded = serde.call_method1(intern!(py, "loads_typed"), (typed,))?;
-        for ((index, node), object) in places.into_iter().zip(loaded.try_iter()?) {
-            let object = object?;
-            if let Some(node) = node {
-                self.memo.note_loaded(&objects, &object, node);
+        if !places.is_empty() {
+            for ((index, node), object) in
+                places.into_iter().zip(load(&Value::Array(values))?.try_iter()?)
+            {
+                let object = object?;
+                memo.note_loaded(node, &object);
+                list.set_item(index, object)?;
             }
-            list.set_item(index, object)?;
         }
         Ok(list.into_any())
     }
@@ -147,14 +156,19 @@ impl Thread {
     /// `serde` decrypts, and with `seals` it encrypts. `models` are the classes whose objects may be
     /// copied and compared by their fields.
     #[new]
-    fn new(cursor: &Cursor, serde: Py<PyAny>, seals: bool, models: Py<PyTuple>) -> Self {
+    fn new(
+        py: Python<'_>,
+        cursor: &Cursor,
+        serde: Py<PyAny>,
+        seals: bool,
+        models: Py<PyTuple>,
+    ) -> Self {
         Self {
+            memo: Memo::new(serde.clone_ref(py), models.clone_ref(py)),
             access: Access { reader: cursor.reader().clone(), serde, seals },
             contents: Contents::default(),
             staged: Staged::default(),
             staged_entries: Vec::new(),
-            memo: Memo::default(),
-            memo_serde: None,
             models,
             copies: HashMap::new(),
         }
@@ -216,16 +230,18 @@ impl Thread {
         list: &Bound<'_, PyList>,
         serde: &Object<'_>,
     ) -> Result<Option<NodeId>> {
-        let (py, objects) = (list.py(), self.objects(serde)?);
+        self.ready_memo_for(serde);
+        let (py, maker) = (list.py(), Maker::new(list.py())?);
         let (mut items, mut unknown, mut places) = (Vec::new(), Vec::new(), Vec::new());
         for (index, object) in list.iter().enumerate() {
-            let node = self.memo.node_of(&objects, &object);
-            items.push(node.map_or(Value::Nil, Value::Stored));
-            if node.is_none() {
-                // The graph runs on meanwhile, and may change the object. The copy stays as it is.
-                let copy = objects.copy(&object);
-                places.push((index, copy.clone()));
-                unknown.push(copy.unwrap_or(object));
+            match self.memo.find(&object) {
+                Ok(node) => items.push(Value::Stored(node)),
+                Err(frozen) => {
+                    // The graph runs on meanwhile, and may change the object. A copy stays as it is.
+                    unknown.push(frozen.as_ref().map_or(Ok(object), |it| it.thaw(&maker))?);
+                    places.push((index, frozen));
+                    items.push(Value::Nil);
+                }
             }
         }
         if places.is_empty() {
@@ -236,10 +252,10 @@ impl Thread {
         let Value::Array(values) = Value::from_typed(&kind, data.as_bytes()) else {
             return Ok(None);
         };
-        for ((index, copy), value) in places.into_iter().zip(values) {
+        for ((index, frozen), value) in places.into_iter().zip(values) {
             let node = self.encoder().store_if_long(&value)?;
-            if let (Some(node), Some(copy)) = (node, copy) {
-                self.memo.note_stored(&objects, copy, node);
+            if let (Some(node), Some(frozen)) = (node, frozen) {
+                self.memo.insert(py, node, frozen, false);
             }
             items[index] = node.map_or(value, Value::Stored);
         }

@@ -51,6 +51,12 @@ impl<'a> Value<'a> {
         Self::Ext(wrapper::OPAQUE, Box::new(Self::Array(pair)))
     }
 
+    /// The value as MessagePack. It is `None` if part of it is still [`Stored`](Self::Stored).
+    pub fn to_bytes(&self) -> Option<Vec<u8>> {
+        let mut data = Vec::new();
+        self.write(&mut data).ok().map(|()| data)
+    }
+
     /// What to give a serializer's `loads_typed`. It is `None` if no serializer made this.
     pub fn into_typed(self) -> Option<(Cow<'a, str>, Cow<'a, [u8]>)> {
         match self {
@@ -62,11 +68,7 @@ impl<'a> Value<'a> {
                 };
                 Some((kind, data))
             }
-            value => {
-                let mut data = Vec::new();
-                value.write(&mut data).ok()?;
-                Some(("msgpack".into(), data.into()))
-            }
+            value => Some(("msgpack".into(), value.to_bytes()?.into())),
         }
     }
 
@@ -152,19 +154,6 @@ impl<'a> Value<'a> {
             }
             Self::Ext(_, inner) => inner.visit_stored(visit),
             _ => Ok(()),
-        }
-    }
-
-    /// Whether the value has a string or bytes of at least this length.
-    pub fn has_longer_than(&self, bytes: usize) -> bool {
-        match self {
-            Self::Str(text) => text.len() >= bytes,
-            Self::Bytes(data) => data.len() >= bytes,
-            Self::Array(items) | Self::Map(items) => {
-                items.iter().any(|it| it.has_longer_than(bytes))
-            }
-            Self::Ext(_, inner) => inner.has_longer_than(bytes),
-            _ => false,
         }
     }
 

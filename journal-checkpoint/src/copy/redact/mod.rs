@@ -5,6 +5,7 @@
 
 mod blobs;
 mod cuts;
+mod langgraph;
 mod redactor;
 mod titles;
 mod verbatim;

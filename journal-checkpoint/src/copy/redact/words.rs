@@ -9,6 +9,8 @@ use std::ops::Range;
 use journal_core::text::SOURCE_LINE;
 use journal_core::{Digest, Json, Offset, SnapshotRef};
 
+use super::langgraph;
+
 const ENVELOPE_KEYS: &str = "actor append_key batch_size branch_id family fold hash id kind open \
     payload prev_hash provenance reason schema_version scope session_id snapshot_hash snapshot_ref \
     through tier tip_offset ts turn_id type v";
@@ -179,6 +181,10 @@ pub(super) enum Place {
     SourceText,
     /// A prompt, message, call or result. An import may have cut it out of a longer text.
     Content,
+    /// The stored values of a LangGraph thread.
+    Graph,
+    /// The part of such a thread's record that says which values a checkpoint or a task has.
+    GraphEntry,
     /// Anything else: nothing in it is the format's.
     User,
 }
@@ -225,6 +231,9 @@ impl Place {
                 "usage" | "changed" | "gaps" | "unverified" | "altered" | "unreadable",
             ) => Self::Payload,
             (Self::Meta, "forked_from" | "salvaged_from" | "parents" | "transcript") => Self::Meta,
+            (Self::Envelope, langgraph::KEY) => Self::Graph,
+            (Self::Graph, "entry" | "key") => Self::GraphEntry,
+            (Self::Graph | Self::GraphEntry, _) => self,
             (Self::Source, "input" | "arguments") if value.is_object() => Self::User,
             (Self::Source | Self::Snapshot | Self::Content, _) => self,
             _ => Self::User,
@@ -234,7 +243,8 @@ impl Place {
     /// Whether `key` is one of the format's own here.
     pub fn owns_key(self, key: &str) -> bool {
         match self {
-            Self::Envelope => has(ENVELOPE_KEYS, key),
+            Self::Envelope => has(ENVELOPE_KEYS, key) || key == langgraph::KEY,
+            Self::Graph | Self::GraphEntry => has(langgraph::KEYS, key),
             Self::Payload => has(PAYLOAD_KEYS, key),
             Self::Meta => has(META_KEYS, key),
             Self::Snapshot => is_snapshot_word(key),
@@ -248,6 +258,8 @@ impl Place {
         let text = value.to_text();
         match (self, key) {
             (Self::Envelope, "ts") => value.as_f64().is_some(),
+            (Self::Envelope, "type") if has(langgraph::TYPES, &text) => true,
+            (Self::Graph, _) => langgraph::is_own_number(key, value),
             (Self::Envelope, "v") => value.as_u64().is_some_and(|version| version < 10),
             (Self::Envelope, "hash" | "prev_hash") => context.is_sealed,
             (Self::Envelope, "snapshot_ref") => {
@@ -288,6 +300,8 @@ impl Place {
         match self {
             Self::Source => in_element_name(),
             Self::SourceText => in_element_name() || in_quoted_word(),
+            Self::Graph => has(langgraph::WORDS, text),
+            Self::GraphEntry => has(langgraph::WORDS, text) || langgraph::is_link(text),
             _ => false,
         }
     }

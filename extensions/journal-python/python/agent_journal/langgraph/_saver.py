@@ -120,14 +120,16 @@ class JournalSaver(BaseCheckpointSaver[str]):
         return CheckpointTuple(
             _config(thread_id, namespace, id),
             checkpoint,
-            self._load(thread, entry["metadata"]),
+            self._metadata(thread, entry),
             _config(thread_id, namespace, entry["parent"]) if entry["parent"] else None,
             [(it.task_id, it.channel, self._load(thread, it.value)) for it in thread.writes(key)],
         )
 
-    def _metadata(self, thread: Thread, key: Key) -> Mapping[str, Any]:
-        entry = thread.entry(*key)
-        return self._load(thread, entry["metadata"]) if entry else {}
+    def _metadata(self, thread: Thread, entry: Entry | None) -> CheckpointMetadata:
+        metadata: CheckpointMetadata = self._load(thread, entry["metadata"]) if entry else {}
+        if entry and "step" in entry:
+            metadata["step"] = entry["step"]
+        return metadata
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """The checkpoint that `config` names, or else the newest of its thread and namespace."""
@@ -160,7 +162,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
         def read(thread_id: object, key: Key, thread: Thread) -> CheckpointTuple | None:
             if filter:
-                metadata = self._metadata(thread, key)
+                metadata = self._metadata(thread, thread.entry(*key))
                 if any(metadata.get(name) != value for name, value in filter.items()):
                     return None
             return self._tuple(thread, thread_id, key)
@@ -276,12 +278,15 @@ class JournalSaver(BaseCheckpointSaver[str]):
                 version = checkpoint["channel_versions"].get(channel)
                 if version is not None and version == before.get(channel):
                     channels[channel] = held
+        step = metadata.get("step")
         entry: Entry = {
             "parent": parent_id,
             "channels": [*channels.items()],
             "checkpoint": store({**checkpoint, "id": None, "channel_values": None}),
-            "metadata": store(metadata),
+            "metadata": store({**metadata, "step": None} if type(step) is int else metadata),
         }
+        if type(step) is int:
+            entry["step"] = step
         if earlier and "history" in earlier and earlier["parent"] == parent_id:
             entry["history"] = earlier["history"]
         thread.add_checkpoint((namespace, checkpoint["id"]), entry)
@@ -367,7 +372,8 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
         def of_runs(thread: Thread) -> set[Key]:
             run_of = {
-                key: self._metadata(thread, key).get("run_id") for key in thread.checkpoints()
+                key: self._metadata(thread, thread.entry(*key)).get("run_id")
+                for key in thread.checkpoints()
             }
             return {key for key, run in run_of.items() if run is not None and str(run) in runs}
 
@@ -393,8 +399,10 @@ class JournalSaver(BaseCheckpointSaver[str]):
         channels: dict[str, set[str]] = {}
         for key in thread.checkpoints():
             names = channels.setdefault(key[0], set())
-            names.update(self._metadata(thread, key).get("counters_since_delta_snapshot") or ())
             if entry := thread.entry(*key):
+                names.update(
+                    self._metadata(thread, entry).get("counters_since_delta_snapshot") or ()
+                )
                 names.update(channel for channel, _, _ in entry.get("history", ()))
         return channels
 

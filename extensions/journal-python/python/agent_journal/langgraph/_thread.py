@@ -28,6 +28,8 @@ class Entry(TypedDict):
     checkpoint: int
     """All of the checkpoint but its id and its channels' values."""
     metadata: int
+    step: NotRequired[int]
+    """The metadata's, without which most checkpoints have the same metadata."""
     channels: list[tuple[str, Held]]
     history: NotRequired[list[tuple[str, Held | None, list[tuple[str, int]]]]]
     """In place of ancestors that were deleted: for each `DeltaChannel`, its `History`."""
