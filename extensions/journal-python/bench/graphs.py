@@ -38,12 +38,12 @@ def open_async_saver(side: str, dir: Path) -> AbstractAsyncContextManager[Any]:
     return JournalSaver(dir) if side == OURS else AsyncSqliteSaver.from_conn_string(f"{dir}/db")
 
 
-def chat(workload: Workload, state: Any = MessagesState) -> Any:
-    def answer(values: Any) -> Any:
-        return {"messages": [AIMessage(workload.text(len(values["messages"])))]}
+def chat(workload: Workload, schema: Any = MessagesState) -> Any:
+    def answer(state: Any) -> Any:
+        return {"messages": [AIMessage(workload.text(len(state["messages"])))]}
 
     return (
-        StateGraph(state).add_node("answer", answer, input_schema=state).add_edge(START, "answer")
+        StateGraph(schema).add_node("answer", answer, input_schema=schema).add_edge(START, "answer")
     )
 
 

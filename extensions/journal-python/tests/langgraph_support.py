@@ -66,7 +66,7 @@ def text(label: object, length: int = 300) -> str:
     return f"<{label}> ".ljust(length, "x")
 
 
-def one_node(node: Callable[[Any], Any], saver: Any, state: Any = MessagesState) -> Any:
+def one_node(node: Any, saver: Any, state: Any = MessagesState) -> Any:
     builder = StateGraph(state).add_node("node", node, input_schema=state).add_edge(START, "node")
     return builder.compile(checkpointer=saver)
 

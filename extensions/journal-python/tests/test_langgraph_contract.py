@@ -8,6 +8,7 @@ import random
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Callable
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -79,21 +80,20 @@ def random_message(rng: random.Random) -> Any:
     content, id = text(rng.randrange(20), rng.choice([10, 400])), str(rng.randrange(1000))
     call = {"name": "run", "args": {"n": rng.choice([1, 1.0, True])}, "id": id}
     old_call = {"id": id, "type": "function", "function": {"name": "run", "arguments": "{}"}}
-    return rng.choice(
-        [
-            lambda: HumanMessage(content, id=id),
-            lambda: HumanMessage([{"type": "text", "text": content}], unknown=[id]),
-            lambda: AIMessage(content, id=id, tool_calls=[call]),
-            lambda: AIMessage(content).model_copy(
-                update={"additional_kwargs": {"tool_calls": [old_call]}}
-            ),
-            lambda: AIMessage(content, response_metadata={"span": (1, 2)}),
-            lambda: ToolMessage(content, tool_call_id=id, artifact=rng.choice(SCALARS)),
-            lambda: RemoveMessage(id=id),
-            lambda: {"role": "user", "content": content},
-            lambda: ("user", content),
-        ]
-    )()
+    kinds: list[Callable[[], Any]] = [
+        lambda: HumanMessage(content, id=id),
+        lambda: HumanMessage([{"type": "text", "text": content}], unknown=[id]),
+        lambda: AIMessage(content, id=id, tool_calls=[call]),
+        lambda: AIMessage(content).model_copy(
+            update={"additional_kwargs": {"tool_calls": [old_call]}}
+        ),
+        lambda: AIMessage(content, response_metadata={"span": (1, 2)}),
+        lambda: ToolMessage(content, tool_call_id=id, artifact=rng.choice(SCALARS)),
+        lambda: RemoveMessage(id=id),
+        lambda: {"role": "user", "content": content},
+        lambda: ("user", content),
+    ]
+    return rng.choice(kinds)()
 
 
 def edit(rng: random.Random, items: list[Any]) -> None:
@@ -231,9 +231,12 @@ class Pair:
         """A write to a transcript, which is sound unless one of its fields is then made up."""
         rng, config = self.rng, self.config()
         parent = self.stock.get_tuple(config)
-        before = parent.checkpoint if parent else {"channel_values": {}, "channel_versions": {}}
+        before: Any = (
+            parent.checkpoint if parent else {"channel_values": {}, "channel_versions": {}}
+        )
         old, head = before["channel_values"].get("log", (None, 0))
-        id, base, fork = old, head, (None, None)
+        id, base = old, head
+        fork: tuple[Any, Any] = None, None
         if old is None or rng.random() < 0.3:
             id, base = f"log{self.count}", rng.randint(0, head)
             fork = (old, base) if old else fork
@@ -247,9 +250,7 @@ class Pair:
         stored = self.put(config, {"log": write}, before["channel_versions"], changed)
         if isinstance(stored, dict):
             for ref in (write.transcript_id, write.head), (id, rng.randrange(6)):
-                self.both(
-                    lambda it, at=ref: it.get_transcript(config=config, ref=_TranscriptRef(*at))
-                )
+                self.both(methodcaller("get_transcript", config=config, ref=_TranscriptRef(*ref)))
             again = rng.choice([write, write, write._replace(head=write.head + 1)])
             self.put(config, {"log": again}, {}, ["log"], stored["configurable"]["checkpoint_id"])
 

@@ -41,14 +41,19 @@ def test_a_change_to_a_long_list_costs_far_less_than_its_references(base: Path) 
         assert values_of(JournalSaver(base)) == {"items": changed}
 
 
-def test_an_element_passes_the_serializer_once_each_way(base: Path) -> None:
+def test_only_a_new_message_is_serialized(base: Path) -> None:
     saver = JournalSaver(base)
     graph = one_node(answer, saver)
     for turn in range(20):
         ask(graph, turn)
     dumped, dump = [], HumanMessage.model_dump
+
+    def note_and_dump(message: HumanMessage) -> Any:
+        dumped.append(message.id)
+        return dump(message)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(HumanMessage, "model_dump", lambda it: dumped.append(it.id) or dump(it))
+        patch.setattr(HumanMessage, "model_dump", note_and_dump)
         ask(graph, 20)
     assert set(dumped) == {"20"}
 
@@ -173,7 +178,7 @@ def test_damage_is_an_error_and_a_salvage_gives_no_wrong_state(base: Path) -> No
         ask(one_node(answer, saver), turn)
     saver.close()
     damage(base / "langgraph-t", '"<question 1>')
-    calls = [lambda: saver.get_tuple(thread()), lambda: list(saver.list(None))]
+    calls: list[Any] = [lambda: saver.get_tuple(thread()), lambda: list(saver.list(None))]
     for call in [*calls, lambda: put(saver, thread(), x=1), lambda: saver.prune(["t"])]:
         with pytest.raises(CorruptError):
             call()
@@ -211,7 +216,7 @@ def test_the_command_reads_a_thread_as_a_conversation(base: Path, tmp_path: Path
             assert page.count(said) == 3
         assert len(Store(base).search("is in call-5")) == 1
         saver.prune(["t"])
-    assert "Find it" in command(base, "ls")
+    assert [row["first_prompt"] for row in command_json(base, "ls")] == ["Find it"]
     Store(base).push("langgraph-t", str(tmp_path / "remote"))
     Store(tmp_path / "other").pull("langgraph-t", str(tmp_path / "remote"))
     assert values_of(JournalSaver(tmp_path / "other")) == values_of(saver)

@@ -103,7 +103,7 @@ impl Cursor {
             let first = view.first_offset();
             return Err(journal_checkpoint::Error::HistoryMissing { needed: Offset::FIRST, first });
         }
-        let mut records: Vec<_> = view.records(..).collect::<Result<_, _>>()?;
+        let mut records = read_on_all_cores(&view)?;
         records.retain(is_for_adapters);
         if records.iter().any(|record| record.rewind().is_some()) {
             let path = LivePath::of(&view, MAIN_BRANCH)?;
@@ -112,6 +112,20 @@ impl Cursor {
         self.seen = Some(view);
         Ok(records)
     }
+}
+
+/// Most of the time goes on checking the records' hashes, which threads can share.
+fn read_on_all_cores(view: &View) -> journal_fs::Result<Vec<Record>> {
+    const PART: u64 = 500;
+    let firsts: Vec<_> =
+        (1..=view.last_offset().get()).step_by(PART as usize).map(Offset::new).collect();
+    let read =
+        |first: &Offset| view.records(*first..first.plus(PART)).collect::<Result<Vec<_>, _>>();
+    let mut records = Vec::new();
+    for part in journal_fs::threads::map_on_all_cores(&firsts, 1, read) {
+        records.append(&mut part?);
+    }
+    Ok(records)
 }
 
 fn is_for_adapters(record: &Record) -> bool {

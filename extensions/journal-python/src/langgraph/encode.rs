@@ -15,7 +15,7 @@ use super::value::{NodeId, Value, wrapper};
 use crate::error::Result;
 
 /// JSON of this length gets a node of its own. Anything shorter is cheaper to repeat.
-const MIN_NODE_BYTES: usize = 40;
+const MIN_NODE_BYTES: usize = 48;
 /// A string or bytes of this length go into a blob.
 pub const MIN_BLOB_BYTES: usize = 1 << 20;
 /// A list or a dict with more entries is cut into runs, and no run has more.

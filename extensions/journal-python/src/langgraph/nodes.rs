@@ -19,43 +19,91 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hasher};
 
-use journal_core::{Json, JsonBuf};
+use journal_core::{Json, JsonBuf, Record};
 
 use super::value::NodeId;
 
 /// How many digits a channel's version has.
 pub const PADDED_DIGITS: usize = 32;
+/// How far a node's number may be above the count of those before it.
+const MAX_MISSING: usize = 1 << 24;
+
+/// A record, or what was encrypted in one.
+pub enum Text {
+    Record(Record),
+    Decrypted(JsonBuf),
+}
+
+impl Text {
+    pub fn json(&self) -> Json<'_> {
+        match self {
+            Self::Record(record) => record.json(),
+            Self::Decrypted(json) => json.as_json(),
+        }
+    }
+}
+
+/// Where a piece of JSON lies in the texts that are [kept](Nodes::keep).
+#[derive(Clone, Copy)]
+pub struct Span {
+    text: u32,
+    start: u32,
+    end: u32,
+}
 
 #[derive(Default)]
 pub struct Nodes {
-    texts: HashMap<NodeId, JsonBuf>,
-    last: NodeId,
+    texts: Vec<Text>,
+    /// By a node's number. A salvaged thread has gaps.
+    spans: Vec<Option<Span>>,
+    count: usize,
     /// Each node by the hash of its [`identity`]. Only a writer needs it, so it is filled late.
     index: HashMap<u64, NodeId>,
     unindexed: Vec<NodeId>,
 }
 
 impl Nodes {
-    pub fn insert(&mut self, id: NodeId, json: Json<'_>) {
-        self.texts.insert(id, json.into());
+    /// The span that `piece` of `whole` will have, if `whole` is the next text to be kept.
+    pub fn span_of(&self, piece: &str, whole: &Text) -> Option<Span> {
+        let start = piece.as_ptr().addr().checked_sub(whole.json().text().as_ptr().addr())?;
+        let [text, start, end] = [self.texts.len(), start, start + piece.len()].map(u32::try_from);
+        Some(Span { text: text.ok()?, start: start.ok()?, end: end.ok()? })
+    }
+
+    pub fn keep(&mut self, text: Text) {
+        self.texts.push(text);
+    }
+
+    pub fn at(&self, Span { text, start, end }: Span) -> Option<Json<'_>> {
+        self.texts.get(text as usize)?.json().part(start as usize..end as usize)
+    }
+
+    /// It is `None` for a number that is far too high for the thread.
+    pub fn insert(&mut self, id: NodeId, span: Span) -> Option<()> {
+        let index = usize::try_from(id).ok().filter(|&it| it < MAX_MISSING + self.count)?;
+        if index >= self.spans.len() {
+            self.spans.resize(index + 1, None);
+        }
+        self.spans[index] = Some(span);
         self.unindexed.push(id);
-        self.last = self.last.max(id);
+        self.count += 1;
+        Some(())
     }
 
     pub fn get(&self, id: NodeId) -> Option<Json<'_>> {
-        self.texts.get(&id).map(JsonBuf::as_json)
+        self.at((*self.spans.get(usize::try_from(id).ok()?)?)?)
     }
 
     /// The highest number so far, or zero.
     pub fn last(&self) -> NodeId {
-        self.last
+        self.spans.len().saturating_sub(1) as NodeId
     }
 
     /// Has [`find`](Self::find) know every node.
     pub fn update_index(&mut self) {
         for id in std::mem::take(&mut self.unindexed) {
-            if let Some(json) = self.texts.get(&id) {
-                self.index.entry(hash(identity(json.text()))).or_insert(id);
+            if let Some(hashed) = self.get(id).map(|json| hash(identity(json.text()))) {
+                self.index.entry(hashed).or_insert(id);
             }
         }
     }

@@ -10,16 +10,16 @@
 //! | `sealed`, `base64` | In place of all those: their object, encrypted |
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use journal_core::json::validate;
-use journal_core::{
-    AgentEvent, Event, IntoEvent, Json, JsonBuf, Line, MAX_RECORD_DEPTH, now_micros,
-};
+use journal_core::{AgentEvent, Event, IntoEvent, JsonBuf, MAX_RECORD_DEPTH, Record, now_micros};
+use memchr::memmem::Finder;
 
 use super::access::Access;
 use super::conversation::Conversation;
-use super::nodes::Nodes;
+use super::nodes::{Nodes, Span, Text};
 use super::value::NodeId;
 use crate::error::Result;
 
@@ -38,7 +38,7 @@ pub struct Entry {
 }
 
 /// The entries of one kind, by namespace and key, each list in the order of its records.
-pub type Entries = BTreeMap<String, BTreeMap<String, Vec<String>>>;
+pub type Entries = BTreeMap<String, BTreeMap<String, Vec<Span>>>;
 
 /// What a thread's records hold.
 #[derive(Default)]
@@ -50,44 +50,104 @@ pub struct Contents {
 
 impl Contents {
     /// It is `damaged` for a record that is malformed, and fails as the cipher does.
-    pub fn take_in(&mut self, record: &Line<impl AsRef<str>>, access: &Access) -> Result<()> {
-        let malformed =
-            || access.damaged(&format!("has a malformed record at {}", record.offset()));
-        let ours = record.json().get(KEY);
+    pub fn take_in(&mut self, record: Record, access: &Access) -> Result<()> {
+        let offset = record.offset();
+        let malformed = || access.damaged(&format!("has a malformed record at offset {offset}"));
         let event_type = record.event_type().unwrap_or_default();
-        let Some(kind) = event_type.strip_prefix(TYPE_PREFIX) else {
-            let node = ours.and_then(|ours| ours.get("text")?.as_u64());
-            if let (Some(text), Some(node)) = (self.conversation.take_in(record, node), node) {
-                self.nodes.insert(node, text);
-            }
-            return Ok(());
+        let Some(kind) = event_type.strip_prefix(TYPE_PREFIX).map(str::to_owned) else {
+            return self.add_event(Text::Record(record)).ok_or_else(malformed);
         };
-        let mut ours = ours.ok_or_else(malformed)?;
-        let plain;
-        if ours.text().starts_with(r#"{"base64":"#)
-            && let [Some(cipher), Some(sealed)] = ours.pick(["sealed", "base64"])
-        {
-            let sealed = BASE64_STANDARD.decode(&*sealed.to_text()).map_err(|_| malformed())?;
-            plain = access.unseal(&cipher.to_text(), &sealed)?;
-            let text = str::from_utf8(&plain).map_err(|_| malformed())?;
-            ours = validate(text, MAX_RECORD_DEPTH).map_err(|_| malformed())?;
+        let ours = KEYS.ours.split(record.line()).ok_or_else(malformed)?.1;
+        if !ours.starts_with(r#"{"base64":"#) {
+            return self.add(&kind, Text::Record(record)).ok_or_else(malformed);
         }
-        self.add(kind, ours).ok_or_else(malformed)
+        let parts = record.json().get(KEY).map(|ours| ours.pick(["sealed", "base64"]));
+        let Some([Some(cipher), Some(sealed)]) = parts else { return Err(malformed()) };
+        let sealed = BASE64_STANDARD.decode(&*sealed.to_text()).map_err(|_| malformed())?;
+        let plain = access.unseal(&cipher.to_text(), &sealed)?;
+        let plain = str::from_utf8(&plain).ok().and_then(|it| validate(it, MAX_RECORD_DEPTH).ok());
+        plain.and_then(|plain| self.add(&kind, Text::Decrypted(plain.into()))).ok_or_else(malformed)
     }
 
-    fn add(&mut self, kind: &str, ours: Json<'_>) -> Option<()> {
-        let [entry, key, nodes, namespace] = ours.pick(["entry", "key", "nodes", "ns"]);
-        for node in nodes?.elements() {
-            let mut members = node.members();
-            let ((_, json), (_, id)) = (members.next()?, members.next()?);
-            self.nodes.insert(id.as_u64()?, json);
-        }
-        if kind != "nodes" {
-            let by_key = child(child(&mut self.entries, kind), &namespace?.as_str()?);
-            by_key.entry(key?.as_str()?.into_owned()).or_default().push(entry?.text().to_owned());
+    /// Takes in any other record, such as a message's event.
+    fn add_event(&mut self, whole: Text) -> Option<()> {
+        let Text::Record(record) = &whole else { return None };
+        let node = record.json().get(KEY).and_then(|ours| ours.get("text")?.as_u64());
+        if let (Some(text), Some(node)) = (self.conversation.take_in(record, node), node) {
+            self.nodes.insert(node, self.nodes.span_of(text.text(), &whole)?)?;
+            self.nodes.keep(whole);
         }
         Some(())
     }
+
+    fn add(&mut self, kind: &str, whole: Text) -> Option<()> {
+        let (Self { nodes, entries, .. }, keys) = (self, &*KEYS);
+        let (head, rest) = keys.nodes.split(whole.json().text())?;
+        let (listed, tail) = keys.namespace.split(rest)?;
+        let mut rest = keys.node.split(listed).map(|(_, rest)| rest);
+        while let Some(unread) = rest {
+            let next = keys.node.split(unread);
+            let node = next.map_or(unread, |(node, _)| node).trim_end_matches(',');
+            let (json, id) = node.strip_suffix('}')?.rsplit_once(',')?;
+            nodes.insert(
+                id.strip_prefix(r#""ref":"#)?.parse().ok()?,
+                nodes.span_of(json, &whole)?,
+            )?;
+            rest = next.map(|(_, rest)| rest);
+        }
+        if kind != "nodes" {
+            let (entry, key) = keys.key.split(keys.entry.split(head)?.1)?;
+            let by_key = child(child(entries, kind), &leading_string(tail)?);
+            by_key.entry(leading_string(key)?).or_default().push(nodes.span_of(entry, &whole)?);
+        }
+        nodes.keep(whole);
+        Some(())
+    }
+}
+
+/// Finds our keys in a record by searching its text, which is several times as fast as parsing it.
+///
+/// That is sound because a record has no whitespace and sorted keys, a quote inside a string is
+/// escaped, and a caller's dict is stored as an array.
+struct Keys {
+    ours: Key,
+    entry: Key,
+    key: Key,
+    nodes: Key,
+    node: Key,
+    namespace: Key,
+}
+
+/// They must not lie inside a Python object, which is aligned to 16 bytes where a finder needs 32.
+static KEYS: LazyLock<Keys> = LazyLock::new(Keys::default);
+
+struct Key(Finder<'static>);
+
+impl Default for Keys {
+    fn default() -> Self {
+        let key = |text| Key(Finder::new(text));
+        Self {
+            ours: key(r#""langgraph":"#),
+            entry: key(r#"{"entry":"#),
+            key: key(r#","key":"#),
+            nodes: key(r#""nodes":["#),
+            node: key(r#"{"is":"#),
+            namespace: key(r#"],"ns":"#),
+        }
+    }
+}
+
+impl Key {
+    /// What comes before the key in `text`, and what after.
+    fn split<'a>(&self, text: &'a str) -> Option<(&'a str, &'a str)> {
+        let at = self.0.find(text.as_bytes())?;
+        Some((&text[..at], &text[at + self.0.needle().len()..]))
+    }
+}
+
+/// The JSON string that `text` starts with.
+fn leading_string(text: &str) -> Option<String> {
+    serde_json::Deserializer::from_str(text).into_iter().next()?.ok()
 }
 
 fn child<'a, T: Default>(map: &'a mut BTreeMap<String, T>, key: &str) -> &'a mut T {
@@ -112,7 +172,7 @@ pub fn events(
     let mut listed = String::new();
     for (id, text) in nodes {
         if listed.len() >= MAX_NODE_BYTES {
-            let ours = format!(r#"{{"nodes":[{}]}}"#, std::mem::take(&mut listed));
+            let ours = format!(r#"{{"nodes":[{}],"ns":""}}"#, std::mem::take(&mut listed));
             events.push(event("nodes", ours, access)?);
         }
         let comma = if listed.is_empty() { "" } else { "," };

@@ -175,7 +175,7 @@ impl Thread {
     }
 
     fn take_in(&mut self, records: &mut Records) -> Result<()> {
-        records.0.drain(..).try_for_each(|record| self.contents.take_in(&record, &self.access))
+        records.0.drain(..).try_for_each(|record| self.contents.take_in(record, &self.access))
     }
 
     /// The namespaces that have entries of this kind, in order.
@@ -203,7 +203,8 @@ impl Thread {
         skip: usize,
     ) -> Result<Vec<Object<'py>>> {
         let entries = self.of_kind(kind).get(namespace).and_then(|it| it.get(key));
-        entries.into_iter().flatten().skip(skip).map(|json| decode(py, json)).collect()
+        let texts = entries.into_iter().flatten().skip(skip).map(|&at| self.contents.nodes.at(at));
+        texts.map(|json| decode(py, json.map_or("", Json::text))).collect()
     }
 
     /// Stages an entry. The values that it names must have been stored.

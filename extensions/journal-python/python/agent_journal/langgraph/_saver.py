@@ -152,7 +152,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         """The checkpoints that match, newest first. Each is loaded only when it is reached."""
         wanted = config["configurable"] if config else {}
         thread_ids = [wanted["thread_id"]] if config else self._threads().ids()
-        only, end = wanted.get("checkpoint_id"), before and get_checkpoint_id(before)
+        only, end = wanted.get("checkpoint_id"), get_checkpoint_id(before) if before else None
         found = [
             (key, thread_id)
             for thread_id in thread_ids

@@ -80,7 +80,8 @@ class Values:
 
     def store(self, value: Any, serializer: Serializer) -> int:
         """Stages `value` for the next commit."""
-        stock, dump = serializer.stock, serializer.serde.dumps_typed
+        stock = serializer.stock
+        dump: _Dump = serializer.serde.dumps_typed
         if stock is not None:
             if type(value) is list and (node := self._native.store_list(value, stock)):
                 return node
