@@ -8,12 +8,16 @@ use journal_core::json::utf8;
 use journal_core::text::{composing_can_give, first_one_character_introducer, first_uncomposed};
 use memchr::memmem::Finder;
 use memchr::{memchr, memchr_iter, memrchr};
-use regex::bytes::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind};
 
 /// How a character that JSON must escape is stored: after more backslashes if it is in JSON that a
 /// string holds.
 const ESCAPE: &str = r#"(?:\\+(?:["bfnrt]|u00[01][[:xdigit:]])?)"#;
+
+/// The most that each thread's automaton may grow to. With the default, one for a pattern such as
+/// `\w{60}` is thrown away again and again, and a far slower engine takes over.
+const AUTOMATON_BYTES: usize = 16 << 20;
 
 const ESC: u32 = 0x1b;
 /// Some terminals' code for "no colour" ends in this.
@@ -61,7 +65,10 @@ impl Sieve {
     /// `None` if the pattern can't be rewritten, and then every line must be decoded.
     pub fn new(pattern: &Hir) -> Option<Self> {
         Some(Self {
-            stored: Regex::new(&rewrite(pattern)?).ok()?,
+            stored: RegexBuilder::new(&rewrite(pattern)?)
+                .dfa_size_limit(AUTOMATON_BYTES)
+                .build()
+                .ok()?,
             alphabet: alphabet(pattern)?,
             minds_accents: minds_accents(pattern),
             unicode_escape: Finder::new(br"\u"),

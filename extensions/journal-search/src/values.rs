@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::ops::ControlFlow::{self, Continue};
 
 use journal_core::json::validate;
-use journal_core::text::{is_picture_member, is_source_line};
+use journal_core::text::{SOURCE_LINE, is_picture_member, is_source_line};
 use journal_core::{Json, Line, MAX_RECORD_DEPTH, Offset};
 
 use crate::Hit;
@@ -87,6 +87,9 @@ pub(crate) fn search_value(
 
 /// The item's type, else the record's.
 fn label(record: &Line<&str>) -> String {
+    if is_source_line(record) {
+        return SOURCE_LINE.to_owned();
+    }
     let item_type = record.payload().and_then(|payload| payload.get("item_type")?.as_str());
     match item_type.or(record.event_type()).as_deref() {
         Some("turn_started") => "prompt".to_owned(),

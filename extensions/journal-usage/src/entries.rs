@@ -39,8 +39,7 @@ impl Entries {
     pub fn add(&mut self, report: &UsageReport<'_>, ts: Option<i64>) {
         let tokens = self.ledger.new_tokens(report);
         let Some(usage) = report.usage else { return };
-        let content =
-            hash((ts, &report.branch, report.turn_id.map(Json::text), Tokens::read(usage)));
+        let content = hash((ts, &report.branch, report.turn_id.map(Json::text), usage.text()));
         let occurrence = self.occurrences.entry(content).or_default();
         *occurrence += 1;
         let model = report.model.and_then(|model| self.models.name(model));
@@ -58,6 +57,6 @@ impl Entries {
 }
 
 /// 64 bits, the same in every run. Among ten million values, two collide once in 300,000 stores.
-fn hash(value: impl Hash) -> u64 {
+pub(crate) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

@@ -9,7 +9,7 @@
 //! - What a fork or a salvage copied counts only if the original is not among the sessions.
 //! - An import that version 0.1.0 began is counted from its source lines, as they are read today.
 //!
-//! The crate only reads. It takes no lock, prints nothing, and knows no prices.
+//! The crate takes no lock, prints nothing, and knows no prices. Only [`cache()`] writes.
 //!
 //! ```
 //! use journal_core::AgentEvent;
@@ -28,6 +28,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod cache_file;
 mod copies;
 mod counter;
 mod entries;
@@ -40,3 +41,4 @@ pub use error::Error;
 pub use jiff::tz::TimeZone;
 pub use journal_core::{ErrorKind, Period, SessionId, Tokens};
 pub use journal_fs::{Error as JournalError, Reader, Selection};
+pub use read::cache;

@@ -11,9 +11,9 @@ use journal_fs::{Depth, Left, Reader, Skim};
 use memchr::memmem;
 use regex::bytes::Regex;
 
-use crate::Error;
 use crate::entries::{Entries, Entry};
 use crate::models::Models;
+use crate::{Error, cache_file};
 
 /// How many parts of a session are read before what is in them is taken in.
 const PARTS_AT_A_TIME: usize = 16;
@@ -47,9 +47,12 @@ impl SessionUsage {
         let fork = meta.as_ref().and_then(|meta| meta.json().get("forked_from"));
         let [source, offset, redacted] =
             fork.map(|fork| fork.pick(["session", "offset", "redacted"])).unwrap_or_default();
-        let mut scan = Scan::default();
-        let error = scan.run(reader, check_all).err();
-        let mut entries = scan.entries.list;
+        let (skim, mut scan, mut error) = (reader.skim(check_all), Scan::default(), None);
+        let cached = skim.label().and_then(|label| cache_file::load(reader, &label));
+        let (salvaged_at, mut entries) = cached.unwrap_or_else(|| {
+            error = scan.run(reader, &skim).err();
+            (scan.salvaged_at, scan.entries.list)
+        });
         entries.shrink_to_fit();
         let is_undated = entries.iter().any(|entry| entry.ts.is_none());
         Self {
@@ -57,8 +60,7 @@ impl SessionUsage {
             cwd: meta.as_ref().and_then(|meta| Some(meta.cwd()?.into_owned())),
             created: meta.as_ref().and_then(|meta| meta.created_at()),
             date: if is_undated { reader.last_activity() } else { None },
-            copied_through: scan
-                .salvaged_at
+            copied_through: salvaged_at
                 .max(Offset::new(offset.and_then(Json::as_u64).unwrap_or(0))),
             redacted_from: redacted.and(source).and_then(|source| source.as_str()?.parse().ok()),
             entries,
@@ -72,6 +74,21 @@ impl SessionUsage {
     }
 }
 
+/// Counts a chained session, and writes the result into its folder as `usage.cache`. A [`Counter`](crate::Counter)
+/// then reads only that, for as long as the session has the same records, packed or not.
+///
+/// The file can be deleted at any time. If it can't be made, counting only takes longer, so no failure is
+/// reported.
+pub fn cache(session: &Reader) {
+    let (skim, mut scan) = (session.skim(false), Scan::default());
+    if let Some(label) = skim.label()
+        && scan.run(session, &skim).is_ok()
+        && !scan.has_read_on
+    {
+        cache_file::store(session, &label, scan.salvaged_at, &scan.entries.list);
+    }
+}
+
 #[derive(Default)]
 struct Scan {
     entries: Entries,
@@ -80,12 +97,14 @@ struct Scan {
     /// Whether version 0.1.0 began the import, once a source line has told. That version missed
     /// some responses and gave none an id, so its source lines are read again.
     is_old_import: Option<bool>,
+    /// Whether it may have taken in records that came after the skim was planned.
+    has_read_on: bool,
 }
 
 impl Scan {
     /// Takes in the session up to its end, or up to the error.
-    fn run(&mut self, reader: &Reader, check_all: bool) -> Result<(), Error> {
-        let scanned = self.scan_records(&reader.skim(check_all));
+    fn run(&mut self, reader: &Reader, skim: &Skim) -> Result<(), Error> {
+        let scanned = self.scan_records(skim);
         if self.is_old_import != Some(true) {
             return Ok(scanned?);
         }
@@ -109,6 +128,7 @@ impl Scan {
                     self.take_in(record);
                 }
                 if part.end? == Left::Nothing {
+                    self.has_read_on = true;
                     return Ok(());
                 }
             }

@@ -249,3 +249,30 @@ fn a_long_session_is_split_between_threads_without_losing_a_turn_s_responses() {
     fixture.add("s", responses.chain([end("t", 1005).with("model", "rest")]));
     assert_eq!(fixture.by(GroupBy::Model), "m=1000 rest=5");
 }
+
+#[test]
+fn a_cache_spares_the_records_only_while_it_is_sound_and_current() {
+    let fixture = Fixture::new();
+    let padding = AgentEvent::message("t", "x".repeat(100_000));
+    fixture.add("s", [response("t", 1234).with("id", "x"), padding, end("t", 2000)]);
+    fixture.fork("s", "copy");
+    let reads_records = |counter: Counter, rows: &str| {
+        let before = fixture.store.bytes_read();
+        assert_eq!(fixture.rows(counter), rows);
+        fixture.store.bytes_read() - before > 100_000
+    };
+    let cache = |session| journal_usage::cache(&fixture.store.reader(session).unwrap());
+    let counter = || Counter::new(GroupBy::Model);
+    cache("s");
+    assert!(reads_records(counter(), "m=1234 =766"));
+    cache("copy");
+    assert!(!reads_records(counter(), "m=1234 =766"));
+    assert!(reads_records(counter().check_all(true), "m=1234 =766"));
+
+    let file = fixture.dir.path().join("s/usage.cache");
+    fs::write(&file, fs::read_to_string(&file).unwrap().replace("[1234,", "[9999,")).unwrap();
+    assert!(reads_records(counter(), "m=1234 =766"));
+    cache("s");
+    fixture.add("s", [response("u", 1)]);
+    assert!(reads_records(counter(), "m=1235 =766"));
+}

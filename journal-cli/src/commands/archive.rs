@@ -47,7 +47,9 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
             report::warn(&format!("{} is not there yet", path.display()));
         }
     }
-    let mut archive = Archive::new(&context.store, args.settings.options())?.packs(!args.no_pack);
+    let mut archive = Archive::new(&context.store, args.settings.options())?
+        .packs(!args.no_pack)
+        .before_packing(journal_usage::cache);
     let stop = if args.watch { signals::ask_to_stop()? } else { Default::default() };
     let bar = Bar::new("archiving");
     let mut sink = Messages::new(&bar, &stop);

@@ -124,7 +124,7 @@ impl<'a> Json<'a> {
     }
 
     /// The values directly inside a container, keys included.
-    fn parts(self, is_container: bool) -> impl Iterator<Item = Self> {
+    pub(super) fn parts(self, is_container: bool) -> impl Iterator<Item = Self> {
         let bytes = self.0.as_bytes();
         let mut at = if is_container { 1 } else { bytes.len() };
         std::iter::from_fn(move || {

@@ -33,9 +33,10 @@ impl<'a> Json<'a> {
     /// The text inside, if this is a [verbatim](JsonBuf::verbatim) value. Anyone can append the
     /// wrapper, so the text need not be JSON.
     pub fn as_verbatim(self) -> Option<Cow<'a, str>> {
-        let mut members = self.members();
-        let (_, text) = members.next().filter(|(key, _)| key == KEY)?;
-        text.as_str().filter(|_| members.next().is_none())
+        // Nearly every object is ruled out by its first key, before the end of any value is looked for.
+        let mut parts = self.parts(self.is_object());
+        parts.next()?.as_str().filter(|key| key == KEY)?;
+        parts.next()?.as_str().filter(|_| parts.next().is_none())
     }
 
     /// The JSON text that this value stands for: what is inside a [verbatim](JsonBuf::verbatim)

@@ -44,14 +44,21 @@ impl Tokens {
     pub fn read(usage: Json<'_>) -> Self {
         let unwrapped = usage.unwrap_verbatim();
         let usage = unwrapped.as_ref().map_or(usage, JsonBuf::as_json);
-        let first_of = |keys| usage.pick::<3>(keys).into_iter().find_map(count).unwrap_or(0);
-        let mut tokens = Self::from([INPUT, OUTPUT, CACHE_READ, CACHE_WRITE].map(first_of));
-
+        let (mut counts, mut cached) = ([None; 4], None);
+        for (key, value) in usage.members() {
+            let spellings = [INPUT, OUTPUT, CACHE_READ, CACHE_WRITE];
+            match (&*key, spellings.iter().position(|keys| keys.contains(&&*key))) {
+                (_, Some(index)) => counts[index] = counts[index].max(count(Some(value))),
+                ("prompt_tokens_details" | "input_tokens_details", _) => {
+                    cached = cached.max(count(value.get("cached_tokens")))
+                }
+                ("cached_input_tokens", _) => cached = cached.max(count(Some(value))),
+                _ => {}
+            }
+        }
+        let mut tokens = Self::from(counts.map(Option::unwrap_or_default));
         // OpenAI's cached tokens are a part of its input count.
-        let [chat, responses, codex] =
-            usage.pick(["prompt_tokens_details", "input_tokens_details", "cached_input_tokens"]);
-        let detail = chat.or(responses).and_then(|details| details.get("cached_tokens"));
-        if let Some(cached) = count(detail.or(codex)).filter(|&cached| cached > 0) {
+        if let Some(cached) = cached.filter(|&cached| cached > 0) {
             tokens.input_tokens = tokens.input_tokens.saturating_sub(cached);
             tokens.cache_read_tokens = cached;
         }

@@ -108,6 +108,13 @@ impl Skim {
         self.bytes
     }
 
+    /// Names the state of a chained journal: its head and its length, packed or not. It is `None` if
+    /// every record will be checked.
+    pub fn label(&self) -> Option<String> {
+        let Parts::Segments(layout) = &self.parts else { return None };
+        Some(format!("{}:{} {}", layout.anchor, layout.anchor_hash??, self.bytes))
+    }
+
     /// Shows `visit`, in order, each record of a part that `sieve` picks, having checked it. It fails with
     /// the first error of `visit`, or once it has shown what lies before some damage. After an error,
     /// later parts must be ignored.

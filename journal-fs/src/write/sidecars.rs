@@ -7,8 +7,9 @@ use journal_core::JsonBuf;
 use super::journal::Journal;
 use crate::error::{Error, Result};
 use crate::meta::Meta;
+use crate::options::Options;
 use crate::read::Reader;
-use crate::session_dir::{CACHE_SUFFIX, Contents, META};
+use crate::session_dir::{CACHE_SUFFIX, Contents, META, Permissions};
 
 /// The keys of `meta.json` that decide how the session is read, and who may.
 const FIXED_KEYS: [&str; 4] = ["chain", "created_at", "schema_version", "shared"];
@@ -51,17 +52,26 @@ impl Journal {
     /// so a crash may leave anything in it, and no copy of the session takes it along.
     #[doc(hidden)]
     pub fn put_cache(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let path = self.session.join(&format!("{name}{CACHE_SUFFIX}"));
-        self.while_storing(|permissions| {
-            let written = self.session.write_beside(&path, permissions, |file| {
-                file.put(bytes, 0).map_err(|(error, _)| error)
-            });
-            written?.replace(&path)
-        })
+        self.while_storing(|permissions| self.write_cache(name, bytes, permissions))
     }
 }
 
 impl Reader {
+    /// Like [`Journal::put_cache`], for a program that has no writer. It is the one call of a reader
+    /// that writes. It takes no lock, so the content must tell which state of the journal it is of.
+    #[doc(hidden)]
+    pub fn put_cache_unlocked(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.write_cache(name, bytes, Options::default().permissions(Some(&self.meta()?)))
+    }
+
+    fn write_cache(&self, name: &str, bytes: &[u8], permissions: Permissions) -> Result<()> {
+        let path = self.session.join(&format!("{name}{CACHE_SUFFIX}"));
+        let written = self.session.write_beside(&path, permissions, |file| {
+            file.put(bytes, 0).map_err(|(error, _)| error)
+        });
+        written?.replace(&path)
+    }
+
     /// What [`Journal::put_cache`] stored under this name, if it can be read.
     #[doc(hidden)]
     pub fn cache(&self, name: &str) -> Option<Vec<u8>> {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use journal_core::SessionId;
 use journal_fs::threads::map_on_all_cores;
-use journal_fs::{Depth, Options, Store};
+use journal_fs::{Depth, Options, Reader, Store};
 use serde::Serialize;
 
 use self::find::{Found, Walk, key};
@@ -62,6 +62,7 @@ pub struct Archive {
     importer: Importer,
     index: Index,
     packs: bool,
+    before_packing: fn(&Reader),
 }
 
 impl Archive {
@@ -72,7 +73,13 @@ impl Archive {
     /// [`Error::Journal`] if the store can't be listed.
     pub fn new(store: &Store, options: Options) -> Result<Self> {
         let importer = Importer::new().options(options.exclusive(true));
-        Ok(Self { store: store.clone(), importer, index: Index::load(store)?, packs: true })
+        Ok(Self {
+            store: store.clone(),
+            importer,
+            index: Index::load(store)?,
+            packs: true,
+            before_packing: |_| {},
+        })
     }
 
     /// Sets whether the archived sessions are [packed](Store::pack) once their last event is a day
@@ -80,6 +87,13 @@ impl Archive {
     #[must_use]
     pub fn packs(self, packs: bool) -> Self {
         Self { packs, ..self }
+    }
+
+    /// Has `prepare` called, on any thread, with each session that is about to be packed. That is the
+    /// last time that it is cheap to read, so `journal_usage::cache` belongs here.
+    #[must_use]
+    pub fn before_packing(self, prepare: fn(&Reader)) -> Self {
+        Self { before_packing: prepare, ..self }
     }
 
     /// Imports what is new in the transcripts at or below `paths`, on all cores. See
@@ -131,9 +145,11 @@ impl Archive {
     fn pack_idle(&mut self, workers: &mut Workers<'_>) -> Result<()> {
         let idle = self.index.unpacked.extract_if(|_, last_event| packing::is_idle(*last_event));
         let (store, idle) = (&self.store, Vec::from_iter(idle.map(|(session, _)| session)));
+        let prepare = self.before_packing;
         for sessions in idle.chunks(PACKED_AT_A_TIME) {
-            let packed =
-                map_on_all_cores(sessions, 1, |it| packing::pack_if_idle(store, it, Depth::Whole));
+            let packed = map_on_all_cores(sessions, 1, |it| {
+                packing::pack_if_idle(store, it, Depth::Whole, prepare)
+            });
             for (session, result) in sessions.iter().zip(packed) {
                 match result {
                     Ok(later) => {
@@ -214,6 +230,7 @@ impl Archive {
                 round = std::mem::take(&mut groups);
             }
             let (store, importer, packs) = (&self.store, &self.importer, self.packs);
+            let prepare = self.before_packing;
             let run = |job: &Job, reporter: &mut Reporter<'_>| {
                 let done = job.run(store, importer, reporter)?;
                 if packs {
@@ -223,7 +240,7 @@ impl Archive {
                     } else {
                         Depth::Tail
                     };
-                    let _ = packing::pack_if_idle(store, &done.session, depth);
+                    let _ = packing::pack_if_idle(store, &done.session, depth, prepare);
                 }
                 Ok(done)
             };

@@ -26,10 +26,16 @@ pub(super) fn pack_if_idle(
     store: &Store,
     session: &SessionId,
     depth: Depth,
+    prepare: fn(&Reader),
 ) -> Result<Option<i64>, Error> {
-    let Some(last_event) = last_unpacked_event(&store.reader(session)?) else { return Ok(None) };
-    match is_idle(last_event).then(|| store.pack_checked_to(session, depth)) {
-        None | Some(Err(Error::Locked { .. })) => Ok(Some(last_event)),
-        Some(packed) => packed.map(|_| None),
+    let reader = store.reader(session)?;
+    let Some(last_event) = last_unpacked_event(&reader) else { return Ok(None) };
+    if !is_idle(last_event) {
+        return Ok(Some(last_event));
+    }
+    prepare(&reader);
+    match store.pack_checked_to(session, depth) {
+        Err(Error::Locked { .. }) => Ok(Some(last_event)),
+        packed => packed.map(|_| None),
     }
 }
