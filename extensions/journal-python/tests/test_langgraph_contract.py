@@ -8,6 +8,7 @@ import random
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,8 @@ def random_value(rng: random.Random, depth: int = 0) -> Any:
             return {rng.choice([*KEYS, str(index)]): it for index, it in enumerate(some())}
         case 6:
             kinds: list[Callable[[Any], Any]] = [tuple, deque, Box, _DeltaSnapshot]
-            return rng.choice([*kinds, lambda items: Send("node", items)])(some())
+            kinds.append(partial(Send, "node"))
+            return rng.choice(kinds)(some())
     return random_message(rng)
 
 

@@ -217,8 +217,8 @@ def test_the_command_reads_a_thread_as_a_conversation(base: Path, tmp_path: Path
         assert len(Store(base).search("is in call-5")) == 1
         saver.prune(["t"])
     assert [row["first_prompt"] for row in command_json(base, "ls")] == ["Find it"]
-    Store(base).push("langgraph-t", str(tmp_path / "remote"))
-    Store(tmp_path / "other").pull("langgraph-t", str(tmp_path / "remote"))
+    Store(base).push("langgraph-t", (tmp_path / "remote").as_uri())
+    Store(tmp_path / "other").pull("langgraph-t", (tmp_path / "remote").as_uri())
     assert values_of(JournalSaver(tmp_path / "other")) == values_of(saver)
 
 
