@@ -229,7 +229,10 @@ impl AgentEvent {
 
 impl IntoEvent for AgentEvent {
     fn into_event(self) -> Result<Event, EventError> {
+        // In its sorted place, the payload is not moved again when the event is checked.
+        let (before, after): (Vec<_>, Vec<_>) =
+            self.envelope.into_iter().partition(|(key, _)| key.as_str() < "payload");
         let payload = ("payload".to_owned(), JsonBuf::object(self.payload));
-        JsonBuf::object(self.envelope.into_iter().chain([payload])).into_event()
+        JsonBuf::object(before.into_iter().chain([payload]).chain(after)).into_event()
     }
 }

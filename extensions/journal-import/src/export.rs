@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::notes::Notes;
 use crate::sink::{Reporter, Sink, Warning};
 use crate::source_line::{Provenance, StoredLine};
-use crate::sources::{SourceFile, Sources, is_imported_line};
+use crate::sources::{Sources, is_imported_line};
 
 /// A line of an imported transcript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl Export {
     ) -> Result<(), E> {
         let (reporter, file) = (&mut Reporter::new(sink), self.newest_file()?);
         self.lines_of(file, reporter, visit)?;
-        if !rest(&self.view, &self.sources.files[file])?.is_empty() {
+        if self.sources.files[file].rest.is_some() {
             reporter.warn(Warning::HalfLineLeftOut);
         }
         Ok(())
@@ -80,19 +80,19 @@ impl Export {
         reporter: &mut Reporter<'_>,
         mut visit: impl FnMut(ExportedLine<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
+        if let Some((lines, end)) = self.sources.longer_version(file) {
+            reporter.warn(Warning::LongerVersion { session: self.view.id().clone(), lines, end });
+        }
         let last_line = self.sources.files[file].last_line;
-        // The lines of a later file don't have the numbers that they have in it.
-        let (mut expected, has_own_numbers) = (1, file == 0);
+        for &(count, before) in &self.sources.gaps {
+            reporter.warn(Warning::LinesMissing { count, before });
+        }
         for record in self.sources.lines(&self.view, file) {
             let record = record?;
             reporter.advance(record.line().len())?;
             let number = Provenance::of(&record).map_or(0, |provenance| provenance.line);
-            if has_own_numbers && number > expected {
-                reporter.warn(Warning::LinesMissing { count: number - expected, before: number });
-            }
-            expected = number.saturating_add(1);
             if let Some(line) = StoredLine::of(&record) {
-                let bytes = line.bytes(|hash| picture(&self.reader, hash, reporter))?;
+                let bytes = line.bytes(|hash| blob_or_nothing(&self.reader, hash, reporter))?;
                 let has_newline = number != last_line || !self.notes.unterminated.contains(&number);
                 visit(ExportedLine { bytes: &bytes, has_newline })?;
             }
@@ -131,12 +131,12 @@ pub fn stored_line(
     let line = is_imported_line(record).then(|| StoredLine::of(record)).flatten();
     let Some(line) = line else { return Ok(None) };
     let reporter = &mut Reporter::new(sink);
-    Ok(Some(line.bytes(|hash| picture(session, hash, reporter))?.into_owned()))
+    Ok(Some(line.bytes(|hash| blob_or_nothing(session, hash, reporter))?.into_owned()))
 }
 
-/// A picture's content. One that was erased must not keep the rest of its transcript from being
+/// A blob's content. One that was erased must not keep the rest of its transcript from being
 /// read, so it is empty.
-pub(crate) fn picture(
+pub(crate) fn blob_or_nothing(
     session: &Reader,
     hash: &Digest,
     reporter: &mut Reporter<'_>,
@@ -148,13 +148,4 @@ pub(crate) fn picture(
         }
         content => Ok(content?),
     }
-}
-
-/// The half-written line that a file ends in, or nothing.
-pub(crate) fn rest(view: &View, file: &SourceFile) -> Result<Vec<u8>> {
-    let record = file.rest.map(|offset| view.get(offset)).transpose()?.flatten();
-    Ok(match record.as_ref().and_then(StoredLine::of) {
-        Some(StoredLine::Bytes(bytes)) => bytes.into_owned(),
-        _ => Vec::new(),
-    })
 }

@@ -1,9 +1,10 @@
 //! An import in progress: where a session's conversion stands, and appending further lines.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::io::Read;
 
 use journal_core::text::SOURCE_LINE;
-use journal_core::{AgentEvent, Body, EventError, Json, JsonBuf, Offset, Record, Target};
+use journal_core::{AgentEvent, BlobRef, Body, EventError, Json, JsonBuf, Offset, Record, Target};
 use journal_fs::{AppendOptions, Journal, View};
 use serde::{Deserialize, Serialize};
 
@@ -241,6 +242,31 @@ impl Feed {
                 return Err(Error::RecordTooLarge);
             }
             Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// Stores `content` as `blob`, and appends `event`, which names it.
+    pub(crate) fn attach(
+        &mut self,
+        journal: &Journal,
+        blobs: &Blobs,
+        (blob, content): (&BlobRef, impl Read),
+        event: AgentEvent,
+    ) -> Result<()> {
+        journal.without_sweeps(|| {
+            blobs.keep(journal, &blob.hash, content)?;
+            // The same content may have been erased before, and only this record ends that.
+            self.note(journal, vec![AgentEvent::blob_stored(blob), event])
+        })
+    }
+
+    /// Erases a blob that held only the start of what is now stored whole. Otherwise a file that is seen
+    /// often as it grows would fill the disk, and a redaction would miss the start of a secret.
+    pub(crate) fn erase_superseded(&mut self, journal: &Journal, blob: &BlobRef) -> Result<()> {
+        if !self.sources.needs(blob) {
+            journal.erase_blob(&blob.hash)?;
+            self.catch_up(&journal.latest()?)?;
         }
         Ok(())
     }

@@ -49,7 +49,15 @@ pub(crate) fn without_zst(path: &Path) -> PathBuf {
 /// A transcript's path in its tool's folder, such as `projects/-home-dev/ID.jsonl`. Of a file
 /// that doesn't lie as the tool lays them out, it is the name alone.
 pub(crate) fn name(format: Format, path: &Path) -> String {
-    let path = without_zst(&std::path::absolute(path).unwrap_or_else(|_| path.to_owned()));
+    // A link may be what gives it the layout, or what hides that.
+    let spellings = [std::path::absolute(path), path.canonicalize()].into_iter().flatten();
+    let mut laid_out = spellings.filter_map(|path| laid_out_name(format, &without_zst(&path)));
+    laid_out.next().unwrap_or_else(|| {
+        without_zst(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
+    })
+}
+
+fn laid_out_name(format: Format, path: &Path) -> Option<String> {
     let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
     let is_top = |depth: usize, folder: &str| match format {
         Format::Claude if folder == "projects" => {
@@ -59,8 +67,9 @@ pub(crate) fn name(format: Format, path: &Path) -> String {
         Format::Pi => (folder, depth) == ("sessions", 3),
         _ => false,
     };
-    let depth = (2..parts.len()).find(|depth| is_top(*depth, &parts[parts.len() - depth]));
-    parts[parts.len().saturating_sub(depth.unwrap_or(1))..].join("/")
+    let depth = (2..parts.len()).find(|depth| is_top(*depth, &parts[parts.len() - depth]))?;
+    let parts = &parts[parts.len() - depth..];
+    parts.iter().all(|part| part != "..").then(|| parts.join("/"))
 }
 
 /// The path in the tool's folder of a file in the side folder of the transcript with this `name`.

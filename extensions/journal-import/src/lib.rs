@@ -3,7 +3,9 @@
 //! - An [`Input`] is a file or any reader, as numbered lines.
 //! - An [`Importer`] recognises its [`Format`], appends what the session lacks of it, and returns an
 //!   [`Outcome`]. Importing a file again adds only what is new, so it may still be growing.
-//! - An [`Export`] gives the transcript's lines back.
+//! - An [`Archive`] does that for every transcript below some folders, and can keep watching them.
+//! - A [`Feed`] takes lines that come from a running program, and not from a file.
+//! - An [`Export`] gives the transcript back byte for byte: as lines, or as the tool's own files.
 //! - A [`Sink`] is yours. It is given the [`Progress`] and each [`Warning`], and it can stop the
 //!   call. `()` is a sink that ignores both.
 //!
@@ -32,8 +34,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// An import goes from `input` and `transcript` (lines) through `formats` (what a line says, as
-// `step`s), `turns` (steps as events) and `convert` (a line's batch) to `transfer` (the session).
 mod archive;
 mod blobs;
 mod compare;

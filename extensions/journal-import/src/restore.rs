@@ -1,5 +1,7 @@
 //! Writing a session's files into a folder, as its tool laid them out.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -9,7 +11,7 @@ use journal_core::Digest;
 use journal_fs::{BlobError, Store};
 
 use crate::error::{Error, Result};
-use crate::export::{Export, rest};
+use crate::export::{Export, blob_or_nothing};
 use crate::formats::Format;
 use crate::layout;
 use crate::sink::{Reporter, Sink, Warning};
@@ -40,6 +42,7 @@ impl Export {
     ///
     /// - [`Error::InTheWay`], before anything is written, if a different file has one of the paths,
     ///   or if a stored name or a symbolic link would lead out of `dir`.
+    /// - That of a subagent which is damaged, once the other files have been written.
     /// - [`Error::Write`], and those of [`new`](Self::new) and [`for_each_line`](Self::for_each_line).
     pub fn write_to(
         &self,
@@ -49,12 +52,27 @@ impl Export {
     ) -> Result<Vec<PathBuf>> {
         let (dir, reporter) = (dir.as_ref(), &mut Reporter::new(sink));
         let name = self.name_of(self.newest_file()?, None)?;
-        let subagents = store.subagents()?.of(self.view.id()).into_iter();
-        let subagents =
-            subagents.map(|id| Self::new(&store.reader(id)?)).collect::<Result<Vec<_>>>()?;
+        let (mut subagents, mut unreadable) = (Vec::new(), None);
+        for id in store.subagents()?.of(self.view.id()) {
+            match Self::new(&store.reader(id)?) {
+                Ok(subagent) => subagents.push(subagent),
+                Err(error) => unreadable = unreadable.or(Some(error)),
+            }
+        }
+        subagents.sort_by_cached_key(|it| {
+            Reverse(it.reader.meta().ok().and_then(|meta| meta.created_at()))
+        });
         let mut targets = self.targets(None, reporter)?;
+        let mut names: HashSet<_> = targets.iter().map(|target| target.name.clone()).collect();
         for subagent in &subagents {
-            targets.extend(subagent.targets(Some((self, &name)), reporter)?);
+            for target in subagent.targets(Some((self, &name)), reporter)? {
+                match names.insert(target.name.clone()) {
+                    true => targets.push(target),
+                    false => {
+                        reporter.warn(Warning::SameFile { session: subagent.view.id().clone() })
+                    }
+                }
+            }
         }
 
         let (mut paths, mut absent) = (Vec::new(), Vec::new());
@@ -69,7 +87,7 @@ impl Export {
         for (target, path) in absent.into_iter().rev() {
             target.create(&path, reporter)?;
         }
-        Ok(paths)
+        unreadable.map_or(Ok(paths), Err)
     }
 
     /// The session's own files. If it is a subagent, `parent` is its ancestor and that one's name.
@@ -100,7 +118,11 @@ impl Export {
     /// The name that a file was imported under or, if it had none, the one that its tool would give it.
     fn name_of(&self, file: usize, parent: Option<(&Self, &str)>) -> Result<String> {
         if let Some(name) = &self.sources.files[file].name {
-            return Ok(name.clone());
+            // The parent's file may have been moved since, and its side folder with it.
+            let in_folder = name.find("/subagents/").map(|slash| &name[slash + 1..]);
+            let moved =
+                parent.zip(in_folder).map(|((_, parent), it)| layout::side_name(parent, it));
+            return Ok(moved.unwrap_or_else(|| name.clone()));
         }
         let format = self.sources.format.as_deref().and_then(Format::from_name);
         let format = format.ok_or_else(|| Error::NotImported(self.view.id().clone()))?;
@@ -152,14 +174,17 @@ impl Target<'_> {
         reporter: &mut Reporter<'_>,
         mut write: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let Export { reader, view, sources, .. } = self.session;
+        let Export { reader, sources, .. } = self.session;
         match &self.content {
             Content::Transcript(file) => {
                 self.session.lines_of(*file, reporter, |line| {
                     write(line.bytes)?;
                     write(if line.has_newline { b"\n" } else { b"" })
                 })?;
-                write(&rest(view, &sources.files[*file])?)
+                match &sources.files[*file].rest {
+                    Some(rest) => write(&blob_or_nothing(reader, &rest.hash, reporter)?),
+                    None => Ok(()),
+                }
             }
             Content::Blob(hash) => {
                 let (mut blob, mut chunk) = (reader.open_blob(hash)?, vec![0; 64 << 10]);

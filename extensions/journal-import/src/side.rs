@@ -97,14 +97,25 @@ impl SideFile {
         }
         // The file may be growing. Both readings end at the length that it had.
         let blob = BlobRef::new(hash((&file).take(bytes)).map_err(failed)?, bytes, None);
-        if feed.sources.side_files.get(&self.name) == Some(&blob) {
+        let earlier = feed.sources.side_files.get(&self.name).cloned();
+        if earlier.as_ref() == Some(&blob) {
             return Ok(false);
         }
         file.rewind().map_err(failed)?;
-        journal.without_sweeps(|| {
-            blobs.keep(journal, &blob.hash, file.take(bytes))?;
-            feed.note(journal, vec![side_file_event(&self.name, &blob)])
-        })?;
+        feed.attach(
+            journal,
+            blobs,
+            (&blob, (&file).take(bytes)),
+            side_file_event(&self.name, &blob),
+        )?;
+        if let Some(earlier @ BlobRef { bytes: Some(len), .. }) =
+            earlier.filter(|it| it.bytes < Some(bytes))
+        {
+            let stored = journal.open_blob(&blob.hash)?;
+            if hash(stored.take(len)).map_err(failed)? == earlier.hash {
+                feed.erase_superseded(journal, &earlier)?;
+            }
+        }
         Ok(true)
     }
 }

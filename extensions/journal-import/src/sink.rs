@@ -108,6 +108,20 @@ pub enum Warning {
         /// Its hash.
         hash: Digest,
     },
+    /// The file that is exported has replaced a longer version of itself.
+    LongerVersion {
+        /// The session.
+        session: SessionId,
+        /// How many lines that had.
+        lines: u64,
+        /// The last record before it was replaced. A fork up to there exports it.
+        end: Offset,
+    },
+    /// A subagent is not exported, since a newer one has the same file.
+    SameFile {
+        /// The older one.
+        session: SessionId,
+    },
     /// The file ended in a half-written line, which is not among the whole ones.
     HalfLineLeftOut,
     /// A file or a folder was passed over.
@@ -169,6 +183,14 @@ impl fmt::Display for Warning {
                 if *count > 1 { write!(f, ", as do {} more", count - 1) } else { Ok(()) }
             }
             Self::BlobMissing { hash } => write!(f, "the blob {hash} is missing, and is left out"),
+            Self::LongerVersion { session, lines, end } => write!(
+                f,
+                "session {session} also has an earlier, longer version of the file, with {lines} lines; \
+                 to get that, export a fork at offset {end}"
+            ),
+            Self::SameFile { session } => {
+                write!(f, "session {session} is left out: a newer one has the same file")
+            }
             Self::HalfLineLeftOut => f.write_str("the half-written last line is left out"),
             Self::Skipped { path, reason } => {
                 let reason = match reason {

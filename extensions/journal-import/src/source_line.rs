@@ -17,7 +17,9 @@ pub(crate) const READING: u64 = 2;
 const ARGUMENTS_DEPTH: usize = 48;
 
 /// A longer line might not fit in a record once it is escaped.
-const MAX_INLINE_BYTES: usize = 16 << 20;
+const MAX_INLINE_BYTES: usize = 10 << 20;
+/// What a record has room for, beside its own keys and a list of pictures.
+const MAX_ESCAPED_BYTES: usize = 60 << 20;
 /// The events of such a line leave out each string that is longer than this.
 const MAX_KEPT_STRING_BYTES: usize = 64 << 10;
 
@@ -55,9 +57,15 @@ impl<'a> NewLine<'a> {
     /// Like [`new`](Self::new), but a line that no record could hold goes whole into a blob.
     pub fn of_any_size(bytes: &'a [u8]) -> Self {
         let line = Self::new(bytes);
-        if !matches!(&line.stored, StoredLine::Exact(text, _) if text.len() > MAX_INLINE_BYTES)
-            && !matches!(&line.stored, StoredLine::Bytes(text) if text.len() > MAX_INLINE_BYTES)
-        {
+        let fits = match &line.stored {
+            // Escaping at most doubles JSON text, whose control characters are escapes already.
+            StoredLine::Exact(text, _) => {
+                let escaped = || memchr::memchr3_iter(b'"', b'\\', b'\t', text.as_bytes()).count();
+                text.len() <= MAX_INLINE_BYTES || text.len() + escaped() <= MAX_ESCAPED_BYTES
+            }
+            _ => bytes.len() <= MAX_INLINE_BYTES,
+        };
+        if fits {
             return line;
         }
         let hash = Digest::from_bytes(Sha256::digest(bytes).into());

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::notes::Notes;
-use crate::source_line::{Provenance, READING, StoredLine};
+use crate::source_line::{Provenance, READING};
 
 const SOURCE_FILE: &str = "source_file";
 const SOURCE_NAME: &str = "source_name";
@@ -57,8 +57,8 @@ pub(crate) struct SourceFile {
     pub last_line: u64,
     /// Its path in the tool's folder, if a record has given one.
     pub name: Option<String>,
-    /// The record with the half-written line that it ends in.
-    pub rest: Option<Offset>,
+    /// The half-written line that it ends in.
+    pub rest: Option<BlobRef>,
     is_replaced: bool,
 }
 
@@ -76,10 +76,14 @@ pub(crate) struct Sources {
     pub files: Vec<SourceFile>,
     /// The newest content of each side file, by its path in the side folder.
     pub side_files: BTreeMap<String, BlobRef>,
+    /// The half-written lines that have been stored, and not erased since.
+    pub rests: Vec<BlobRef>,
     /// The format of the first line.
     pub format: Option<String>,
     /// Whether an earlier version read any of the lines.
     pub has_earlier_reading: bool,
+    /// How many lines are missing before which, as after a salvage.
+    pub gaps: Vec<(u64, u64)>,
     /// The number of the newest line.
     pub last_line: u64,
     /// The start of the first turn that another program wrote.
@@ -93,8 +97,10 @@ impl Sources {
         Self {
             files: vec![SourceFile::default()],
             side_files: BTreeMap::new(),
+            rests: Vec::new(),
             format: None,
             has_earlier_reading: false,
+            gaps: Vec::new(),
             last_line: 0,
             other_turn: None,
             seen: Offset::ZERO,
@@ -134,6 +140,7 @@ impl Sources {
         }
         let Some(payload) = record.payload() else { return };
         let name = || payload.get("name").and_then(Json::as_str).map(String::from);
+        let content = || payload.get("content").and_then(BlobRef::from_json);
         match &*record.event_type().unwrap_or_default() {
             _ if is_source_line(record) => {
                 if let Some(Provenance { format, line, reading }) = Provenance::of(record) {
@@ -149,12 +156,15 @@ impl Sources {
                     file.name = name();
                 }
             }
-            SOURCE_REST => self.newest_mut().rest = Some(record.offset()),
-            SIDE_FILE => {
-                let content = payload.get("content").and_then(BlobRef::from_json);
-                self.side_files.extend(name().zip(content));
+            SOURCE_REST => {
+                self.newest_mut().rest = content();
+                self.rests.extend(content());
             }
-            _ => {}
+            SIDE_FILE => self.side_files.extend(name().zip(content())),
+            _ => {
+                let erased = record.erased_blob();
+                self.rests.retain(|rest| Some(rest.hash) != erased);
+            }
         }
     }
 
@@ -171,6 +181,8 @@ impl Sources {
 
     /// Notes that the line with this number was stored.
     pub fn note_line(&mut self, number: u64) {
+        let missing = number.saturating_sub(self.last_line).saturating_sub(1);
+        self.gaps.extend((missing > 0).then_some((missing, number)));
         self.last_line = number;
         let file = self.newest_mut();
         (file.stored, file.last_line, file.rest) = (file.stored + 1, number, None);
@@ -200,6 +212,25 @@ impl Sources {
         found.is_ok_and(|at| {
             self.files[at].before > 0 && self.files[at].before == self.files[at].link.keeps
         })
+    }
+
+    /// Whether a side file, or the end of a file that the tool had last, is this blob.
+    pub fn needs(&self, blob: &BlobRef) -> bool {
+        let rests = self.current().filter_map(|file| self.files[file].rest.as_ref());
+        rests.chain(self.side_files.values()).any(|needed| needed.hash == blob.hash)
+    }
+
+    /// The lines of the longest version that this file has replaced, and its last record, if that had
+    /// more lines than this.
+    pub fn longer_version(&self, number: usize) -> Option<(u64, Offset)> {
+        let earlier = |number: &usize| {
+            let Link { role, file, .. } = self.files[*number].link;
+            (role == Role::Replaces).then_some(file)
+        };
+        let versions = std::iter::successors(earlier(&number), earlier);
+        let longest = versions.max_by_key(|version| self.files[*version].lines())?;
+        let lines = self.files[longest].lines();
+        (lines > self.files[number].lines()).then_some((lines, self.end(longest)?.previous()))
     }
 
     /// Where the records of the file with this number end: at the start of the next, if any.
@@ -279,9 +310,9 @@ pub(crate) fn name_event(file: usize, name: &str) -> AgentEvent {
     AgentEvent::meta(SOURCE_NAME).with("file", file as u64).with("name", name)
 }
 
-/// The record that keeps the half-written line in which the newest file ends.
-pub(crate) fn rest_event(bytes: &[u8]) -> AgentEvent {
-    StoredLine::Bytes(bytes.into()).add_to(AgentEvent::meta(SOURCE_REST))
+/// The record that says which half-written line the newest file ends in, if any.
+pub(crate) fn rest_event(content: Option<&BlobRef>) -> AgentEvent {
+    AgentEvent::meta(SOURCE_REST).with("content", content)
 }
 
 /// The record that gives a side file its content.

@@ -1,12 +1,16 @@
 //! One transcript into one open session: checking it against what is stored, and appending the rest.
 
-use journal_core::Offset;
+use std::path::Path;
+
+use journal_core::{BlobRef, Digest, Offset};
 use journal_fs::{Journal, Reader, Store};
 use serde::Serialize;
+use sha2::{Digest as _, Sha256};
 
 use crate::blobs::Blobs;
 use crate::compare::{Prefix, base_lines, shared_lines};
 use crate::error::{Conflict, Error, Result};
+use crate::export::blob_or_nothing;
 use crate::feed::Feed;
 use crate::formats::Format;
 use crate::heading::Base;
@@ -15,7 +19,7 @@ use crate::opening::Opening;
 use crate::side::{self, SideFile};
 use crate::sink::{Reporter, Warning};
 use crate::source_line::{NewLine, StoredLine};
-use crate::sources::{Link, Role, Sources, file_event, name_event, rest_event};
+use crate::sources::{Link, Role, SourceFile, Sources, file_event, name_event, rest_event};
 use crate::transcript::Transcript;
 use crate::undo::undo_after;
 
@@ -78,6 +82,8 @@ pub(crate) struct Transfer<'a> {
     outcome: Outcome,
     offset_before: Offset,
     heading_before: [(&'static str, Option<String>); 3],
+    /// The file that the conversation was in, while lines are added to an older one.
+    set_aside: Option<usize>,
     /// The names of the large results that the new lines say were saved, and those lines.
     saved_results: Vec<(String, u64)>,
 }
@@ -93,6 +99,7 @@ impl<'a> Transfer<'a> {
             outcome: Outcome { format: Some(feed.converter.format), ..Outcome::default() },
             offset_before: journal.last_offset(),
             heading_before: feed.converter.heading.meta(),
+            set_aside: None,
             saved_results: Vec::new(),
             store,
             journal,
@@ -138,6 +145,7 @@ impl<'a> Transfer<'a> {
             }
             (Some(offset), Some(line), _) => refuse(Conflict::LineDiffers { line, offset }),
             (None, Some(_), _) if shared.file != sources.newest() => {
+                self.set_aside = sources.current().next().filter(|newest| *newest != shared.file);
                 self.begin_file(Role::Replaces, shared, name)
             }
             (next, ..) => Ok(Standing { file: shared.file, is_shorter: next.is_some() }),
@@ -177,8 +185,8 @@ impl<'a> Transfer<'a> {
         for record in sources.conversation_lines(&view, kept.file).take(kept.lines as usize) {
             let record = record?;
             if let Some(line) = StoredLine::of(&record) {
-                let bytes = line.bytes(|hash| crate::export::picture(&holder, hash, reporter))?;
-                self.feed.push(&self.journal, &NewLine::new(&bytes), &blobs)?;
+                let bytes = line.bytes(|hash| blob_or_nothing(&holder, hash, reporter))?;
+                self.feed.push(&self.journal, &NewLine::of_any_size(&bytes), &blobs)?;
             }
         }
         let lines = self.feed.sources.files[file].stored;
@@ -218,7 +226,7 @@ impl<'a> Transfer<'a> {
         let last_before = self.feed.sources.files[standing.file].last_line;
         self.feed.complete_last_line(&self.journal)?;
         while let Some(line) = transcript.next(reporter).map_err(|error| incomplete(None, error))? {
-            let (number, line) = (line.number, NewLine::new(&line.bytes));
+            let (number, line) = (line.number, NewLine::of_any_size(&line.bytes));
             if let Some(problem) = line.problem {
                 let is_object = line.object.is_some();
                 self.outcome.bad_lines += u64::from(!is_object);
@@ -231,6 +239,13 @@ impl<'a> Transfer<'a> {
             self.outcome.new_lines += 1;
             self.outcome.turns += converted.turns;
             self.outcome.tool_calls += converted.tool_calls;
+        }
+        self.erase_finished_lines()?;
+        // Only a new turn shows that the user has gone back to the older file.
+        if let Some(file) = self.set_aside.take().filter(|_| self.outcome.turns == 0) {
+            let SourceFile { before, name, .. } = self.feed.sources.files[file].clone();
+            let lines = before + self.feed.sources.files[file].lines();
+            self.begin_file(Role::Replaces, Prefix { file, lines, next: None }, name.as_deref())?;
         }
         let file = &self.feed.sources.files[standing.file];
         self.outcome.lines = file.lines();
@@ -251,18 +266,31 @@ impl<'a> Transfer<'a> {
         standing: Standing,
         name: &str,
     ) -> Result<()> {
-        let (sources, mut events) = (&self.feed.sources, Vec::new());
-        let file = &sources.files[standing.file];
-        if file.name.as_deref() != Some(name) {
-            events.push(name_event(standing.file, name));
+        let file = self.feed.sources.files[standing.file].clone();
+        // A copy that has been taken out of the tool's folder has only the end of the name.
+        if file.name.is_none_or(|stored| !Path::new(&stored).ends_with(name)) {
+            self.feed.note(&self.journal, vec![name_event(standing.file, name)])?;
         }
-        if standing.file == sources.newest() && !standing.is_shorter {
-            let rest = transcript.unfinished().map_or(&[][..], |line| &line.bytes);
-            if crate::export::rest(&self.journal.latest()?, file)? != rest {
-                events.push(rest_event(rest));
+        let bytes = transcript.unfinished().map(|line| &*line.bytes);
+        let rest = bytes.map(|bytes| {
+            BlobRef::new(Digest::from_bytes(Sha256::digest(bytes).into()), bytes.len() as u64, None)
+        });
+        if standing.file == self.feed.sources.newest() && file.rest != rest {
+            let event = rest_event(rest.as_ref());
+            match rest.as_ref().zip(bytes) {
+                Some(blob) => self.feed.attach(&self.journal, &self.blobs, blob, event)?,
+                None => self.feed.note(&self.journal, vec![event])?,
             }
         }
-        if events.is_empty() { Ok(()) } else { self.feed.note(&self.journal, events) }
+        self.erase_finished_lines()
+    }
+
+    /// Erases the half-written lines that no file ends in any more.
+    fn erase_finished_lines(&mut self) -> Result<()> {
+        for rest in self.feed.sources.rests.clone() {
+            self.feed.erase_superseded(&self.journal, &rest)?;
+        }
+        Ok(())
     }
 
     /// Stores a side file, unless the session has it as it is.

@@ -36,6 +36,25 @@ pub fn next_special(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
+/// Shows `visit` the index of each quote, backslash and control character. Where they are dense, as in
+/// JSON inside a string, this is far quicker than asking for each with [`next_special`].
+#[inline(always)]
+pub(super) fn for_each_special(bytes: &[u8], mut visit: impl FnMut(usize)) {
+    let (blocks, _) = bytes.as_chunks::<32>();
+    for (number, block) in blocks.iter().enumerate() {
+        let mut special = marks(block, |lane| is_quote_or_control(lane) | is(lane, b'\\'));
+        while special != 0 {
+            visit(number * 32 + special.trailing_zeros() as usize);
+            special &= special - 1;
+        }
+    }
+    let mut at = next_special(bytes, blocks.len() * 32);
+    while at < bytes.len() {
+        visit(at);
+        at = next_special(bytes, at + 1);
+    }
+}
+
 /// Like [`next_special`], but it may also pass over `\n`, `\t`, `\"` and `\\`. In source code they
 /// come every few dozen bytes, and stopping at each would cost more than all the rest.
 #[inline]

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::blocks::{next_special, skip_common};
+use super::blocks::{for_each_special, next_special, skip_common};
 use super::error::{Fault, Problem, expected};
 
 /// What a pass over one string found.
@@ -137,16 +137,25 @@ pub(crate) fn decode(inside: &str) -> Cow<'_, str> {
 }
 
 /// Appends `text` as a JSON string in normal form.
-pub fn quote(mut text: &str, out: &mut String) {
+pub fn quote(text: &str, out: &mut String) {
+    out.reserve(text.len() + text.len() / 8 + 2);
     out.push('"');
-    loop {
-        let (plain, rest) = text.split_at(next_special(text.as_bytes(), 0));
-        out.push_str(plain);
-        let mut rest = rest.chars();
-        let Some(special) = rest.next() else { break };
-        put_normal(special, out);
-        text = rest.as_str();
-    }
+    let mut copied = 0;
+    for_each_special(text.as_bytes(), |at| {
+        out.push_str(&text[copied..at]);
+        copied = match text.as_bytes()[at] {
+            // These stay, and only get a backslash in front.
+            b'"' | b'\\' => {
+                out.push('\\');
+                at
+            }
+            control => {
+                put_normal(control.into(), out);
+                at + 1
+            }
+        };
+    });
+    out.push_str(&text[copied..]);
     out.push('"');
 }
 

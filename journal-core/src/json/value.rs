@@ -189,14 +189,18 @@ impl JsonBuf {
 
     /// An object with these members, in this order.
     pub fn object<K: AsRef<str>, V: Into<Self>>(members: impl IntoIterator<Item = (K, V)>) -> Self {
-        let mut text = String::from('{');
+        let mut text = String::with_capacity(128);
+        text.push('{');
         for (key, value) in members {
             if text.len() > 1 {
                 text.push(',');
             }
             string::quote(key.as_ref(), &mut text);
             text.push(':');
-            text.push_str(&value.into().0);
+            let Self(value) = value.into();
+            // With room for what follows, a large value is not copied a second time.
+            text.reserve(value.len() + value.len().min(256) + 1);
+            text.push_str(&value);
         }
         Self(text + "}")
     }
@@ -228,7 +232,7 @@ impl From<Json<'_>> for JsonBuf {
 /// A JSON string with this text. To read JSON text, use [`JsonBuf::parse`].
 impl From<&str> for JsonBuf {
     fn from(text: &str) -> Self {
-        let mut quoted = String::with_capacity(text.len() + 2);
+        let mut quoted = String::new();
         string::quote(text, &mut quoted);
         Self(quoted)
     }

@@ -15,19 +15,17 @@ use crate::sink::{Reporter, SkipReason, Warning};
 /// A file that may be a transcript.
 #[derive(Debug)]
 pub(super) struct Found {
+    /// Its path as the walk reached it. Links in that may be what gives it the tool's layout.
     pub path: PathBuf,
+    /// What it is known by, however it is reached: its folder's real path, and its name without `.zst`.
+    pub key: String,
     pub stamp: Stamp,
     /// Its side files, but for subagents, which are found as files of their own.
     pub side_files: Vec<(SideFile, Stamp)>,
-    /// If it lies in a side folder: the transcript that has that, and its name in there.
-    pub owner: Option<(PathBuf, String)>,
+    /// If it lies in a side folder: the key of the transcript that has that, and its name in there.
+    pub owner: Option<(String, String)>,
     /// Whether the caller gave its path.
     pub is_named: bool,
-}
-
-/// What a transcript is known by: its path, whether or not it is compressed now.
-pub(super) fn key(path: &Path) -> String {
-    without_zst(path).to_string_lossy().into_owned()
 }
 
 /// Whether a file in a folder is worth opening.
@@ -44,7 +42,9 @@ pub(super) struct Walk {
     pub failed: Vec<(PathBuf, Error)>,
     /// The folders that have been entered, so that no link leads into one again.
     folders: HashSet<(u64, u64)>,
-    files: HashSet<PathBuf>,
+    keys: HashSet<String>,
+    /// The folder of the last file, and its real path.
+    last_folder: (PathBuf, PathBuf),
 }
 
 impl Walk {
@@ -56,14 +56,7 @@ impl Walk {
 
     /// Takes in a file, or all that is below a folder.
     pub fn add(&mut self, root: &Path, is_named: bool, reporter: &mut Reporter<'_>) {
-        // The last part of the path may be a link whose name says more than that of its target.
-        let resolved = match (root.parent().filter(|it| it.is_dir()), root.file_name()) {
-            (Some(folder), Some(name)) if !root.is_dir() => {
-                folder.canonicalize().map(|it| it.join(name))
-            }
-            _ => root.canonicalize(),
-        };
-        let root = match resolved.and_then(|root| fs::metadata(&root).map(|_| root)) {
+        let root = match fs::metadata(root).and_then(|_| std::path::absolute(root)) {
             Ok(root) => root,
             Err(error) => return self.fail(root, error),
         };
@@ -106,7 +99,7 @@ impl Walk {
         }
         if !self.folders.insert((folder.dev(), folder.ino())) {
             let target = path.canonicalize().ok().filter(|_| path.is_symlink());
-            if target.is_some_and(|target| path.starts_with(target)) {
+            if target.is_some_and(|target| Path::new(&self.key(path)).starts_with(target)) {
                 self.skip(path.to_owned(), SkipReason::BrokenLink, reporter);
             }
             return Vec::new();
@@ -134,7 +127,8 @@ impl Walk {
             self.skipped += 1;
             return;
         }
-        if !self.files.insert(plain) {
+        let key = self.key(&path);
+        if !self.keys.insert(key.clone()) {
             return;
         }
         let folder = SideFolder::of(&path, reporter);
@@ -142,10 +136,11 @@ impl Walk {
         self.skipped += folder.skipped;
         let stamped = |file: SideFile| Some((Stamp::of(&file.path.symlink_metadata().ok()?), file));
         for (stamp, file) in folder.subagents.into_iter().filter_map(stamped) {
-            if self.files.insert(file.path.clone()) {
-                let owner = Some((path.clone(), file.name));
+            let (own_key, owner) = (self.key(&file.path), Some((key.clone(), file.name)));
+            if self.keys.insert(own_key.clone()) {
                 self.found.push(Found {
                     path: file.path,
+                    key: own_key,
                     stamp,
                     side_files: Vec::new(),
                     owner,
@@ -156,7 +151,18 @@ impl Walk {
         let side_files =
             folder.others.into_iter().filter_map(stamped).map(|(stamp, file)| (file, stamp));
         let (stamp, side_files) = (Stamp::of(file), side_files.collect());
-        self.found.push(Found { path, stamp, side_files, owner: None, is_named });
+        self.found.push(Found { path, key, stamp, side_files, owner: None, is_named });
+    }
+
+    fn key(&mut self, path: &Path) -> String {
+        let folder = path.parent().unwrap_or(path);
+        if self.last_folder.0 != folder {
+            self.last_folder =
+                (folder.to_owned(), folder.canonicalize().unwrap_or_else(|_| folder.to_owned()));
+        }
+        without_zst(&self.last_folder.1.join(path.file_name().unwrap_or_default()))
+            .to_string_lossy()
+            .into_owned()
     }
 
     fn skip(&mut self, path: PathBuf, reason: SkipReason, reporter: &mut Reporter<'_>) {

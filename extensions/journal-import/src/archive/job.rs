@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use journal_core::SessionId;
+use journal_core::{ErrorKind, SessionId};
 use journal_fs::Store;
 
-use super::find::{Found, key};
+use super::find::Found;
 use super::index::{Entry, Index, Stamp};
 use super::resume::{self, Resume};
 use crate::error::{Conflict, Error, Result};
@@ -56,8 +56,7 @@ pub(super) fn glance(found: &Found) -> Result<Option<Opening>> {
 impl Job {
     /// A subagent is named for its parent's session, so `index` must have that by now.
     pub fn new(found: Found, opening: Opening, index: &Index) -> Result<Self> {
-        let owner =
-            found.owner.as_ref().and_then(|(path, name)| Some((index.get(&key(path))?, name)));
+        let owner = found.owner.as_ref().and_then(|(key, name)| Some((index.get(key)?, name)));
         let subagent =
             owner.map(|((parent, entry), name)| Subagent::new(parent, &entry.name, name));
         let subagent = subagent.transpose()?;
@@ -69,8 +68,7 @@ impl Job {
             ),
         };
         // A path may come to hold another conversation altogether.
-        let known =
-            index.get(&key(&found.path)).filter(|(_, entry)| entry.wanted == wanted.as_str());
+        let known = index.get(&found.key).filter(|(_, entry)| entry.wanted == wanted.as_str());
         Ok(Self { known: known.cloned(), found, opening, wanted, name, subagent })
     }
 
@@ -94,13 +92,20 @@ impl Job {
                         format!("{}.{number}", self.wanted)
                     };
                     let reader = store.reader(name)?;
-                    if !self.may_share(&Entry::all_of(&reader)) {
+                    let was_tried =
+                        self.known.as_ref().is_some_and(|(known, _)| known == reader.id());
+                    if was_tried || !self.may_share(&Entry::all_of(&reader)) {
                         continue;
                     }
                     reader.id().clone()
                 }
             };
+            let is_new = !store.reader(&session)?.exists()?;
             match self.import(store, importer, &session, reporter) {
+                // The transcript must not stay unsaved until someone has seen to the damage.
+                Err(error) if error.kind() == ErrorKind::Corrupt && !is_new => {
+                    reporter.fail(&self.found.path, error)
+                }
                 Err(
                     Error::Conflict { .. } | Error::Journal(journal_fs::Error::NameTaken { .. }),
                 ) => {}
@@ -131,57 +136,48 @@ impl Job {
         session: &SessionId,
         reporter: &mut Reporter<'_>,
     ) -> Result<Done> {
-        let (path, name) = (&self.found.path, Some(&*self.name));
+        let (Found { path, key, stamp, .. }, name) = (&self.found, Some(&*self.name));
+        let read_whole =
+            |reporter: &mut Reporter<'_>| importer.read_opening(Input::open(path)?, reporter);
         let resume = self.resume(session);
         // A file that can't be read is refused before a session is created for it.
-        let whole = resume
-            .is_none()
-            .then(|| importer.read_opening(Input::open(path)?, reporter))
-            .transpose()?;
-        let opening = whole
-            .as_ref()
-            .and_then(|(_, opening)| opening.as_ref())
-            .unwrap_or(&self.opening)
-            .clone();
-        let journal = importer.open(store, session, &opening, name, self.subagent.as_ref())?;
+        let (whole, opening) = match resume {
+            Some(_) => (None, None),
+            None => {
+                read_whole(reporter).map(|(transcript, opening)| (Some(transcript), opening))?
+            }
+        };
+        let opening = opening.as_ref().unwrap_or(&self.opening);
+        let journal = importer.open(store, session, opening, name, self.subagent.as_ref())?;
+        let mut others = Entry::all_of(&journal);
+        let own = others.iter().position(|entry| entry.path == *key).map(|at| others.remove(at));
         let feed =
             resume::load_feed(&journal).filter(|feed| feed.converter.format == opening.format);
-        let mut entries = Entry::all_of(&journal);
-        let own =
-            entries.iter().position(|entry| entry.path == key(path)).map(|at| entries.remove(at));
-        let mut transfer = Transfer::new(
-            store,
-            journal,
-            feed.unwrap_or_else(|| Feed::new(opening.format)),
-            &importer.blobs,
-        )?;
+        let feed = feed.unwrap_or_else(|| Feed::new(opening.format));
+        let mut transfer = Transfer::new(store, journal, feed, &importer.blobs)?;
 
-        let sources = &transfer.feed.sources;
-        let is_current = |(entry, resume): &(&Entry, &Resume)| {
-            (entry.file, resume.last_line) == (sources.newest(), sources.last_line)
-        };
-        let (mut transcript, standing) = match (resume.filter(is_current), whole) {
-            (Some((entry, resume)), _) => {
+        let end = (transfer.feed.sources.newest(), transfer.feed.sources.last_line);
+        let (mut transcript, standing) = match resume {
+            Some((entry, resume)) if (entry.file, resume.last_line) == end => {
                 let transcript =
                     Transcript::open(Input::open_at(path, resume.place)?, 0, reporter)?;
                 (transcript, Standing { file: entry.file, is_shorter: false })
             }
-            (None, whole) => {
-                let (mut transcript, _) = whole
-                    .map_or_else(|| importer.read_opening(Input::open(path)?, reporter), Ok)?;
+            _ => {
+                let mut transcript =
+                    whole.map_or_else(|| read_whole(reporter).map(|it| it.0), Ok)?;
                 let followed = own.as_ref().filter(|own| !own.is_copy);
                 let mismatch =
                     followed.map_or(Mismatch::AllowShorter, |own| Mismatch::Replace(own.file));
                 let standing =
-                    transfer.place(&mut transcript, (&opening, name), mismatch, reporter)?;
+                    transfer.place(&mut transcript, (opening, name), mismatch, reporter)?;
                 (transcript, standing)
             }
         };
-        // A file with another name that is still there must be given back too.
-        let is_other = |entry: &Entry| {
-            entry.file == standing.file && entry.name != self.name && entry.exists()
-        };
-        if own.is_none() && entries.iter().any(is_other) {
+        // The files that have the same lines as this one, and are still there.
+        others.retain(|entry| entry.file != standing.file || entry.exists());
+        let twins: Vec<_> = others.iter_mut().filter(|entry| entry.file == standing.file).collect();
+        if own.is_none() && twins.iter().any(|twin| twin.name != self.name) {
             return Err(Error::Conflict {
                 session: session.clone(),
                 conflict: Conflict::OtherFile,
@@ -190,49 +186,57 @@ impl Job {
         if own.is_none() && transfer.feed.sources.has_earlier_reading && !standing.is_shorter {
             reporter.warn(Warning::EarlierReading { session: session.clone() });
         }
-        transfer.append(&mut transcript, standing, reporter)?;
-        transfer.keep_name_and_rest(&transcript, standing, &self.name)?;
-        let side_files = self.keep_side_files(&mut transfer, own.as_ref(), reporter);
 
-        entries.retain(|entry| entry.file != standing.file || entry.exists());
-        let mut copies = entries.iter_mut().filter(|entry| entry.file == standing.file).peekable();
+        transfer.append(&mut transcript, standing, reporter)?;
+        // The session follows the file that added to it last.
         let is_copy = !transfer.has_new_lines()
-            && copies.peek().is_some()
-            && own.is_none_or(|own| own.is_copy);
-        copies.for_each(|entry| entry.is_copy |= !is_copy);
+            && !twins.is_empty()
+            && own.as_ref().is_none_or(|own| own.is_copy);
+        for twin in twins {
+            twin.is_copy |= !is_copy;
+        }
+        let is_behind = is_copy || standing.is_shorter;
+        if !is_behind {
+            transfer.keep_name_and_rest(&transcript, standing, &self.name)?;
+        }
+        let side_files = self.keep_side_files(&mut transfer, own.as_ref(), is_behind, reporter);
+
         let place = transcript.resume_place().filter(|_| !standing.is_shorter);
         let entry = Entry {
-            path: key(path),
+            path: key.clone(),
             name: self.name.clone(),
             wanted: self.wanted.to_string(),
-            stamp: self.found.stamp,
+            stamp: *stamp,
             side_files,
             file: standing.file,
             is_copy,
             resume: place
                 .and_then(|place| Resume::new(path, place, transfer.feed.sources.last_line)),
         };
-        entries.push(entry.clone());
+        others.push(entry.clone());
         transfer.journal.sync()?;
         if entry.resume.is_some() {
             resume::save_feed(&transfer.journal, &transfer.feed)?;
         }
-        Entry::save_all(&transfer.journal, &entries)?;
+        Entry::save_all(&transfer.journal, &others)?;
         Ok(Done { session: session.clone(), entry, outcome: transfer.finish()? })
     }
 
-    /// Stores the side files that have changed. Returns the stamps of those that the session has.
+    /// Stores the side files that have changed, and returns the stamps of those that need no second look.
+    /// A transcript that `is_behind` the session may be an old backup, whose files must replace none.
     fn keep_side_files(
         &self,
         transfer: &mut Transfer<'_>,
         before: Option<&Entry>,
+        is_behind: bool,
         reporter: &mut Reporter<'_>,
     ) -> BTreeMap<String, Stamp> {
         let mut kept = BTreeMap::new();
         for (file, stamp) in &self.found.side_files {
-            let is_unchanged =
-                before.is_some_and(|entry| entry.side_files.get(&file.name) == Some(stamp));
-            match if is_unchanged { Ok(()) } else { transfer.keep_side_file(file) } {
+            let is_settled = before
+                .is_some_and(|entry| entry.side_files.get(&file.name) == Some(stamp))
+                || (is_behind && transfer.feed.sources.side_files.contains_key(&file.name));
+            match if is_settled { Ok(()) } else { transfer.keep_side_file(file) } {
                 Ok(()) => drop(kept.insert(file.name.clone(), *stamp)),
                 Err(error) => reporter.fail(&file.path, error),
             }

@@ -16,7 +16,7 @@ use journal_fs::threads::map_on_all_cores;
 use journal_fs::{Depth, Options, Reader, Store};
 use serde::Serialize;
 
-use self::find::{Found, Walk, key};
+use self::find::{Found, Walk};
 use self::index::Index;
 use self::job::Job;
 use self::workers::Workers;
@@ -164,7 +164,7 @@ impl Archive {
     }
 
     fn is_unchanged(&self, found: &Found) -> bool {
-        self.index.get(&key(&found.path)).is_some_and(|(_, entry)| {
+        self.index.get(&found.key).is_some_and(|(_, entry)| {
             let mut side_files = found.side_files.iter();
             entry.stamp == found.stamp
                 && side_files.all(|(file, stamp)| entry.side_files.get(&file.name) == Some(stamp))

@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 use std::sync::mpsc;
 
+use journal_checkpoint::{ForkOptions, fork};
 use journal_import::{Archive, Error, Importer, Input, Options, Progress, Sink};
 use serde_json::json;
 
@@ -263,4 +264,58 @@ fn a_watch_takes_in_new_folders_growth_and_side_files_until_it_is_stopped() {
     wait_for("big.txt");
     drop(running);
     assert!(matches!(watch.join().unwrap(), Err(Error::Stopped)));
+}
+
+#[test]
+fn the_start_of_a_line_or_a_side_file_is_not_kept_once_there_is_more() {
+    let (home, whole) = (Home::new(), chat("one", &["first", "the key is sk-0123456789"]));
+    let cut = whole.find("789").unwrap();
+    for len in [cut - 2, cut, whole.len()] {
+        home.put(ONE, &whole[..len]);
+        home.put("projects/-app/one/tool-results/log.txt", format!("log: {}", &whole[..len]));
+        home.archive();
+        home.assert_restores();
+    }
+    assert_eq!(home.store.reader("one").unwrap().blob_files().unwrap().len(), 1);
+    let find = |text: &str| {
+        Vec::from_iter(text.match_indices("sk-0123456789").map(|(at, it)| at..at + it.len()))
+    };
+    fork(&home.store, "one", "clean", ForkOptions::default().redact(&find)).unwrap();
+    assert!(
+        files(&home.path("store/clean"))
+            .values()
+            .all(|file| !String::from_utf8_lossy(file).contains("sk-"))
+    );
+}
+
+#[test]
+fn a_linked_folder_keeps_the_layout_and_is_one_place_however_it_is_reached() {
+    let home = Home::new();
+    fs::create_dir(home.path("disk")).unwrap();
+    symlink(home.path("disk"), home.source("projects/-app")).unwrap();
+    for (prompts, path) in
+        [(&["a"][..], "tool/projects/-app"), (&["a", "b"], "disk"), (&["c"], "tool")]
+    {
+        home.put(ONE, chat("one", prompts));
+        home.archive_at(path);
+        assert_eq!(home.sessions(), ["one"]);
+        assert_eq!(
+            home.export_to("one", &prompts.concat()).unwrap(),
+            [home.path(&prompts.concat()).join(ONE)]
+        );
+    }
+}
+
+#[test]
+fn a_damaged_session_is_named_and_its_transcript_is_saved_anew() {
+    let home = Home::new();
+    home.put(ONE, chat("one", &["first"]));
+    home.archive();
+    fs::write(home.path("store/one/journal/000001.jsonl"), "oops\n").unwrap();
+    home.put(ONE, chat("one", &["first", "second"]));
+    let mut heard = Heard::default();
+    assert_eq!(home.archive_with(&mut heard), [1, 0, 0, 1]);
+    assert_eq!(heard.failures, [("one.jsonl".to_owned(), "damaged")]);
+    assert_eq!(home.prompts("one.2"), ["first", "second"]);
+    assert_eq!(home.archive(), [0, 1, 0, 0]);
 }

@@ -98,6 +98,13 @@ impl Home {
         [counts.imported, counts.unchanged, counts.skipped, counts.failed]
     }
 
+    /// Archives some other path.
+    pub fn archive_at(&self, path: &str) {
+        let counts =
+            Archive::new(&self.store, Options::default()).unwrap().run(&[self.path(path)], &mut ());
+        assert_eq!(counts.unwrap().failed, 0);
+    }
+
     pub fn archive(&self) -> [u64; 4] {
         self.archive_with(&mut ())
     }

@@ -89,3 +89,29 @@ fn an_erased_picture_leaves_the_rest_of_its_transcript() {
     let picture = text.split('"').find(|piece| piece.starts_with("iVBOR")).unwrap();
     assert_eq!(fs::read_to_string(&written[0]).unwrap(), text.replace(picture, ""));
 }
+
+#[test]
+fn a_subagent_follows_its_parent_and_of_two_with_one_file_the_newer_is_written() {
+    let (home, agent) = (with_side_case(), "projects/-app/S1/subagents/agent-z9.jsonl");
+    fs::remove_file(home.path("store/S1.agent-z9/archive.cache")).unwrap();
+    let newer = case("claude-side/S1/subagents/agent-z9").replace("SUBTASK", "NEWER");
+    home.put(agent, &newer);
+    home.archive();
+    fs::remove_file(home.source(agent)).unwrap();
+    fs::rename(home.source("projects/-app"), home.source("projects/-moved")).unwrap();
+    home.archive();
+    assert_eq!(home.sessions(), ["S1", "S1.agent-z9", "S1.agent-z9.2"]);
+    assert_eq!(home.export_to("S1", "out").unwrap().len(), 3);
+    assert_eq!(
+        fs::read_to_string(home.path("out").join(agent.replace("-app", "-moved"))).unwrap(),
+        newer
+    );
+}
+
+#[test]
+fn a_damaged_subagent_is_an_error_once_the_rest_is_written() {
+    let home = with_side_case();
+    fs::write(home.path("store/S1.agent-z9/HEAD"), "").unwrap();
+    assert_eq!(home.export_to("S1", "out").unwrap_err().code(), "damaged");
+    assert_eq!(files(&home.path("out")).len(), 2);
+}

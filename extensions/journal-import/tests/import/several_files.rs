@@ -4,7 +4,7 @@ use std::fs;
 
 use journal_checkpoint::folds::Transcript;
 use journal_checkpoint::{ForkOptions, Projection, Reason, fork, interrupted, resume};
-use journal_import::{Importer, Input, Options};
+use journal_import::{Export, Importer, Input, Options};
 use serde_json::json;
 
 use crate::fixture::{CODEX, SAMPLES, head};
@@ -139,6 +139,13 @@ fn a_reverted_thread_goes_on_in_its_session_in_one_run_or_two() {
         assert_eq!(home.sessions(), ["T1"]);
         assert_eq!(home.prompts("T1"), ["first question", "edited question"]);
         home.assert_restores();
+
+        for name in [OLD, NEW, OLD] {
+            home.grow(name, "{\"type\":\"event_msg\",\"payload\":{\"type\":\"new\"}}\n");
+            assert_eq!(home.archive(), [1, 1, 0, 0]);
+            assert_eq!(home.prompts("T1"), ["first question", "edited question"]);
+            home.assert_restores();
+        }
     }
 }
 
@@ -193,4 +200,43 @@ fn the_title_follows_the_transcript_unless_a_person_gave_one() {
         }
         assert_eq!(home.store.read_meta(session).unwrap().title().unwrap(), title);
     }
+}
+
+#[test]
+fn an_old_copy_changes_neither_the_name_nor_a_side_file() {
+    for (folder, turns) in [("backup/projects/-app", 1), ("backup/projects/-app", 2), ("loose", 1)]
+    {
+        let (home, prompts) = (Home::new(), ["first", "second"]);
+        home.put(ONE, chat("one", &prompts));
+        home.put("projects/-app/one/tool-results/a.txt", "new");
+        home.archive();
+        let sources = files(&home.path("tool"));
+        if folder == "loose" {
+            fs::remove_dir_all(home.path("tool/projects")).unwrap();
+        }
+        home.put(&format!("../{folder}/one.jsonl"), chat("one", &prompts[..turns]));
+        home.put(&format!("../{folder}/one/tool-results/a.txt"), "old");
+        home.archive_at(folder);
+        home.export_to("one", "out").unwrap();
+        assert!(home.sessions() == ["one"] && files(&home.path("out")) == sources, "{folder}");
+    }
+}
+
+#[test]
+fn an_export_says_if_an_earlier_version_was_longer() {
+    let (home, mut heard) = (Home::new(), Heard::default());
+    home.put(ONE, chat("one", &["a", "b", "c"]));
+    home.archive();
+    let end = home.store.reader("one").unwrap().high_watermark().unwrap();
+    for prompts in [&["stub"][..], &["another", "stub"]] {
+        home.put(ONE, chat("one", prompts));
+        home.archive();
+    }
+    let export = Export::new(&home.store.reader("one").unwrap()).unwrap();
+    export.write_to(&home.store, home.path("out"), &mut heard).unwrap();
+    assert!(
+        heard
+            .warnings
+            .ends_with(&format!("with 6 lines; to get that, export a fork at offset {end}\n"))
+    );
 }
