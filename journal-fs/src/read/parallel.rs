@@ -16,6 +16,8 @@ use crate::Result;
 use crate::position::Position;
 use crate::threads::map_on_all_cores;
 
+/// A segment this large is worth starting threads for.
+const WORTHWHILE_BYTES: u64 = 1 << 20;
 /// A sparse file can claim any length, so the plan is made a part at a time.
 const STRETCHES_A_ROUND: usize = 1024;
 
@@ -41,9 +43,8 @@ pub(crate) fn advance(scan: &mut Scan, layout: &Layout) -> Result<()> {
     let (mut plan, mut is_worth_it) = (Vec::new(), false);
     for segment in scan.end.segment..layout.with_bytes().end {
         let stat = layout.session.stat_segment(segment)?.unwrap_or_default();
-        is_worth_it |= stat.is_packed && !plan.is_empty();
         for bytes in stat.stretches(stat.len.min(layout.extent(segment).limit)) {
-            is_worth_it |= bytes.start > 0 || plan.len() >= 64;
+            is_worth_it |= (stat.len > WORTHWHILE_BYTES && !plan.is_empty()) || plan.len() >= 64;
             plan.push(Stretch { segment, bytes });
             if plan.len() == STRETCHES_A_ROUND && !round(scan, layout, &std::mem::take(&mut plan)) {
                 return Ok(());
