@@ -8,11 +8,14 @@ use journal_core::{Body, Json, Line, Offset, Record, Target};
 /// Follows the `state` key `model` of each branch, through rewinds.
 #[derive(Default)]
 pub(crate) struct Models {
-    /// By branch: each offset at which the model changed, and to what.
-    changes: HashMap<String, Vec<(Offset, Option<Arc<str>>)>>,
+    /// By branch, oldest first.
+    changes: HashMap<String, Vec<Change>>,
     /// Every name so far, so that a session's responses share them.
     names: Vec<Arc<str>>,
 }
+
+/// An offset at which the model changed, and to what.
+type Change = (Offset, Option<Arc<str>>);
 
 /// How many names are looked through for one to share.
 const MAX_SHARED_NAMES: usize = 64;

@@ -26,6 +26,20 @@ struct Entry {
     reader: Reader,
     date: Option<i64>,
     parent: Option<SessionId>,
+    /// The rest, if the session is sure to be listed.
+    overview: Option<Box<Overview>>,
+}
+
+impl Entry {
+    fn read(reader: &Reader, is_listed: bool) -> Self {
+        let overview = is_listed.then(|| Box::new(Overview::read(reader)));
+        let (date, meta) = match &overview {
+            Some(sound) if sound.error.is_none() => (sound.last_activity, sound.meta.clone()),
+            _ => (reader.last_activity(), reader.meta().ok()),
+        };
+        let parent = meta.and_then(|meta| meta.spawned_by().into_iter().next());
+        Self { reader: reader.clone(), date, parent, overview }
+    }
 }
 
 impl Store {
@@ -51,17 +65,17 @@ impl Store {
         limit: Option<usize>,
     ) -> Result<Vec<Listed>> {
         let readers = self.select(selection)?;
-        let mut entries = map_on_all_cores(&readers, SESSIONS_PER_THREAD, |reader| Entry {
-            reader: reader.clone(),
-            date: reader.last_activity(),
-            parent: reader.meta().ok().and_then(|meta| meta.spawned_by().into_iter().next()),
+        let lists_all = limit.is_none() && period.is_all_time();
+        let mut entries = map_on_all_cores(&readers, SESSIONS_PER_THREAD, |reader| {
+            Entry::read(reader, lists_all)
         });
         entries.retain(|entry| period.contains(entry.date));
         entries.sort_by_key(|entry| Reverse(entry.date));
 
         let rows = arrange(&entries, limit.unwrap_or(usize::MAX));
         let mut list = map_on_all_cores(&rows, SESSIONS_PER_THREAD, |&(entry, depth)| {
-            let mut overview = Overview::read(&entry.reader);
+            let known = entry.overview.as_deref().cloned();
+            let mut overview = known.unwrap_or_else(|| Overview::read(&entry.reader));
             if overview.error.is_some() {
                 overview.last_activity = entry.date;
             }

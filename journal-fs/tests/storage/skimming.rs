@@ -19,7 +19,10 @@ fn skim(reader: &Reader, check_all: bool) -> (Vec<u64>, Option<String>) {
     };
     let (skim, mut offsets) = (reader.skim(check_all), Vec::new());
     for part in 0..skim.parts() {
-        match skim.visit::<Error>(part, &sieve, |record| Ok(offsets.push(record.offset().get()))) {
+        match skim.visit::<Error>(part, &sieve, |record| {
+            offsets.push(record.offset().get());
+            Ok(())
+        }) {
             Ok(Left::LaterParts) => {}
             Ok(Left::Nothing) => break,
             Err(error) => return (offsets, Some(error.to_string())),
