@@ -50,7 +50,7 @@ class Workload:
                     texts.append(said if isinstance(said, str) else json.dumps(said))
         if not texts:
             raise SystemExit("the transcripts have no messages")
-        # So that a short run has the same mix of sizes as a long one.
+        # So that a short run draws on all the transcripts, and not only on the start of the first.
         random.Random(1).shuffle(texts)
         return cls("real", texts)
 
