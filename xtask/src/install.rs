@@ -13,9 +13,9 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Each library, with the crates that it must not bring into a user's build.
 const LIBRARIES: [(&str, &[&str]); 8] = [
     ("journal-core", &["clap", "tokio", "sha2"]),
-    ("journal-fs", &["clap", "tokio", "sha2"]),
+    ("journal-fs", &["clap", "tokio", "sha2", "zstd"]),
     ("journal-chain", &["clap", "tokio"]),
-    ("journal-checkpoint", &["clap", "tokio"]),
+    ("journal-checkpoint", &["clap", "tokio", "zstd"]),
     ("journal-import", &["clap", "tokio", "indicatif"]),
     ("journal-search", &["clap", "tokio", "indicatif"]),
     ("journal-usage", &["clap", "tokio", "indicatif"]),
@@ -170,10 +170,11 @@ fn main_job(root: &Path) -> Result<()> {
     cli.json(&["checkpoint", "s", "--fold", "summary"], b"")?;
     ensure!(cli.json(&["restore", "s"], b"")?["state"]["turns"] == 2, "the restore is wrong");
     ensure!(cli.json(&["verify", "s"], b"")?["offset"] == 14, "the chain stops early");
-    let refusal = cli.error(&["push", "s", "file:///nowhere"], b"")?;
-    ensure!(
-        refusal.to_string().contains("--features remote"),
-        "a build without remotes says {refusal}"
-    );
+    let url = "file:///nowhere";
+    for args in [&["push", "s", url][..], &["pull", "s", url], &["ls", url]] {
+        let refusal = cli.error(args, b"")?.to_string();
+        let advice = "cargo install --path journal-cli --features remote";
+        ensure!(refusal.contains(advice), "a build without remotes says {refusal}");
+    }
     Ok(())
 }

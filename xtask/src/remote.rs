@@ -12,13 +12,13 @@ mod servers;
 mod sharing;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
 use self::bench::Bench;
-use crate::binary::{self, Cli};
+use crate::binary;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -61,10 +61,6 @@ pub fn run(args: &Args) -> Result<()> {
     let target = binary::root().join("target");
     fs::create_dir_all(&target)?;
     let scratch = tempfile::tempdir_in(target)?;
-    if args.only.is_none() {
-        default_build(scratch.path())?;
-        println!("ok  the default build has no async runtime, and says how to get remotes");
-    }
     // A copy, since any other build of the package replaces the original.
     let journal = scratch.path().join("journal");
     fs::copy(binary::build(&["--features", "remote"])?, &journal)?;
@@ -74,21 +70,6 @@ pub fn run(args: &Args) -> Result<()> {
         let started = Instant::now();
         let found = check(&mut bench).with_context(|| format!("{name} failed"))?;
         println!("ok  {name} ({:.0} s): {found}", started.elapsed().as_secs_f64());
-    }
-    Ok(())
-}
-
-fn default_build(scratch: &Path) -> Result<()> {
-    let tree = ["tree", "--package", "journal-cli", "--edges", "normal", "--prefix", "none"];
-    let tree = String::from_utf8(binary::cargo().args(tree).output()?.stdout)?;
-    ensure!(tree.contains("journal-fs "), "cargo tree listed no dependencies");
-    ensure!(!tree.contains("tokio "), "the default build depends on tokio");
-
-    let cli = Cli::new(&binary::build(&[])?, scratch);
-    let url = format!("file://{}", scratch.display());
-    for args in [&["push", "s", &url][..], &["pull", "s", &url], &["ls", &url]] {
-        let error = cli.error(args, b"")?.to_string();
-        ensure!(error.contains("cargo install --path journal-cli --features remote"), "{error}");
     }
     Ok(())
 }

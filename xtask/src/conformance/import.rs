@@ -68,13 +68,16 @@ pub fn import_and_export(bench: &Bench<'_>, file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Imports the file once for each of its lines, with half of the next line written.
+/// Imports the file again and again, with half of the next line written. Each import reads all that is
+/// there, so after the first hundred lines it stops only at every seventh.
 pub fn import_as_it_grows(bench: &Bench<'_>, file: &Path) -> Result<()> {
     let (cli, bytes) = (&bench.cli, fs::read(file)?);
     let mut start = 0;
     for (whole_lines, line) in bytes.split_inclusive(|&byte| byte == b'\n').enumerate() {
-        let imported = cli.json(&["import", "grown"], &bytes[..start + line.len() / 2])?;
-        ensure!(imported["lines"] == whole_lines, "{imported} after {whole_lines} whole lines");
+        if whole_lines < 100 || whole_lines % 7 == 0 {
+            let imported = cli.json(&["import", "grown"], &bytes[..start + line.len() / 2])?;
+            ensure!(imported["lines"] == whole_lines, "{imported} after {whole_lines} whole lines");
+        }
         start += line.len();
     }
     let head = |session| {

@@ -1,15 +1,17 @@
 //! Lines that no record could hold, and reading single lines back.
 
-use journal_import::{Error, Export, Feed, Format, Options, stored_line};
+use journal_import::{Error, Export, Feed, Format, Importer, Input, Options, stored_line};
 
 #[test]
 fn a_fed_line_of_any_size_comes_back_and_is_still_a_turn() {
     let base = tempfile::tempdir().unwrap();
     let journal = journal_import::store(&base).open("s", Options::default()).unwrap();
     let prompt = |text: &str| format!(r#"{{"type":"user","message":{{"content":"{text}"}}}}"#);
-    let lines = [prompt(&"word ".repeat(4 << 20)), prompt("Short"), prompt("Later")];
+    let lines = [prompt(&"\\\"".repeat(16 << 20)), prompt("Short"), prompt("Later")];
     Feed::new(Format::Claude).append(&journal, &lines[..2]).unwrap();
-    Feed::new(Format::Claude).append(&journal, &lines[2..]).unwrap();
+    let (store, file) = (journal_import::store(&base), lines.join("\n"));
+    let input = Input::from_reader("the test", file.as_bytes());
+    Importer::new().format(Format::Claude).import(&store, "s", input, &mut ()).unwrap();
 
     let records = journal.read_all(..).unwrap();
     assert!(records.iter().all(|record| record.line().len() < 1000));

@@ -103,11 +103,3 @@ fn the_export_of_a_salvaged_session_names_the_gap() {
     assert_eq!(fixture.export("saved", &mut warnings).unwrap().len(), CLAUDE.lines().count() - 1);
     assert_eq!(warnings.0, "the session lacks 1 line before line 16\n");
 }
-
-#[test]
-fn a_line_whose_record_would_be_too_large_is_kept_in_a_blob() {
-    let line = json!({"type": "progress", "data": "\"".repeat(17 << 20)}).to_string();
-    let fixture = imported(format!("{CLAUDE}{line}\n"));
-    assert!(fixture.export("s", &mut ()).unwrap()[24] == line.as_bytes());
-    assert_eq!(fixture.reader().blob_files().unwrap().len(), 1);
-}
