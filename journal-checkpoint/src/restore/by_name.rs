@@ -172,8 +172,8 @@ impl Job<'_> {
     }
 
     fn fold_built_in(mut self, fold: BuiltIn) -> Result<Restored<NamedState>> {
-        let selector = Selector::for_fold(self.reader, &fold.id, self.query.branch);
-        let selector = Selector { sees_undone: fold.sees_undone, ..selector };
+        let selector =
+            Selector::for_fold(self.reader, &fold.id, self.query.branch, fold.sees_undone);
         let (replay, state, interrupted) = self.fold(&fold, &selector)?;
         let rules = folds::rules(&fold.id.name);
         rules.warn("restore", self.reader.id(), replay.tip);
@@ -197,7 +197,7 @@ impl Job<'_> {
         let selector = Selector {
             version: asked.map(|fold| fold.version),
             takes_tip_only: false,
-            ..Selector::for_fold(self.reader, &named, self.query.branch)
+            ..Selector::for_fold(self.reader, &named, self.query.branch, false)
         };
         // The caller streams the tail, and should learn of damage in it before starting to.
         let (replay, json, interrupted) = self.fold(&External, &selector)?;

@@ -73,14 +73,19 @@ enum Opened<T> {
 
 impl<'a> Selector<'a> {
     /// Selects among the pointers of a fold that this program has.
-    pub fn for_fold(reader: &'a Reader, fold: &'a FoldId, branch: &'a str) -> Self {
+    pub fn for_fold(
+        reader: &'a Reader,
+        fold: &'a FoldId,
+        branch: &'a str,
+        sees_undone: bool,
+    ) -> Self {
         Self {
             reader,
             name: &fold.name,
             version: Some(fold.version),
             branch,
             takes_tip_only: true,
-            sees_undone: false,
+            sees_undone,
             not_before: Offset::FIRST,
         }
     }

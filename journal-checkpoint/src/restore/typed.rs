@@ -70,8 +70,7 @@ pub(crate) fn replay_fold<F: Fold>(
     to: Offset,
 ) -> Result<(Replay, F::State)> {
     let (id, mut tail) = (fold.id(), Tail::as_of(view, to));
-    let sees_undone = fold.sees_undone();
-    let selector = Selector { sees_undone, ..Selector::for_fold(reader, &id, fold.branch()) };
+    let selector = Selector::for_fold(reader, &id, fold.branch(), fold.sees_undone());
     let tracks_open = start == Start::NewestGood;
     let (replay, state) = Replay::run(&Typed(fold), &selector, &mut tail, start, tracks_open)?;
     folds::rules(&id.name).warn("restore", reader.id(), replay.tip);

@@ -76,7 +76,7 @@ fn needed(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<BTreeSet<Snap
         let is_needed = match (keep, &fold) {
             (None, _) => true,
             (Some(keep), Some(fold)) => {
-                let live = Selector::for_fold(reader, fold, &branch);
+                let live = Selector::for_fold(reader, fold, &branch, false);
                 // Nothing stored says whether a fold sees undone records, and a redo may follow.
                 let any = Selector { sees_undone: true, ..live };
                 let is_first_live = !kept.has_live && live.is_good(&mut tail, &record)?;

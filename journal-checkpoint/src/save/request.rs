@@ -195,8 +195,7 @@ impl<'a> Request<'a> {
             let is_rewound = self.known.index.branch(branch).newest_rewind.is_some();
             // With no rewind near, the selector need not read the tail again to look for one.
             let sees_undone = !is_rewound || built_in(&fold.name).is_ok_and(|it| it.sees_undone);
-            let selector =
-                Selector { sees_undone, ..Selector::for_fold(self.journal, fold, branch) };
+            let selector = Selector::for_fold(self.journal, fold, branch, sees_undone);
             if !selector.is_good(&mut self.tail, &last.record)? {
                 return Ok(true);
             }
@@ -315,8 +314,7 @@ impl<'a> Request<'a> {
     /// same pass finds out.
     fn restore(&mut self, fold: &BuiltIn) -> Result<Live> {
         let branch = self.wanted.branch;
-        let mut selector = Selector::for_fold(self.journal, &fold.id, branch);
-        selector.sees_undone = fold.sees_undone;
+        let mut selector = Selector::for_fold(self.journal, &fold.id, branch, fold.sees_undone);
         let tracks_open = self.known.tracker.is_none();
         // In a pruned journal an older version's snapshot may be all there is, and only the tail finds it.
         if self.tail.view().first_offset() == Offset::FIRST {

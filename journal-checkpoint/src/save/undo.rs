@@ -58,8 +58,7 @@ fn shorten_resume(journal: &Journal, branch: &str) -> Result<Due> {
     Tracker::at_newest_pointer(&mut tail)?;
     let (fold, mut snapshot_bytes) = (newest_fold(&mut tail, branch)?, 0);
     if let Some(fold) = &fold {
-        let selector = Selector::for_fold(journal, &fold.id, branch);
-        let selector = Selector { sees_undone: fold.sees_undone, ..selector };
+        let selector = Selector::for_fold(journal, &fold.id, branch, fold.sees_undone);
         let seed = selector.select(&mut tail, Start::NewestGood, |_| Ok(()))?.seed;
         snapshot_bytes = seed.map_or(0, |seed| seed.snapshot_bytes);
     }
