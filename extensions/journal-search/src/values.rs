@@ -35,9 +35,7 @@ pub(crate) fn search_record(query: &Query, record: &Line<&str>, emit: Emit<'_>) 
         return Continue(());
     }
     let mut walk = Walk::new(query, record.offset(), &label, emit);
-    // A line that was half written is kept as a `source_rest`, and again once it is whole.
-    walk.in_source_line =
-        is_source_line(record) || record.event_type().is_some_and(|name| name == "source_rest");
+    walk.in_source_line = is_source_line(record);
     for (key, value) in record.json().members() {
         match &*key {
             "id" | "hash" | "prev_hash" | "batch_size" | "schema_version" => {}
@@ -68,8 +66,10 @@ fn is_imported_usage(record: &Line<&str>) -> bool {
 fn is_own_field(record: &Line<&str>, field: &str) -> bool {
     match field {
         "item_type" => true,
-        "pictures" => is_source_line(record),
-        "content" => record.event_type().is_some_and(|name| name == "side_file"),
+        "pictures" | "blob" => is_source_line(record),
+        "content" => {
+            record.event_type().is_some_and(|name| name == "side_file" || name == "source_rest")
+        }
         _ => false,
     }
 }

@@ -11,8 +11,11 @@ use journal_fuzz::base_with;
 
 const PACKED: &str = "journal/000001.jsonl.zst";
 
+/// A name in the session, and its bytes.
+type File = (&'static str, Vec<u8>);
+
 /// The files of a packed session, and its records.
-static SESSION: LazyLock<([(&str, Vec<u8>); 3], Vec<Record>)> = LazyLock::new(|| {
+static SESSION: LazyLock<([File; 3], Vec<Record>)> = LazyLock::new(|| {
     let base = base_with([]);
     let store = journal_chain::store(&base);
     let journal = store.open("s", Options::default()).unwrap();
