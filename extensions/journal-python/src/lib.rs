@@ -70,4 +70,6 @@ mod _native {
     use crate::transcripts::{archive, export, import_transcript};
     #[pymodule_export]
     use crate::usage::usage;
+    #[pymodule_export]
+    use crate::waiting::lock_interval;
 }

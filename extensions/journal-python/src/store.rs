@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::journal::Journal;
 use crate::json::{Dialect, Place, to_python, to_text};
 use crate::reader::Reader;
-use crate::waiting::{interruptibly, seconds, while_locked};
+use crate::waiting::interruptibly;
 
 #[pyclass(frozen, module = "agent_journal._native")]
 pub struct Store(pub journal_fs::Store);
@@ -66,7 +66,7 @@ impl Store {
         self.0.base().to_owned()
     }
 
-    #[pyo3(signature = (id, meta, *, create, exclusive, durability, wait))]
+    #[pyo3(signature = (id, meta, *, create, exclusive, durability))]
     fn open(
         &self,
         id: &str,
@@ -74,7 +74,6 @@ impl Store {
         create: bool,
         exclusive: bool,
         durability: &str,
-        wait: f64,
     ) -> Result<Journal> {
         let durability = match durability {
             "synced" => Durability::Synced,
@@ -84,8 +83,7 @@ impl Store {
         let options =
             options_with_meta(meta)?.create(create).exclusive(exclusive).durability(durability);
         self.release(meta.py(), id)?;
-        let open = || self.0.open(id, options.clone());
-        while_locked(meta.py(), seconds(wait)?, open).map(Journal::new)
+        Ok(Journal::new(meta.py().detach(|| self.0.open(id, options))?))
     }
 
     fn reader(&self, id: &str) -> Result<Reader> {
@@ -104,9 +102,9 @@ impl Store {
         to_python(py, &overviews.iter().map(row).collect::<Vec<_>>())
     }
 
-    fn remove(&self, py: Python<'_>, id: &str, wait: f64) -> Result<()> {
+    fn remove(&self, py: Python<'_>, id: &str) -> Result<()> {
         self.release(py, id)?;
-        while_locked(py, seconds(wait)?, || self.0.remove(id).map(drop))
+        Ok(py.detach(|| self.0.remove(id).map(drop))?)
     }
 
     /// Deletes what crashes left of half-made and half-removed sessions.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use journal_core::ErrorKind;
 use pyo3::prelude::*;
@@ -28,22 +28,10 @@ pub fn seconds(seconds: f64) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }
 
-/// Runs `attempt` again for as long as it finds the session locked, until `limit` has passed.
-pub fn while_locked<T: Send>(
-    py: Python<'_>,
-    limit: Duration,
-    attempt: impl Fn() -> journal_fs::Result<T> + Sync,
-) -> Result<T> {
-    let start = Instant::now();
-    loop {
-        match py.detach(&attempt) {
-            Err(journal_fs::Error::Locked { .. }) if start.elapsed() < limit => {
-                py.detach(|| thread::sleep(LOCK_INTERVAL));
-                py.check_signals()?;
-            }
-            result => return Ok(result?),
-        }
-    }
+/// Refuses a time to wait that is none, and gives the seconds between two tries at a lock.
+#[pyfunction]
+pub fn lock_interval(wait: f64) -> Result<f64> {
+    seconds(wait).map(|_| LOCK_INTERVAL.as_secs_f64())
 }
 
 /// What work on another thread has of the Python thread that waits for it.

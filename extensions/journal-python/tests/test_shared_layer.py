@@ -1,8 +1,10 @@
 """What the adapters share: exact values, names, and the cache."""
 
+import asyncio
 import json
 import random
 import re
+import threading
 import weakref
 from collections import OrderedDict
 from pathlib import Path
@@ -10,7 +12,7 @@ from pathlib import Path
 import pytest
 from support import ODD_IDS, assert_same, open_descriptors, random_json, run_python
 
-from agent_journal import CorruptError, Store, _native, _sessions
+from agent_journal import CorruptError, Store, _native, _sessions, _threads
 from agent_journal._sessions import Sessions
 
 
@@ -124,6 +126,27 @@ def test_an_idle_process_lets_go_of_the_lock(base: Path) -> None:
         print(Store(sys.argv[1]).open("test-s", wait=100).append({}))
     """
     assert run_python(program, base) == "2\n"
+
+
+async def test_a_write_that_waits_holds_up_no_reader_and_ends_when_it_is_cancelled(
+    store: Store, base: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    sessions, is_waiting = Sessions(base, "test", Log, wait=float("inf")), threading.Event()
+    write(sessions, "s", 1)
+    monkeypatch.setattr(_threads.time, "sleep", lambda _: is_waiting.set())
+    with store.open("test-s"):
+        for wait in (
+            _threads.run_mutation(write, sessions, "s", 2),
+            _threads.run_mutation(sessions.remove, "s"),
+        ):
+            waiting = asyncio.ensure_future(wait)
+            await asyncio.to_thread(is_waiting.wait)
+            assert read(sessions, "s") == [1]
+            waiting.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await waiting
+            is_waiting.clear()
+    assert read(sessions, "s") == [1]
 
 
 def test_the_cache_is_bounded_by_bytes(base: Path, monkeypatch: pytest.MonkeyPatch) -> None:

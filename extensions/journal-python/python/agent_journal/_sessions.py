@@ -10,12 +10,13 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 from . import _native
 from ._store import StrPath, native_store
+from ._threads import while_locked
 from .errors import NotFoundError
 from .results import Event
 
@@ -224,12 +225,14 @@ class Sessions(Generic[_S]):
         meta: dict[str, Any] = {self._kind: {"$json": _native.encode_exact(key)}}
         if title is not None:
             meta["title"] = title[:_MAX_TITLE_CHARS].encode(errors="replace").decode()
-        with self._use(name) as session:
-            try:
+
+        # Between two tries nothing is held, so that this process's readers don't wait too.
+        def attempt() -> tuple[Session[_S], ExitStack]:
+            with ExitStack() as held:
+                session = held.enter_context(self._use(name))
+                held.callback(session.cursor.unlock)
                 try:
-                    session.cursor.lock(
-                        meta, create=create, parent=parent, batched=batched, wait=self._wait
-                    )
+                    session.cursor.lock(meta, create=create, parent=parent, batched=batched)
                 except NotFoundError:
                     if create:
                         raise
@@ -237,15 +240,20 @@ class Sessions(Generic[_S]):
                     session.state = self._new_state(session.cursor)
                 else:
                     session.catch_up()
-                yield session
-            finally:
-                session.cursor.unlock()
+                return session, held.pop_all()
+
+        session, held = while_locked(self._wait, attempt)
+        with held:
+            yield session
 
     def remove_named(self, name: str) -> None:
+        def attempt() -> None:
+            with self._use(name) as session, suppress(NotFoundError):
+                session.forget()
+                self.store.remove(name)
+
         self.sweep()
-        with self._use(name) as session, suppress(NotFoundError):
-            session.forget()
-            self.store.remove(name, self._wait)
+        while_locked(self._wait, attempt)
 
     def sweep(self) -> None:
         """Finishes, once, the deletions and replacements that a crash of an earlier run cut short."""

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from . import _native
 from ._journal import Journal
 from ._reader import Reader
-from ._threads import run_blocking
+from ._threads import run_blocking, while_locked
 from .results import Archived, Forked, Hit, Imported, Pulled, Pushed, SessionInfo, Usage
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -79,10 +79,10 @@ class Store:
             wait: The seconds to wait for another writer, before raising `LockedError`.
         """
         keys = {**(meta or {})} if title is None else {**(meta or {}), "title": title}
-        native = self._store.open(
-            id, keys, create=create, exclusive=exclusive, durability=durability, wait=wait
+        attempt = partial(
+            self._store.open, id, keys, create=create, exclusive=exclusive, durability=durability
         )
-        return Journal(native)
+        return Journal(while_locked(wait, attempt))
 
     async def aopen(self, id: str, **options: Unpack[_OpenOptions]) -> Journal:
         """`open`, off the event loop."""
@@ -98,7 +98,7 @@ class Store:
 
     def remove(self, id: str, *, wait: float = 0) -> None:
         """Deletes a session, damaged or not. After a crash it is either whole or gone."""
-        self._store.remove(id, wait)
+        while_locked(wait, partial(self._store.remove, id))
 
     def fork(
         self, source: str, new: str, *, at: int | None = None, redact: str | None = None

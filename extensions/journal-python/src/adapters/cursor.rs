@@ -11,7 +11,6 @@ use super::values;
 use crate::error::{Error, Result};
 use crate::json::{event_texts, records_to_python};
 use crate::store::{Store, options_with_meta};
-use crate::waiting::{seconds, while_locked};
 
 /// One thread uses it at a time.
 #[pyclass(module = "agent_journal._native")]
@@ -166,17 +165,16 @@ impl Cursor {
         (self.seen, self.size) = (None, 0);
     }
 
-    /// Takes the writer's lock, waiting up to `wait` seconds for other processes. With `create`, a
+    /// Takes the writer's lock, unless another has it. With `create`, a
     /// session that does not exist is made, with the keys of `meta`, as a subagent of any `parent`.
     /// With `batched`, it is for the caller to sync what it appends.
-    #[pyo3(signature = (meta, *, create, parent, batched, wait))]
+    #[pyo3(signature = (meta, *, create, parent, batched))]
     fn lock(
         &mut self,
         meta: &Bound<'_, PyAny>,
         create: bool,
         parent: Option<&str>,
         batched: bool,
-        wait: f64,
     ) -> Result<()> {
         let mut options = options_with_meta(meta)?.create(create).exclusive(true);
         if batched {
@@ -192,9 +190,9 @@ impl Cursor {
         let parking = parking(meta.py());
         let attempt = || match parking.take(self.reader.dir()) {
             Some(turn) => Ok(turn),
-            None => self.store.open(self.reader.id(), options.clone()).map(Turn::begin),
+            None => self.store.open(self.reader.id(), options).map(Turn::begin),
         };
-        self.turn = Some(while_locked(meta.py(), seconds(wait)?, attempt)?);
+        self.turn = Some(meta.py().detach(attempt)?);
         Ok(())
     }
 
