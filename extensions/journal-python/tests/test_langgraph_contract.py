@@ -26,7 +26,7 @@ from langgraph.checkpoint.serde.types import (
     _TranscriptWrite,
 )
 from langgraph.types import Send
-from langgraph_support import SERDES, put, text, thread, values_of
+from langgraph_support import SERDES, put, size, text, thread, values_of
 from support import assert_same
 
 from agent_journal.langgraph import JournalSaver
@@ -288,6 +288,55 @@ def test_a_value_that_needs_pickle_comes_back_as_pickled(base: Path) -> None:
     assert_same(values_of(JournalSaver(base, serde=serde)), {"items": value})
     with pytest.raises(NotImplementedError, match="pickle"):
         values_of(JournalSaver(base))
+
+
+PICKLING: dict[str, Callable[[], Any]] = {
+    "own": SERDES["own"],
+    "fallback": partial(JsonPlusSerializer, pickle_fallback=True),
+}
+
+
+def stored_and_loaded(base: Path, serde: str, *values: Any) -> Any:
+    saver = JournalSaver(base, serde=PICKLING[serde]())
+    for value in values:
+        # MessagePack has no complex numbers.
+        put(saver, thread(), value=[1j, value])
+    return values_of(JournalSaver(base, serde=PICKLING[serde]()))["value"][1]
+
+
+@pytest.mark.parametrize("serde", PICKLING)
+@pytest.mark.parametrize("count", [7, 10])
+def test_a_value_with_back_references_keeps_them(base: Path, serde: str, count: int) -> None:
+    root: Any = {"children": []}
+    root["children"] += [{"parent": root, "n": n} for n in range(count)]
+    root = stored_and_loaded(base, serde, root)
+    assert [it["parent"] is root for it in root["children"]] == [True] * count
+
+
+@pytest.mark.parametrize("serde", PICKLING)
+def test_what_a_pickled_value_holds_twice_is_still_one_object(base: Path, serde: str) -> None:
+    box = Box([])
+    items = stored_and_loaded(base, serde, [box, 1, Box(box), *range(9), box])
+    assert items == [box, 1, Box(box), *range(9), box]
+    assert items[0] is items[2].items is items[-1]
+    value = {"last": box, "n": 1, "all": [*range(9), box]}
+    loaded = stored_and_loaded(base, serde, value)
+    assert [*loaded.items()] == [*value.items()] and loaded["last"] is loaded["all"][-1]
+    twice, alike = [box, box], [box, Box([])]
+    assert len({*map(id, stored_and_loaded(base, serde, alike, twice))}) == 1
+    assert len({*map(id, stored_and_loaded(base, serde, twice, alike))}) == 2
+
+
+def test_a_shared_object_is_not_unrolled_and_the_rest_is_stored_once(base: Path) -> None:
+    doubled: list[Any] = []
+    for _ in range(50):
+        doubled = [doubled, doubled]
+    loaded = stored_and_loaded(base, "own", doubled)
+    is_one = loaded[0] is loaded[1]
+    assert is_one
+    items = [Box(text(n, 1000)) for n in range(100)]
+    stored_and_loaded(base, "own", *([*items[:n], items[0]] for n in range(90, 100)))
+    assert size(base) < 250_000
 
 
 def test_a_value_that_cannot_be_serialized_stores_nothing_and_harms_nothing(base: Path) -> None:

@@ -204,6 +204,35 @@ def test_a_pruned_or_copied_thread_has_the_same_state_and_goes_on(
     Store(base).reader("langgraph-copy").verify()
 
 
+@pytest.mark.parametrize("turns", [1, 4])
+@pytest.mark.parametrize("state", STATES)
+@pytest.mark.parametrize("how", ["prune", "delete_for_runs"])
+def test_a_checkpoint_whose_parent_is_deleted_can_be_copied(
+    base: Path, state: str, how: str, turns: int
+) -> None:
+    saver = JournalSaver(base)
+    graph, stock = (one_node(answer, it, STATES[state]) for it in (saver, InMemorySaver()))
+    for turn in range(4):
+        for it in graph, stock:
+            for step in range(turns):
+                ask(it, f"{turn}.{step}", thread() | {"metadata": {"run_id": "run"}})
+            it.update_state(thread(), {"messages": [AIMessage("put in", id=f"x{turn}")]})
+        for _ in range(2):
+            saver.prune(["t"]) if how == "prune" else saver.delete_for_runs(["run"])
+            for it in graph, stock:
+                it.update_state(thread(), None, as_node="__copy__")
+            assert messages_of(graph) == messages_of(stock)
+
+
+def test_a_run_from_a_deleted_checkpoint_keeps_the_state_that_it_saw(base: Path) -> None:
+    saver = JournalSaver(base)
+    graph = one_node(answer, saver, STATES["delta"])
+    ask(graph, 0)
+    deleted = graph.get_state(thread()).parent_config
+    saver.prune(["t"])
+    assert ask(graph, 1, deleted)["messages"] == messages_of(graph)
+
+
 @pytest.mark.parametrize("state", ["plain", "transcript"])
 def test_what_a_prune_drops_is_gone_from_the_disk(base: Path, state: str) -> None:
     saver, huge = JournalSaver(base), text("huge", 2 << 20)

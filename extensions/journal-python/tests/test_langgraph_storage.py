@@ -1,13 +1,17 @@
 """What `JournalSaver` leaves on the disk, and what it makes of what it finds there."""
 
+import copy
 import dataclasses
 import hashlib
+import pickle
 import sqlite3
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph_support import (
@@ -62,7 +66,8 @@ def test_only_a_new_message_is_serialized(base: Path) -> None:
 def test_changing_what_was_put_or_loaded_changes_nothing_stored(base: Path, serde: str) -> None:
     def make() -> list[Any]:
         call = {"name": "run", "args": {"paths": ["a"]}, "id": "c"}
-        return [AIMessage(text(1), tool_calls=[call]), {"text": text(2), "tags": []}] * 2
+        items = [AIMessage(text(1), tool_calls=[call]), {"text": text(2), "tags": []}]
+        return items + copy.deepcopy(items)
 
     def spoil(items: list[Any]) -> None:
         items[0].tool_calls[0]["args"]["paths"].append("b")
@@ -99,6 +104,48 @@ def test_a_class_that_the_serializer_does_not_allow_is_never_made(base: Path) ->
         assert values_of(strict) == {"items": [{"label": label}], "one": {"label": label}}
         assert Counted.made == []
         assert values_of(allowing) == {"items": [Counted(label)], "one": Counted(label)}
+
+
+class Subclassed(JsonPlusSerializer):
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        return super().dumps_typed(obj)
+
+
+@pytest.mark.parametrize("kind", [JsonPlusSerializer, Subclassed])
+def test_plain_data_is_not_stored_as_the_object_that_it_stood_in_for(base: Path, kind: Any) -> None:
+    def items(make: Any) -> list[Any]:
+        return [it for n in range(60) for it in (make(label=text(n)), [make(label=text(-n))])]
+
+    put(JournalSaver(base, serde=kind()), thread(), items=items(Counted))
+    strict = JournalSaver(base, serde=kind(allowed_msgpack_modules=None))
+    assert values_of(strict) == {"items": items(dict)}
+    put(strict, thread(), items=items(dict))
+    assert values_of(JournalSaver(base, serde=kind())) == {"items": items(dict)}
+
+
+class Reversing:
+    def encrypt(self, data: bytes) -> tuple[str, bytes]:
+        return "reversed", data[::-1]
+
+    def decrypt(self, name: str, data: bytes) -> bytes:
+        return data[::-1]
+
+
+def test_a_pickled_saver_has_the_same_base_and_serializer(base: Path) -> None:
+    strict = JsonPlusSerializer(allowed_msgpack_modules=None)
+    cases: list[tuple[Any, Any]] = [
+        (None, Counted("a")),
+        (SERDES["own"](), Counted("a")),
+        (strict, {"label": "a"}),
+        (strict.with_msgpack_allowlist([Counted]), Counted("a")),
+        (Subclassed(allowed_msgpack_modules=None), {"label": "a"}),
+        (EncryptedSerializer(Reversing(), strict), {"label": "a"}),
+    ]
+    for id, (serde, expected) in enumerate(cases):
+        saver = JournalSaver(base, serde=serde)
+        put(saver, thread(id), one=Counted("a"))
+        for other in pickle.loads(pickle.dumps(saver)), copy.deepcopy(saver), copy.copy(saver):
+            assert values_of(other, thread(id)) == {"one": expected}
 
 
 def test_moving_from_sqlite_keeps_an_object_whose_class_is_not_allowed(
@@ -170,6 +217,36 @@ def test_any_thread_id_works_and_is_listed(base: Path) -> None:
         saver.prune("chat", strategy="delete")
     with pytest.raises(ValueError, match="strategy"):
         saver.prune(["chat"], strategy="oldest")
+
+
+def test_a_fork_whose_id_is_not_known_is_listed_and_deleted_from(base: Path) -> None:
+    saver = JournalSaver(base)
+    saver.put(thread("User:1"), empty_checkpoint(), {"run_id": "secret run"}, {})
+    put(saver, thread("User:1"), kept=1)
+    fork = saver.session_name("User:2")
+    command(base, "fork", saver.session_name("User:1"), fork)
+    listed = list(saver.list(None))
+    ids = [it.config["configurable"]["thread_id"] for it in listed]
+    assert sorted(ids) == ["User:1", "User:1", fork, fork]
+    assert [saver.get_tuple(it.config) for it in listed] == listed
+    saver.delete_for_runs(["secret run"])
+    assert not is_on_disk(base, "secret run")
+    assert values_of(saver, thread("User:2")) == {"kept": 1}
+    saver.delete_thread(max(ids))
+    assert saver.get_tuple(thread("User:2")) is None
+
+
+@pytest.mark.parametrize("meta", ["{}", "", "[1]"])
+def test_a_thread_with_a_damaged_meta_file_is_not_passed_over(base: Path, meta: str) -> None:
+    with JournalSaver(base) as saver:
+        for id in "A:1", "z":
+            saver.put(thread(id), empty_checkpoint(), {"run_id": "run"}, {})
+    (base / saver.session_name("A:1") / "meta.json").write_text(meta)
+    with pytest.raises(CorruptError):
+        list(saver.list(None))
+    with pytest.raises(CorruptError):
+        saver.delete_for_runs(["run"])
+    assert saver.get_tuple(thread("z")) is None
 
 
 def test_damage_is_an_error_and_a_salvage_gives_no_wrong_state(base: Path) -> None:

@@ -35,6 +35,16 @@ class State(Protocol):
 _S = TypeVar("_S", bound=State)
 
 
+class UnknownId(str):
+    """A session's name, in place of an id that can't be told from the name or from `meta.json`.
+
+    It stands for that session wherever an id is taken. An equal plain string is an id like any other.
+    """
+
+    def __str__(self) -> str:
+        return self
+
+
 class Session(Generic[_S]):
     """One session and its state. Use it only inside `Sessions.read` or `Sessions.write`."""
 
@@ -158,6 +168,8 @@ class Sessions(Generic[_S]):
 
     def name(self, id: str) -> str:
         """The name of the session for `id`."""
+        if isinstance(id, UnknownId):
+            return str.__str__(id)
         return _native.session_name(self.prefix, id)
 
     def names(self) -> list[str]:
@@ -165,15 +177,14 @@ class Sessions(Generic[_S]):
         return self.store.sessions(self.prefix)
 
     def ids(self) -> list[str]:
-        """The id of each session of this kind."""
+        """The id of each session of this kind, or else an `UnknownId`."""
         ids = []
         for name in self.names():
             # Most ids are in the name. A fork's `meta.json` would give that of its source.
             id = name.removeprefix(self.prefix)
             if self.name(id) != name:
                 id = self.stored_key(name)
-            if isinstance(id, str) and self.name(id) == name:
-                ids.append(id)
+            ids.append(id if isinstance(id, str) and self.name(id) == name else UnknownId(name))
         return ids
 
     def stored_key(self, name: str) -> Any:

@@ -114,6 +114,16 @@ impl Frozen {
         })))
     }
 
+    /// How many models are in it, at any depth.
+    pub fn count_models(&self) -> usize {
+        match self {
+            Self::Atom(_) => 0,
+            Self::List(items) | Self::Tuple(items) => items.iter().map(Self::count_models).sum(),
+            Self::Dict(entries) => entries.iter().map(|(_, value)| value.count_models()).sum(),
+            Self::Model(model) => 1 + model.fields.count_models() + model.extra.count_models(),
+        }
+    }
+
     /// A new object, which shares nothing with any other that could be changed.
     pub fn thaw<'py>(&self, maker: &Maker<'py>) -> PyResult<Object<'py>> {
         let py = maker.new.py();

@@ -101,10 +101,15 @@ impl Memo {
         &self.visit(index).frozen
     }
 
-    /// Notes what the serializer has just made of an element, if that has a node.
-    pub fn note_loaded(&mut self, node: Option<NodeId>, object: &Object<'_>) {
+    /// Notes what the serializer has just made of an element, if that has a node, which spells
+    /// `objects` objects.
+    ///
+    /// A serializer gives plain data for an object whose class it may not or cannot make. That is
+    /// not noted, or the same plain data would later be stored as the object.
+    pub fn note_loaded(&mut self, node: Option<NodeId>, objects: usize, object: &Object<'_>) {
         if let Some(node) = node
             && let Some(frozen) = self.freeze(object)
+            && frozen.count_models() == objects
         {
             self.insert(object.py(), node, frozen, true);
         }
@@ -118,7 +123,8 @@ impl Memo {
 
     /// What the serializer would make of `value`, by an [`Example`].
     pub fn by_example(&self, py: Python<'_>, value: &Value<'_>) -> Option<Frozen> {
-        self.examples.iter().find_map(|example| example.follow(py, value))
+        let frozen = self.examples.iter().find_map(|example| example.follow(py, value))?;
+        (frozen.count_models() == value.count_objects()).then_some(frozen)
     }
 
     /// Whether to load `value` alone, and then to [`learn`](Self::learn) from it.

@@ -92,20 +92,20 @@ impl Thread {
             } else if memo.wants_to_try(&value) {
                 let object = load(&value)?;
                 memo.learn(&value, &object);
-                memo.note_loaded(node, &object);
+                memo.note_loaded(node, value.count_objects(), &object);
                 list.append(object)?;
             } else {
-                places.push((index, node));
+                places.push((index, node, value.count_objects()));
                 values.push(value);
                 list.append(py.None())?;
             }
         }
         if !places.is_empty() {
-            for ((index, node), object) in
+            for ((index, node, objects), object) in
                 places.into_iter().zip(load(&Value::Array(values))?.try_iter()?)
             {
                 let object = object?;
-                memo.note_loaded(node, &object);
+                memo.note_loaded(node, objects, &object);
                 list.set_item(index, object)?;
             }
         }

@@ -157,6 +157,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// How many objects the value spells, at any depth.
+    pub fn count_objects(&self) -> usize {
+        match self {
+            Self::Array(items) | Self::Map(items) => items.iter().map(Self::count_objects).sum(),
+            Self::Ext(_, inner) => 1 + inner.count_objects(),
+            _ => 0,
+        }
+    }
+
     pub fn as_str(&self) -> Option<&str> {
         if let Self::Str(text) = self { Some(text) } else { None }
     }

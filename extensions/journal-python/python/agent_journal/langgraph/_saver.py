@@ -25,13 +25,13 @@ from langgraph.checkpoint.serde.types import (
     _TranscriptWrite,
 )
 
-from .._sessions import Sessions
+from .._sessions import Sessions, UnknownId
 from .._store import StrPath
 from .._threads import run_blocking, run_mutation
-from ..errors import NotFoundError
+from ..errors import CorruptError, NotFoundError
 from ._sqlite import Database
 from ._thread import Entry, Held, Key, Thread, Write, pointers
-from ._values import Serializer
+from ._values import Serializer, picklable
 
 _T = TypeVar("_T")
 
@@ -55,6 +55,25 @@ class JournalSaver(BaseCheckpointSaver[str]):
         self._wait = wait
         self._serializer = Serializer(self.serde)
         self._sessions = self._new_sessions(base)
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = {
+            "serde": picklable(self.serde),
+            "_serializer": None,
+            "_sessions": self._sessions.base,
+        }
+        return vars(self) | own
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._serializer = Serializer(self.serde)
+        self._sessions = self._new_sessions(state["_sessions"])
+
+    def __copy__(self) -> Self:
+        # `with_allowlist` makes a copy, which shares the cache. Only a pickled one starts afresh.
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
 
     def _new_sessions(self, base: StrPath | None) -> Sessions[Thread]:
         return Sessions(base, "langgraph", partial(Thread, self._serializer), self._wait)
@@ -289,6 +308,12 @@ class JournalSaver(BaseCheckpointSaver[str]):
             entry["step"] = step
         if earlier and "history" in earlier and earlier["parent"] == parent_id:
             entry["history"] = earlier["history"]
+        elif parent_id and not parent:
+            # A copy of a checkpoint has the same parent, which may be deleted. A run that was
+            # started from that parent found nothing, and so has no versions yet.
+            left = thread.history_before((namespace, parent_id))
+            if history := [it for it in left if it[0] in checkpoint["channel_versions"]]:
+                entry["history"] = history
         thread.add_checkpoint((namespace, checkpoint["id"]), entry)
 
     def put_writes(
@@ -367,7 +392,10 @@ class JournalSaver(BaseCheckpointSaver[str]):
                 self._drop(thread_id, _all_but_latest)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        """Deletes the checkpoints whose metadata has one of these `run_id`s. It reads every thread."""
+        """Deletes the checkpoints whose metadata has one of these `run_id`s. It reads every thread.
+
+        If one is damaged, it deletes from all the others and then raises `CorruptError`.
+        """
         runs = set(_several(run_ids))
 
         def of_runs(thread: Thread) -> set[Key]:
@@ -377,8 +405,14 @@ class JournalSaver(BaseCheckpointSaver[str]):
             }
             return {key for key, run in run_of.items() if run is not None and str(run) in runs}
 
-        for thread_id in self._threads().ids() if runs else ():
-            self._drop(thread_id, of_runs)
+        damage = None
+        for name in self._threads().names() if runs else ():
+            try:
+                self._drop(UnknownId(name), of_runs)
+            except CorruptError as error:
+                damage = damage or error
+        if damage:
+            raise damage
 
     def _drop(self, thread_id: str, choose: Callable[[Thread], set[Key]]) -> None:
         """Replaces a thread by one without the checkpoints that `choose` gives, and their writes."""

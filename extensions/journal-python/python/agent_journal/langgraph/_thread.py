@@ -20,6 +20,8 @@ Held = int | list[Any]
 Key = tuple[str, str]
 """A checkpoint's namespace and id."""
 
+_ChannelHistory = tuple[str, Held | None, list[tuple[str, int]]]
+
 
 class Entry(TypedDict):
     """A checkpoint as it is stored. A record sorts its keys, so what has an order is in lists."""
@@ -31,7 +33,7 @@ class Entry(TypedDict):
     step: NotRequired[int]
     """The metadata's, without which most checkpoints have the same metadata."""
     channels: list[tuple[str, Held]]
-    history: NotRequired[list[tuple[str, Held | None, list[tuple[str, int]]]]]
+    history: NotRequired[list[_ChannelHistory]]
     """In place of ancestors that were deleted: for each `DeltaChannel`, its `History`."""
 
 
@@ -135,6 +137,14 @@ class Thread:
                 if channel in newest_first:
                     seeds.setdefault(channel, held)
         return {name: History(seeds.get(name), it[::-1]) for name, it in newest_first.items()}
+
+    def history_before(self, parent: Key) -> list[_ChannelHistory]:
+        """What a deleted checkpoint left to its children, which is the same for each of them."""
+        found: dict[str, _ChannelHistory] = {}
+        for key in self.checkpoints(parent[0]):
+            if (entry := self.entry(*key)) and entry["parent"] == parent[1]:
+                found.update((history[0], history) for history in entry.get("history", ()))
+        return list(found.values())
 
     def copy_from(
         self, source: "Thread", dropped: Collection[Key], delta_channels: Mapping[str, set[str]]
