@@ -52,7 +52,7 @@ fn build(store: &Store, session: &str, workload: &Workload, bytes: u64) -> Resul
         }
         journal.append_each(part)?;
     }
-    journal.append(r#"{"family":"loop","type":"item_completed","payload":{"item_type":"message","content":"xylophone 555-01-2345 ABCDEFGHIJKL7"}}"#)?;
+    journal.append(AgentEvent::message("t", "a test"))?;
     Projection::resume(&journal, Summary)?.checkpoint(Reason::Manual)?;
     journal.append_many(workload.take(10))?;
     Ok(journal.close()?)
@@ -89,22 +89,6 @@ pub fn one_session(bench: &Bench, workload: &Workload, report: &mut Report) -> R
         let [large, small] = interleave(bench.repeats * 3, |side| run(["1GB", smaller][side]))?;
         let against = format!("the same, {}", smaller.replace("MB", " MB"));
         report.compare((work, workload.name, "ms"), &large, &against, &small, Target::AtMost(1.5));
-    }
-
-    let patterns = ["xylophone", r"\d{3}-\d{2}-\d{4}", r"[A-Z]{12}\d"];
-    let [verify, searches @ ..] = interleave::<4>(bench.repeats.min(5), |side| match side {
-        0 => bench.time_command(base, "verify 1GB"),
-        _ => bench.time_command(base, &format!("search {} 1GB", patterns[side - 1])),
-    })?;
-    for (pattern, search) in patterns.iter().zip(&searches) {
-        let work = format!("`search '{pattern}'`, 1 GB");
-        report.compare(
-            (&work, workload.name, "ms"),
-            search,
-            "`verify`",
-            &verify,
-            Target::AtMost(2.0),
-        );
     }
 
     let input = base.join("input");
