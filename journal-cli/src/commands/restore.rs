@@ -2,8 +2,8 @@
 
 use journal_checkpoint::folds::{BUILT_IN, EXTERNAL};
 use journal_checkpoint::{
-    Interrupted, Journal, Keep, MAIN_BRANCH, NamedState, Offset, Query, Restored, Skipped, Start,
-    close_and_resume_by_name, interrupted, restore_by_name,
+    Interrupted, Journal, Keep, MAIN_BRANCH, NamedState, Offset, Query, Reader, Restored, Skipped,
+    Start, close_and_resume_by_name, interrupted, restore_by_name,
 };
 use serde::{Deserialize, Serialize};
 
@@ -13,9 +13,11 @@ use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::report;
 
+const UUID_LEN: usize = 36;
+
 #[derive(Debug, clap::Args)]
 struct Subject {
-    /// The session's id, or a unique prefix of it if nothing is written
+    /// The session's id. If it is a UUID and nothing is written, a unique prefix will do
     session: String,
     /// The fold [default: that of the newest checkpoint with a snapshot, else transcript]
     #[arg(long, value_name = "NAME")]
@@ -68,7 +70,7 @@ pub fn restore(args: RestoreArgs, context: &mut Context) -> Result<()> {
         _ => Start::Newest,
     };
     let query = args.subject.query(start, args.to);
-    let reader = context.find(&args.subject.session)?;
+    let reader = args.subject.reader(context)?;
     let restored = context.reading("folding", || restore_by_name(&reader, query))?;
     print(&restored, None, query, args.subject.all_events, &mut context.out)
 }
@@ -77,7 +79,7 @@ pub fn resume(args: ResumeArgs, context: &mut Context) -> Result<()> {
     let ResumeArgs { subject, close, keep_waiting, keep_turns, lock } = args;
     if !close {
         let query = subject.query(Start::NewestGood, None);
-        let reader = context.find(&subject.session)?;
+        let reader = subject.reader(context)?;
         let resumed = context.reading("folding", || restore_by_name(&reader, query))?;
         return print(&resumed, None, query, subject.all_events, &mut context.out);
     }
@@ -133,6 +135,17 @@ impl ResumeRequest {
 }
 
 impl Subject {
+    /// A harness that asks for the state of `user-al` must never get that of `user-alice`, so only
+    /// a UUID, which is what the coding tools name their sessions by, can be shortened here.
+    fn reader(&self, context: &Context) -> Result<Reader> {
+        let found = context.find(&self.session)?;
+        let groups = found.id().as_str().split(['-', '.']).take(5).map(str::len);
+        if groups.eq([8, 4, 4, 4, 12]) && self.session.len() < UUID_LEN {
+            return Ok(found);
+        }
+        context.find(&format!("{}/", self.session.trim_end_matches('/')))
+    }
+
     fn query(&self, start: Start, to: Option<Offset>) -> Query<'_> {
         Query { fold: self.fold.as_deref(), branch: &self.branch, start, to }
     }

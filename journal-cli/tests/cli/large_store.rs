@@ -45,7 +45,7 @@ fn a_prefix_will_do_for_reading_and_never_for_writing() {
     sandbox.run("checkpoint long-name").ok();
     let blob = sandbox.feed("blob put long-name", "abc").json()["$blob"].take();
     let blob = blob.as_str().unwrap();
-    let reading = ["show _", "read _", "tail _", "status _", "verify _", "restore _", "resume _"];
+    let reading = ["show _", "read _", "tail _", "status _", "verify _"];
     for command in
         reading.into_iter().chain(["search leap _", "usage _", &format!("blob get _ {blob}")])
     {
@@ -63,6 +63,21 @@ fn a_prefix_will_do_for_reading_and_never_for_writing() {
     assert_eq!(meta["forked_from"]["session"], "long-name");
     let error = sandbox.run("show lo").fails(2, "ambiguous_session");
     assert!(error["message"].as_str().unwrap().contains("long-fork, long-name"), "{error}");
+}
+
+#[test]
+fn a_harness_never_gets_the_state_of_a_session_with_a_longer_name() {
+    let (sandbox, uuid) = (Sandbox::new(), "5d1c0a4e-7b1f-4c55-9d0e-3f6a2b8c9e10");
+    for session in ["user-alice", uuid] {
+        sandbox.feed(&format!("append {session}"), SAMPLE).ok();
+        sandbox.run(&format!("checkpoint {session}")).ok();
+    }
+    for command in ["restore", "resume"] {
+        let run = |name| sandbox.run(&format!("{command} {name}"));
+        run("user-al").fails(5, "session_not_found");
+        assert_eq!(run("user-alice/").json(), run("user-alice").json());
+        assert_eq!(run("5d1c").json(), run(uuid).json());
+    }
 }
 
 #[test]

@@ -12,6 +12,7 @@ impl Store {
     ///
     /// - An exact id wins, and costs no listing of the base.
     /// - A prefix that fits one session, and otherwise only subagents of it, means that session.
+    /// - A prefix never cuts short the number that an id ends in: `run-1` doesn't mean `run-12`.
     /// - A name that ends in `/` is an exact id, never a prefix.
     ///
     /// Use it only for reading. What a prefix means changes as sessions come and go.
@@ -28,6 +29,7 @@ impl Store {
             return if exact.exists().unwrap_or(true) { Ok(exact) } else { Err(dir.not_found()) };
         }
         let mut candidates = self.sessions_starting_with(name)?;
+        candidates.retain(|id| !is_another_number(name, id.as_str()));
         if candidates.len() > 1 {
             candidates = self.without_own_subagents(candidates);
         }
@@ -63,4 +65,12 @@ impl Store {
         }
         false
     }
+}
+
+/// Whether `id`, which starts with `name`, only goes on with its last number, up to its end or to
+/// the dot before a subagent's name.
+fn is_another_number(name: &str, id: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let rest = id[name.len()..].split('.').next().unwrap_or_default();
+    name.ends_with(is_digit) && !rest.is_empty() && rest.chars().all(is_digit)
 }

@@ -36,7 +36,8 @@ fn store(sessions: &str) -> (Store, TempDir) {
 #[test]
 fn a_prefix_means_one_session_or_is_refused() {
     let (store, dir) = store(
-        "run run-2 ab1 ab1.agent-1<ab1 mid<ab1 ab9<mid cd1 cd2 cd2.agent-1<cd2 o1<o2 o2<o1 notes-1",
+        "run run-2 ab1 ab1.agent-1<ab1 mid<ab1 ab9<mid cd1 cd2 cd2.agent-1<cd2 o1<o2 o2<o1 notes-1 \
+         n12 n12.agent-1<n12 n13 x12f",
     );
     fs::create_dir(dir.path().join("notes")).unwrap();
     fs::create_dir(dir.path().join("mine")).unwrap();
@@ -54,6 +55,8 @@ fn a_prefix_means_one_session_or_is_refused() {
         ("c", "cd1 cd2"),
         ("o", "o1 o2"),
         ("mi", "mid"),
+        ("n1", "session_not_found"),
+        ("x1", "x12f"),
         ("run/", "run"),
         ("run-/", "session_not_found"),
         ("notes", "session_not_found"),
