@@ -104,9 +104,7 @@ impl Matcher {
 
     /// Whether some stored JSON is worth decoding.
     pub(crate) fn may_match_stored(&self, json: &str) -> bool {
-        let mut picked = Vec::new();
-        self.pick(json.as_bytes(), &mut picked);
-        !picked.is_empty()
+        self.sieve.as_ref().is_none_or(|sieve| sieve.picks_any(json.as_bytes()))
     }
 
     /// The first match of each line of `text`, be it as the text is stored or as it is displayed.

@@ -2,6 +2,7 @@
 //! the source lines near it. A tool result that went to a side file has its start in those too.
 
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow::{self, Continue};
 
 use hashlink::LruCache;
@@ -21,21 +22,13 @@ const CONTEXT_CHARS: usize = 16;
 /// Holds hits back until it is known whether an event nearby has the same text. Events are always
 /// reported; a source line only for text that nothing nearby has been reported for.
 pub(crate) struct Repeats {
-    held: VecDeque<Hit>,
-    /// By [`fingerprint`]: where a text was last seen in an event, or reported from a source line.
-    seen: LruCache<String, Offset>,
+    /// Each with its [fingerprint](Self::fingerprint).
+    held: VecDeque<(Hit, u64)>,
+    /// By fingerprint: where a text was last seen in an event, or reported from a source line.
+    seen: LruCache<u64, Offset>,
     /// The texts that source lines have had. Each stands for one line of a later blob.
-    in_source: LruCache<String, ()>,
-}
-
-/// A match and the text around it, less the line number or diff mark that a tool may have put in
-/// front of one copy.
-fn fingerprint(hit: &Hit) -> String {
-    let before = hit.before.trim_start_matches(|it: char| {
-        it.is_ascii_digit() || it.is_whitespace() || "→:+-".contains(it)
-    });
-    let before = before.chars().rev().take(CONTEXT_CHARS);
-    before.chain(hit.matched.chars()).chain(hit.after.chars().take(CONTEXT_CHARS)).collect()
+    in_source: LruCache<u64, ()>,
+    hasher: RandomState,
 }
 
 impl Repeats {
@@ -44,17 +37,29 @@ impl Repeats {
             held: VecDeque::new(),
             seen: LruCache::new(MAX_HELD),
             in_source: LruCache::new(MAX_HELD),
+            hasher: RandomState::new(),
         }
+    }
+
+    /// The hash of a match and the text around it, less the line number or diff mark that a tool may
+    /// have put in front of one copy.
+    fn fingerprint(&self, hit: &Hit) -> u64 {
+        let before = hit.before.trim_start_matches(|it: char| {
+            matches!(it, '0'..='9' | '→' | ':' | '+' | '-') || it.is_whitespace()
+        });
+        let start = before.char_indices().nth_back(CONTEXT_CHARS - 1).map_or(0, |(at, _)| at);
+        let end = hit.after.char_indices().nth(CONTEXT_CHARS).map_or(hit.after.len(), |(at, _)| at);
+        self.hasher.hash_one((&before[start..], &hit.matched, &hit.after[..end]))
     }
 
     /// Takes a session's next hit, and reports those that are now known to be no repeats.
     pub fn push(&mut self, hit: Hit, report: Emit<'_>) -> ControlFlow<()> {
         while self.held.len() >= MAX_HELD
-            || self.held.front().is_some_and(|first| first.offset.plus(NEAR) < hit.offset)
+            || self.held.front().is_some_and(|(first, _)| first.offset.plus(NEAR) < hit.offset)
         {
             self.release_oldest(report)?;
         }
-        let fingerprint = fingerprint(&hit);
+        let fingerprint = self.fingerprint(&hit);
         if hit.in_source_line {
             self.in_source.insert(fingerprint, ());
         } else if hit.label == BLOB && self.in_source.remove(&fingerprint).is_some() {
@@ -65,7 +70,7 @@ impl Repeats {
                 return report(hit);
             }
         }
-        self.held.push_back(hit);
+        self.held.push_back((hit, fingerprint));
         Continue(())
     }
 
@@ -78,9 +83,8 @@ impl Repeats {
     }
 
     fn release_oldest(&mut self, report: Emit<'_>) -> ControlFlow<()> {
-        let Some(hit) = self.held.pop_front() else { return Continue(()) };
+        let Some((hit, fingerprint)) = self.held.pop_front() else { return Continue(()) };
         if hit.in_source_line {
-            let fingerprint = fingerprint(&hit);
             if self.seen.peek(&fingerprint).is_some_and(|seen| seen.plus(NEAR) >= hit.offset) {
                 return Continue(());
             }

@@ -76,9 +76,23 @@ impl Sieve {
         })
     }
 
-    /// Picks among whole stored lines, as a [`journal_fs::Sieve`] does. It also works on one value of a line.
+    /// Picks among whole stored lines, as a [`journal_fs::Sieve`] does.
     pub fn pick(&self, lines: &[u8], picked: &mut Vec<usize>) {
         pick_each(lines, picked, |rest| self.first_match(rest));
+        self.pick_doubtful(lines, picked);
+    }
+
+    /// Whether it would pick a line with this value in it.
+    pub fn picks_any(&self, value: &[u8]) -> bool {
+        self.first_match(value).is_some() || {
+            let mut picked = Vec::new();
+            self.pick_doubtful(value, &mut picked);
+            !picked.is_empty()
+        }
+    }
+
+    /// Picks the lines in which something could hide a match.
+    fn pick_doubtful(&self, lines: &[u8], picked: &mut Vec<usize>) {
         pick_each(lines, picked, |rest| self.first_unforeseen_escape(rest));
         pick_each(lines, picked, first_one_character_introducer);
         if self.can_match('/') {

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::fmt::Write;
 use std::ops::ControlFlow::{self, Continue};
 
-use journal_core::json::validate;
+use journal_core::json::{Cursor, Part, validate};
 use journal_core::text::{SOURCE_LINE, is_picture_member, is_source_line};
 use journal_core::{Json, Line, MAX_RECORD_DEPTH, Offset};
 
@@ -36,20 +36,31 @@ pub(crate) fn search_record(query: &Query, record: &Line<&str>, emit: Emit<'_>) 
     }
     let mut walk = Walk::new(query, record.offset(), &label, emit);
     walk.in_source_line = is_source_line(record);
-    for (key, value) in record.json().members() {
-        match &*key {
-            "id" | "hash" | "prev_hash" | "batch_size" | "schema_version" => {}
-            _ if !is_agent_event => walk.member(record.json(), &key, value)?,
-            "v" | "ts" | "family" | "type" | "session_id" | "turn_id" | "branch_id" | "tier"
-            | "provenance" => {}
-            "payload" if value.is_object() && value.as_verbatim().is_none() => {
+    let (json, cursor) = (record.json(), &mut Cursor::new(record.json()));
+    cursor.step();
+    while let Some((key, value)) = cursor.member() {
+        match (&*key, value) {
+            ("id" | "hash" | "prev_hash" | "batch_size" | "schema_version", _) => {
+                cursor.skip(value)
+            }
+            _ if !is_agent_event => walk.member(json, &key, value, cursor)?,
+            (
+                "v" | "ts" | "family" | "type" | "session_id" | "turn_id" | "branch_id" | "tier"
+                | "provenance",
+                _,
+            ) => cursor.skip(value),
+            ("payload", Part::Object(payload)) if payload.as_verbatim().is_none() => {
                 walk.inside(Step::Key(&key), |walk| {
-                    let mut fields =
-                        value.members().filter(|(field, _)| !is_own_field(record, field));
-                    fields.try_for_each(|(field, inner)| walk.value_of(value, &field, inner))
+                    while let Some((field, inner)) = cursor.member() {
+                        match is_own_field(record, &field) {
+                            true => cursor.skip(inner),
+                            false => walk.value_of(payload, &field, inner, cursor)?,
+                        }
+                    }
+                    Continue(())
                 })?
             }
-            _ => walk.value_of(record.json(), &key, value)?,
+            _ => walk.value_of(json, &key, value, cursor)?,
         }
     }
     Continue(())
@@ -155,33 +166,62 @@ impl<'a> Walk<'a> {
     }
 
     /// Searches a key of `object`, and its value.
-    fn member(&mut self, object: Json<'_>, key: &str, value: Json<'_>) -> ControlFlow<()> {
+    fn member<'j>(
+        &mut self,
+        object: Json<'_>,
+        key: &str,
+        value: Part<'j>,
+        cursor: &mut Cursor<'j>,
+    ) -> ControlFlow<()> {
         self.text(key)?;
-        self.value_of(object, key, value)
+        self.value_of(object, key, value, cursor)
     }
 
     /// Searches the value under a key of `object`.
-    fn value_of(&mut self, object: Json<'_>, key: &str, value: Json<'_>) -> ControlFlow<()> {
-        if is_picture_member(object, key, value) {
+    fn value_of<'j>(
+        &mut self,
+        object: Json<'_>,
+        key: &str,
+        value: Part<'j>,
+        cursor: &mut Cursor<'j>,
+    ) -> ControlFlow<()> {
+        if matches!(value, Part::Scalar(value) if is_picture_member(object, key, value)) {
             return Continue(());
         }
-        self.inside(Step::Key(key), |walk| walk.value(value))
+        self.inside(Step::Key(key), |walk| walk.part(value, cursor))
     }
 
     fn value(&mut self, json: Json<'_>) -> ControlFlow<()> {
-        if json.is_array() {
-            return json.elements().enumerate().try_for_each(|(index, element)| {
-                self.inside(Step::Index(index), |walk| walk.value(element))
-            });
-        }
-        if json.is_object() {
-            if !self.in_verbatim
-                && let Some(text) = json.as_verbatim()
-            {
-                return self.verbatim(&text);
+        let cursor = &mut Cursor::new(json);
+        cursor.step().map_or(Continue(()), |part| self.part(part, cursor))
+    }
+
+    /// Searches the value that starts with `part`, and moves `cursor` past it.
+    fn part<'j>(&mut self, part: Part<'j>, cursor: &mut Cursor<'j>) -> ControlFlow<()> {
+        match part {
+            Part::Scalar(json) => return self.scalar(json),
+            Part::Array => {
+                for index in 0.. {
+                    let Some(element) = cursor.step() else { break };
+                    self.inside(Step::Index(index), |walk| walk.part(element, cursor))?;
+                }
             }
-            return json.members().try_for_each(|(key, value)| self.member(json, &key, value));
+            Part::Object(object) => {
+                if !self.in_verbatim
+                    && let Some(text) = object.as_verbatim()
+                {
+                    cursor.skip(part);
+                    return self.verbatim(&text);
+                }
+                while let Some((key, value)) = cursor.member() {
+                    self.member(object, &key, value, cursor)?;
+                }
+            }
         }
+        Continue(())
+    }
+
+    fn scalar(&mut self, json: Json<'_>) -> ControlFlow<()> {
         if json.is_null() || json.as_bool().is_some() {
             return Continue(());
         }

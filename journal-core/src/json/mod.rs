@@ -9,6 +9,7 @@
 //! where there is no short one), and no integer is `-0`. Floats stay as they were written.
 
 mod blocks;
+mod cursor;
 mod error;
 mod normal;
 mod number;
@@ -25,6 +26,7 @@ pub use value::{Json, JsonBuf};
 #[doc(hidden)]
 pub use {
     blocks::next_special,
+    cursor::{Cursor, Part},
     normal::{Normal, Normalizer},
     scan::{utf8, validate},
     string::quote,

@@ -137,7 +137,7 @@ impl<'a> Json<'a> {
 }
 
 /// The end of the well-formed value that begins at `at`.
-fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+pub(super) fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     let mut depth = 0_usize;
     loop {
         match bytes.get(at)? {
