@@ -184,7 +184,9 @@ impl JsonState for TranscriptJson {
         }
         Transcript.apply(&mut self.live, record);
         self.batch_bytes += record.line().len();
-        if self.batch_bytes > MIN_BATCH_BYTES.max(self.text.len() / BATCH_FRACTION) {
+        // Each write also spells out all that is open, which follows the turns.
+        let cost = self.text.len() / BATCH_FRACTION + (self.text.len() - self.turns_end);
+        if self.batch_bytes > MIN_BATCH_BYTES.max(cost) {
             self.write_changes()?;
         }
         Ok(true)
