@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use memchr::memmem;
-use zstd::zstd_safe;
+use zstd::zstd_safe::{self, DCtx};
 
 use super::table::{FOOTER_BYTES, Frame, MAX_FRAME_BYTES, Table, max_stored_bytes};
 use crate::Flaw;
@@ -32,6 +32,9 @@ thread_local! {
     /// survey is followed by a reading of the same lines. One is used again only if the file has the
     /// same bytes, so it can't be out of date.
     static RECENT: RefCell<VecDeque<Arc<Unpacked>>> = const { RefCell::new(VecDeque::new()) };
+
+    /// Making one takes longer than unpacking a small frame.
+    static UNPACKER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
 /// A packed file that is open.
@@ -178,7 +181,7 @@ fn unpack(stored: &[u8], mut buffer: Vec<u8>) -> Option<Vec<u8>> {
     }
     buffer.clear();
     buffer.reserve_exact(len as usize);
-    zstd_safe::decompress(&mut buffer, stored).ok()?;
+    UNPACKER.with_borrow_mut(|unpacker| unpacker.decompress(&mut buffer, stored)).ok()?;
     Some(buffer)
 }
 
