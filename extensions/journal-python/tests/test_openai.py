@@ -1,6 +1,7 @@
 import asyncio
 import multiprocessing
 import random
+import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -242,3 +243,33 @@ def test_busy_processes_take_turns_and_lose_nothing(base: Path, method: str) -> 
     assert [item["part"] for item in items] == [0, 1] * (1 + sum(added))
     for worker, count in zip((1, 2), added, strict=True):
         assert [item["n"] for item in items[::2] if item["worker"] == worker] == list(range(count))
+
+
+async def test_popping_a_prompt_cancels_its_open_turn_and_no_other(base: Path) -> None:
+    session = JournalSession("chat", base)
+    answer: Any = {"role": "assistant", "content": "Yes"}
+    await session.add_items([user("One"), user("Two"), answer])
+    for _ in range(3):
+        await session.pop_item()
+    records = list(Store(base).reader(session.name))
+    _, two = [it["turn_id"] for it in records if it["type"] == "turn_started"]
+    undoing = [(it["type"], it.get("turn_id")) for it in records[5:]]
+    rewind = ("rewind", None)
+    assert undoing == [rewind, ("turn_canceled", two), rewind, rewind]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts in /proc")
+async def test_a_pop_reads_little_of_a_long_session(base: Path) -> None:
+    def bytes_read() -> int:
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    session = JournalSession("chat", base)
+    await session.add_items([user("word " * 200)] * 5000)
+    reads = []
+    for _ in range(9):
+        before = bytes_read()
+        await session.pop_item()
+        reads.append(bytes_read() - before)
+    # Some have to open the session again, which checks its end.
+    assert min(reads) < 1_000_000
+    assert len(await session.get_items()) == 4991

@@ -224,8 +224,11 @@ class JournalSession:
                 return None
             newest = session.state.items[-1]
             item: TResponseInputItem = _item_of(newest, session)
+            turn = session.state.open_turn
             try:
-                session.cursor.rewind(newest.previous)
+                session.cursor.rewind(
+                    newest.previous, turn if turn != newest.previous_turn else None
+                )
                 session.state.pop()
             except BaseException:
                 session.forget()

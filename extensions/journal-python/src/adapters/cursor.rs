@@ -1,7 +1,7 @@
 //! How far an adapter has read one session, and its turn at writing it.
 
 use journal_checkpoint::LivePath;
-use journal_core::{ErrorKind, MAIN_BRANCH, Offset, Record};
+use journal_core::{AgentEvent, ErrorKind, MAIN_BRANCH, Offset, Record};
 use journal_fs::{Depth, Durability, Journal, Parent, Reader, Relation, View};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
@@ -210,10 +210,14 @@ impl Cursor {
         Ok(())
     }
 
-    /// Appends a rewind, and moves past it. The caller must be caught up, and undo its own state.
-    fn rewind(&mut self, py: Python<'_>, to: u64) -> Result<()> {
+    /// Appends a rewind, and moves past it. The caller must be caught up, and undo its own state. It
+    /// names the open turn that this undoes, if any, which saves reading the session to find out.
+    fn rewind(&mut self, py: Python<'_>, to: u64, open_turn: Option<&str>) -> Result<()> {
         let journal = self.journal()?;
-        py.detach(|| journal_checkpoint::rewind(journal, MAIN_BRANCH, Offset::new(to)))?;
+        let cancel = open_turn.map(|turn| AgentEvent::turn_canceled(turn, "rewound"));
+        let events = cancel.into_iter().chain([AgentEvent::rewind(Offset::new(to))]);
+        let events = Vec::from_iter(events.map(|event| event.session(journal.id())));
+        py.detach(|| journal.append_many(events))?;
         self.seen = Some(journal.latest()?);
         Ok(())
     }
