@@ -6,4 +6,4 @@ mod write;
 
 pub(crate) use read::Packed;
 pub(crate) use table::MAX_UNPACKED_BYTES;
-pub(crate) use write::{Ends, write};
+pub(crate) use write::write;

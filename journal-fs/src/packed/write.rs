@@ -13,31 +13,24 @@ const LEVEL: i32 = 3;
 /// A larger frame packs better, and a reader that wants one line of it must unpack more.
 const FRAME_BYTES: u64 = 2 << 20;
 
-/// A listing reads the two ends of a session, so the frames there are small.
+/// A listing reads the two ends of a session, and a search checks the link from each segment to the
+/// next. So the frames at a segment's ends are small.
 const END_FRAME_BYTES: u64 = 80 << 10;
 
 /// How many frames are packed side by side.
 const FRAMES_AT_A_TIME: usize = 4;
 
-/// Whether a segment is its session's first, and its last.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Ends {
-    pub is_first: bool,
-    pub is_last: bool,
-}
-
 /// Packs the first `len` bytes of `plain` into `packed`, which is empty.
 pub(crate) fn write(
     plain: &(dyn DiskFile + 'static),
     len: u64,
-    ends: Ends,
     packed: &(dyn DiskFile + 'static),
 ) -> io::Result<()> {
     let (mut table, mut read, mut written) = (Table::default(), 0, 0);
     while read < len {
         let mut contents = Vec::new();
         while read < len && contents.len() < FRAMES_AT_A_TIME {
-            let mut content = vec![0; frame_bytes(read, len, ends) as usize];
+            let mut content = vec![0; frame_bytes(read, len) as usize];
             if plain.fill(&mut content, read)? < content.len() {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
@@ -57,12 +50,11 @@ pub(crate) fn write(
 }
 
 /// The most bytes for the frame that starts at byte `start`.
-fn frame_bytes(start: u64, len: u64, ends: Ends) -> u64 {
+fn frame_bytes(start: u64, len: u64) -> u64 {
     match len - start {
         left if left <= 2 * END_FRAME_BYTES => left,
-        _ if ends.is_first && start == 0 => END_FRAME_BYTES,
-        left if ends.is_last => FRAME_BYTES.min(left - END_FRAME_BYTES),
-        left => FRAME_BYTES.min(left),
+        _ if start == 0 => END_FRAME_BYTES,
+        left => FRAME_BYTES.min(left - END_FRAME_BYTES),
     }
 }
 

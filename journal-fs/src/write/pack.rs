@@ -13,7 +13,7 @@ use crate::error::{Error, IoContext, Result, io_error};
 use crate::lock::{Lock, Purpose};
 use crate::meta::Meta;
 use crate::options::Options;
-use crate::packed::{self, Ends, MAX_UNPACKED_BYTES, Packed};
+use crate::packed::{self, MAX_UNPACKED_BYTES, Packed};
 use crate::read::{Depth, Reader, State, survey};
 use crate::segment::{BadFrames, SegmentFile, Stop};
 use crate::session_dir::{LAST_SEGMENT, Permissions, SEGMENTS, SessionDir, Temporary, replaced_by};
@@ -57,8 +57,7 @@ impl<'a> Packer<'a> {
         if view.state() == State::Torn || view.last_offset() > layout.anchor {
             return Ok(None);
         }
-        let numbers = layout.with_bytes();
-        let packing = self.each_segment(numbers.clone(), |this, number| {
+        let packing = self.each_segment(layout.with_bytes(), |this, number| {
             let stat = this.session.stat(&this.session.segment(number))?;
             let Some(len) = stat
                 .map(|stat| stat.len)
@@ -66,9 +65,7 @@ impl<'a> Packer<'a> {
             else {
                 return Ok(false);
             };
-            let ends =
-                Ends { is_first: number == numbers.start, is_last: number + 1 == numbers.end };
-            this.pack_segment(number, len, ends).map(|()| true)
+            this.pack_segment(number, len).map(|()| true)
         });
         packing.map(Some)
     }
@@ -102,13 +99,12 @@ impl<'a> Packer<'a> {
         Ok(Packing { bytes_after: reader.size()?, ..packing })
     }
 
-    fn pack_segment(&self, number: u32, len: u64, ends: Ends) -> Result<()> {
+    fn pack_segment(&self, number: u32, len: u64) -> Result<()> {
         let (session, path) = (self.session, self.session.segment(number));
         let target = session.packed_segment(number);
         let plain = session.disk.open(&path, Open::Read).context("open", &path)?;
-        let new = session.write_beside(&target, self.permissions, |file| {
-            packed::write(&*plain, len, ends, file)
-        })?;
+        let new = session
+            .write_beside(&target, self.permissions, |file| packed::write(&*plain, len, file))?;
         let copy = Packed::open(session, new.reopen()?, target.clone(), BadFrames::Refuse)
             .map(SegmentFile::Packed);
         self.put_in_place(number, (SegmentFile::Plain(plain), &path), (copy, new, &target))
