@@ -42,6 +42,7 @@ __all__ = [
     "encode_exact",
     "export",
     "import_transcript",
+    "lock_interval",
     "pull",
     "push",
     "release_locks",
