@@ -63,7 +63,7 @@ impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Python(error) => error,
-            Error::Library(failure) => Python::attach(|py| match failure.to_exception(py) {
+            Error::Library(failure) => crate::callbacks::run(|py| match failure.to_exception(py) {
                 Ok(exception) => Self::from_value(exception),
                 Err(error) => error,
             }),

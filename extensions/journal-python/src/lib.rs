@@ -9,15 +9,16 @@
 //! | `fold` | Folds written in Python, and the built-in ones by name |
 //! | `search`, `usage`, `transcripts`, `remote` | The extensions |
 //! | `adapters` | What the adapters for frameworks share: names, turns at the lock, catching up |
-//! | `langgraph` | How a LangGraph thread is stored |
 //! | `claude`, `langgraph` | What two of the adapters store |
 //! | `json` | Python objects to JSON text and back |
+//! | `callbacks` | Running Python code from Rust |
 //! | `error`, `waiting` | Exceptions; long waits that Ctrl-C can end |
 //!
 //! The GIL is released for all I/O. No thread that Rust starts ever calls into Python, so none can
 //! be caught doing so by a `fork()` or by the interpreter's exit.
 
 mod adapters;
+mod callbacks;
 mod claude;
 mod error;
 mod fold;
@@ -44,6 +45,8 @@ fn run_command(py: pyo3::Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use crate::adapters::{Cursor, Records, release_locks, session_name};
+    #[pymodule_export]
+    use crate::callbacks::end_callbacks;
     #[pymodule_export]
     use crate::claude::Transcript;
     #[pymodule_export]

@@ -1,6 +1,6 @@
 //! Reading a session.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
 use std::sync::{Mutex, PoisonError};
 
 use journal_core::{BlobRef, Digest, Head, Offset, Record};
@@ -37,8 +37,8 @@ impl Reader {
     }
 
     #[getter]
-    fn path(&self) -> PathBuf {
-        self.0.dir().to_owned()
+    fn path(&self) -> &OsStr {
+        self.0.dir().as_os_str()
     }
 
     fn exists(&self, py: Python<'_>) -> Result<bool> {

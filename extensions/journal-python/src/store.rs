@@ -1,5 +1,6 @@
 //! A base directory of sessions.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use journal_checkpoint::{Durability, ForkOptions, Meta, Options, Overview, State};
@@ -62,8 +63,8 @@ impl Store {
     }
 
     #[getter]
-    fn base(&self) -> PathBuf {
-        self.0.base().to_owned()
+    fn base(&self) -> &OsStr {
+        self.0.base().as_os_str()
     }
 
     #[pyo3(signature = (id, meta, *, create, exclusive, durability))]

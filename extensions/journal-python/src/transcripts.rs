@@ -1,5 +1,6 @@
 //! Other agents' transcripts, in and out.
 
+use std::ffi::OsString;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -66,9 +67,10 @@ pub fn archive<'py>(
 }
 
 #[pyfunction]
-pub fn export(store: &Bound<'_, Store>, id: String, dir: PathBuf) -> Result<Vec<PathBuf>> {
+pub fn export(store: &Bound<'_, Store>, id: String, dir: PathBuf) -> Result<Vec<OsString>> {
     let (py, store) = (store.py(), store.get().0.clone());
     interruptibly(py, move |mut caller| {
-        Ok(Export::new(&store.reader(id)?)?.write_to(&store, dir, &mut caller)?)
+        let files = Export::new(&store.reader(id)?)?.write_to(&store, dir, &mut caller)?;
+        Ok(files.into_iter().map(PathBuf::into_os_string).collect())
     })
 }

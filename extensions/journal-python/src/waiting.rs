@@ -95,6 +95,8 @@ fn receive<T: Send>(
 
 /// Logs to the package's logger.
 pub fn log_warning(py: Python<'_>, warning: &str) -> PyResult<()> {
-    let logger = py.import("logging")?.call_method1("getLogger", ("agent_journal",))?;
-    logger.call_method1("warning", ("%s", warning)).map(drop)
+    crate::callbacks::run(|_| {
+        let logger = py.import("logging")?.call_method1("getLogger", ("agent_journal",))?;
+        logger.call_method1("warning", ("%s", warning)).map(drop)
+    })
 }

@@ -43,7 +43,7 @@ def run_python(code: str, *args: object) -> str:
     """The output of a program, which must succeed and print no warning."""
     process = start_python(code, *args)
     out, errors = process.communicate(timeout=DEADLINE)
-    assert (process.returncode, errors) == (0, "")
+    assert (process.returncode, errors) == (0, ""), (process.returncode, errors)
     return out
 
 

@@ -87,6 +87,79 @@ def test_exit_is_clean_while_daemon_threads_are_inside_the_module(store: Store, 
         store.reader("s").verify()
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "journal.resume(Dawdling())",
+        "view.state()",
+        "journal.append_many(dawdle() or {} for _ in range(5))",
+        "journal.put_blob(Dawdling())",
+        "saver.put_writes(config, [('channel', [Dawdling()])], 'task')",
+    ],
+)
+def test_exit_is_clean_while_a_daemon_thread_is_in_code_that_rust_called(
+    base: Path, call: str
+) -> None:
+    program = f"""
+        import sys, threading, time
+        from agent_journal import Fold, Store
+
+        inside = threading.Event()
+        def dawdle():
+            inside.set()
+            time.sleep(0.02)
+
+        class Dawdling(Fold):
+            name, version = "dawdling", 1
+            def init(self): return self
+            def apply(self, state, record): dawdle()
+            def __deepcopy__(self, memo): dawdle()
+            def __fspath__(self): return dawdle() or sys.argv[1] + "/s/meta.json"
+            def _asdict(self): return dawdle() or {{}}
+
+        class SlowExit:
+            def __del__(self, sleep=time.sleep): sleep(0.1)
+        sys.modules["slow_exit"] = SlowExit()
+
+        journal = Store(sys.argv[1]).open("s")
+        journal.append({{}})
+        view = journal.project(Dawdling())
+        if "saver" in {call!r}:
+            from agent_journal.langgraph import JournalSaver
+            saver = JournalSaver(sys.argv[1])
+            config = {{"configurable": {{"thread_id": "t", "checkpoint_ns": "", "checkpoint_id": "1"}}}}
+
+        def keep_calling():
+            while True:
+                {call}
+        inside.clear()
+        threading.Thread(target=keep_calling, daemon=True).start()
+        print(inside.wait())
+    """
+    assert run_python(program, base) == "True\n"
+
+
+def test_an_exit_handler_can_wait_for_a_thread_that_folds(base: Path) -> None:
+    program = """
+        import atexit, sys, threading
+        exiting = threading.Event()
+        atexit.register(lambda: (exiting.set(), worker.join()))
+        from agent_journal import Fold, Store
+
+        class Count(Fold):
+            name, version = "count", 1
+            def init(self): return 0
+            def apply(self, state, record): return state + 1
+
+        journal = Store(sys.argv[1]).open("s")
+        journal.append({})
+        fold_last = lambda: (exiting.wait(), print(journal.resume(Count())["state"]))
+        worker = threading.Thread(target=fold_last, daemon=True)
+        worker.start()
+    """
+    assert run_python(program, base) == "1\n"
+
+
 def test_a_journal_that_was_never_closed_is_closed_at_exit(store: Store, base: Path) -> None:
     program = """
         import sys

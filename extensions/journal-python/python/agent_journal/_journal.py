@@ -84,7 +84,8 @@ class Journal(Reader):
         """
         if isinstance(content, str):
             raise TypeError("a blob is bytes or a Path; encode text first")
-        return self._journal.put_blob(content, media)
+        source = os.fspath(content) if isinstance(content, os.PathLike) else content
+        return self._journal.put_blob(source, media)
 
     def erase_blob(self, blob: Blob) -> None:
         """Deletes a blob's file for good, and appends a record that says so."""

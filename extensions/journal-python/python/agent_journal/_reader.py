@@ -34,7 +34,7 @@ class Reader:
     @property
     def path(self) -> Path:
         """The session's directory."""
-        return self._reader.path
+        return Path(self._reader.path)
 
     def exists(self) -> bool:
         """Whether the session exists."""

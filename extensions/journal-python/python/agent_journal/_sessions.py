@@ -153,7 +153,7 @@ class Sessions(Generic[_S]):
         wait: float = 60.0,
     ) -> None:
         self.store = native_store(base)
-        self.base = self.store.base
+        self.base = Path(self.store.base)
         self.prefix = f"{kind}-"
         self._kind = kind
         self._new_state = new_state
@@ -275,7 +275,7 @@ class Sessions(Generic[_S]):
     def close(self, name: str = "") -> None:
         """Drops the cached states, and lets go at once of one session's lock, or of all."""
         _cache.drop_all(self._owner)
-        _native.release_locks(self.base / name)
+        _native.release_locks(str(self.base / name))
 
     @contextmanager
     def _use(self, name: str) -> Iterator[Session[_S]]:

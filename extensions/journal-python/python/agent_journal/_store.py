@@ -54,7 +54,7 @@ class Store:
     @property
     def base(self) -> Path:
         """The base directory, as an absolute path."""
-        return self._store.base
+        return Path(self._store.base)
 
     def open(
         self,
@@ -140,18 +140,18 @@ class Store:
 
         The `format`, such as `"claude"`, is recognised unless it is given.
         """
-        return _native.import_transcript(self._store, id, file, format, wait)
+        return _native.import_transcript(self._store, id, os.fspath(file), format, wait)
 
     def archive(self, *paths: StrPath) -> Archived:
         """Imports what is new in every transcript below `paths`, or in the tools' own folders.
 
         One that fails is logged and counted, and the others go on.
         """
-        return _native.archive(self._store, [*paths] or None)
+        return _native.archive(self._store, [*map(os.fspath, paths)] or None)
 
     def export(self, id: str, to: StrPath) -> builtins.list[Path]:
         """Writes an imported transcript below the directory `to`, as its tool laid it out."""
-        return _native.export(self._store, id, to)
+        return [*map(Path, _native.export(self._store, id, os.fspath(to)))]
 
     def push(
         self,

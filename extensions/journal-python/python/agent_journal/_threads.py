@@ -1,6 +1,7 @@
-"""Running blocking calls off the event loop, and waiting for a lock in a way that can be ended."""
+"""Threads: blocking calls off the event loop, waits for a lock that can be ended, and the exit."""
 
 import asyncio
+import atexit
 import threading
 import time
 import weakref
@@ -17,6 +18,26 @@ _queues: weakref.WeakValueDictionary[object, asyncio.Lock] = weakref.WeakValueDi
 
 # Set once the task for which this thread works has been cancelled.
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+
+
+class _Exit:
+    """Stops daemon threads where the exit can't crash them: see `callbacks.rs`.
+
+    Another exit handler may still wait for such a thread. `atexit` lets go of its handlers once all
+    have run, so that is the moment. It also does when it is cleared, as in a forked worker.
+    """
+
+    has_begun = False
+
+    def __call__(self) -> None:
+        self.has_begun = True
+
+    def __del__(self) -> None:
+        if self.has_begun:
+            _native.end_callbacks()
+
+
+atexit.register(_Exit())
 
 
 def while_locked(wait: float, attempt: Callable[[], _T]) -> _T:

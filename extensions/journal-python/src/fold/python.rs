@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 
 use super::any::{AnyFold, Raised, Rules, State};
 use super::built_in;
+use crate::callbacks;
 use crate::error::{Error, Result};
 use crate::json::{Dialect, Place, copy, decode, records_to_python, to_text};
 
@@ -40,7 +41,7 @@ struct PythonFold {
 impl PythonFold {
     /// Runs the fold's code with the GIL, and keeps any exception for the caller.
     fn run<T>(&self, work: impl FnOnce(&Bound<'_, PyAny>) -> Result<T>) -> Result<T, LoadError> {
-        Python::attach(|py| work(self.object.bind(py)).map_err(|it| self.raised.keep(it.into())))
+        callbacks::run(|py| work(self.object.bind(py)).map_err(|it| self.raised.keep(it.into())))
     }
 
     fn state(&self, value: Option<Py<PyAny>>) -> Box<dyn State> {
@@ -130,6 +131,6 @@ impl State for PythonState {
     }
 
     fn to_python<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        Ok(copy(&self.settled(self.fold.object.bind(py))?)?)
+        Ok(copy(&callbacks::run(|_| self.settled(self.fold.object.bind(py)))?)?)
     }
 }

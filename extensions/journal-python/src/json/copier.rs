@@ -50,5 +50,5 @@ fn is_immutable(value: &Bound<'_, PyAny>) -> bool {
 }
 
 fn deepcopy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    value.py().import("copy")?.call_method1("deepcopy", (value,))
+    crate::callbacks::run(|_| value.py().import("copy")?.call_method1("deepcopy", (value,)))
 }

@@ -60,8 +60,9 @@ pub fn decode_exact<'py>(py: Python<'py>, text: &str) -> Result<Bound<'py, PyAny
 
 /// The JSON text of each event of an iterable.
 pub fn event_texts(events: &Bound<'_, PyAny>) -> Result<Vec<String>> {
-    let numbered = events.try_iter()?.enumerate();
-    numbered.map(|(index, event)| to_text(&event?, Dialect::Plain, Place::Event(index))).collect()
+    let text =
+        |(index, event): (_, PyResult<_>)| to_text(&event?, Dialect::Plain, Place::Event(index));
+    crate::callbacks::run(|_| events.try_iter()?.enumerate().map(text).collect())
 }
 
 /// Records as a list of dicts.

@@ -6,7 +6,12 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use super::frozen::Object;
+use crate::callbacks;
 use crate::error::{Error, Result};
+
+/// The serializer's `dumps_typed` gives this, and its `loads_typed` takes it.
+pub type Typed<'py> = (String, Bound<'py, PyBytes>);
 
 pub struct Access {
     pub reader: Reader,
@@ -28,9 +33,7 @@ impl Access {
     /// Encrypts. Returns the serializer's name for how it did, and the result.
     pub fn seal(&self, plain: &[u8]) -> Result<(String, Vec<u8>)> {
         Python::attach(|py| {
-            let dumps = self.serde.bind(py).getattr(intern!(py, "dumps_typed"))?;
-            let (kind, sealed): (String, Bound<'_, PyBytes>) =
-                dumps.call1((PyBytes::new(py, plain),))?.extract()?;
+            let (kind, sealed) = dumps(self.serde.bind(py), &PyBytes::new(py, plain))?;
             Ok((kind, sealed.as_bytes().to_vec()))
         })
     }
@@ -38,9 +41,16 @@ impl Access {
     /// Decrypts. It fails as the serializer does if that has no key, or the wrong one.
     pub fn unseal(&self, kind: &str, sealed: &[u8]) -> Result<Vec<u8>> {
         Python::attach(|py| {
-            let loads = self.serde.bind(py).getattr(intern!(py, "loads_typed"))?;
-            let plain = loads.call1(((kind, PyBytes::new(py, sealed)),))?;
+            let plain = loads(self.serde.bind(py), (kind.to_owned(), PyBytes::new(py, sealed)))?;
             Ok(plain.cast::<PyBytes>().map_err(PyErr::from)?.as_bytes().to_vec())
         })
     }
+}
+
+pub fn dumps<'py>(serde: &Object<'py>, value: &Object<'py>) -> PyResult<Typed<'py>> {
+    callbacks::run(|_| serde.call_method1(intern!(serde.py(), "dumps_typed"), (value,)))?.extract()
+}
+
+pub fn loads<'py>(serde: &Object<'py>, typed: Typed<'py>) -> PyResult<Object<'py>> {
+    callbacks::run(|_| serde.call_method1(intern!(serde.py(), "loads_typed"), (typed,)))
 }

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 
 use journal_core::Json;
 use journal_fs::Journal;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
 
-use super::access::Access;
+use super::access::{Access, Typed, dumps, loads};
 use super::conversation::Message;
 use super::decode::{Decoder, KEEP_ALL, KEEP_NONE, Keep};
 use super::encode::{Encoder, Staged};
@@ -19,9 +18,6 @@ use super::value::{MAX_NESTING, NodeId, Value, wrapper};
 use crate::adapters::{Cursor, Records};
 use crate::error::{Error, Result};
 use crate::json::{decode, encode};
-
-/// The serializer's `dumps_typed` gives this, and its `loads_typed` takes it.
-type Typed<'py> = (String, Bound<'py, PyBytes>);
 
 /// One Python thread uses it at a time. After an error between storing a value and
 /// [`commit`](Self::commit), it must be thrown away.
@@ -75,7 +71,7 @@ impl Thread {
         let (py, maker) = (serde.py(), Maker::new(serde.py())?);
         let load = |value: &Value<'_>| {
             let data = PyBytes::new(py, &value.to_bytes().ok_or_else(malformed)?);
-            Ok::<_, Error>(serde.call_method1(intern!(py, "loads_typed"), (("msgpack", data),))?)
+            Ok::<_, Error>(loads(serde, ("msgpack".to_owned(), data))?)
         };
         let list = PyList::empty(py);
         // Those that are left to the serializer, all in one call.
@@ -248,8 +244,7 @@ impl Thread {
         if places.is_empty() {
             return self.encoder().store(&Value::Array(items)).map(Some);
         }
-        let (kind, data): Typed<'_> =
-            serde.call_method1(intern!(py, "dumps_typed"), (unknown,))?.extract()?;
+        let (kind, data) = dumps(serde, PyList::new(py, unknown)?.as_any())?;
         let Value::Array(values) = Value::from_typed(&kind, data.as_bytes()) else {
             return Ok(None);
         };
@@ -295,7 +290,7 @@ impl Thread {
         if self.decoder(KEEP_NONE).node(node)?.is_array() {
             return self.load_list(node, serde);
         }
-        Ok(serde.call_method1(intern!(py, "loads_typed"), (self.serialized(py, node)?,))?)
+        Ok(loads(serde, self.serialized(py, node)?)?)
     }
 
     /// Stages a value of another thread, without making an object of it. Until the next commit,
