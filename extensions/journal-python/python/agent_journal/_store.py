@@ -147,7 +147,7 @@ class Store:
 
         One that fails is logged and counted, and the others go on.
         """
-        return _native.archive(self._store, [*map(os.fspath, paths)] or None)
+        return _native.archive(self._store, [os.fspath(path) for path in paths] or None)
 
     def export(self, id: str, to: StrPath) -> builtins.list[Path]:
         """Writes an imported transcript below the directory `to`, as its tool laid it out."""
