@@ -38,6 +38,7 @@ __all__ = [
     "decode_exact",
     "encode",
     "encode_exact",
+    "end_callbacks",
     "export",
     "import_transcript",
     "lock_interval",
