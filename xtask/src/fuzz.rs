@@ -22,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     binary::run(cargo().args(["fuzz", "--version"]))
-        .context("install it with `cargo install cargo-fuzz`")?;
+        .context("install it with `cargo install --locked cargo-fuzz`")?;
     let work = root().join("target/fuzz");
     seed(&work.join("corpus"))?;
     for target in TARGETS
