@@ -3,8 +3,11 @@
 //! That works for plain data, and for the models whose whole state is in their fields. It runs no
 //! Python code. Anything else can't be frozen, and is left to the serializer.
 
+use std::sync::Arc;
+
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 
 use super::encode::MIN_BLOB_BYTES;
@@ -45,6 +48,24 @@ impl<'py> Maker<'py> {
         let new = object.getattr(intern!(py, "__new__"))?;
         Ok(Self { new, set_attribute: object.getattr(intern!(py, "__setattr__"))? })
     }
+}
+
+/// Fills the given places of `list` with new objects.
+///
+/// The garbage collector is off meanwhile. Python 3.11 would run it many times, take the objects that
+/// survive for long-lived ones, and so go through the whole heap every few turns. No other thread sees
+/// it off, since nothing here gives up the GIL.
+pub fn thaw_into(list: &Bound<'_, PyList>, items: &[(usize, Arc<Frozen>)]) -> PyResult<()> {
+    static GC: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    let (py, maker) = (list.py(), Maker::new(list.py())?);
+    let gc = GC.get_or_try_init(py, || py.import("gc").map(Bound::unbind))?.bind(py);
+    let was_on = gc.call_method0("isenabled")?.is_truthy()?;
+    gc.call_method0("disable")?;
+    let result = items.iter().try_for_each(|(at, item)| list.set_item(*at, item.thaw(&maker)?));
+    if was_on {
+        gc.call_method0("enable")?;
+    }
+    result
 }
 
 fn is_atom(object: &Object<'_>) -> bool {

@@ -3,6 +3,7 @@
 //! The memo has them frozen. It compares a caller's objects with those, and hands out new copies.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -16,7 +17,7 @@ const MAX_TRIALS: usize = 48;
 
 struct Element {
     node: NodeId,
-    frozen: Frozen,
+    frozen: Arc<Frozen>,
     /// Whether this is what the serializer makes of the node, and not only what it was given.
     is_loaded: bool,
     /// The index of the element that came after it in the last list.
@@ -84,9 +85,9 @@ impl Memo {
         node: NodeId,
         frozen: Frozen,
         is_loaded: bool,
-    ) -> &Frozen {
+    ) -> &Arc<Frozen> {
         let (mut index, element) =
-            (self.elements.len(), Element { node, frozen, is_loaded, next: 0 });
+            (self.elements.len(), Element { node, frozen: frozen.into(), is_loaded, next: 0 });
         // What was loaded takes the place of what was stored, since callers have that from now on.
         match self.by_node.get(&node).copied().filter(|_| is_loaded) {
             Some(stored) => {
@@ -116,7 +117,7 @@ impl Memo {
     }
 
     /// What the serializer makes of a node that has been loaded before.
-    pub fn loaded(&mut self, node: NodeId) -> Option<&Frozen> {
+    pub fn loaded(&mut self, node: NodeId) -> Option<&Arc<Frozen>> {
         let index = *self.by_node.get(&node).filter(|&&index| self.elements[index].is_loaded)?;
         Some(&self.visit(index).frozen)
     }

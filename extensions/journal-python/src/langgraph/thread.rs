@@ -11,7 +11,7 @@ use super::access::{Access, Typed, dumps, loads};
 use super::conversation::Message;
 use super::decode::{Decoder, KEEP_ALL, KEEP_NONE, Keep};
 use super::encode::{Encoder, Staged};
-use super::frozen::{Maker, Object};
+use super::frozen::{Maker, Object, thaw_into};
 use super::memo::Memo;
 use super::records::{self, Contents, Entries, Entry};
 use super::value::{MAX_NESTING, NodeId, Value, wrapper};
@@ -68,32 +68,32 @@ impl Thread {
         let decoder = |keep| Decoder { nodes: &contents.nodes, access, keep };
         let malformed = || access.damaged("has a malformed list");
         let Value::Array(items) = decoder(KEEP_ALL).decode(node)? else { return Err(malformed()) };
-        let (py, maker) = (serde.py(), Maker::new(serde.py())?);
+        let py = serde.py();
         let load = |value: &Value<'_>| {
             let data = PyBytes::new(py, &value.to_bytes().ok_or_else(malformed)?);
             Ok::<_, Error>(loads(serde, ("msgpack".to_owned(), data))?)
         };
-        let list = PyList::empty(py);
+        let list = PyList::new(py, items.iter().map(|_| py.None()))?;
+        let mut known = Vec::new();
         // Those that are left to the serializer, all in one call.
         let (mut places, mut values) = (Vec::new(), Vec::new());
         for (index, item) in items.into_iter().enumerate() {
             let node = if let Value::Stored(node) = item { Some(node) } else { None };
             if let Some(frozen) = node.and_then(|node| memo.loaded(node)) {
-                list.append(frozen.thaw(&maker)?)?;
+                known.push((index, frozen.clone()));
                 continue;
             }
             let value = decoder(KEEP_NONE).expand(item)?;
             if let Some((node, frozen)) = node.zip(memo.by_example(py, &value)) {
-                list.append(memo.insert(py, node, frozen, true).thaw(&maker)?)?;
+                known.push((index, memo.insert(py, node, frozen, true).clone()));
             } else if memo.wants_to_try(&value) {
                 let object = load(&value)?;
                 memo.learn(&value, &object);
                 memo.note_loaded(node, value.count_objects(), &object);
-                list.append(object)?;
+                list.set_item(index, object)?;
             } else {
                 places.push((index, node, value.count_objects()));
                 values.push(value);
-                list.append(py.None())?;
             }
         }
         if !places.is_empty() {
@@ -105,6 +105,7 @@ impl Thread {
                 list.set_item(index, object)?;
             }
         }
+        thaw_into(&list, &known)?;
         Ok(list.into_any())
     }
 
