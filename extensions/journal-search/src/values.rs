@@ -208,9 +208,8 @@ impl<'a> Walk<'a> {
             }
             Part::Object(object) => {
                 if !self.in_verbatim
-                    && let Some(text) = object.as_verbatim()
+                    && let Some(text) = cursor.take_verbatim()
                 {
-                    cursor.skip(part);
                     return self.verbatim(&text);
                 }
                 while let Some((key, value)) = cursor.member() {

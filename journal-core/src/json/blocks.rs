@@ -36,6 +36,32 @@ pub fn next_special(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
+/// Appends `text` from `at` up to its next backslash or its end, and returns that place. Copying a whole
+/// block and taking some of it back is quicker than a copy whose length varies.
+#[inline(always)]
+pub(super) fn copy_to_backslash(text: &str, mut at: usize, out: &mut String) -> usize {
+    const BLOCK: usize = 32;
+    while let Some(block) = text.get(at..at + BLOCK)
+        && let Some(bytes) = block.as_bytes().first_chunk::<BLOCK>()
+    {
+        let (start, backslashes) = (out.len(), marks(bytes, |lane| is(lane, b'\\')));
+        out.push_str(block);
+        if backslashes != 0 {
+            let len = backslashes.trailing_zeros() as usize;
+            out.truncate(start + len);
+            return at + len;
+        }
+        at += BLOCK;
+    }
+    // The text is nearly over, or the block would end inside a character.
+    let mut end = next_special(text.as_bytes(), at);
+    while text.as_bytes().get(end).is_some_and(|&byte| byte != b'\\') {
+        end = next_special(text.as_bytes(), end + 1);
+    }
+    out.push_str(&text[at..end]);
+    end
+}
+
 /// Shows `visit` the index of each quote, backslash and control character. Where they are dense, as in
 /// JSON inside a string, this is far quicker than asking for each with [`next_special`].
 #[inline(always)]

@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use super::Json;
 use super::value::value_end;
 
+pub(super) const VERBATIM_KEY: &str = "$json";
+
 /// Gives the parts of a value in the order of its text. Going down by [`Json::members`] reads a string
 /// once for each level above it; this reads it once.
 #[derive(Clone, Debug)]
@@ -53,6 +55,22 @@ impl<'a> Cursor<'a> {
     pub fn member(&mut self) -> Option<(Cow<'a, str>, Part<'a>)> {
         let Part::Scalar(key) = self.step()? else { return None };
         Some((key.as_str()?, self.step()?))
+    }
+
+    /// If the object that it has just entered is a [verbatim](super::JsonBuf::verbatim) value, moves past
+    /// it and returns the text inside.
+    pub fn take_verbatim(&mut self) -> Option<Cow<'a, str>> {
+        let mut ahead = self.clone();
+        let mut scalar = || match ahead.step()? {
+            Part::Scalar(scalar) => Some(scalar),
+            _ => None,
+        };
+        // Nearly every object is ruled out by its first key, before the end of any value is looked for.
+        scalar()?.as_str().filter(|key| key == VERBATIM_KEY)?;
+        let value = scalar()?;
+        let text = ahead.step().is_none().then(|| value.as_str())??;
+        *self = ahead;
+        Some(text)
     }
 
     /// Moves past the rest of `part`, which it has just given.

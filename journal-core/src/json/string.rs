@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::blocks::{for_each_special, next_special, skip_common};
+use super::blocks::{copy_to_backslash, for_each_special, next_special, skip_common};
 use super::error::{Fault, Problem, expected};
 
 /// What a pass over one string found.
@@ -53,32 +53,38 @@ fn escaped_token(bytes: &[u8], mut at: usize) -> Result<Token, Fault> {
 }
 
 /// The escape at `at`: its character (none for a lone surrogate) and its length.
+#[inline(always)]
 fn escape(bytes: &[u8], at: usize) -> Option<(Option<char>, usize)> {
+    // A table, since which escape comes next is nothing that a processor can predict.
+    const SHORT: [u8; 256] = {
+        let (letters, characters) = (br#""\/bfnrt"#, b"\"\\/\x08\x0c\n\r\t");
+        let (mut table, mut index) = ([0; 256], 0);
+        while index < letters.len() {
+            table[letters[index] as usize] = characters[index];
+            index += 1;
+        }
+        table
+    };
+    match SHORT[usize::from(*bytes.get(at + 1)?)] {
+        short @ 1..0x80 => Some((Some(short.into()), 2)),
+        _ => unicode_escape(bytes, at),
+    }
+}
+
+/// Like [`escape`], for `\u` and four digits, or a pair of those.
+fn unicode_escape(bytes: &[u8], at: usize) -> Option<(Option<char>, usize)> {
     let unit = |at: usize| match bytes.get(at..at + 6)? {
         [b'\\', b'u', hex @ ..] => {
             hex.iter().try_fold(0, |unit, &digit| Some(unit * 16 + char::from(digit).to_digit(16)?))
         }
         _ => None,
     };
-    let short = match bytes.get(at + 1)? {
-        b'"' => '"',
-        b'\\' => '\\',
-        b'/' => '/',
-        b'b' => '\u{8}',
-        b'f' => '\u{c}',
-        b'n' => '\n',
-        b'r' => '\r',
-        b't' => '\t',
-        _ => {
-            return Some(match (unit(at)?, unit(at + 6)) {
-                (high @ 0xD800..0xDC00, Some(low @ 0xDC00..0xE000)) => {
-                    (char::from_u32(0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00)), 12)
-                }
-                (unit, _) => (char::from_u32(unit), 6),
-            });
+    Some(match (unit(at)?, unit(at + 6)) {
+        (high @ 0xD800..0xDC00, Some(low @ 0xDC00..0xE000)) => {
+            (char::from_u32(0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00)), 12)
         }
-    };
-    Some((Some(short), 2))
+        (unit, _) => (char::from_u32(unit), 6),
+    })
 }
 
 /// How normal form escapes `character`, if it does.
@@ -99,18 +105,12 @@ fn spelling(character: char) -> Option<&'static str> {
 
 /// Copies `text` to `out`, handing each escape's character to `put`.
 fn expand(text: &str, out: &mut String, put: impl Fn(char, &mut String)) {
-    let bytes = text.as_bytes();
-    let (mut copied, mut at) = (0, next_special(bytes, 0));
-    while let Some(&special) = bytes.get(at) {
-        if special == b'\\' {
-            out.push_str(&text[copied..at]);
-            let (character, len) = escape(bytes, at).unwrap_or((None, 1));
-            put(character.unwrap_or(char::REPLACEMENT_CHARACTER), out);
-            copied = at + len;
-        }
-        at = next_special(bytes, copied.max(at + 1));
+    let mut at = copy_to_backslash(text, 0, out);
+    while at < text.len() {
+        let (character, len) = escape(text.as_bytes(), at).unwrap_or((None, 1));
+        put(character.unwrap_or(char::REPLACEMENT_CHARACTER), out);
+        at = copy_to_backslash(text, at + len, out);
     }
-    out.push_str(&text[copied..]);
 }
 
 fn put_normal(character: char, out: &mut String) {

@@ -6,10 +6,9 @@
 
 use std::borrow::Cow;
 
-use super::{Json, JsonBuf, JsonError, Normalizer};
+use super::cursor::VERBATIM_KEY;
+use super::{Cursor, Json, JsonBuf, JsonError, Normalizer};
 use crate::MAX_RECORD_DEPTH;
-
-const KEY: &str = "$json";
 
 impl JsonBuf {
     /// Wraps JSON text so that it comes back byte for byte, from [`Json::exact_text`]. It fails if
@@ -25,7 +24,7 @@ impl JsonBuf {
     /// ```
     pub fn verbatim(text: &str) -> Result<Self, JsonError> {
         Normalizer::new(MAX_RECORD_DEPTH).keep_order().run(text)?;
-        Ok(Self::object([(KEY, text)]))
+        Ok(Self::object([(VERBATIM_KEY, text)]))
     }
 }
 
@@ -33,10 +32,8 @@ impl<'a> Json<'a> {
     /// The text inside, if this is a [verbatim](JsonBuf::verbatim) value. Anyone can append the
     /// wrapper, so the text need not be JSON.
     pub fn as_verbatim(self) -> Option<Cow<'a, str>> {
-        // Nearly every object is ruled out by its first key, before the end of any value is looked for.
-        let mut parts = self.parts(self.is_object());
-        parts.next()?.as_str().filter(|key| key == KEY)?;
-        parts.next()?.as_str().filter(|_| parts.next().is_none())
+        let mut cursor = Cursor::new(self);
+        (self.is_object() && cursor.step().is_some()).then(|| cursor.take_verbatim())?
     }
 
     /// The JSON text that this value stands for: what is inside a [verbatim](JsonBuf::verbatim)

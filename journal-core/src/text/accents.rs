@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::OnceLock;
 
 use unicode_normalization::char::canonical_combining_class;
-use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick, is_nfd_quick};
 
 /// `text` with its accents composed.
 pub fn composed(text: &str) -> Cow<'_, str> {
@@ -38,7 +38,8 @@ pub(super) fn compose(text: &str, change: &mut dyn FnMut(Range<usize>, &str)) {
 
 /// Shows `change` each part of `text` that decomposing changes, and what it becomes.
 pub(super) fn decompose(text: &str, change: &mut dyn FnMut(Range<usize>, &str)) {
-    respell(text, |_| true, |part, out| out.extend(part.nfd()), change);
+    let may_change = |it| !is_stable(it) || is_nfd_quick([it].into_iter()) != IsNormalized::Yes;
+    respell(text, may_change, |part, out| out.extend(part.nfd()), change);
 }
 
 /// Normalizes each letter, together with its marks, that has a character which `may_change`.

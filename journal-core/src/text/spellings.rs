@@ -79,7 +79,7 @@ impl Search<'_> {
             (Spellings::All, _) => &[Composed, Decomposed, Terminal, Json, Percent, Form],
         };
         let mut matches = (self.find)(text);
-        for &layer in layers {
+        for &layer in if is_short_and_plain(text) { &[] } else { layers } {
             let Some(inner) = layer.undo(text) else { continue };
             let mut found = match layer {
                 Composed => (self.find)(&inner),
@@ -114,6 +114,12 @@ impl Search<'_> {
         });
         matches
     }
+}
+
+/// Most texts are keys and ids, in which one look shows that no layer has anything to undo.
+fn is_short_and_plain(text: &str) -> bool {
+    let may_start_a_change = |byte| matches!(byte, b'\\' | b'%' | b'+' | 0x1b | 0x80..);
+    text.len() <= 80 && !text.bytes().any(may_start_a_change)
 }
 
 /// One way of respelling text.
