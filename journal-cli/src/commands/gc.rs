@@ -4,7 +4,8 @@ use std::num::NonZero;
 
 use journal_checkpoint::{gc, gc_dry_run};
 use journal_core::ErrorKind;
-use journal_fs::{Error, Reader, Removed};
+use journal_fs::threads::map_on_all_cores;
+use journal_fs::{Error, Reader, Removed, Store};
 use serde::Serialize;
 
 use super::LockArgs;
@@ -49,8 +50,12 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let store = &context.store;
     let (mut removed, mut report) =
         (Vec::new(), Report { dry_run: args.dry_run, ..Report::default() });
-    for reader in super::readers(&args.sessions, store)? {
-        match context.reading("checking", || collect(&reader, &args, context)) {
+    let readers = super::readers(&args.sessions, store)?;
+    let collected = context.reading("checking", || {
+        map_on_all_cores(&readers, 1, |reader| collect(reader, &args, store))
+    });
+    for (reader, collected) in readers.iter().zip(collected) {
+        match collected {
             Ok(files) => removed.extend(files),
             // It was removed meanwhile, and nobody asked for it by name.
             Err(why) if why.kind == ErrorKind::NotFound && args.sessions.is_empty() => {}
@@ -85,9 +90,12 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     failed.map_or(Ok(()), Err)
 }
 
-fn collect(reader: &Reader, args: &Args, context: &Context) -> Result<Vec<Removed>> {
+fn collect(reader: &Reader, args: &Args, store: &Store) -> Result<Vec<Removed>> {
     // Opening mends a torn tail, so a session is opened only if it is sound and has work to do.
-    let planned = gc_dry_run(reader, args.keep)?;
+    let is_worth_reading = !args.sessions.is_empty()
+        || !reader.unneeded_files(|_| false)?.is_empty()
+        || !reader.blob_files()?.is_empty();
+    let planned = if is_worth_reading { gc_dry_run(reader, args.keep)? } else { Vec::new() };
     match reader.writer_pid()? {
         None if args.dry_run || planned.is_empty() => return Ok(planned),
         pid if args.dry_run => {
@@ -96,7 +104,7 @@ fn collect(reader: &Reader, args: &Args, context: &Context) -> Result<Vec<Remove
         // Beside a writer, opening waits for it if that was asked for, and is refused if not.
         _ => {}
     }
-    let journal = args.lock.open(reader.id().as_str(), context)?;
+    let journal = store.open(reader.id(), args.lock.options().create(false))?;
     let removed = gc(&journal, args.keep)?;
     journal.close()?;
     Ok(removed)

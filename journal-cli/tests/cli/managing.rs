@@ -60,6 +60,17 @@ fn gc_skips_what_is_being_written_or_damaged_and_a_dry_run_changes_nothing() {
 }
 
 #[test]
+fn gc_reads_a_session_only_if_it_is_named_or_has_a_file_that_could_go() {
+    let sandbox = Sandbox::with("--chain", SAMPLE);
+    let segment = sandbox.segment();
+    fs::write(&segment, fs::read_to_string(&segment).unwrap().replace("leap", "reap")).unwrap();
+    let why_skipped = |command| sandbox.run(command).json()["skipped"][0]["error"].clone();
+    assert_eq!([why_skipped("gc"), why_skipped("gc s")], [json!(null), json!("damaged")]);
+    fs::write(sandbox.path("sessions/s/HEAD.0.tmp"), "").unwrap();
+    assert_eq!(why_skipped("gc"), "damaged");
+}
+
+#[test]
 fn an_earlier_state_can_be_had_after_gc_took_its_snapshot() {
     let sandbox = Sandbox::new();
     for _ in 0..2 {
