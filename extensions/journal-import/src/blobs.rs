@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use journal_core::Digest;
-use journal_fs::{Journal, Reader};
+use journal_fs::{Journal, Reader, Store};
 
 use crate::error::Result;
 
@@ -14,13 +14,15 @@ use crate::error::Result;
 pub(crate) struct Blobs {
     /// The session in which each blob was last stored, by this or any clone.
     homes: Arc<Mutex<HashMap<Digest, Reader>>>,
+    /// Where a home is found once it is no longer a draft.
+    store: Option<Store>,
     parent: Option<Reader>,
 }
 
 impl Blobs {
-    /// A clone that also looks in `parent`.
-    pub fn with_parent(&self, parent: Option<Reader>) -> Self {
-        Self { homes: self.homes.clone(), parent }
+    /// A clone that also looks in `parent`, which is a session of `store`.
+    pub fn with_parent(&self, store: &Store, parent: Option<Reader>) -> Self {
+        Self { homes: self.homes.clone(), store: Some(store.clone()), parent }
     }
 
     /// Makes the blob with this hash and `content` durable in `journal`. It appends nothing.
@@ -32,7 +34,8 @@ impl Blobs {
         {
             return Ok(());
         }
-        let mut others = home.into_iter().chain(&self.parent);
+        let published = home.and_then(|home| self.store.as_ref()?.reader(home.id()).ok());
+        let mut others = home.into_iter().chain(&published).chain(&self.parent);
         if !others.any(|other| journal.share_blob(other, hash).is_ok()) {
             journal.stage_blob(hash, content)?;
         }

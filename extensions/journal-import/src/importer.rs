@@ -1,7 +1,7 @@
 //! One import, from opening the input to closing the session.
 
 use journal_core::{Offset, SessionId};
-use journal_fs::{Durability, Journal, Options, Parent, Relation, Store};
+use journal_fs::{Durability, Options, Parent, Relation, Store};
 
 use crate::blobs::Blobs;
 use crate::error::{Conflict, Error, Result};
@@ -134,7 +134,8 @@ impl Importer {
             (Some(subagent), _) => (Some(subagent.name.clone()), Mismatch::Replace(0)),
             (None, path) => (path.map(|path| layout::name(opening.format, path)), Mismatch::Refuse),
         };
-        let journal = self.open(store, session, &opening, name.as_deref(), subagent)?;
+        let options = self.options_for(session, &opening, name.as_deref(), subagent);
+        let journal = store.open(session, options)?;
         let mut transfer = Transfer::new(store, journal, Feed::new(opening.format), &self.blobs)?;
         let standing =
             transfer.place(&mut transcript, (&opening, name.as_deref()), mismatch, reporter)?;
@@ -157,15 +158,14 @@ impl Importer {
         Ok((transcript, opening))
     }
 
-    /// Opens the session for a transcript that has this `name` in its tool's folder.
-    pub(crate) fn open(
+    /// How to open the session for a transcript that has this `name` in its tool's folder.
+    pub(crate) fn options_for(
         &self,
-        store: &Store,
         session: &SessionId,
         opening: &Opening,
         name: Option<&str>,
         subagent: Option<&Subagent>,
-    ) -> Result<Journal> {
+    ) -> Options {
         // A line's batch is written at once, and many lines share a sync.
         let options = self.options.clone().durability(Durability::Batched);
         let mut options =
@@ -174,7 +174,7 @@ impl Importer {
         if let Some(parent) = parent.or(opening.parent()).filter(|it| it.session_id != *session) {
             options = options.parent(parent);
         }
-        Ok(store.open(session, options)?)
+        options
     }
 }
 

@@ -95,7 +95,7 @@ impl<'a> Transfer<'a> {
         feed.sources.name_first_file(&Notes::of(&journal));
         let parent = journal.meta().ok().and_then(|meta| meta.parents().pop());
         Ok(Self {
-            blobs: blobs.with_parent(parent.and_then(|it| store.reader(it.session_id).ok())),
+            blobs: blobs.with_parent(store, parent.and_then(|it| store.reader(it.session_id).ok())),
             outcome: Outcome { format: Some(feed.converter.format), ..Outcome::default() },
             offset_before: journal.last_offset(),
             heading_before: feed.converter.heading.meta(),
@@ -181,7 +181,8 @@ impl<'a> Transfer<'a> {
         // An import that was stopped may have copied some of it already.
         let next = (self.offset_before > Offset::ZERO).then_some(Offset::ZERO);
         let file = self.begin_file(Role::Inherited, Prefix { file: 0, lines: 0, next }, None)?.file;
-        let (view, blobs) = (holder.view()?, self.blobs.with_parent(Some(holder.clone())));
+        let (view, blobs) =
+            (holder.view()?, self.blobs.with_parent(self.store, Some(holder.clone())));
         for record in sources.conversation_lines(&view, kept.file).take(kept.lines as usize) {
             let record = record?;
             if let Some(line) = StoredLine::of(&record) {

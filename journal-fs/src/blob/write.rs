@@ -16,6 +16,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::error::{BlobError, BlobFault};
 use super::read::{Blob, CHUNK_BYTES};
+use crate::disk::if_present;
 use crate::error::{IoContext, Result, io_error};
 use crate::read::Reader;
 use crate::session_dir::{BLOBS, Permissions, Temporary};
@@ -119,7 +120,9 @@ impl Journal {
     pub fn share_blob(&self, source: &Reader, hash: &Digest) -> Result<(), BlobError> {
         let blob = source.open_blob(hash)?;
         self.while_storing(|permissions| {
-            if !self.link_blob(&blob, hash, permissions)? {
+            // The source may be a draft, whose file must be durable before this session relies on it.
+            let is_durable = source.session.disk.settle_files().is_ok();
+            if !(is_durable && self.link_blob(&blob, hash, permissions)?) {
                 self.store_blob(blob, Some(hash), permissions)?;
             }
             Ok(())
@@ -132,7 +135,12 @@ impl Journal {
     }
 
     /// Returns whether the link was made.
-    fn link_blob(&self, blob: &Blob, hash: &Digest, permissions: Permissions) -> Result<bool> {
+    fn link_blob(
+        &self,
+        blob: &Blob,
+        hash: &Digest,
+        permissions: Permissions,
+    ) -> Result<bool, BlobError> {
         // A link has the file's owner and mode, which must not let in more people than a copy would.
         if !blob.stat.ours || blob.stat.mode & !permissions.file != 0 {
             return Ok(false);
@@ -140,8 +148,11 @@ impl Journal {
         let session = &self.session;
         let dir = self.blobs_dir(permissions)?;
         let path = dir.join(hash.as_str());
-        if session.disk.link(&blob.path, &path).is_err() {
-            return Ok(false);
+        match if_present(session.disk.link(&blob.path, &path)) {
+            Ok(Some(())) => {}
+            // It has just been erased, or its draft has been published.
+            Ok(None) => return Err(BlobError::Missing { path: blob.path.clone() }),
+            Err(_) => return Ok(false),
         }
         // The name may have come to mean another file since it was checked.
         if session.stat(&path)?.is_none_or(|linked| linked.identity != blob.stat.identity) {

@@ -45,6 +45,10 @@ pub trait Disk: Debug + Send + Sync {
     /// Makes a directory's entries durable.
     #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Carries out the syncs of files that have been put off. Only a draft's disk puts any off.
+    fn settle_files(&self) -> io::Result<()> {
+        Ok(())
+    }
     /// Makes sure that [`defer`](Self::defer) has threads to run jobs on.
     fn start_background(&self) -> io::Result<()> {
         Ok(())
@@ -140,6 +144,8 @@ pub struct Stat {
     pub mode: u32,
     /// Whether this process's user owns it.
     pub ours: bool,
+    /// Whether it is in some directory. An open file may no longer be.
+    pub has_name: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

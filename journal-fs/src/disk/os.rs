@@ -190,6 +190,7 @@ fn describe(metadata: Metadata) -> Stat {
         identity: (metadata.dev(), metadata.ino()),
         mode: metadata.mode() & 0o7777,
         ours: metadata.uid() == rustix::process::geteuid().as_raw(),
+        has_name: metadata.nlink() > 0,
     }
 }
 

@@ -3,12 +3,14 @@
 use std::io;
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use journal_core::{Offset, SessionId};
 
 use super::journal::Journal;
 use super::open::open;
+use super::postponed::PostponingDisk;
 use super::registry::Registry;
 use super::staging::StagingDir;
 use crate::base::Base;
@@ -19,10 +21,12 @@ use crate::session_dir::ensure_dir;
 use crate::trust;
 
 /// A session that nobody else can see yet. Write to it as to a [`Journal`], then
-/// [`publish`](Self::publish) it. If it is dropped, or the process dies, it never existed.
+/// [`publish`](Self::publish) it. If it is dropped, or the process dies, it never existed. So
+/// nothing in it is durable before that, and no append waits for the disk.
 #[derive(Debug)]
 pub struct Draft {
     journal: Journal,
+    disk: Arc<PostponingDisk>,
     staging: StagingDir,
     /// The directory that holds both `staging` and `target`.
     base: Base,
@@ -46,9 +50,7 @@ impl Draft {
             return Err(Error::SessionExists { path: target.path.clone() });
         }
         ensure_dir(&*base.disk, &base.path, Some(options.permissions(None)))?;
-        let (journal, staging) = stage(base, registry, &target.id, options)?;
-        let (base, target) = (base.clone(), target.path.clone());
-        Ok(Self { journal, staging, base, target, replaces: None })
+        Self::stage(base.clone(), registry, &target.id, target.path.clone(), options)
     }
 
     pub(crate) fn start_replacement(
@@ -60,8 +62,35 @@ impl Draft {
         // Replacing a link would leave the old records on the disk.
         let target = old.link_target()?.unwrap_or_else(|| old.dir().to_owned());
         let base = Base { path: target.parent().unwrap_or(&target).to_owned(), ..base.clone() };
-        let (journal, staging) = stage(&base, registry, old.id(), successor_options(old)?)?;
-        Ok(Self { journal, staging, base, target, replaces: Some((old.dependent(), end)) })
+        let mut draft = Self::stage(base, registry, old.id(), target, successor_options(old)?)?;
+        draft.replaces = Some((old.dependent(), end));
+        Ok(draft)
+    }
+
+    /// Creates a session in a new staging directory.
+    fn stage(
+        base: Base,
+        registry: &Registry,
+        id: &SessionId,
+        target: PathBuf,
+        options: Options,
+    ) -> Result<Self> {
+        let staging = StagingDir::create(&base, id)?;
+        let disk = Arc::new(PostponingDisk::over(base.disk.clone()));
+        let session = Base { disk: disk.clone(), ..base.clone() }
+            .session_at(staging.session_path(), id.clone());
+        let journal = open(&base, registry, &session, &options.create(true))?;
+        Ok(Self { journal, disk, staging, base, target, replaces: None })
+    }
+
+    /// Closes the journal and [packs](crate::Store::pack) it, so that its plain segments need never
+    /// reach the disk. `prepare` is shown the closed session first. It can be published even if this fails.
+    #[cfg(feature = "zstd")]
+    #[doc(hidden)]
+    pub fn pack(&self, prepare: impl FnOnce(&crate::Reader)) -> Result<()> {
+        self.journal.close_all()?;
+        prepare(&crate::Reader::new(self.journal.session.clone()));
+        super::Packer::lock(&self.journal.session)?.pack(crate::Depth::Glance).map(drop)
     }
 
     /// Closes the journal and gives the session its name, durably. Any clone of the journal is closed
@@ -70,9 +99,10 @@ impl Draft {
     /// A new session is `session_exists` if the name has been taken meanwhile. For the errors of a
     /// replacement, see [`Store::replacement`](crate::Store::replacement).
     pub fn publish(mut self) -> Result<()> {
-        let Self { journal, staging, base, target, replaces } = &mut self;
+        let Self { journal, disk, staging, base, target, replaces } = &mut self;
         journal.close_all()?;
         let staged = staging.session_path();
+        disk.settle(staging.path()).context("sync", &staged)?;
         if let Some((old, end)) = replaces {
             old.retire(*end, || base.disk.exchange(&staged, target).context("replace", target))?;
             return staging.discard(base);
@@ -85,18 +115,6 @@ impl Draft {
         }
         base.disk.sync_dir(&base.path).context("sync", &base.path)
     }
-}
-
-/// Creates a session in a new staging directory.
-fn stage(
-    base: &Base,
-    registry: &Registry,
-    id: &SessionId,
-    options: Options,
-) -> Result<(Journal, StagingDir)> {
-    let staging = StagingDir::create(base, id)?;
-    let session = base.session_at(staging.session_path(), id.clone());
-    Ok((open(base, registry, &session, &options.create(true))?, staging))
 }
 
 /// The options for a session that is like `old`, but for a later `created_at`.

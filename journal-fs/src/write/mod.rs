@@ -4,7 +4,7 @@
 //! threads becomes the leader: it writes the whole queue and syncs once for all of it.
 //!
 //! Locks are taken in this order: a registry slot, the snapshot lock, the log, the lock on `HEAD`, the sync
-//! lock, the state.
+//! lock, the state. A draft's list of postponed syncs comes last.
 
 mod append_options;
 mod appended;
@@ -19,6 +19,7 @@ mod owners;
 #[cfg(feature = "zstd")]
 mod pack;
 mod pending;
+mod postponed;
 mod recovery;
 mod registry;
 mod request;

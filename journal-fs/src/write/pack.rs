@@ -5,7 +5,7 @@
 //! only then is the first form removed. So a crash leaves one form or both, and both are whole.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::disk::Open;
@@ -20,6 +20,11 @@ use crate::session_dir::{LAST_SEGMENT, Permissions, SEGMENTS, SessionDir, Tempor
 
 const BLOCK_BYTES: usize = 256 << 10;
 
+/// Small segments go to the disk together, and share the sync of their directory. A group ends at either
+/// limit, so it needs few descriptors, and little room beside the forms that it replaces.
+const GROUP_SEGMENTS: usize = 16;
+const GROUP_BYTES: u64 = 1 << 20;
+
 /// What packing or unpacking a session did to its [size](Reader::size).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -30,6 +35,15 @@ pub struct Packing {
     pub bytes_before: u64,
     /// Its bytes now.
     pub bytes_after: u64,
+}
+
+/// A segment's other form, which has been read back equal and is not in its place yet.
+struct OtherForm<'a> {
+    temporary: Temporary<'a>,
+    bytes: u64,
+    target: PathBuf,
+    /// The form that it was made from.
+    old: PathBuf,
 }
 
 /// A session whose lock is held.
@@ -63,9 +77,9 @@ impl<'a> Packer<'a> {
                 .map(|stat| stat.len)
                 .filter(|len| (1..=MAX_UNPACKED_BYTES).contains(len) && number < LAST_SEGMENT)
             else {
-                return Ok(false);
+                return Ok(None);
             };
-            this.pack_segment(number, len).map(|()| true)
+            this.pack_segment(number, len).map(Some)
         });
         packing.map(Some)
     }
@@ -75,17 +89,17 @@ impl<'a> Packer<'a> {
         let numbers = self.session.segment_numbers()?;
         self.each_segment(numbers, |this, number| {
             match this.session.stat(&this.session.packed_segment(number))? {
-                Some(_) => this.unpack_segment(number).map(|()| true),
-                None => Ok(false),
+                Some(_) => this.unpack_segment(number).map(Some),
+                None => Ok(None),
             }
         })
     }
 
-    /// Runs `change`, which says whether it changed the segment.
+    /// Gives each segment the form that `convert` makes of it, if that makes one.
     fn each_segment(
         &mut self,
         numbers: impl IntoIterator<Item = u32>,
-        change: impl Fn(&Self, u32) -> Result<bool>,
+        convert: impl Fn(&Self, u32) -> Result<Option<OtherForm<'a>>>,
     ) -> Result<Packing> {
         let (session, reader) = (self.session, Reader::new(self.session.clone()));
         self.lock.announce(Purpose::Writing, self.permissions);
@@ -93,13 +107,23 @@ impl<'a> Packer<'a> {
         for name in session.list(SEGMENTS)?.iter().filter(|name| replaced_by(name).is_some()) {
             self.remove(&session.join(SEGMENTS).join(name))?;
         }
-        for number in numbers {
-            packing.segments += u64::from(change(self, number)?);
+        let mut group = Vec::new();
+        for form in numbers.into_iter().filter_map(|number| convert(self, number).transpose()) {
+            match form {
+                Ok(form) => group.push(form),
+                Err(error) => return self.put_in_place(group).and(Err(error)),
+            }
+            packing.segments += 1;
+            let bytes: u64 = group.iter().map(|form| form.bytes).sum();
+            if group.len() == GROUP_SEGMENTS || bytes >= GROUP_BYTES {
+                self.put_in_place(std::mem::take(&mut group))?;
+            }
         }
+        self.put_in_place(group)?;
         Ok(Packing { bytes_after: reader.size()?, ..packing })
     }
 
-    fn pack_segment(&self, number: u32, len: u64) -> Result<()> {
+    fn pack_segment(&self, number: u32, len: u64) -> Result<OtherForm<'a>> {
         let (session, path) = (self.session, self.session.segment(number));
         let target = session.packed_segment(number);
         let plain = session.disk.open(&path, Open::Read).context("open", &path)?;
@@ -107,10 +131,10 @@ impl<'a> Packer<'a> {
             .write_beside(&target, self.permissions, |file| packed::write(&*plain, len, file))?;
         let copy = Packed::open(session, new.reopen()?, target.clone(), BadFrames::Refuse)
             .map(SegmentFile::Packed);
-        self.put_in_place(number, (SegmentFile::Plain(plain), &path), (copy, new, &target))
+        self.read_back(number, (SegmentFile::Plain(plain), path), (copy, new, target))
     }
 
-    fn unpack_segment(&self, number: u32) -> Result<()> {
+    fn unpack_segment(&self, number: u32) -> Result<OtherForm<'a>> {
         let (session, target) = (self.session, self.session.segment(number));
         // If the plain file is there too, it is the source, and this makes sure that it is durable.
         let mut source =
@@ -127,16 +151,16 @@ impl<'a> Packer<'a> {
             at += count as u64;
         }
         let copy = Ok(SegmentFile::Plain(new.reopen()?));
-        self.put_in_place(number, (source, &session.packed_segment(number)), (copy, new, &target))
+        self.read_back(number, (source, session.packed_segment(number)), (copy, new, target))
     }
 
-    /// Compares the two forms of a segment, gives the new one its name, and removes the old one.
-    fn put_in_place(
+    /// Compares the two forms of a segment, and has the disk start on the new one.
+    fn read_back(
         &self,
         number: u32,
-        (mut source, old): (SegmentFile, &Path),
-        (copy, new, target): (Result<SegmentFile, Stop>, Temporary<'_>, &Path),
-    ) -> Result<()> {
+        (mut source, old): (SegmentFile, PathBuf),
+        (copy, temporary, target): (Result<SegmentFile, Stop>, Temporary<'a>, PathBuf),
+    ) -> Result<OtherForm<'a>> {
         let is_same = copy.and_then(|mut copy| {
             let (mut theirs, mut ours, mut at) = (vec![0; BLOCK_BYTES], vec![0; BLOCK_BYTES], 0);
             loop {
@@ -157,12 +181,29 @@ impl<'a> Packer<'a> {
             Err(Stop::Failed(error)) => return Err(error),
             Ok(false) | Err(Stop::Bad(_)) => {
                 let cause = io::Error::other("it reads back with other bytes");
-                return Err(io_error("write", target, cause));
+                return Err(io_error("write", &target, cause));
             }
         }
-        new.replace_durably(target)?;
+        let bytes = temporary.file.stat().context("examine", &target)?.len;
+        temporary.file.start_writing_back(0..bytes);
+        Ok(OtherForm { temporary, bytes, target, old })
+    }
+
+    /// Gives the new forms their names, durably, and then removes the old ones.
+    fn put_in_place(&self, group: Vec<OtherForm<'_>>) -> Result<()> {
+        if group.is_empty() {
+            return Ok(());
+        }
+        // The bytes must be durable before the names are, or a crash could leave a name on nothing.
+        group
+            .iter()
+            .try_for_each(|form| form.temporary.file.sync().context("write", &form.target))?;
+        let name = |form: OtherForm<'_>| form.temporary.replace(&form.target).map(|()| form.old);
+        let old = group.into_iter().map(name).collect::<Result<Vec<_>>>()?;
+        let dir = self.session.join(SEGMENTS);
+        self.session.disk.sync_dir(&dir).context("sync", &dir)?;
         // If a crash undoes this, both forms are there.
-        self.remove(old)
+        old.iter().try_for_each(|path| self.remove(path))
     }
 
     fn remove(&self, path: &Path) -> Result<()> {

@@ -56,6 +56,10 @@ impl StagingDir {
         Err(Error::SessionExists { path: base.path.join(PREFIX) })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.dir.path
+    }
+
     /// Where the session is while it is being made.
     pub fn session_path(&self) -> PathBuf {
         self.dir.join("session")

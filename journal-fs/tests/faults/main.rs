@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod callers;
+mod drafts;
 mod removal;
 mod replacing;
 mod retries;

@@ -1,7 +1,7 @@
 //! The steps that put and erase blobs, and what must be true of the files afterwards.
 
 use anyhow::{Result, ensure};
-use journal_fs::{BlobError, Digest, Journal, Reader};
+use journal_fs::{AgentEvent, BlobError, Digest, Journal, Reader};
 
 use super::disk::Machine;
 use super::ledger::{BlobChange, Ledger};
@@ -29,6 +29,18 @@ impl World<'_> {
         self.ledger().change_blob(BlobChange::Put(number));
         let put = journal.put_blob(&content(number)[..], None);
         self.blob_answer(journal, put.map(drop), !self.workload.batched)
+    }
+
+    pub fn share(&mut self, journal: &Journal, number: u8) -> Result<()> {
+        self.ledger().change_blob(BlobChange::Put(number));
+        let share = || {
+            let draft = self.store.draft("unpublished", self.workload.options(true))?;
+            let blob = draft.put_blob(&content(number)[..], None)?;
+            journal.share_blob(&draft, &blob.hash)?;
+            journal.append(AgentEvent::blob_stored(&blob))?;
+            Ok(())
+        };
+        self.blob_answer(journal, share(), !self.workload.batched)
     }
 
     pub fn erase(&mut self, journal: &Journal, number: u8) -> Result<()> {

@@ -83,7 +83,12 @@ impl World<'_> {
     pub fn draft(&mut self) -> Result<()> {
         let (name, event) = (self.expect_session(vec![added("drafted")]), event("drafted", false)?);
         let draft = self.store.draft(name, self.workload.options(self.workload.batched));
-        let made = draft.and_then(|draft| draft.append(event).and_then(|_| draft.publish()));
+        let made = draft.and_then(|draft| {
+            draft.append(event)?;
+            // As in an archive, a draft that can't be packed is published as it is.
+            let packed = if self.workload.chained { draft.pack(|_| {}) } else { Ok(()) };
+            draft.publish().and(packed)
+        });
         self.confirm(made.map_err(Into::into)).map(drop)
     }
 

@@ -54,6 +54,8 @@ pub enum Step {
     TipOnly,
     /// Puts the blob with this number.
     Put(u8),
+    /// Takes it from a draft that is never published, as an archive may.
+    Share(u8),
     /// Erases it, if it was put.
     Erase(u8),
     /// Keeping this many snapshots of each kind of pointer, or all for zero.
@@ -111,7 +113,8 @@ impl Workload {
         let segment_cap = match theme {
             ManySegments => 1,
             LargeRecords => 3 << 19,
-            _ => [500, 1200, 4000][rng.usize(..3)],
+            // Each theme has all three in every round.
+            _ => [500, 1200, 4000][(mode % 3) as usize],
         };
         let (chained, batched) = (mode & 1 == 1, mode & 2 == 2);
         Self { theme, chained, batched, segment_cap, steps: script(theme, rng) }
@@ -185,7 +188,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
         ],
         Theme::Sessions => vec![
             vec![Append, Checkpoint, fork(false, false), Sweep, Switch, Append, Remove, Sweep],
-            vec![Put(0), fork(false, false), Erase(0), Put(1)],
+            vec![Put(0), fork(false, false), Erase(0), Share(1), Sync],
             vec![Batch(few), fork(true, false), Switch, Append, Remove],
             vec![Append, Savepoint, fork(false, true)],
             vec![Each(3), Salvage],

@@ -48,6 +48,7 @@ impl World<'_> {
                 self.opened(|world, it| world.pointer(it, step))
             }
             Step::Put(number) => self.opened(|world, it| world.put(it, number)),
+            Step::Share(number) => self.opened(|world, it| world.share(it, number)),
             Step::Erase(number) => self.opened(|world, it| world.erase(it, number)),
             Step::Gc(keep) => self.opened(|world, it| {
                 world.ledger().collect(NonZero::new(keep).map_or(usize::MAX, NonZero::get));

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use journal_core::{ErrorKind, SessionId};
-use journal_fs::Store;
+use journal_fs::{Depth, Journal, Store};
 
 use super::find::Found;
 use super::index::{Entry, Index, Stamp};
+use super::packing::Packer;
 use super::resume::{self, Resume};
 use crate::error::{Conflict, Error, Result};
 use crate::feed::Feed;
@@ -33,6 +34,15 @@ pub(super) struct Job {
     subagent: Option<Subagent>,
     /// Its session and its entry, if it has been archived before.
     known: Option<(SessionId, Entry)>,
+}
+
+/// What all the jobs of a run work with.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub store: &'a Store,
+    pub importer: &'a Importer,
+    /// `None` if the sessions stay plain.
+    pub packer: Option<Packer>,
 }
 
 /// What became of a job.
@@ -74,12 +84,8 @@ impl Job {
 
     /// Imports into the session that has this transcript, or else into the first of `ID`, `ID.2`,
     /// `ID.3` and so on that it continues or that is free.
-    pub fn run(
-        &self,
-        store: &Store,
-        importer: &Importer,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<Done> {
+    pub fn run(&self, setting: Setting<'_>, reporter: &mut Reporter<'_>) -> Result<Done> {
+        let store = setting.store;
         let (mut known, mut number) = (self.known.as_ref().map(|(session, _)| session.clone()), 0);
         loop {
             let session = match known.take() {
@@ -101,7 +107,7 @@ impl Job {
                 }
             };
             let is_new = !store.reader(&session)?.exists()?;
-            match self.import(store, importer, &session, reporter) {
+            match self.import(setting, &session, reporter) {
                 // The transcript must not stay unsaved until someone has seen to the damage.
                 Err(error) if error.kind() == ErrorKind::Corrupt && !is_new => {
                     reporter.fail(&self.found.path, error)
@@ -129,26 +135,67 @@ impl Job {
         Some((entry, entry.resume.as_ref().filter(|it| has_grown && it.fits(&self.found.path))?))
     }
 
+    /// Imports into `session`, and packs it if it is idle: it is still in the page cache. A failure to
+    /// pack shows at the end of the run, which tries again.
     fn import(
         &self,
-        store: &Store,
-        importer: &Importer,
+        setting: Setting<'_>,
         session: &SessionId,
         reporter: &mut Reporter<'_>,
     ) -> Result<Done> {
-        let (Found { path, key, stamp, .. }, name) = (&self.found, Some(&*self.name));
-        let read_whole =
-            |reporter: &mut Reporter<'_>| importer.read_opening(Input::open(path)?, reporter);
-        let resume = self.resume(session);
+        use journal_fs::Error::SessionExists;
+        let Setting { store, importer, packer } = setting;
         // A file that can't be read is refused before a session is created for it.
-        let (whole, opening) = match resume {
-            Some(_) => (None, None),
-            None => {
-                read_whole(reporter).map(|(transcript, opening)| (Some(transcript), opening))?
-            }
+        let whole = match self.resume(session) {
+            Some(_) => None,
+            None => Some(self.read_whole(importer, reporter)?),
         };
+        let (whole, opening) = whole.unzip();
+        let opening = opening.flatten();
         let opening = opening.as_ref().unwrap_or(&self.opening);
-        let journal = importer.open(store, session, opening, name, self.subagent.as_ref())?;
+        let options =
+            importer.options_for(session, opening, Some(&self.name), self.subagent.as_ref());
+        // A new session is made as a draft, so that only its final form is written to the disk.
+        let draft = match store.draft(session, options.clone()) {
+            Err(SessionExists { .. }) => {
+                let journal = store.open(session, options)?;
+                let done = self.fill(setting, journal, (whole, opening), reporter)?;
+                let _ = packer.map(|it| it.pack_if_idle(store, session, Depth::Tail));
+                return Ok(done);
+            }
+            draft => draft?,
+        };
+        let done = self.fill(setting, Journal::clone(&draft), (whole, opening), reporter);
+        if let Some(packer) = packer.filter(|_| done.is_ok()) {
+            packer.pack_draft_if_idle(&draft);
+        }
+        // The lines before a failure are kept too.
+        match draft.publish() {
+            Err(SessionExists { .. }) => self.import(setting, session, reporter),
+            published => done.and_then(|done| Ok(published.map(|()| done)?)),
+        }
+    }
+
+    fn read_whole(
+        &self,
+        importer: &Importer,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(Transcript<'static>, Option<Opening>)> {
+        importer.read_opening(Input::open(&self.found.path)?, reporter)
+    }
+
+    /// Gives `journal` what it lacks of the transcript, and notes how far that has been read. `whole` is
+    /// the transcript from its start, unless it may be resumed.
+    fn fill(
+        &self,
+        Setting { store, importer, .. }: Setting<'_>,
+        journal: Journal,
+        (whole, opening): (Option<Transcript<'static>>, &Opening),
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Done> {
+        let (Found { path, key, stamp, .. }, name) = (&self.found, Some(&*self.name));
+        let session = journal.id().clone();
+        let resume = whole.is_none().then(|| self.resume(&session)).flatten();
         let mut others = Entry::all_of(&journal);
         let own = others.iter().position(|entry| entry.path == *key).map(|at| others.remove(at));
         let feed =
@@ -164,8 +211,10 @@ impl Job {
                 (transcript, Standing { file: entry.file, is_shorter: false })
             }
             _ => {
-                let mut transcript =
-                    whole.map_or_else(|| read_whole(reporter).map(|it| it.0), Ok)?;
+                let mut transcript = match whole {
+                    Some(whole) => whole,
+                    None => self.read_whole(importer, reporter)?.0,
+                };
                 let followed = own.as_ref().filter(|own| !own.is_copy);
                 let mismatch =
                     followed.map_or(Mismatch::AllowShorter, |own| Mismatch::Replace(own.file));
@@ -178,10 +227,7 @@ impl Job {
         others.retain(|entry| entry.file != standing.file || entry.exists());
         let twins: Vec<_> = others.iter_mut().filter(|entry| entry.file == standing.file).collect();
         if own.is_none() && twins.iter().any(|twin| twin.name != self.name) {
-            return Err(Error::Conflict {
-                session: session.clone(),
-                conflict: Conflict::OtherFile,
-            });
+            return Err(Error::Conflict { session, conflict: Conflict::OtherFile });
         }
         if own.is_none() && transfer.feed.sources.has_earlier_reading && !standing.is_shorter {
             reporter.warn(Warning::EarlierReading { session: session.clone() });
@@ -219,7 +265,7 @@ impl Job {
             resume::save_feed(&transfer.journal, &transfer.feed)?;
         }
         Entry::save_all(&transfer.journal, &others)?;
-        Ok(Done { session: session.clone(), entry, outcome: transfer.finish()? })
+        Ok(Done { session, entry, outcome: transfer.finish()? })
     }
 
     /// Stores the side files that have changed, and returns the stamps of those that need no second look.

@@ -18,7 +18,8 @@ use serde::Serialize;
 
 use self::find::{Found, Walk};
 use self::index::Index;
-use self::job::Job;
+use self::job::{Job, Setting};
+use self::packing::Packer;
 use self::workers::Workers;
 use crate::error::{Error, Result};
 use crate::importer::Importer;
@@ -62,7 +63,7 @@ pub struct Archive {
     importer: Importer,
     index: Index,
     packs: bool,
-    before_packing: fn(&Reader),
+    packer: Packer,
 }
 
 impl Archive {
@@ -78,7 +79,7 @@ impl Archive {
             importer,
             index: Index::load(store)?,
             packs: true,
-            before_packing: |_| {},
+            packer: Packer { prepare: |_| {} },
         })
     }
 
@@ -93,7 +94,7 @@ impl Archive {
     /// last time that it is cheap to read, so `journal_usage::cache` belongs here.
     #[must_use]
     pub fn before_packing(self, prepare: fn(&Reader)) -> Self {
-        Self { before_packing: prepare, ..self }
+        Self { packer: Packer { prepare }, ..self }
     }
 
     /// Imports what is new in the transcripts at or below `paths`, on all cores. See
@@ -130,6 +131,10 @@ impl Archive {
         for (path, error) in walk.failed {
             workers.fail(&path, error);
         }
+        if are_named && !changed.is_empty() {
+            // A run that was killed has left its drafts. If they stay, the next run or a `gc` takes them.
+            let _ = self.store.sweep(false);
+        }
         let (subagents, others) = changed.into_iter().partition(|found| found.owner.is_some());
         for files in [others, subagents] {
             let groups = self.jobs(files, &mut workers);
@@ -145,11 +150,10 @@ impl Archive {
     fn pack_idle(&mut self, workers: &mut Workers<'_>) -> Result<()> {
         let idle = self.index.unpacked.extract_if(|_, last_event| packing::is_idle(*last_event));
         let (store, idle) = (&self.store, Vec::from_iter(idle.map(|(session, _)| session)));
-        let prepare = self.before_packing;
+        let packer = self.packer;
         for sessions in idle.chunks(PACKED_AT_A_TIME) {
-            let packed = map_on_all_cores(sessions, 1, |it| {
-                packing::pack_if_idle(store, it, Depth::Whole, prepare)
-            });
+            let packed =
+                map_on_all_cores(sessions, 1, |it| packer.pack_if_idle(store, it, Depth::Whole));
             for (session, result) in sessions.iter().zip(packed) {
                 match result {
                     Ok(later) => {
@@ -229,21 +233,9 @@ impl Archive {
             if round.is_empty() {
                 round = std::mem::take(&mut groups);
             }
-            let (store, importer, packs) = (&self.store, &self.importer, self.packs);
-            let prepare = self.before_packing;
-            let run = |job: &Job, reporter: &mut Reporter<'_>| {
-                let done = job.run(store, importer, reporter)?;
-                if packs {
-                    // It is still in the page cache. A failure shows when `pack_idle` tries again.
-                    let depth = if done.outcome.appended == done.outcome.last_offset.get() {
-                        Depth::Glance
-                    } else {
-                        Depth::Tail
-                    };
-                    let _ = packing::pack_if_idle(store, &done.session, depth, prepare);
-                }
-                Ok(done)
-            };
+            let (store, importer) = (&self.store, &self.importer);
+            let setting = Setting { store, importer, packer: self.packs.then_some(self.packer) };
+            let run = |job: &Job, reporter: &mut Reporter<'_>| job.run(setting, reporter);
             for (session, entry) in workers.run(round.into_values().collect(), run)? {
                 let last_event = packing::last_unpacked_event(&store.reader(&session)?);
                 self.index.unpacked.extend(last_event.map(|time| (session.clone(), time)));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use journal_core::{SessionId, now_micros};
-use journal_fs::{Depth, Error, Reader, Store};
+use journal_fs::{Depth, Draft, Error, Reader, Store};
 
 const IDLE_MICROS: i64 = 24 * 60 * 60 * 1_000_000;
 
@@ -20,22 +20,37 @@ pub(super) fn is_idle(last_event: i64) -> bool {
     now_micros().saturating_sub(last_event) >= IDLE_MICROS
 }
 
-/// Packs a session if it is idle, having checked it to `depth`. Returns the time of its last event if
-/// it is still to be packed.
-pub(super) fn pack_if_idle(
-    store: &Store,
-    session: &SessionId,
-    depth: Depth,
-    prepare: fn(&Reader),
-) -> Result<Option<i64>, Error> {
-    let reader = store.reader(session)?;
-    let Some(last_event) = last_unpacked_event(&reader) else { return Ok(None) };
-    if !is_idle(last_event) {
-        return Ok(Some(last_event));
+/// Packs the sessions that are idle.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Packer {
+    /// It is called with each of them first.
+    pub prepare: fn(&Reader),
+}
+
+impl Packer {
+    /// Checks the session to `depth` first. Returns the time of its last event if it is still to be packed.
+    pub fn pack_if_idle(
+        self,
+        store: &Store,
+        session: &SessionId,
+        depth: Depth,
+    ) -> Result<Option<i64>, Error> {
+        let reader = store.reader(session)?;
+        let Some(last_event) = last_unpacked_event(&reader) else { return Ok(None) };
+        if !is_idle(last_event) {
+            return Ok(Some(last_event));
+        }
+        (self.prepare)(&reader);
+        match store.pack_checked_to(session, depth) {
+            Err(Error::Locked { .. }) => Ok(Some(last_event)),
+            packed => packed.map(|_| None),
+        }
     }
-    prepare(&reader);
-    match store.pack_checked_to(session, depth) {
-        Err(Error::Locked { .. }) => Ok(Some(last_event)),
-        packed => packed.map(|_| None),
+
+    /// After a failure the draft is as good as it was, and is not packed.
+    pub fn pack_draft_if_idle(self, draft: &Draft) {
+        if last_unpacked_event(draft).is_some_and(is_idle) {
+            let _ = draft.pack(self.prepare);
+        }
     }
 }

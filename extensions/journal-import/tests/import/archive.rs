@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::mpsc;
 
 use journal_checkpoint::{ForkOptions, fork};
-use journal_import::{Archive, Error, Importer, Input, Options, Progress, Sink};
+use journal_import::{Archive, Error, Importer, Input, Options, Progress, Sink, Warning};
 use serde_json::json;
 
 use crate::fixture::{CLAUDE, CODEX, EVENTS, PI};
@@ -220,14 +220,49 @@ fn a_name_that_something_else_has_is_left_alone() {
 fn a_picture_is_one_file_however_many_lines_and_sessions_have_it() {
     let home = Home::new();
     home.put("a.jsonl", case("codex-picture-copies"));
-    home.put("b.jsonl", case("codex-picture-copies"));
+    // Some are archived side by side, and some after the first has been published.
+    for number in 1..100 {
+        home.put(
+            &format!("{number}.jsonl"),
+            case("codex-picture-copies").replace("thread-1", &format!("id{number}")),
+        );
+    }
     home.archive();
     let stored = files(&home.path("store"));
     let blobs = stored.keys().filter(|name| name.contains("/blobs/"));
     let inodes =
         Vec::from_iter(blobs.map(|name| home.path("store").join(name).metadata().unwrap().ino()));
-    assert!(inodes.len() == 2 && inodes[0] == inodes[1], "{inodes:?}");
+    assert_eq!(inodes, [inodes[0]; 100]);
     assert!(home.stored(&home.sessions()[0]).len() < case("codex-picture-copies").len() / 5);
+    home.assert_restores();
+}
+
+#[test]
+fn a_run_removes_the_half_made_session_that_a_killed_one_left() {
+    let (home, left) = (Home::new(), "store/.aside~7/session/journal");
+    home.put(ONE, chat("one", &["first"]));
+    fs::create_dir_all(home.path(left)).unwrap();
+    fs::write(home.path(left).join("000001.jsonl"), "{").unwrap();
+    assert_eq!(home.archive(), [1, 0, 0, 0]);
+    assert_eq!(fs::read_dir(home.path("store")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_session_that_appears_while_its_transcript_is_read_is_not_replaced() {
+    /// Archives the same folder a second time, once the first has its draft.
+    struct Rival<'a>(&'a Home, bool);
+    impl Sink for Rival<'_> {
+        fn warning(&mut self, _: Warning) {
+            if std::mem::take(&mut self.1) {
+                assert_eq!(self.0.archive(), [1, 0, 0, 0]);
+            }
+        }
+    }
+    let home = Home::new();
+    // There are more warnings than a worker can send before the sink has taken the first.
+    home.put(ONE, chat("one", &["first"]) + &"not JSON\n".repeat(1000));
+    assert_eq!(home.archive_with(&mut Rival(&home, true)), [0, 1, 0, 0]);
+    assert_eq!(home.sessions(), ["one"]);
     home.assert_restores();
 }
 

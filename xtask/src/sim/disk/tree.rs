@@ -75,6 +75,11 @@ impl Tree {
         }
     }
 
+    pub fn has_name(&self, node: Inode) -> bool {
+        let mut dirs = (0..self.nodes.len()).filter_map(|dir| self.entries(dir).ok());
+        dirs.any(|entries| entries.values().any(|named| *named == node))
+    }
+
     pub fn file(&self, node: Inode) -> io::Result<&File> {
         match self.nodes.get(node).map(|node| &**node) {
             Some(Node::File(file)) => Ok(file),
