@@ -1,7 +1,7 @@
 //! The file `usage.cache`, which spares a packed session from being unpacked to be counted.
 //!
-//! Its first line is the hash of the journal's label and of the second line, which is the entries as
-//! JSON. So a file that is stale, cut or changed is passed over.
+//! Its first 8 bytes are the hash of the journal's label and of the rest, which is the entries in
+//! postcard's encoding. So a file that is stale, cut or changed is passed over.
 
 use std::sync::Arc;
 
@@ -28,8 +28,8 @@ struct Stored {
 struct StoredEntry(Offset, Option<i64>, Option<usize>, Option<u64>, u64, [u64; 4], bool);
 
 /// The entries have hashes in them, which another build may compute otherwise. Then this one differs too.
-fn seal(label: &str, json: &str) -> String {
-    format!("{:016x}", hash((VERSION, label, json)))
+fn seal(label: &str, body: &[u8]) -> [u8; 8] {
+    hash((VERSION, label, body)).to_le_bytes()
 }
 
 pub(crate) fn store(
@@ -54,15 +54,16 @@ pub(crate) fn store(
         )
     });
     let (entries, models) = (entries.collect(), models.iter().map(|&it| it.to_owned()).collect());
-    let json = serde_json::to_string(&Stored { salvaged_at, models, entries }).ok()?;
-    reader.put_cache_unlocked(NAME, format!("{}\n{json}", seal(label, &json)).as_bytes()).ok()
+    let body = postcard::to_allocvec(&Stored { salvaged_at, models, entries }).ok()?;
+    reader.put_cache_unlocked(NAME, &[&seal(label, &body), &*body].concat()).ok()
 }
 
 /// What [`store`] was given, if the journal still has that label.
 pub(crate) fn load(reader: &Reader, label: &str) -> Option<(Offset, Vec<Entry>)> {
-    let text = String::from_utf8(reader.cache(NAME)?).ok()?;
-    let (_, json) = text.split_once('\n').filter(|(first, json)| *first == seal(label, json))?;
-    let Stored { salvaged_at, models, entries } = serde_json::from_str(json).ok()?;
+    let bytes = reader.cache(NAME)?;
+    let (_, body) =
+        bytes.split_first_chunk().filter(|(first, body)| **first == seal(label, body))?;
+    let Stored { salvaged_at, models, entries } = postcard::from_bytes(body).ok()?;
     let models: Vec<Arc<str>> = models.into_iter().map(Arc::from).collect();
     let entries = entries.into_iter().map(|stored| {
         let StoredEntry(offset, ts, model, id, fingerprint, counts, inherited) = stored;

@@ -1,9 +1,11 @@
 //! Leaving one entry for each response, where several sessions have it.
 
 use std::collections::{HashMap, HashSet};
+use std::mem::take;
 
 use journal_core::{SessionId, Tokens};
 
+use crate::entries::Entry;
 use crate::read::SessionUsage;
 
 /// Removes the copies of each response, or sets their tokens to zero. Which one stays does not depend
@@ -66,7 +68,7 @@ fn drop_exact_copies(sessions: &mut [SessionUsage]) {
     }
     // Where the original is not among the sessions, the oldest copy stands in for it.
     for session in sessions {
-        let mut entries = std::mem::take(&mut session.entries);
+        let mut entries = take(&mut session.entries);
         entries.retain(|entry| !session.is_copy(entry) || unmatched.remove(&entry.fingerprint));
         session.entries = entries;
     }
@@ -75,19 +77,25 @@ fn drop_exact_copies(sessions: &mut [SessionUsage]) {
 /// Gives the original of each `id` the highest of each count, since a copy may have been made while
 /// the response was still arriving.
 fn merge_by_id(sessions: &mut [SessionUsage]) {
-    let mut places = Vec::new();
-    for (session, usage) in sessions.iter().enumerate() {
-        for (index, entry) in usage.entries.iter().enumerate() {
-            places.extend(entry.id.map(|id| (id, entry.inherited, session, index)));
+    let repeated = repeated_ids(sessions);
+    let mut originals = HashMap::<u64, &mut Entry>::new();
+    for entry in sessions.iter_mut().flat_map(|session| &mut session.entries) {
+        let Some(id) = entry.id.filter(|id| repeated.contains(id)) else { continue };
+        let Some(original) = originals.get_mut(&id) else {
+            originals.insert(id, entry);
+            continue;
+        };
+        let highest = take(&mut original.tokens).highest(take(&mut entry.tokens));
+        if original.inherited && !entry.inherited {
+            *original = entry;
         }
+        original.tokens = highest;
     }
-    places.sort_unstable();
-    for same_id in places.chunk_by(|first, second| first.0 == second.0) {
-        let mut highest = Tokens::default();
-        for &(_, _, session, index) in same_id {
-            highest = highest.highest(std::mem::take(&mut sessions[session].entries[index].tokens));
-        }
-        let (_, _, session, index) = same_id[0];
-        sessions[session].entries[index].tokens = highest;
-    }
+}
+
+/// Most ids come once. Sorting them alone finds the others in far less time and memory than a map of all.
+fn repeated_ids(sessions: &[SessionUsage]) -> HashSet<u64> {
+    let mut ids = Vec::from_iter(sessions.iter().flat_map(|it| &it.entries).filter_map(|it| it.id));
+    ids.sort_unstable();
+    ids.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect()
 }

@@ -1,14 +1,14 @@
 //! Adding up the sessions' entries under a key.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use journal_core::{Period, SessionId, Tokens};
 use journal_fs::Reader;
-use journal_fs::threads::map_on_all_cores;
+use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use serde::Serialize;
 
 use crate::Error;
@@ -62,6 +62,22 @@ pub struct Row {
     pub tokens: Tokens,
 }
 
+/// A row's key, which is made into text only once.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Key<'a> {
+    Day(Date),
+    Text(&'a str),
+}
+
+impl Key<'_> {
+    fn into_text(self) -> String {
+        match self {
+            Self::Day(day) => day.to_string(),
+            Self::Text(text) => text.to_owned(),
+        }
+    }
+}
+
 impl Totals {
     /// The sum of the rows.
     pub fn sum(&self) -> Tokens {
@@ -105,17 +121,15 @@ impl Counter {
 
         let time_zone = self.time_zone.clone().unwrap_or_else(TimeZone::system);
         let mut sums = BTreeMap::<_, Tokens>::new();
-        for session in &sessions {
-            for entry in session.entries.iter().filter(|entry| entry.tokens.total() > 0) {
-                if self.period.contains(entry.ts.or(session.date)) {
-                    *sums.entry(self.key(session, entry, &time_zone)).or_default() += entry.tokens;
-                }
+        for session in map_on_all_cores(&Vec::from_iter(&sessions), SESSIONS_PER_THREAD, |it| {
+            self.sums(it, &time_zone)
+        }) {
+            for (key, tokens) in session {
+                *sums.entry(key).or_default() += tokens;
             }
         }
-        let row = |(key, tokens): (Option<Cow<'_, str>>, _)| Row {
-            key: key.map(Cow::into_owned),
-            tokens,
-        };
+        let row =
+            |(key, tokens): (Option<Key<'_>>, _)| Row { key: key.map(Key::into_text), tokens };
         let mut rows: Vec<Row> = sums.into_iter().map(row).collect();
         if self.group_by != GroupBy::Day {
             rows.sort_by_key(|row| Reverse(row.tokens.total()));
@@ -126,20 +140,34 @@ impl Counter {
         Totals { rows, unreadable }
     }
 
+    fn sums<'a>(
+        &self,
+        session: &'a SessionUsage,
+        time_zone: &TimeZone,
+    ) -> BTreeMap<Option<Key<'a>>, Tokens> {
+        let mut sums = BTreeMap::<_, Tokens>::new();
+        for entry in session.entries.iter().filter(|entry| entry.tokens.total() > 0) {
+            if self.period.contains(entry.ts.or(session.date)) {
+                *sums.entry(self.key(session, entry, time_zone)).or_default() += entry.tokens;
+            }
+        }
+        sums
+    }
+
     fn key<'a>(
         &self,
         session: &'a SessionUsage,
         entry: &'a Entry,
         time_zone: &TimeZone,
-    ) -> Option<Cow<'a, str>> {
+    ) -> Option<Key<'a>> {
         Some(match self.group_by {
             GroupBy::Day => {
                 let time = Timestamp::from_microsecond(entry.ts.or(session.date)?).ok()?;
-                time_zone.to_datetime(time).date().to_string().into()
+                Key::Day(time_zone.to_datetime(time).date())
             }
-            GroupBy::Model => entry.model.as_deref()?.into(),
-            GroupBy::Session => session.id.as_str().into(),
-            GroupBy::Directory => session.cwd.as_deref()?.into(),
+            GroupBy::Model => Key::Text(entry.model.as_deref()?),
+            GroupBy::Session => Key::Text(session.id.as_str()),
+            GroupBy::Directory => Key::Text(session.cwd.as_deref()?),
         })
     }
 }

@@ -42,12 +42,12 @@ pub(crate) struct SessionUsage {
 
 impl SessionUsage {
     pub fn read(reader: &Reader, check_all: bool) -> Self {
-        let meta = reader.meta().ok();
+        let (skim, mut scan, mut error) = (reader.skim(check_all), Scan::default(), None);
+        let meta = skim.meta();
         // Lineage won't do: an import gives a fork too, though it copied no record.
         let fork = meta.as_ref().and_then(|meta| meta.json().get("forked_from"));
         let [source, offset, redacted] =
             fork.map(|fork| fork.pick(["session", "offset", "redacted"])).unwrap_or_default();
-        let (skim, mut scan, mut error) = (reader.skim(check_all), Scan::default(), None);
         let cached = skim.label().and_then(|label| cache_file::load(reader, &label));
         let (salvaged_at, mut entries) = cached.unwrap_or_else(|| {
             error = scan.run(reader, &skim).err();

@@ -270,7 +270,11 @@ fn a_cache_spares_the_records_only_while_it_is_sound_and_current() {
     assert!(reads_records(counter().check_all(true), "m=1234 =766"));
 
     let file = fixture.dir.path().join("s/usage.cache");
-    fs::write(&file, fs::read_to_string(&file).unwrap().replace("[1234,", "[9999,")).unwrap();
+    // This is 1,234 as the file has it.
+    let mut bytes = fs::read(&file).unwrap();
+    let count = bytes.windows(2).rposition(|pair| pair == [0xD2, 0x09]).unwrap();
+    bytes[count] += 1;
+    fs::write(&file, bytes).unwrap();
     assert!(reads_records(counter(), "m=1234 =766"));
     cache("s");
     fixture.add("s", [response("u", 1)]);

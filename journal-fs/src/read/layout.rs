@@ -36,6 +36,7 @@ pub(crate) struct Layout {
     pub live: Option<(u32, u64)>,
     /// Whether that segment is packed. Then nothing in it can be torn, or appended to it.
     pub is_live_packed: bool,
+    pub meta: Option<Meta>,
     /// The offset of the first record, as far as its own line tells.
     pub first_offset: Offset,
 }
@@ -92,13 +93,14 @@ impl Layout {
             last: numbers.last().copied().unwrap_or(0),
             contiguous: is_contiguous(&numbers),
             first_offset: Offset::FIRST,
+            meta,
             head,
             mode,
             live,
             is_live_packed,
         };
         if !layout.mode.is_chained() {
-            layout.check_plain(if meta.is_some() {
+            layout.check_plain(if layout.meta.is_some() {
                 Flaw::FlagRemoved
             } else {
                 Flaw::MetaUnreadable

@@ -20,7 +20,7 @@ use super::reader::Reader;
 use super::survey::Depth;
 use super::view::View;
 use crate::position::Position;
-use crate::{Error, Result};
+use crate::{Error, Meta, Result};
 
 /// About how many bytes make a part, where every record is checked.
 const CHECKED_PART_BYTES: u64 = 2 << 20;
@@ -106,6 +106,14 @@ impl Skim {
     /// About how many bytes they have together.
     pub fn bytes(&self) -> u64 {
         self.bytes
+    }
+
+    /// The session's `meta.json`, if it can be read. Planning has mostly read it already.
+    pub fn meta(&self) -> Option<Meta> {
+        match &self.parts {
+            Parts::Segments(layout) => layout.meta.clone(),
+            _ => self.reader.meta().ok(),
+        }
     }
 
     /// Names the state of a chained journal: its head and its length, packed or not. It is `None` if
