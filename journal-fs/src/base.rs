@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use journal_core::SessionId;
 
@@ -17,6 +17,8 @@ pub(crate) struct Base {
     pub disk: Arc<dyn Disk>,
     pub seal: Option<Arc<dyn Seal>>,
     pub bytes_read: Arc<AtomicU64>,
+    /// How many files its drafts hold open, to sync them later.
+    pub owed_files: Arc<AtomicUsize>,
 }
 
 impl Base {

@@ -52,7 +52,8 @@ impl Store {
         // would hide that it is a symlink.
         let path = Path::new(".").join(base);
         let path = std::path::absolute(&path).unwrap_or(path).components().collect();
-        let base = Base { path, disk, seal: None, bytes_read: Arc::default() };
+        let base =
+            Base { path, disk, seal: None, bytes_read: Arc::default(), owed_files: Arc::default() };
         Self { base, registry: Arc::new(Registry::new()), wait: Duration::ZERO }
     }
 

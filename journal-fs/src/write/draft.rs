@@ -76,7 +76,7 @@ impl Draft {
         options: Options,
     ) -> Result<Self> {
         let staging = StagingDir::create(&base, id)?;
-        let disk = Arc::new(PostponingDisk::over(base.disk.clone()));
+        let disk = Arc::new(PostponingDisk::over(&base));
         let session = Base { disk: disk.clone(), ..base.clone() }
             .session_at(staging.session_path(), id.clone());
         let journal = open(&base, registry, &session, &options.create(true))?;

@@ -7,14 +7,16 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use crate::base::Base;
 use crate::disk::{Disk, DiskFile, Job, Open, Stat};
 use crate::sync::{Mutex, lock};
 
-/// A file stays open until it is synced, or the kernel could forget that writing it back has failed.
-/// This keeps their number far below any limit on descriptors.
-const MAX_OWED_FILES: usize = 16;
+/// A file stays open until it is synced, or the kernel could forget that writing it back has failed. So
+/// only this many wait, in all of a store's drafts together: macOS allows a process 256 descriptors.
+const MAX_OWED_FILES: usize = 48;
 
 #[derive(Debug)]
 pub(crate) struct PostponingDisk {
@@ -23,17 +25,21 @@ pub(crate) struct PostponingDisk {
 }
 
 /// The syncs that have been asked for and not carried out.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Owed {
     files: Vec<Arc<dyn DiskFile>>,
+    /// How many files are owed here and in the store's other drafts.
+    in_store: Arc<AtomicUsize>,
     dirs: BTreeSet<PathBuf>,
     /// A failed sync may be that of a file whose writer was told that all is well. So it is for good.
     failure: Option<Arc<io::Error>>,
 }
 
 impl PostponingDisk {
-    pub fn over(disk: Arc<dyn Disk>) -> Self {
-        Self { disk, owed: Arc::default() }
+    pub fn over(base: &Base) -> Self {
+        let (files, dirs, in_store) = (Vec::new(), BTreeSet::new(), base.owed_files.clone());
+        let owed = Arc::new(Mutex::new(Owed { files, in_store, dirs, failure: None }));
+        Self { disk: base.disk.clone(), owed }
     }
 
     /// Carries out every sync of a file, and of a directory at or below `root`.
@@ -46,12 +52,23 @@ impl PostponingDisk {
 }
 
 impl Owed {
+    fn take_files(&mut self) -> Vec<Arc<dyn DiskFile>> {
+        self.in_store.fetch_sub(self.files.len(), Relaxed);
+        std::mem::take(&mut self.files)
+    }
+
     fn settle_files(&mut self) -> io::Result<()> {
-        let files = std::mem::take(&mut self.files);
+        let files = self.take_files();
         if self.failure.is_none() {
             self.failure = make_durable(files).err().map(Arc::new);
         }
         self.failure.clone().map_or(Ok(()), |cause| Err(io::Error::new(cause.kind(), cause)))
+    }
+}
+
+impl Drop for Owed {
+    fn drop(&mut self) {
+        self.take_files();
     }
 }
 
@@ -143,8 +160,9 @@ impl DiskFile for PostponingFile {
         let mut owed = lock(&self.owed);
         if !owed.files.iter().any(|file| Arc::ptr_eq(file, &self.file)) {
             owed.files.push(self.file.clone());
+            owed.in_store.fetch_add(1, Relaxed);
         }
-        if owed.files.len() < MAX_OWED_FILES { Ok(()) } else { owed.settle_files() }
+        if owed.in_store.load(Relaxed) < MAX_OWED_FILES { Ok(()) } else { owed.settle_files() }
     }
 
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {

@@ -37,3 +37,27 @@ fn a_failed_sync_of_an_earlier_file_keeps_a_draft_from_being_published() {
     assert_eq!(draft.publish().unwrap_err().code(), "io");
     assert_eq!(std::fs::read_dir(&bench.base).unwrap().count(), 0);
 }
+
+#[test]
+fn few_files_wait_for_their_sync_however_many_drafts_there_are() {
+    let bench = Bench::new();
+    let draft = |number: u8| {
+        let draft = bench.store.draft(number.to_string(), Options::default()).unwrap();
+        for content in 0..10 {
+            draft.put_blob(&[content][..], None).unwrap();
+        }
+        draft
+    };
+    let drafts = Vec::from_iter((0..20).map(draft));
+    let blobs_synced = synced(&bench)
+        .iter()
+        .filter(|name| name.starts_with(char::is_numeric) && name.ends_with(".tmp"))
+        .count();
+    assert!(blobs_synced > 200 - 48, "{blobs_synced}");
+
+    // Those that are dropped make room again.
+    drop(drafts);
+    let before = synced(&bench);
+    let _waiting = draft(0);
+    assert_eq!(synced(&bench), before);
+}
