@@ -131,7 +131,7 @@ impl Archive {
         for (path, error) in walk.failed {
             workers.fail(&path, error);
         }
-        if are_named && !changed.is_empty() {
+        if are_named {
             // A run that was killed has left its drafts. If they stay, the next run or a `gc` takes them.
             let _ = self.store.sweep(false);
         }

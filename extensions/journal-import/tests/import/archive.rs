@@ -241,10 +241,12 @@ fn a_picture_is_one_file_however_many_lines_and_sessions_have_it() {
 fn a_run_removes_the_half_made_session_that_a_killed_one_left() {
     let (home, left) = (Home::new(), "store/.aside~7/session/journal");
     home.put(ONE, chat("one", &["first"]));
-    fs::create_dir_all(home.path(left)).unwrap();
-    fs::write(home.path(left).join("000001.jsonl"), "{").unwrap();
-    assert_eq!(home.archive(), [1, 0, 0, 0]);
-    assert_eq!(fs::read_dir(home.path("store")).unwrap().count(), 1);
+    for counts in [[1, 0, 0, 0], [0, 1, 0, 0]] {
+        fs::create_dir_all(home.path(left)).unwrap();
+        fs::write(home.path(left).join("000001.jsonl"), "{").unwrap();
+        assert_eq!(home.archive(), counts);
+        assert_eq!(fs::read_dir(home.path("store")).unwrap().count(), 1);
+    }
 }
 
 #[test]
