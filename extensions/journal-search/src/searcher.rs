@@ -244,7 +244,7 @@ impl Run<'_> {
     ) -> ControlFlow<(), Option<journal_fs::Error>> {
         let (query, reader, hits_before) = (self.query, plan.reader, self.hits);
         if query.filter.period.contains(plan.date)
-            && let Ok(meta) = reader.meta()
+            && let Some(meta) = plan.skim.meta()
             && let Some(title) = meta.json().get("title")
         {
             let report = &mut |hit| self.report(plan, hit);
