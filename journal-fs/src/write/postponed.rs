@@ -156,7 +156,12 @@ struct PostponingFile {
 }
 
 impl DiskFile for PostponingFile {
+    #[track_caller]
     fn sync(&self) -> io::Result<()> {
+        // Where a file system counts no links, every file would later pass for one that was removed.
+        if !self.file.stat()?.has_name {
+            return self.file.sync();
+        }
         let mut owed = lock(&self.owed);
         if !owed.files.iter().any(|file| Arc::ptr_eq(file, &self.file)) {
             owed.files.push(self.file.clone());

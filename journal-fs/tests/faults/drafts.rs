@@ -61,3 +61,13 @@ fn few_files_wait_for_their_sync_however_many_drafts_there_are() {
     let _waiting = draft(0);
     assert_eq!(synced(&bench), before);
 }
+
+#[test]
+fn a_draft_is_synced_on_a_file_system_that_counts_no_links() {
+    let bench = Bench::new();
+    bench.rig.with(|state| state.counts_no_links = true);
+    let draft = bench.store.draft("s", Options::default()).unwrap();
+    draft.append(EVENT).unwrap();
+    draft.publish().unwrap();
+    assert_eq!(synced(&bench), ["meta.json.0.tmp", "HEAD.0.tmp", SEGMENT, "HEAD.0.tmp"]);
+}

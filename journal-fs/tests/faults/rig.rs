@@ -20,6 +20,8 @@ pub struct State {
     pub foreign: Option<PathBuf>,
     /// Whether the name `S` leads to the session `s`, as on a volume that ignores case.
     pub ignores_case: bool,
+    /// Whether every open file seems to have no name, as where links are not counted.
+    pub counts_no_links: bool,
     traps: Vec<(&'static str, &'static str, Trap)>,
     timer: Option<(usize, Job)>,
     jobs: Vec<Job>,
@@ -180,7 +182,8 @@ impl DiskFile for File {
     }
 
     fn stat(&self) -> io::Result<Stat> {
-        self.file.stat()
+        let (stat, counts_no_links) = (self.file.stat()?, self.rig.with(|it| it.counts_no_links));
+        Ok(Stat { has_name: stat.has_name && !counts_no_links, ..stat })
     }
 
     fn try_lock(&self) -> io::Result<bool> {
