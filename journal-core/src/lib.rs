@@ -34,13 +34,13 @@ mod fold;
 pub mod internal;
 pub mod json;
 mod offset;
-mod period;
 mod record;
 mod rewind;
 mod session;
 #[cfg(feature = "text")]
 #[doc(hidden)]
 pub mod text;
+mod time;
 mod turns;
 mod usage;
 
@@ -54,11 +54,11 @@ pub use event::{Event, EventError, IntoEvent, Stamp};
 pub use fold::{Fold, LoadError, OnBranch};
 pub use json::{Json, JsonBuf};
 pub use offset::Offset;
-pub use period::Period;
 pub use record::{Line, Record, RecordError, tip};
 pub use rewind::Target;
 pub use serde_json;
 pub use session::{InvalidSessionId, SessionId};
+pub use time::Period;
 pub use turns::{Interrupted, Keep, OpenApproval, OpenCall, OpenReserve, OpenTurn};
 pub use usage::{Tokens, UsageLedger, UsageReport};
 

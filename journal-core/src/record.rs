@@ -187,11 +187,10 @@ impl<T: AsRef<str>> Line<T> {
         self.value(Key::Turn)
     }
 
-    /// `ts`, in microseconds since the Unix epoch.
+    /// `ts`, in microseconds since the Unix epoch. That is the format's unit, but a time that was stored
+    /// in seconds, milliseconds or nanoseconds, or as ISO 8601 text, is converted.
     pub fn ts(&self) -> Option<i64> {
-        let ts = self.value(Key::Ts)?;
-        // `time.time() * 1e6` is a float.
-        ts.as_i64().or_else(|| Some(ts.as_f64()? as i64))
+        crate::time::micros(self.value(Key::Ts)?)
     }
 
     /// `payload`.

@@ -236,6 +236,28 @@ fn a_session_id_is_one_safe_directory_name() {
 }
 
 #[test]
+fn a_time_is_read_in_whichever_unit_it_was_stored() {
+    let ts = |ts: &str| stored(format!(r#"{{"ts":{ts}}}"#).as_str(), 1).ts();
+    for spelling in [
+        "1790000000.25",
+        "1790000000250",
+        "1790000000250000",
+        "1790000000250000000",
+        r#""1790000000.25""#,
+        r#""2026-09-21T14:13:20.250Z""#,
+        r#""2026-09-21T16:13:20.25+02:00""#,
+        r#""2026-09-21 14:13:20.250000""#,
+    ] {
+        assert_eq!(ts(spelling), Some(1_790_000_000_250_000), "{spelling}");
+    }
+    assert_eq!(ts("1790000000"), Some(1_790_000_000_000_000));
+    assert_eq!(ts("7"), Some(7));
+    for no_time in [r#""soon""#, r#""inf""#, "true", "{}"] {
+        assert_eq!(ts(no_time), None, "{no_time}");
+    }
+}
+
+#[test]
 fn a_head_reads_back_as_it_prints() {
     let text = format!("12:{}", "ab".repeat(32));
     assert_eq!(format!(" {}\n", text.to_uppercase()).parse::<Head>().unwrap().to_string(), text);
