@@ -166,7 +166,7 @@ fn text_is_told_from_other_content_wherever_the_chunks_end() {
     let long = "€".repeat(100_000);
     assert_eq!(text(long.as_bytes()), Some(long.clone()));
     assert_eq!(text(&long.as_bytes()[..long.len() - 1]), None);
-    assert_eq!([text(b"\x89PNG"), text(b"a\0b\0")], [None, None]);
+    assert_eq!([text(b"\x89PNG"), text(b"a\0b\0")], [None, Some("a\0b\0".into())]);
 }
 
 #[test]

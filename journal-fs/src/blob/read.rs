@@ -120,7 +120,7 @@ impl Reader {
         Ok(content)
     }
 
-    /// A blob's whole content, if it is text: UTF-8 with no NUL. Anything else is `None`, and is read
+    /// A blob's whole content, if it is text: valid UTF-8. Anything else is `None`, and is read
     /// only as far as it takes to tell. It fails as [`open_blob`](Self::open_blob) does.
     pub fn read_blob_text(&self, hash: &Digest) -> Result<Option<String>, BlobError> {
         let (mut content, mut valid) = (Vec::new(), 0);
@@ -132,7 +132,7 @@ impl Reader {
                 Err(error) if error.error_len().is_none() => valid += error.valid_up_to(),
                 Err(_) => return false,
             }
-            !chunk.contains(&0)
+            true
         })?;
         Ok(String::from_utf8(content).ok().filter(|_| is_text))
     }
