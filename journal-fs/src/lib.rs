@@ -56,6 +56,7 @@ mod per_process;
 mod position;
 mod presence;
 mod process;
+mod quarantine;
 mod read;
 mod seal;
 mod segment;
@@ -79,6 +80,7 @@ pub use journal_core::{
 pub use lineage::{Parent, Relation};
 pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
+pub use quarantine::{quarantine_names, quarantined_from};
 pub use read::{Backward, Depth, Follower, Overview, Reader, Records, State, Status, View};
 pub use seal::Seal;
 pub use store::{Store, default_base};

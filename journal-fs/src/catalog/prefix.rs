@@ -5,13 +5,15 @@ use std::collections::HashSet;
 use journal_core::SessionId;
 
 use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
-use crate::{Error, Reader, Result, Store};
+use crate::{Error, Parent, Reader, Relation, Result, Store, quarantined_from};
 
 impl Store {
     /// A reader of the session that a person means by `name`: its id, or the start of it.
     ///
     /// - An exact id wins, and costs no listing of the base.
-    /// - A prefix that fits one session, and otherwise only subagents of it, means that session.
+    /// - A prefix that fits one session, and otherwise only sessions that belong to it, means that
+    ///   session. Those are its subagents, its forks that are called `ID.SOMETHING`, and its
+    ///   [quarantined](Self::quarantine) versions.
     /// - A prefix never cuts short the number that an id ends in: `run-1` doesn't mean `run-12`.
     /// - A name that ends in `/` is an exact id, never a prefix.
     ///
@@ -31,6 +33,8 @@ impl Store {
         let mut candidates = self.sessions_starting_with(name)?;
         candidates.retain(|id| !is_another_number(name, id.as_str()));
         if candidates.len() > 1 {
+            let all: HashSet<_> = candidates.iter().map(ToString::to_string).collect();
+            candidates.retain(|id| quarantined_from(id).is_none_or(|name| !all.contains(name)));
             candidates = self.without_own_subagents(candidates);
         }
         match &candidates[..] {
@@ -54,7 +58,11 @@ impl Store {
         let (mut seen, mut pending) = (HashSet::from([id.clone()]), vec![id.clone()]);
         while let Some(child) = pending.pop() {
             let Ok(meta) = self.read_meta(&child) else { continue };
-            for parent in meta.spawned_by() {
+            let is_owner = |it: &Parent| {
+                let is_named_for = child.as_str().starts_with(&format!("{}.", it.session_id));
+                it.relation == Relation::Spawn || is_named_for
+            };
+            for Parent { session_id: parent, .. } in meta.parents().into_iter().filter(is_owner) {
                 if seen.insert(parent.clone()) {
                     if ancestors.contains(&parent) {
                         return true;

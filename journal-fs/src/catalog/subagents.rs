@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use journal_core::SessionId;
 
 use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
-use crate::{Result, Store};
+use crate::{Result, Store, quarantined_from};
 
 /// The subagents of a store, as they were at one moment. A subagent is a session that has a
 /// [`Spawn`](crate::Relation::Spawn) among its parents.
@@ -38,9 +38,10 @@ impl Store {
 }
 
 impl Subagents {
-    /// The subagents of `session`, and theirs in turn. Each comes once, and before its own.
+    /// The subagents of `session`, and theirs in turn. Each comes once, and before its own. One
+    /// that was [quarantined](Store::quarantine) is left out, since another has taken its place.
     pub fn of(&self, session: &SessionId) -> Vec<SessionId> {
-        self.below(std::slice::from_ref(session), |_, _| true)
+        self.below(std::slice::from_ref(session), |child, _| quarantined_from(child).is_none())
     }
 
     /// The subagents, at any depth, that belong to `sessions` alone. One that another session started

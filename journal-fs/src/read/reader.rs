@@ -18,7 +18,7 @@ use crate::error::unless_damaged;
 use crate::head::HeadFile;
 use crate::position::Position;
 use crate::session_dir::{
-    BLOBS, Contents, META, SEGMENTS, SNAPSHOTS, SessionDir, replaced_by, segment_number,
+    BLOBS, Contents, HEAD, META, SEGMENTS, SNAPSHOTS, SessionDir, replaced_by, segment_number,
 };
 use crate::{Error, Flaw, Meta, Result, lock};
 
@@ -157,6 +157,16 @@ impl Reader {
             }
         }
         Ok(total)
+    }
+
+    /// The files on which the records depend: `meta.json`, `HEAD` and the segments, in that order.
+    /// The first two are listed even if they are missing.
+    pub fn record_files(&self) -> Result<Vec<PathBuf>> {
+        let mut segments = unless_damaged(self.session.list(SEGMENTS))?;
+        segments.retain(|name| segment_number(name).is_some());
+        segments.sort_unstable();
+        let segments = segments.iter().map(|name| self.session.join(SEGMENTS).join(name));
+        Ok([META, HEAD].into_iter().map(|name| self.session.join(name)).chain(segments).collect())
     }
 
     /// Whether any of the session's records are in a segment that is not packed.

@@ -126,3 +126,22 @@ fn what_an_import_adds_later_changes_neither_the_date_nor_the_first_prompt() {
     assert_eq!((overview.last_activity, journal.last_activity()), (Some(8), Some(8)));
     assert_eq!(overview.first_prompt.as_deref(), Some("Typed"));
 }
+
+#[test]
+fn a_quarantined_session_frees_its_name_and_is_removed_with_its_parent() {
+    let (store, _dir) = store("main main.sub<main");
+    let journal = store.open("main", Options::default()).unwrap();
+    assert_eq!(store.quarantine("main").unwrap_err().code(), "journal_locked");
+    journal.close().unwrap();
+    for expected in ["main.damaged", "main.damaged.2"] {
+        assert_eq!(store.quarantine("main").unwrap(), id(expected));
+        store.open("main", Options::default()).unwrap();
+    }
+    assert_eq!(store.find("mai").unwrap().id(), &id("main"));
+    assert_eq!(store.reader("main.damaged").unwrap().high_watermark().unwrap(), Offset::FIRST);
+
+    store.quarantine("main.sub").unwrap();
+    let subagents = store.subagents().unwrap();
+    assert_eq!(names(subagents.of(&id("main"))), "");
+    assert_eq!(names(subagents.only_of(&[id("main")])), "main.sub.damaged");
+}
