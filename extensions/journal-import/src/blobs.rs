@@ -6,8 +6,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use journal_core::Digest;
 use journal_fs::{Journal, Reader, Store};
+use sha2::{Digest as _, Sha256};
 
 use crate::error::Result;
+
+/// The hash that a blob with this content has.
+pub(crate) fn digest(content: &[u8]) -> Digest {
+    Digest::from_bytes(Sha256::digest(content).into())
+}
 
 /// Knows the sessions from which a blob might be taken by a hard link.
 #[derive(Clone, Debug, Default)]

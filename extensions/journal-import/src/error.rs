@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use journal_core::{ErrorKind, EventError, Offset, SessionId};
+use journal_core::{Digest, ErrorKind, EventError, Offset, SessionId};
 
 use crate::formats::Format;
 use crate::unpack::{FREE_BYTES, MAX_RATIO};
@@ -39,6 +39,12 @@ pub enum Error {
     UnpacksTooFar {
         /// The file's path, or the name that the reader was given.
         name: String,
+    },
+    /// A line of a transcript is longer than a blob may be.
+    #[error("line {line} is longer than the 1 GiB that a line of a transcript may have")]
+    LineTooLongForBlob {
+        /// Its number, from 1.
+        line: u64,
     },
     /// A line could be read, but one of its records would pass the size limit.
     #[error(
@@ -96,6 +102,31 @@ pub enum Error {
         /// That file.
         path: PathBuf,
         /// Why.
+        source: Box<Error>,
+    },
+    /// An archive found a session's records damaged. It has renamed the session, and imports the
+    /// transcript again under the old name.
+    #[error("{source}. It is now session {renamed}, and its transcript is imported again")]
+    Quarantined {
+        /// The damaged session's new name.
+        renamed: SessionId,
+        /// The damage.
+        source: Box<Error>,
+    },
+    /// An archive found a blob lost or corrupt, and no source has its content any more.
+    #[error("the blob {hash} of session {session} is lost or corrupt, and no source still has it")]
+    BlobLost {
+        /// The session.
+        session: SessionId,
+        /// The blob.
+        hash: Digest,
+    },
+    /// An export has left out something that is damaged, and has written the rest.
+    #[error("{source}. All that is intact was written")]
+    PartlyExported {
+        /// The files that it has written, or found in place.
+        files: Vec<PathBuf>,
+        /// The first damage.
         source: Box<Error>,
     },
     /// An archive could not start a thread to work on.
@@ -185,13 +216,18 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Read { .. } | Self::Write { .. } | Self::NoThread(_) => "io",
-            Self::LineTooLong { .. } | Self::RecordTooLarge | Self::UnpacksTooFar { .. } => {
-                "too_large"
-            }
+            Self::LineTooLong { .. }
+            | Self::LineTooLongForBlob { .. }
+            | Self::RecordTooLarge
+            | Self::UnpacksTooFar { .. } => "too_large",
+            Self::BlobLost { .. } => "damaged",
             Self::WrongForm { .. } => "invalid_event",
             Self::UnknownFormat { .. } | Self::OtherFormat { .. } => "unknown_format",
             Self::Conflict { .. } | Self::InTheWay { .. } => "conflict",
-            Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.code(),
+            Self::Incomplete { source, .. }
+            | Self::InFile { source, .. }
+            | Self::Quarantined { source, .. }
+            | Self::PartlyExported { source, .. } => source.code(),
             Self::NotImported(_) => "not_imported",
             Self::Stopped => "stopped",
             Self::Blob(error) => error.code(),
@@ -204,13 +240,18 @@ impl Error {
         match self {
             Self::Read { .. } | Self::Write { .. } | Self::NoThread(_) => ErrorKind::System,
             Self::LineTooLong { .. }
+            | Self::LineTooLongForBlob { .. }
             | Self::RecordTooLarge
             | Self::UnpacksTooFar { .. }
             | Self::WrongForm { .. }
             | Self::UnknownFormat { .. }
             | Self::OtherFormat { .. } => ErrorKind::Invalid,
             Self::Conflict { .. } | Self::InTheWay { .. } | Self::Stopped => ErrorKind::Refused,
-            Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.kind(),
+            Self::Incomplete { source, .. }
+            | Self::InFile { source, .. }
+            | Self::Quarantined { source, .. }
+            | Self::PartlyExported { source, .. } => source.kind(),
+            Self::BlobLost { .. } => ErrorKind::Corrupt,
             Self::NotImported(_) => ErrorKind::NotFound,
             Self::Blob(error) => error.kind(),
             Self::Journal(error) => error.kind(),
@@ -240,6 +281,7 @@ impl Error {
     pub fn line(&self) -> Option<u64> {
         match self {
             Self::LineTooLong { line }
+            | Self::LineTooLongForBlob { line }
             | Self::WrongForm { line, .. }
             | Self::Conflict { conflict: Conflict::LineDiffers { line, .. }, .. } => Some(*line),
             Self::Incomplete { line, source } => line.or(source.line()),
@@ -254,7 +296,10 @@ impl Error {
                 conflict: Conflict::LineDiffers { offset, .. } | Conflict::OtherTurn { offset },
                 ..
             } => Some(*offset),
-            Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.offset(),
+            Self::Incomplete { source, .. }
+            | Self::InFile { source, .. }
+            | Self::Quarantined { source, .. }
+            | Self::PartlyExported { source, .. } => source.offset(),
             Self::Journal(error) => error.damage().map(|damage| damage.offset),
             _ => None,
         }

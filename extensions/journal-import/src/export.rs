@@ -1,13 +1,14 @@
 //! Giving an imported transcript back.
 
-use journal_core::{Digest, Json, Record};
-use journal_fs::{BlobError, Depth, Reader, View};
+use journal_core::{Digest, Json, Offset, Record};
+use journal_fs::{Blob, BlobError, Depth, Reader, View};
 
 use crate::error::{Error, Result};
 use crate::notes::Notes;
+use crate::remains::Remains;
 use crate::sink::{Reporter, Sink, Warning};
 use crate::source_line::{Provenance, StoredLine};
-use crate::sources::{Sources, is_imported_line};
+use crate::sources::{Records, Sources, is_imported_line};
 
 /// A line of an imported transcript.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,29 +34,45 @@ pub struct Export {
     pub(crate) view: View,
     pub(crate) sources: Sources,
     notes: Notes,
+    /// What is read in place of the view, if the session is damaged.
+    remains: Option<Remains>,
 }
 
 impl Export {
-    /// Checks every byte of the session, so that the part before some damage can't pass for the
-    /// whole transcript. Given an open `Journal`, it stops that writer if it finds damage, as any
-    /// check through one does.
+    /// Checks every byte of the session. If it is damaged, the other calls give the lines that are
+    /// intact and then fail, so that those can't pass for the whole transcript. Given an open
+    /// `Journal`, it stops that writer if it finds damage, as any check through one does.
     ///
     /// # Errors
     ///
-    /// [`Error::Journal`] if the session is absent or damaged.
+    /// [`Error::Journal`] if the session is absent, or so damaged that no line is left.
     pub fn new(session: &Reader) -> Result<Self> {
-        let view = session.survey(Depth::Whole)?.intact()?;
-        let (sources, notes) = Sources::with_notes(session, &view)?;
-        Ok(Self { reader: session.clone(), view, sources, notes })
+        let (reader, view) = (session.clone(), session.survey(Depth::Whole)?);
+        let Some(damage) = view.damage() else {
+            let (sources, notes) = Sources::with_notes(session, &view)?;
+            return Ok(Self { reader, view, sources, notes, remains: None });
+        };
+        let (remains, notes) = (Remains::of(session), Notes::of(session));
+        let mut sources = Sources::new();
+        sources.name_first_file(&notes);
+        for record in remains.between(Offset::ZERO..Offset::MAX) {
+            sources.take_in(&record?);
+        }
+        if sources.current().next().is_none() {
+            return Err(Error::Journal(damage.clone().into()));
+        }
+        Ok(Self { reader, view, sources, notes, remains: Some(remains) })
     }
 
     /// Shows `visit` each whole line of the transcript, in order, as the tool wrote it. If the file
-    /// was rewritten, or the conversation went on in another, that is the newest one.
+    /// was rewritten, or the conversation went on in another, that is the newest one. The sink is
+    /// warned of each line and picture that is left out.
     ///
     /// # Errors
     ///
     /// The first error of `visit`; [`Error::NotImported`] if the session has no such line;
-    /// [`Error::Stopped`]; or another if the session or a picture can no longer be read.
+    /// [`Error::Stopped`]; or another if the session can no longer be read. If records are damaged
+    /// or a picture is corrupt, the error comes after all that is intact has been shown.
     pub fn for_each_line<E: From<Error>>(
         &self,
         sink: &mut dyn Sink,
@@ -66,11 +83,55 @@ impl Export {
         if self.sources.files[file].rest.is_some() {
             reporter.warn(Warning::HalfLineLeftOut);
         }
-        Ok(())
+        reporter.first_loss.take().map_or(Ok(()), |error| Err(error.into()))
     }
 
     pub(crate) fn newest_file(&self) -> Result<usize> {
         self.sources.current().next().ok_or_else(|| Error::NotImported(self.view.id().clone()))
+    }
+
+    pub(crate) fn records(&self) -> &dyn Records {
+        match &self.remains {
+            Some(remains) => remains,
+            None => &self.view,
+        }
+    }
+
+    /// The result of `read` for a blob, or `None` with a warning if that is gone or corrupt.
+    fn if_intact<T>(
+        &self,
+        hash: &Digest,
+        read: impl FnOnce(&Reader, &Digest) -> Result<T, BlobError>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Option<T>> {
+        // Version 0.1.0 stored an erased picture again when a later line had it.
+        match (!self.sources.is_erased(hash)).then(|| read(&self.reader, hash)) {
+            None | Some(Err(BlobError::Missing { .. })) => {
+                reporter.warn(Warning::BlobMissing { hash: *hash })
+            }
+            Some(Err(error @ BlobError::Corrupt { .. })) => reporter.leave_out(error.into()),
+            Some(content) => return Ok(Some(content?)),
+        }
+        Ok(None)
+    }
+
+    /// A blob as a stream, or `None` with a warning if it is gone or corrupt.
+    pub(crate) fn open_blob(
+        &self,
+        hash: &Digest,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Option<Blob>> {
+        self.if_intact(hash, Reader::open_blob, reporter)
+    }
+
+    /// A blob's content. One that is gone or corrupt must not keep the rest of its transcript from
+    /// being read, so it is empty.
+    pub(crate) fn blob_or_nothing(
+        &self,
+        hash: &Digest,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Vec<u8>> {
+        Ok(self.if_intact(hash, Reader::read_blob, reporter)?.unwrap_or_default())
     }
 
     /// Shows `visit` each whole line of the file with this number.
@@ -87,15 +148,28 @@ impl Export {
         for &(count, before) in &self.sources.gaps {
             reporter.warn(Warning::LinesMissing { count, before });
         }
-        for record in self.sources.lines(&self.view, file) {
+        // The lines that damage has taken since the last one that was shown.
+        let mut lost = 0;
+        for record in self.sources.lines(self.records(), file) {
             let record = record?;
             reporter.advance(record.line().len())?;
             let number = Provenance::of(&record).map_or(0, |provenance| provenance.line);
-            if let Some(line) = StoredLine::of(&record) {
-                let bytes = line.bytes(|hash| blob_or_nothing(&self.reader, hash, reporter))?;
-                let has_newline = number != last_line || !self.notes.unterminated.contains(&number);
+            let Some(line) = StoredLine::of(&record) else {
+                lost += 1;
+                continue;
+            };
+            if lost > 0 {
+                let count = std::mem::take(&mut lost);
+                reporter.warn(Warning::LinesMissing { count, before: number });
+            }
+            let bytes = line.bytes(|hash| self.blob_or_nothing(hash, reporter))?;
+            let has_newline = number != last_line || !self.notes.unterminated.contains(&number);
+            if !bytes.is_empty() {
                 visit(ExportedLine { bytes: &bytes, has_newline })?;
             }
+        }
+        if let Some(damage) = self.view.damage() {
+            reporter.leave_out(Error::Journal(damage.clone().into()));
         }
         Ok(())
     }
@@ -103,7 +177,7 @@ impl Export {
     /// The tool's id of the session and the time of its first line, as far as the records have them.
     pub(crate) fn origin(&self, file: usize) -> Result<(String, jiff::Timestamp)> {
         let mut start = None;
-        for record in self.sources.lines(&self.view, file) {
+        for record in self.sources.lines(self.records(), file) {
             let record = record?;
             let [id, ts] = record.json().pick(["session_id", "ts"]);
             start = start.or(ts
@@ -122,7 +196,8 @@ impl Export {
 ///
 /// # Errors
 ///
-/// If a blob of the line is corrupt or can't be read. One that is gone is a warning, and is empty.
+/// If a blob of the line is lost, corrupt or can't be read. One that was erased is empty, and the
+/// sink is warned of it.
 pub fn stored_line(
     session: &Reader,
     record: &Record,
@@ -130,22 +205,12 @@ pub fn stored_line(
 ) -> Result<Option<Vec<u8>>> {
     let line = is_imported_line(record).then(|| StoredLine::of(record)).flatten();
     let Some(line) = line else { return Ok(None) };
-    let reporter = &mut Reporter::new(sink);
-    Ok(Some(line.bytes(|hash| blob_or_nothing(session, hash, reporter))?.into_owned()))
-}
-
-/// A blob's content. One that was erased must not keep the rest of its transcript from being
-/// read, so it is empty.
-pub(crate) fn blob_or_nothing(
-    session: &Reader,
-    hash: &Digest,
-    reporter: &mut Reporter<'_>,
-) -> Result<Vec<u8>> {
-    match session.read_blob(hash) {
-        Err(BlobError::Missing { .. }) => {
-            reporter.warn(Warning::BlobMissing { hash: *hash });
+    let read = |hash: &Digest| match session.read_blob(hash) {
+        Err(BlobError::Missing { .. }) if session.view()?.blobs()?.erased_at(hash).is_some() => {
+            sink.warning(Warning::BlobMissing { hash: *hash });
             Ok(Vec::new())
         }
-        content => Ok(content?),
-    }
+        content => content,
+    };
+    Ok(Some(line.bytes(read)?.into_owned()))
 }

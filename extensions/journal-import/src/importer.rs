@@ -10,8 +10,9 @@ use crate::formats::Format;
 use crate::input::Input;
 use crate::layout;
 use crate::opening::Opening;
-use crate::side::{SideFile, SideFolder};
+use crate::side::{Precedence, SideFile, SideFolder};
 use crate::sink::{Reporter, Sink};
+use crate::titles::Titles;
 use crate::transcript::{OPENING_BYTES, Transcript};
 use crate::transfer::{Mismatch, Outcome, Transfer};
 
@@ -137,11 +138,17 @@ impl Importer {
         let options = self.options_for(session, &opening, name.as_deref(), subagent);
         let journal = store.open(session, options)?;
         let mut transfer = Transfer::new(store, journal, Feed::new(opening.format), &self.blobs)?;
+        if let Some(path) = transcript.input().regular_file().filter(|_| subagent.is_none()) {
+            transfer.title =
+                Titles::default().of(&std::path::absolute(path).unwrap_or_default(), side_files);
+        }
         let standing =
             transfer.place(&mut transcript, (&opening, name.as_deref()), mismatch, reporter)?;
         transfer.append(&mut transcript, standing, reporter)?;
         for file in side_files.iter().filter(|_| subagent.is_none()) {
-            transfer.keep_side_file(file).map_err(|error| error.in_file(&file.path))?;
+            transfer
+                .keep_side_file(file, Precedence::Always, reporter)
+                .map_err(|error| error.in_file(&file.path))?;
         }
         transfer.warn_of_missing(side_files, reporter);
         transfer.finish()

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use journal_core::MAX_RECORD_BYTES;
+use journal_core::{BlobRef, MAX_RECORD_BYTES};
 
 use crate::error::{Error, Result};
 use crate::unpack::{self, Unpacker};
@@ -14,7 +14,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const BUFFER_BYTES: usize = 1 << 20;
 
 /// Text to be read a line at a time. A line ends in `\n` and nothing else: U+2028 and its kin are
-/// text. Byte-order marks are dropped, and no line is held that a record couldn't hold.
+/// text. Byte-order marks are dropped, and the length of a line is limited.
 pub struct Input<'a> {
     source: BufReader<Box<dyn Read + 'a>>,
     name: String,
@@ -26,9 +26,33 @@ pub struct Input<'a> {
 
 /// How far an input has been read.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub(crate) struct Place {
     pub bytes: u64,
     pub lines: u64,
+    /// The CRC-32 of those bytes.
+    crc: u32,
+}
+
+impl Place {
+    fn advance(&mut self, bytes: &[u8]) {
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
+        hasher.update(bytes);
+        (self.bytes, self.crc) = (self.bytes + bytes.len() as u64, hasher.finalize());
+    }
+
+    /// Whether the file at `path` still starts with the bytes that were read up to here.
+    pub fn fits(self, path: &Path) -> bool {
+        let Ok(file) = File::open(path) else { return false };
+        let mut start = BufReader::with_capacity(BUFFER_BYTES, file.take(self.bytes));
+        let mut reached = Self::default();
+        while let Ok(bytes @ [_, ..]) = start.fill_buf() {
+            reached.advance(bytes);
+            let count = bytes.len();
+            start.consume(count);
+        }
+        (reached.bytes, reached.crc) == (self.bytes, self.crc)
+    }
 }
 
 /// One line of an [`Input`].
@@ -122,18 +146,64 @@ impl<'a> Input<'a> {
     ///
     /// [`Error::Read`], or [`Error::LineTooLong`] as soon as the line passes a record's limit.
     pub fn next_line(&mut self) -> Result<Option<InputLine<'_>>> {
-        let limit = MAX_RECORD_BYTES + BYTE_ORDER_MARK.len() + b"\r\n".len();
         self.line.clear();
-        let read = self.source.by_ref().take(limit as u64).read_until(b'\n', &mut self.line);
-        let len = read.map_err(|source| unpack::error(&self.name, source))?;
-        self.place.bytes += len as u64;
-        self.place.lines += u64::from(len > 0);
-        if len == limit && !self.line.ends_with(b"\n") {
-            return Err(Error::LineTooLong { line: self.place.lines });
+        if !self.read_line_up_to(MAX_RECORD_BYTES)? {
+            return Err(Error::LineTooLong { line: self.place.lines + 1 });
         }
+        Ok(self.finish_line())
+    }
+
+    /// Like [`next_line`](Self::next_line), for a transcript, whose lines may be as long as a blob.
+    pub(crate) fn next_long_line(&mut self) -> Result<Option<InputLine<'_>>> {
+        self.line.clear();
+        self.line.shrink_to(BUFFER_BYTES);
+        if !self.read_line_up_to(MAX_RECORD_BYTES)? {
+            let line = self.place.lines + 1;
+            // An input with no newline in sight is no transcript, and must not fill the memory.
+            if line == 1 && !self.has_early_newline() {
+                return Err(Error::LineTooLong { line });
+            }
+            if !self.read_line_up_to(BlobRef::MAX_BYTES as usize)? {
+                return Err(Error::LineTooLongForBlob { line });
+            }
+        }
+        Ok(self.finish_line())
+    }
+
+    /// Whether the input is a file whose first line ends within the size of a blob.
+    fn has_early_newline(&self) -> bool {
+        let again = self.regular_file().and_then(|path| Self::open(path).ok()?.unpacked().ok());
+        let Some(mut start) = again.map(|it| it.source.take(BlobRef::MAX_BYTES)) else {
+            return false;
+        };
+        while let Ok(bytes @ [_, ..]) = start.fill_buf() {
+            if memchr::memchr(b'\n', bytes).is_some() {
+                return true;
+            }
+            let count = bytes.len();
+            start.consume(count);
+        }
+        false
+    }
+
+    /// Reads on in the current line. Returns whether that ends within `max_bytes`.
+    fn read_line_up_to(&mut self, max_bytes: usize) -> Result<bool> {
+        let limit = max_bytes + BYTE_ORDER_MARK.len() + b"\r\n".len();
+        let mut rest = self.source.by_ref().take((limit - self.line.len()) as u64);
+        let read = rest.read_until(b'\n', &mut self.line);
+        read.map_err(|source| unpack::error(&self.name, source))?;
+        Ok(self.line.len() < limit || self.line.ends_with(b"\n"))
+    }
+
+    fn finish_line(&mut self) -> Option<InputLine<'_>> {
+        if self.line.is_empty() {
+            return None;
+        }
+        self.place.advance(&self.line);
+        self.place.lines += 1;
         // Files that were joined with `cat` have a mark at each seam.
         let bytes = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line);
-        Ok((len > 0).then_some(InputLine { number: self.place.lines, bytes }))
+        Some(InputLine { number: self.place.lines, bytes })
     }
 
     /// The rest of the input as one document. If that is longer than `max_bytes`, it is cut a

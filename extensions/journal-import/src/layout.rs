@@ -8,34 +8,114 @@ use journal_core::SessionId;
 use crate::error::Result;
 use crate::formats::Format;
 use crate::heading::Heading;
+use crate::input::Input;
 
 /// Leaves room in a session's id for a subagent's name and a number.
 const MAX_NAME_BYTES: usize = 100;
 
+/// A tool's settings are far smaller than this.
+const MAX_SETTINGS_BYTES: usize = 1 << 20;
+
+/// The folders of Codex that hold rollouts: by date, and those that the user has put away.
+const ROLLOUTS: &str = "sessions";
+const ARCHIVED_ROLLOUTS: &str = "archived_sessions";
+
 /// The folders in which the tools keep their transcripts, whether they exist or not.
 ///
-/// It honours `CLAUDE_CONFIG_DIR`, `CODEX_HOME`, `PI_CODING_AGENT_DIR` and
-/// `PI_CODING_AGENT_SESSION_DIR`. As for the tools, each takes the place of the default.
+/// As for the tools, `CLAUDE_CONFIG_DIR`, `CODEX_HOME` and `PI_CODING_AGENT_DIR` each take the place of
+/// a default. `PI_CODING_AGENT_SESSION_DIR` and the `sessionDir` in pi's `settings.json` each add one.
 pub fn tool_folders() -> Vec<PathBuf> {
     let home = env::home_dir();
-    let variable = |name| {
-        let path = PathBuf::from(env::var_os(name).filter(|path| !path.is_empty())?);
-        match (path.strip_prefix("~"), &home) {
-            (Ok(rest), Some(home)) => Some(home.join(rest)),
-            _ => Some(path),
-        }
+    let expand = |path: PathBuf| match (path.strip_prefix("~"), &home) {
+        _ if path.as_os_str().is_empty() => None,
+        (Ok(rest), Some(home)) => Some(home.join(rest)),
+        _ => Some(path),
     };
+    let variable = |name| expand(env::var_os(name)?.into());
     let below = |name, default: &str, folder: &str| {
         Some(variable(name).or_else(|| Some(home.as_ref()?.join(default)))?.join(folder))
     };
+    let in_pi = |name| below("PI_CODING_AGENT_DIR", ".pi/agent", name);
+    let session_dir = |file: PathBuf| expand(settings(&file)?.get("sessionDir")?.as_str()?.into());
     let folders = [
         below("CLAUDE_CONFIG_DIR", ".claude", "projects"),
-        below("CODEX_HOME", ".codex", "sessions"),
-        below("CODEX_HOME", ".codex", "archived_sessions"),
-        below("PI_CODING_AGENT_DIR", ".pi/agent", "sessions"),
+        below("CODEX_HOME", ".codex", ROLLOUTS),
+        below("CODEX_HOME", ".codex", ARCHIVED_ROLLOUTS),
+        in_pi("sessions"),
         variable("PI_CODING_AGENT_SESSION_DIR"),
+        in_pi("settings.json").and_then(session_dir),
     ];
     folders.into_iter().flatten().collect()
+}
+
+/// What a tool's small JSON file holds. The tool too goes on without one that it can't read.
+pub(crate) fn settings(path: &Path) -> Option<serde_json::Value> {
+    let input = path.is_file().then(|| Input::open(path))?.ok()?;
+    serde_json::from_slice(&input.into_document(MAX_SETTINGS_BYTES).ok()?).ok()
+}
+
+/// If Claude Code has set the transcript at `path` aside, as `ID.orphaned-N.jsonl` or
+/// `ID.jsonl.superseded-N`: the path of the live one, and the label, such as `orphaned-N`.
+pub(crate) fn set_aside(path: &Path) -> Option<(PathBuf, String)> {
+    let name = path.file_name()?.to_str()?;
+    let dot = [".orphaned-", ".superseded-"].into_iter().find_map(|mark| name.find(mark))?;
+    let (id, label) = (&name[..dot], name[dot + 1..].trim_end_matches(".zst"));
+    let (id, label) = match id.strip_suffix(".jsonl") {
+        Some(id) => (id, label),
+        None => (id, label.strip_suffix(".jsonl")?),
+    };
+    Some((path.with_file_name(format!("{id}.jsonl")), label.to_owned()))
+}
+
+/// The date and what follows the time in a name such as `rollout-2026-01-02T10-00-00-ID.jsonl`.
+fn rollout_parts(path: &Path) -> Option<(&str, &str)> {
+    let name = path.file_name()?.to_str()?.strip_prefix("rollout-")?;
+    let (date, rest) = name.split_once('T')?;
+    Some((date, rest.get("10-00-00-".len()..)?))
+}
+
+/// The folder of Codex in which the rollout at `path` lies.
+fn codex_home(path: &Path) -> Option<&Path> {
+    let is_top = |folder: &&Path| folder.ends_with(ROLLOUTS) || folder.ends_with(ARCHIVED_ROLLOUTS);
+    path.ancestors().skip(1).take(4).find(is_top)?.parent()
+}
+
+/// The id of the thread that the rollout at `path` belongs to.
+pub(crate) fn thread_id(path: &Path) -> Option<String> {
+    rollout_parts(path)?.1.split(['_', '.']).next().map(str::to_owned)
+}
+
+/// The file in which Codex keeps the name of the thread whose rollout is at `path`.
+pub(crate) fn session_index(path: &Path) -> Option<PathBuf> {
+    Some(codex_home(path)?.join("session_index.jsonl"))
+}
+
+/// The path in the tool's folder of the rollout called `file_name`, if it is to lie where Codex finds
+/// it, as the one with this `name` does.
+pub(crate) fn rollout_beside(name: &str, file_name: &str) -> String {
+    match rollout_parts(file_name.as_ref()).filter(|_| name.contains('/')) {
+        Some((date, _)) => format!("{ROLLOUTS}/{}/{file_name}", date.replace('-', "/")),
+        None => file_name.to_owned(),
+    }
+}
+
+/// The paths at which the tool may have the transcript that belongs at `path`, that one first. Codex
+/// compresses rollouts, and moves them between its two folders.
+pub(crate) fn places_of(path: &Path) -> Vec<PathBuf> {
+    let mut places = vec![path.to_owned()];
+    if let (Some(home), Some((date, _)), Some(name)) =
+        (codex_home(path), rollout_parts(path), path.file_name())
+    {
+        let folders =
+            [home.join(ROLLOUTS).join(date.replace('-', "/")), home.join(ARCHIVED_ROLLOUTS)];
+        places.extend(folders.map(|it| it.join(name)).into_iter().filter(|it| it != path));
+    }
+    let packed = |plain: &PathBuf| {
+        let mut name = plain.clone().into_os_string();
+        name.push(".zst");
+        PathBuf::from(name)
+    };
+    places.into_iter().flat_map(|plain| [plain.clone(), packed(&plain)]).collect()
 }
 
 /// `path` as it is called when it is not compressed.
@@ -63,7 +143,7 @@ fn laid_out_name(format: Format, path: &Path) -> Option<String> {
         Format::Claude if folder == "projects" => {
             depth == 3 || (depth > 4 && parts[parts.len() + 3 - depth] == "subagents")
         }
-        Format::Codex => matches!((folder, depth), ("sessions" | "archived_sessions", 2 | 5)),
+        Format::Codex => matches!((folder, depth), (ROLLOUTS | ARCHIVED_ROLLOUTS, 2 | 5)),
         Format::Pi => (folder, depth) == ("sessions", 3),
         _ => false,
     };
@@ -115,7 +195,7 @@ pub(crate) fn archived_name(format: Format, path: &Path, heading: &Heading) -> R
     }
 }
 
-/// The name of the session of a subagent whose file has this stem.
+/// The name of a session that belongs to `parent`, such as a subagent whose file has this stem.
 pub(crate) fn subagent_name(parent: &SessionId, stem: &str) -> Result<SessionId> {
     let own = session_name(stem);
     let name = format!("{parent}.{}", own.as_ref().map_or("agent", SessionId::as_str));

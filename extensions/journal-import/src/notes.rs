@@ -23,6 +23,9 @@ pub(crate) struct Notes {
     pub name: Option<String>,
     /// Whether the session's title is the transcript's, and so follows it.
     pub titled: bool,
+    /// Whether that title came from a file beside the transcript.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub named: bool,
     /// The numbers of the lines that end a file and have no newline.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unterminated: BTreeSet<u64>,

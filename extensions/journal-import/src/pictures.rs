@@ -11,7 +11,8 @@ use base64::engine::general_purpose::STANDARD;
 use journal_core::text::is_picture;
 use journal_core::{BlobRef, Digest, JsonBuf};
 use regex::Regex;
-use sha2::{Digest as _, Sha256};
+
+use crate::blobs::digest;
 
 const MARKER: &str = "$picture:";
 
@@ -43,7 +44,7 @@ pub(crate) fn take_out(line: &str) -> (Cow<'_, str>, Vec<Picture>) {
             continue;
         }
         let Ok(content) = STANDARD.decode(data) else { continue };
-        let hash = Digest::from_bytes(Sha256::digest(&content).into());
+        let hash = digest(&content);
         let number = *numbers.entry(hash).or_insert(pictures.len());
         if number == pictures.len() {
             let blob = BlobRef::new(hash, content.len() as u64, media);

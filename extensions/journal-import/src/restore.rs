@@ -2,47 +2,38 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use journal_core::Digest;
-use journal_fs::{BlobError, Store};
+use journal_fs::Store;
 
 use crate::error::{Error, Result};
-use crate::export::{Export, blob_or_nothing};
+use crate::export::Export;
 use crate::formats::Format;
+use crate::holder;
+use crate::input::Input;
 use crate::layout;
+use crate::opening::Opening;
 use crate::sink::{Reporter, Sink, Warning};
-
-/// A file to be written.
-struct Target<'a> {
-    session: &'a Export,
-    /// Its path in the tool's folder, which comes from the session and can't be trusted.
-    name: String,
-    content: Content,
-}
-
-enum Content {
-    /// The source file with this number.
-    Transcript(usize),
-    Blob(Digest),
-}
+use crate::source_line::StoredLine;
+use crate::sources::Role;
+use crate::target::{Content, Target};
+use crate::transcript::{OPENING_BYTES, Transcript};
 
 impl Export {
     /// Writes the transcript, its side files and those of its subagents in `store` below `dir`, and
     /// returns their paths. They get the paths that they had in the tool's folder, such as
-    /// `projects/-home-dev/ID.jsonl`, less any start of that which `dir` already ends in.
+    /// `projects/-home-dev/ID.jsonl`, less any start of that which `dir` already ends in. A Codex fork
+    /// that only points at its parent's rollout comes with that.
     ///
-    /// A file that is there already with the same bytes is left, and listed. The others appear whole,
-    /// are durable on return, and can be read only by their owner.
+    /// A file that is there already with the same bytes, compressed or not, is left and listed. The
+    /// others appear whole, are durable on return, and can be read only by their owner.
     ///
     /// # Errors
     ///
     /// - [`Error::InTheWay`], before anything is written, if a different file has one of the paths,
     ///   or if a stored name or a symbolic link would lead out of `dir`.
-    /// - That of a subagent which is damaged, once the other files have been written.
+    /// - [`Error::PartlyExported`] if anything is damaged, once all that is intact has been written.
+    ///   The sink is warned of each thing that is left out.
     /// - [`Error::Write`], and those of [`new`](Self::new) and [`for_each_line`](Self::for_each_line).
     pub fn write_to(
         &self,
@@ -52,11 +43,11 @@ impl Export {
     ) -> Result<Vec<PathBuf>> {
         let (dir, reporter) = (dir.as_ref(), &mut Reporter::new(sink));
         let name = self.name_of(self.newest_file()?, None)?;
-        let (mut subagents, mut unreadable) = (Vec::new(), None);
+        let mut subagents = Vec::new();
         for id in store.subagents()?.of(self.view.id()) {
             match Self::new(&store.reader(id)?) {
                 Ok(subagent) => subagents.push(subagent),
-                Err(error) => unreadable = unreadable.or(Some(error)),
+                Err(error) => reporter.leave_out(error),
             }
         }
         subagents.sort_by_cached_key(|it| {
@@ -75,19 +66,90 @@ impl Export {
             }
         }
 
-        let (mut paths, mut absent) = (Vec::new(), Vec::new());
+        let (ancestors, copy) = self.ancestors(store, reporter)?;
+        let mut starts = Vec::new();
+        for ancestor in &ancestors {
+            starts.extend(ancestor.targets(None, reporter)?);
+        }
+        if let Some((file, id)) = copy {
+            let session = ancestors.last().unwrap_or(self);
+            let own = layout::usual_name(Format::Codex, &id, session.origin(file)?.1);
+            let name = layout::rollout_beside(&name, &own);
+            starts.push(Target {
+                session,
+                name,
+                content: Content::Transcript(file),
+                may_have_grown: true,
+            });
+        }
+        let starts = starts.into_iter().filter(|target| names.insert(target.name.clone()));
+        targets.extend(starts.map(|target| Target { may_have_grown: true, ..target }));
+
+        let (mut files, mut absent) = (Vec::new(), Vec::new());
         for target in &targets {
-            let path = path_in(dir, &target.name)?;
-            if !target.is_at(&path, reporter)? {
+            let path = target.path_in(dir)?;
+            let existing = target.existing(&path, reporter)?;
+            if existing.is_none() {
                 absent.push((target, path.clone()));
             }
-            paths.push(path);
+            files.push(existing.unwrap_or(path));
         }
-        // The transcript goes last, so that the tool never finds it without its side files.
+        // The transcript goes last, so that the tool never finds it without the files that it needs.
         for (target, path) in absent.into_iter().rev() {
             target.create(&path, reporter)?;
         }
-        unreadable.map_or(Ok(paths), Err)
+        match reporter.first_loss.take() {
+            Some(loss) => Err(Error::PartlyExported { files, source: Box::new(loss) }),
+            None => Ok(files),
+        }
+    }
+
+    /// The sessions whose rollouts hold the start of this one's conversation, the nearest first. If the
+    /// store lacks the next, the last of them may have a copy of its lines. The second result is then
+    /// the number of that file, and the id of the rollout that it was copied from.
+    fn ancestors(
+        &self,
+        store: &Store,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(Vec<Self>, Option<(usize, String)>)> {
+        let mut ancestors = Vec::<Self>::new();
+        loop {
+            let child = ancestors.last().unwrap_or(self);
+            let Some(opening) = child.first_opening()? else { break };
+            let Some(base) = &opening.heading.base else { break };
+            if let Some((holder, _)) = holder::find(store, &opening, child.view.id())? {
+                let is_known = |other: &Self| other.view.id() == holder.view.id();
+                if is_known(self) || ancestors.iter().any(is_known) {
+                    break;
+                }
+                ancestors.push(holder);
+                continue;
+            }
+            let copy = child.sources.files.iter().rposition(|it| it.link.role == Role::Inherited);
+            match copy {
+                Some(file) if child.origin(file)?.0 == base.id => {
+                    return Ok((ancestors, Some((file, base.id.clone()))));
+                }
+                _ => reporter
+                    .warn(Warning::BaseMissing { id: base.id.clone(), lines: base.end_ordinal }),
+            }
+            break;
+        }
+        Ok((ancestors, None))
+    }
+
+    /// What the header of the oldest of the session's rollouts says, if it holds any.
+    fn first_opening(&self) -> Result<Option<Opening>> {
+        let is_codex = self.sources.format.as_deref() == Some(Format::Codex.name());
+        let Some(file) = self.sources.current().last().filter(|_| is_codex) else {
+            return Ok(None);
+        };
+        let record = self.sources.lines(self.records(), file).next().transpose()?;
+        let header = record.as_ref().and_then(StoredLine::of).and_then(|line| line.object());
+        let Some(header) = header else { return Ok(None) };
+        let input = Input::from_reader("the header", header.text().as_bytes());
+        let transcript = Transcript::open(input, OPENING_BYTES, &mut Reporter::new(&mut ()))?;
+        Ok(Opening::of(&transcript, Some(Format::Codex)).ok().flatten())
     }
 
     /// The session's own files. If it is a subagent, `parent` is its ancestor and that one's name.
@@ -96,21 +158,18 @@ impl Export {
         parent: Option<(&Self, &str)>,
         reporter: &mut Reporter<'_>,
     ) -> Result<Vec<Target<'_>>> {
+        let target = |name, content| Target { session: self, name, content, may_have_grown: false };
         let mut targets = Vec::new();
         for file in self.sources.current() {
-            let name = self.name_of(file, parent)?;
-            targets.push(Target { session: self, name, content: Content::Transcript(file) });
+            targets.push(target(self.name_of(file, parent)?, Content::Transcript(file)));
         }
         let Some(name) = targets.first().map(|newest| newest.name.clone()) else {
             return Ok(targets);
         };
         for (in_folder, blob) in &self.sources.side_files {
-            if self.reader.blob_len(&blob.hash)?.is_none() {
-                reporter.warn(Warning::BlobMissing { hash: blob.hash });
-                continue;
+            if self.open_blob(&blob.hash, reporter)?.is_some() {
+                targets.push(target(layout::side_name(&name, in_folder), Content::Blob(blob.hash)));
             }
-            let (name, content) = (layout::side_name(&name, in_folder), Content::Blob(blob.hash));
-            targets.push(Target { session: self, name, content });
         }
         Ok(targets)
     }
@@ -133,113 +192,5 @@ impl Export {
         }
         let (id, start) = self.origin(file)?;
         Ok(layout::usual_name(format, &id, start))
-    }
-}
-
-/// Where the file with this name goes. No part of the path below `dir` is a symbolic link.
-fn path_in(dir: &Path, name: &str) -> Result<PathBuf> {
-    let parts: Vec<_> = Path::new(name).components().collect();
-    if parts.is_empty() || parts.iter().any(|part| !matches!(part, Component::Normal(_))) {
-        return Err(Error::InTheWay { path: name.into(), why: "would lie outside the folder" });
-    }
-    let whole = dir
-        .canonicalize()
-        .or_else(|_| std::path::absolute(dir))
-        .map_err(|source| write_error(dir, source))?;
-    let is_there = |count: &usize| {
-        let start = PathBuf::from_iter(&parts[..*count]);
-        whole.ends_with(&start) || dir.ends_with(&start)
-    };
-    let mut path = dir.to_owned();
-    for part in &parts[(1..parts.len()).rfind(is_there).unwrap_or(0)..] {
-        path.push(part);
-        if path.is_symlink() {
-            return Err(Error::InTheWay {
-                path,
-                why: "is a symbolic link, which could lead out of the folder",
-            });
-        }
-    }
-    Ok(path)
-}
-
-fn write_error(path: &Path, source: io::Error) -> Error {
-    Error::Write { path: path.to_owned(), source }
-}
-
-impl Target<'_> {
-    /// Hands the content to `write`, piece by piece.
-    fn pieces(
-        &self,
-        reporter: &mut Reporter<'_>,
-        mut write: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let Export { reader, sources, .. } = self.session;
-        match &self.content {
-            Content::Transcript(file) => {
-                self.session.lines_of(*file, reporter, |line| {
-                    write(line.bytes)?;
-                    write(if line.has_newline { b"\n" } else { b"" })
-                })?;
-                match &sources.files[*file].rest {
-                    Some(rest) => write(&blob_or_nothing(reader, &rest.hash, reporter)?),
-                    None => Ok(()),
-                }
-            }
-            Content::Blob(hash) => {
-                let (mut blob, mut chunk) = (reader.open_blob(hash)?, vec![0; 64 << 10]);
-                loop {
-                    match blob.read(&mut chunk).map_err(|error| BlobError::Input(error.into()))? {
-                        0 => return Ok(()),
-                        count => write(&chunk[..count])?,
-                    }
-                }
-            }
-        }
-    }
-
-    /// Whether `path` has the content already. It fails if that has anything else.
-    fn is_at(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<bool> {
-        let different =
-            || Error::InTheWay { path: path.to_owned(), why: "is there already, and differs" };
-        match path.symlink_metadata() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-            Err(error) => return Err(write_error(path, error)),
-            Ok(file) if !file.is_file() => return Err(different()),
-            Ok(_) => {}
-        }
-        let mut file = BufReader::new(File::open(path).map_err(|error| Error::read(path, error))?);
-        let mut next = |count: usize| {
-            let mut bytes = Vec::with_capacity(count);
-            let read = file.by_ref().take(count as u64).read_to_end(&mut bytes);
-            read.map(|_| bytes).map_err(|error| Error::read(path, error))
-        };
-        self.pieces(
-            reporter,
-            |piece| if next(piece.len())? == piece { Ok(()) } else { Err(different()) },
-        )?;
-        if next(1)?.is_empty() { Ok(true) } else { Err(different()) }
-    }
-
-    fn create(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<()> {
-        let (folder, failed) = (path.parent().unwrap_or(path), |source| write_error(path, source));
-        let new_folders = folder.ancestors().take_while(|it| fs::metadata(it).is_err()).count();
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
-        let mut file = BufWriter::with_capacity(
-            1 << 18,
-            tempfile::NamedTempFile::new_in(folder).map_err(failed)?,
-        );
-        self.pieces(reporter, |piece| file.write_all(piece).map_err(failed))?;
-        let file = file.into_inner().map_err(|error| failed(error.into_error()))?;
-        file.as_file().sync_all().map_err(failed)?;
-        match file.persist_noclobber(path) {
-            Ok(_) => {}
-            Err(_) if self.is_at(path, reporter)? => {}
-            Err(error) => return Err(failed(error.error)),
-        }
-        for folder in folder.ancestors().take(new_folders + 1) {
-            File::open(Path::new(".").join(folder)).and_then(|it| it.sync_all()).map_err(failed)?;
-        }
-        Ok(())
     }
 }

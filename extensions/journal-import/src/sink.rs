@@ -23,7 +23,8 @@ pub trait Sink {
     /// Takes a warning. There may be one for every line.
     fn warning(&mut self, _warning: Warning) {}
 
-    /// Takes a file that an archive could not store. The archive goes on with the others.
+    /// Takes a file that an archive could not store, or a session that it found damaged. The
+    /// archive goes on with the others.
     fn failure(&mut self, _path: &Path, _error: Error) {}
 }
 
@@ -108,6 +109,23 @@ pub enum Warning {
         /// Its hash.
         hash: Digest,
     },
+    /// A side file seems to be an old copy of the stored one. It is kept, but an export gives the other.
+    OlderSideFile {
+        /// The blob that holds it.
+        hash: Digest,
+    },
+    /// An export leaves out something that is damaged, and will fail once it has given the rest.
+    LeftOut {
+        /// The message of the error that it met.
+        cause: String,
+    },
+    /// An archive has put back blobs that were lost or corrupt, from their sources.
+    BlobsPutBack {
+        /// The session.
+        session: SessionId,
+        /// How many.
+        count: u64,
+    },
     /// The file that is exported has replaced a longer version of itself.
     LongerVersion {
         /// The session.
@@ -183,6 +201,15 @@ impl fmt::Display for Warning {
                 if *count > 1 { write!(f, ", as do {} more", count - 1) } else { Ok(()) }
             }
             Self::BlobMissing { hash } => write!(f, "the blob {hash} is missing, and is left out"),
+            Self::OlderSideFile { hash } => write!(
+                f,
+                "it seems older than the stored file of that name, and is kept as the blob {hash}"
+            ),
+            Self::LeftOut { cause } => write!(f, "{cause}; what is damaged is left out"),
+            Self::BlobsPutBack { session, count } => {
+                let noun = if *count == 1 { "blob" } else { "blobs" };
+                write!(f, "put back {count} lost or corrupt {noun} of session {session}")
+            }
             Self::LongerVersion { session, lines, end } => write!(
                 f,
                 "session {session} also has an earlier, longer version of the file, with {lines} lines; \
@@ -219,11 +246,13 @@ pub(crate) struct Reporter<'a> {
     reported: u64,
     /// The file that warnings are about, if the caller can't know.
     file: Option<PathBuf>,
+    /// Why the first thing was [left out](Self::leave_out).
+    pub first_loss: Option<Error>,
 }
 
 impl<'a> Reporter<'a> {
     pub fn new(sink: &'a mut dyn Sink) -> Self {
-        Self { sink, bytes: 0, reported: 0, file: None }
+        Self { sink, bytes: 0, reported: 0, file: None, first_loss: None }
     }
 
     /// Notes that more bytes were read. It fails if the sink asks to stop.
@@ -244,6 +273,12 @@ impl<'a> Reporter<'a> {
             Some(path) => Warning::InFile { path, warning: Box::new(warning) },
             None => warning,
         });
+    }
+
+    /// Warns that the call goes on without something that is damaged.
+    pub fn leave_out(&mut self, cause: Error) {
+        self.warn(Warning::LeftOut { cause: cause.to_string() });
+        self.first_loss.get_or_insert(cause);
     }
 
     /// Runs `work`, whose warnings are about the file at `path`.

@@ -5,8 +5,8 @@ use std::fmt::Write;
 
 use journal_core::json::{JsonError, Normalizer, Problem};
 use journal_core::{AgentEvent, BlobRef, Digest, Json, JsonBuf, Line, MAX_RECORD_DEPTH};
-use sha2::{Digest as _, Sha256};
 
+use crate::blobs::digest;
 use crate::formats::Format;
 use crate::pictures::{self, Picture};
 
@@ -68,8 +68,7 @@ impl<'a> NewLine<'a> {
         if fits {
             return line;
         }
-        let hash = Digest::from_bytes(Sha256::digest(bytes).into());
-        let blob = BlobRef::new(hash, bytes.len() as u64, Some("application/json"));
+        let blob = BlobRef::new(digest(bytes), bytes.len() as u64, Some("application/json"));
         let object = line.object.filter(|_| line.problem.is_none());
         let object = object.map(|object| abridge(object.as_json()));
         let object = object.filter(|object| object.text().len() <= MAX_INLINE_BYTES);
@@ -174,10 +173,13 @@ impl<'a> StoredLine<'a> {
             }
             Self::Bytes(stored) => **stored == *text.as_bytes(),
             Self::Sorted(json) => json.text() == text,
-            Self::Large(blob, _) => blob.hash == Digest::from_bytes(Sha256::digest(text).into()),
+            Self::Large(blob, _) => blob.hash == digest(text.as_bytes()),
         };
         let Ok(text) = str::from_utf8(bytes) else {
-            return matches!(self, Self::Bytes(stored) if **stored == *bytes);
+            return match self {
+                Self::Large(blob, _) => blob.hash == digest(bytes),
+                _ => matches!(self, Self::Bytes(stored) if **stored == *bytes),
+            };
         };
         is_text(text) || exact(MAX_RECORD_DEPTH).run(text).is_ok_and(|it| is_text(it.json.text()))
     }

@@ -4,21 +4,34 @@
 //! `source_file` record starts the next. That *keeps* the first lines of an earlier file's
 //! conversation, which are not stored again, and its own lines follow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use journal_core::text::is_source_line;
-use journal_core::{AgentEvent, BlobRef, Body, Json, Line, Offset, Record};
+use journal_core::{AgentEvent, BlobRef, Body, Digest, Json, Line, Offset, Record};
 use journal_fs::{Reader, View};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::notes::Notes;
-use crate::source_line::{Provenance, READING};
+use crate::source_line::{Provenance, StoredLine};
 
 const SOURCE_FILE: &str = "source_file";
 const SOURCE_NAME: &str = "source_name";
 const SOURCE_REST: &str = "source_rest";
 const SIDE_FILE: &str = "side_file";
+
+/// Somewhere to read a session's records from.
+pub(crate) trait Records {
+    /// The records that have these offsets, in order.
+    fn between(&self, offsets: Range<Offset>) -> Box<dyn Iterator<Item = Result<Record>> + '_>;
+}
+
+impl Records for View {
+    fn between(&self, offsets: Range<Offset>) -> Box<dyn Iterator<Item = Result<Record>> + '_> {
+        Box::new(self.records(offsets).map(|record| Ok(record?)))
+    }
+}
 
 /// How a file follows the earlier one whose lines it keeps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,9 +91,13 @@ pub(crate) struct Sources {
     pub side_files: BTreeMap<String, BlobRef>,
     /// The half-written lines that have been stored, and not erased since.
     pub rests: Vec<BlobRef>,
+    /// The hashes of the blobs that a person has erased. No import stores those again.
+    pub erased: BTreeSet<String>,
+    /// What the last side file held before it grew. The import itself erases that blob.
+    outgrown: Option<BlobRef>,
     /// The format of the first line.
     pub format: Option<String>,
-    /// Whether an earlier version read any of the lines.
+    /// Whether any line has the first reading, which knew no undone turns or compactions.
     pub has_earlier_reading: bool,
     /// How many lines are missing before which, as after a salvage.
     pub gaps: Vec<(u64, u64)>,
@@ -98,6 +115,8 @@ impl Sources {
             files: vec![SourceFile::default()],
             side_files: BTreeMap::new(),
             rests: Vec::new(),
+            erased: BTreeSet::new(),
+            outgrown: None,
             format: None,
             has_earlier_reading: false,
             gaps: Vec::new(),
@@ -129,7 +148,8 @@ impl Sources {
         })
     }
 
-    fn take_in(&mut self, record: &Line<&str>) {
+    /// Takes in the next record.
+    pub fn take_in(&mut self, record: &Line<impl AsRef<str>>) {
         self.seen = record.offset();
         if record.family().is_none_or(|family| family != "meta") {
             if matches!(record.body(), Body::TurnStarted { .. }) && Provenance::of(record).is_none()
@@ -145,7 +165,7 @@ impl Sources {
             _ if is_source_line(record) => {
                 if let Some(Provenance { format, line, reading }) = Provenance::of(record) {
                     self.format.get_or_insert_with(|| format.into());
-                    self.has_earlier_reading |= reading != Some(READING);
+                    self.has_earlier_reading |= reading.is_none();
                     self.note_line(line);
                 }
             }
@@ -160,12 +180,34 @@ impl Sources {
                 self.newest_mut().rest = content();
                 self.rests.extend(content());
             }
-            SIDE_FILE => self.side_files.extend(name().zip(content())),
+            SIDE_FILE => {
+                if let Some((name, blob)) = name().zip(content()) {
+                    let earlier = self.side_files.insert(name, blob.clone());
+                    self.outgrown = earlier.filter(|earlier| earlier.bytes < blob.bytes);
+                }
+            }
             _ => {
-                let erased = record.erased_blob();
-                self.rests.retain(|rest| Some(rest.hash) != erased);
+                if let Some(hash) = record.erased_blob() {
+                    self.note_erasure(hash);
+                } else if let Some(blob) = record.stored_blob() {
+                    self.erased.remove(blob.hash.as_str());
+                }
             }
         }
+    }
+
+    /// Tells a person's erasure from the one with which an import drops the start of a longer content.
+    fn note_erasure(&mut self, hash: Digest) {
+        let start = self.rests.iter().chain(&self.outgrown).find(|start| start.hash == hash);
+        if start.is_none_or(|start| self.needs(start)) {
+            self.erased.insert(hash.to_string());
+        }
+        self.rests.retain(|rest| rest.hash != hash);
+    }
+
+    /// Whether a person has erased this blob, and has not put it again.
+    pub fn is_erased(&self, hash: &Digest) -> bool {
+        self.erased.contains(hash.as_str())
     }
 
     fn begin_file(&mut self, mut link: Link, start: Offset) {
@@ -241,15 +283,15 @@ impl Sources {
     /// The records of a file's conversation, in order: its source lines, and all between them.
     pub fn conversation<'a>(
         &self,
-        view: &'a View,
+        view: &'a dyn Records,
         mut number: usize,
     ) -> impl Iterator<Item = Result<Record>> + use<'a> {
         let (mut runs, mut wanted) = (Vec::new(), u64::MAX);
         loop {
             let file = &self.files[number];
             if wanted > file.link.keeps {
-                let end = self.end(number).unwrap_or(view.last_offset().next());
-                runs.push((file.start.max(view.first_offset())..end, wanted - file.link.keeps));
+                let end = self.end(number).unwrap_or(Offset::MAX);
+                runs.push((file.start..end, wanted - file.link.keeps));
             }
             wanted = wanted.min(file.link.keeps);
             if wanted == 0 {
@@ -259,8 +301,7 @@ impl Sources {
         }
         runs.into_iter().rev().flat_map(|(offsets, lines)| {
             let mut met = 0;
-            let records = view.records(offsets).map(|record| Ok(record?));
-            records.take_while(move |record| {
+            view.between(offsets).take_while(move |record| {
                 met += u64::from(record.as_ref().is_ok_and(is_imported_line));
                 met <= lines
             })
@@ -270,7 +311,7 @@ impl Sources {
     /// The source lines of a file's conversation.
     pub fn conversation_lines<'a>(
         &self,
-        view: &'a View,
+        view: &'a dyn Records,
         number: usize,
     ) -> impl Iterator<Item = Result<Record>> + use<'a> {
         let is_wanted = |record: &Result<Record>| record.as_ref().map_or(true, is_imported_line);
@@ -280,7 +321,7 @@ impl Sources {
     /// The source lines of the file itself.
     pub fn lines<'a>(
         &self,
-        view: &'a View,
+        view: &'a dyn Records,
         number: usize,
     ) -> impl Iterator<Item = Result<Record>> + use<'a> {
         let before = self.files[number].before;
@@ -292,6 +333,21 @@ impl Sources {
 /// Whether an import wrote this record to keep a line.
 pub(crate) fn is_imported_line(record: &Record) -> bool {
     is_source_line(record) && Provenance::of(record).is_some()
+}
+
+/// The blobs that an import stored for this record. A reference elsewhere, as in a call's
+/// arguments, is only something that the transcript says.
+pub(crate) fn stored_blobs(record: &Line<impl AsRef<str>>) -> Vec<BlobRef> {
+    match record.event_type().as_deref() {
+        _ if record.blobs().is_empty() => Vec::new(),
+        Some(SOURCE_REST | SIDE_FILE) => record.blobs(),
+        _ if is_source_line(record) => match StoredLine::of(record) {
+            Some(StoredLine::Exact(_, pictures)) => pictures,
+            Some(StoredLine::Large(blob, _)) => vec![blob],
+            _ => Vec::new(),
+        },
+        _ => Vec::from_iter(record.stored_blob()),
+    }
 }
 
 /// The record that starts a file.

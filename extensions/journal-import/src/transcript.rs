@@ -108,7 +108,7 @@ impl<'a> Transcript<'a> {
     fn read(&mut self, reporter: &mut Reporter<'_>) -> Result<Option<TranscriptLine>> {
         // Once an end was seen, bytes that the tool writes later would be the middle of a line.
         while !self.ended {
-            let Some(line) = self.input.next_line()? else {
+            let Some(line) = self.input.next_long_line()? else {
                 self.ended = true;
                 break;
             };

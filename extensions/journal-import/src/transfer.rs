@@ -2,24 +2,24 @@
 
 use std::path::Path;
 
-use journal_core::{BlobRef, Digest, Offset};
-use journal_fs::{Journal, Reader, Store};
+use journal_core::{BlobRef, Offset};
+use journal_fs::{Journal, Store};
 use serde::Serialize;
-use sha2::{Digest as _, Sha256};
 
-use crate::blobs::Blobs;
+use crate::blobs::{Blobs, digest};
 use crate::compare::{Prefix, base_lines, shared_lines};
 use crate::error::{Conflict, Error, Result};
-use crate::export::blob_or_nothing;
 use crate::feed::Feed;
 use crate::formats::Format;
-use crate::heading::Base;
+use crate::heading::{Base, Heading, TitleSource};
+use crate::holder;
 use crate::notes::{self, Notes};
 use crate::opening::Opening;
-use crate::side::{self, SideFile};
+use crate::side::{self, Precedence, SideFile};
 use crate::sink::{Reporter, Warning};
 use crate::source_line::{NewLine, StoredLine};
-use crate::sources::{Link, Role, SourceFile, Sources, file_event, name_event, rest_event};
+use crate::sources::{Link, Role, SourceFile, file_event, name_event, rest_event};
+use crate::titles::Title;
 use crate::transcript::Transcript;
 use crate::undo::undo_after;
 
@@ -78,6 +78,8 @@ pub(crate) struct Transfer<'a> {
     store: &'a Store,
     pub journal: Journal,
     pub feed: Feed,
+    /// The title that a file beside the transcript gives it.
+    pub title: Option<Title>,
     blobs: Blobs,
     outcome: Outcome,
     offset_before: Offset,
@@ -99,6 +101,7 @@ impl<'a> Transfer<'a> {
             outcome: Outcome { format: Some(feed.converter.format), ..Outcome::default() },
             offset_before: journal.last_offset(),
             heading_before: feed.converter.heading.meta(),
+            title: None,
             set_aside: None,
             saved_results: Vec::new(),
             store,
@@ -174,47 +177,24 @@ impl<'a> Transfer<'a> {
         name: Option<&str>,
         reporter: &mut Reporter<'_>,
     ) -> Result<()> {
-        let Some((holder, sources, kept)) = self.find_base(opening, base)? else {
+        let Some((holder, kept)) = holder::find(self.store, opening, self.journal.id())? else {
             reporter.warn(Warning::BaseMissing { id: base.id.clone(), lines: base.end_ordinal });
             return Ok(());
         };
         // An import that was stopped may have copied some of it already.
         let next = (self.offset_before > Offset::ZERO).then_some(Offset::ZERO);
         let file = self.begin_file(Role::Inherited, Prefix { file: 0, lines: 0, next }, None)?.file;
-        let (view, blobs) =
-            (holder.view()?, self.blobs.with_parent(self.store, Some(holder.clone())));
-        for record in sources.conversation_lines(&view, kept.file).take(kept.lines as usize) {
+        let blobs = self.blobs.with_parent(self.store, Some(holder.reader.clone()));
+        let lines = holder.sources.conversation_lines(&holder.view, kept.file);
+        for record in lines.take(kept.lines as usize) {
             let record = record?;
             if let Some(line) = StoredLine::of(&record) {
-                let bytes = line.bytes(|hash| blob_or_nothing(&holder, hash, reporter))?;
+                let bytes = line.bytes(|hash| holder.blob_or_nothing(hash, reporter))?;
                 self.feed.push(&self.journal, &NewLine::of_any_size(&bytes), &blobs)?;
             }
         }
         let lines = self.feed.sources.files[file].stored;
         self.begin_file(Role::Continues, Prefix { file, lines, next: None }, name).map(drop)
-    }
-
-    /// Looks under the names that an archive gives, and then among all sessions for the tool's id.
-    fn find_base(
-        &self,
-        opening: &Opening,
-        base: &Base,
-    ) -> Result<Option<(Reader, Sources, Prefix)>> {
-        let ids = opening.base_holders();
-        let look_in = |reader: Reader| {
-            let view = reader.view().ok().filter(|_| reader.id() != self.journal.id())?;
-            let (sources, _) = Sources::with_notes(&reader, &view).ok()?;
-            let kept = base_lines(&sources, &view, base).ok()??;
-            Some((reader, sources, kept))
-        };
-        if let Some(found) = ids.iter().find_map(|id| look_in(self.store.reader(id).ok()?)) {
-            return Ok(Some(found));
-        }
-        Ok(self.store.sessions()?.into_iter().find_map(|session| {
-            let reader = self.store.reader(session).ok()?;
-            let id = Notes::of(&reader).id?;
-            ids.iter().any(|it| it.as_str() == id).then(|| look_in(reader))?
-        }))
     }
 
     /// Appends the lines that are left in `transcript`, and brings `meta.json` up to date.
@@ -251,12 +231,27 @@ impl<'a> Transfer<'a> {
         let file = &self.feed.sources.files[standing.file];
         self.outcome.lines = file.lines();
         self.outcome.waiting_line = transcript.unfinished().map(|line| line.number);
-        notes::update(&self.journal, &self.feed.converter.heading, &self.heading_before, |notes| {
+        let heading = self.heading();
+        notes::update(&self.journal, &heading, &self.heading_before, |notes| {
+            notes.named = notes.titled && heading.meta() != self.feed.converter.heading.meta();
             if !standing.is_shorter {
                 notes.unterminated.remove(&last_before);
                 notes.unterminated.extend(transcript.lacks_newline().then_some(file.last_line));
             }
         })
+    }
+
+    /// What the transcript says of itself, with the title from beside it. If that has gone, the
+    /// session keeps it until the lines give a new one.
+    fn heading(&self) -> Heading {
+        let mut heading = self.feed.converter.heading.clone();
+        if let Some(Title { source, text }) = self.title.clone() {
+            heading.title(source, Some(text));
+        } else if heading.meta() == self.heading_before && Notes::of(&self.journal).named {
+            let stored = self.journal.meta().ok().and_then(|meta| Some(meta.title()?.into_owned()));
+            heading.title(TitleSource::Chosen, stored);
+        }
+        heading
     }
 
     /// Records what an archive needs to give the file back as it is now: its name, if that has
@@ -273,12 +268,10 @@ impl<'a> Transfer<'a> {
             self.feed.note(&self.journal, vec![name_event(standing.file, name)])?;
         }
         let bytes = transcript.unfinished().map(|line| &*line.bytes);
-        let rest = bytes.map(|bytes| {
-            BlobRef::new(Digest::from_bytes(Sha256::digest(bytes).into()), bytes.len() as u64, None)
-        });
+        let rest = bytes.map(|bytes| BlobRef::new(digest(bytes), bytes.len() as u64, None));
         if standing.file == self.feed.sources.newest() && file.rest != rest {
             let event = rest_event(rest.as_ref());
-            match rest.as_ref().zip(bytes) {
+            match rest.as_ref().filter(|it| !self.feed.sources.is_erased(&it.hash)).zip(bytes) {
                 Some(blob) => self.feed.attach(&self.journal, &self.blobs, blob, event)?,
                 None => self.feed.note(&self.journal, vec![event])?,
             }
@@ -295,8 +288,14 @@ impl<'a> Transfer<'a> {
     }
 
     /// Stores a side file, unless the session has it as it is.
-    pub fn keep_side_file(&mut self, file: &SideFile) -> Result<()> {
-        let is_new = file.store(&self.journal, &mut self.feed, &self.blobs)?;
+    pub fn keep_side_file(
+        &mut self,
+        file: &SideFile,
+        precedence: Precedence,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<()> {
+        let is_new =
+            file.store((&self.journal, &mut self.feed, &self.blobs), precedence, reporter)?;
         self.outcome.side_files += u64::from(is_new);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use journal_import::{Archive, Archived, Error, Progress, Sink, Warning, tool_folders};
+use journal_import::{Archive, Archived, Error, ErrorKind, Progress, Sink, Warning, tool_folders};
 
 use super::creation::SettingArgs;
 use crate::context::Context;
@@ -24,6 +24,9 @@ pub struct Args {
     /// Keep running, and import each change as it happens
     #[arg(long)]
     watch: bool,
+    /// Read every stored byte, and mend what the sources still have
+    #[arg(long)]
+    verify: bool,
     /// Leave idle sessions as plain JSONL
     #[arg(long)]
     no_pack: bool,
@@ -48,6 +51,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         }
     }
     let mut archive = Archive::new(&context.store, args.settings.options())?
+        .verifies(args.verify)
         .packs(!args.no_pack)
         .before_packing(journal_usage::cache);
     let stop = if args.watch { signals::ask_to_stop()? } else { Default::default() };
@@ -66,11 +70,16 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     bar.finish();
     let counts = counts?;
     print(counts, context)?;
-    match sink.first_failure {
-        Some(first) => {
-            let message = format!("{} could not be archived", count(counts.failed, "file"));
-            Err(Failure::new(first.kind, first.code, message))
-        }
+    let mut parts = Vec::new();
+    let others = counts.failed - sink.faults;
+    if !sink.damaged.is_empty() {
+        parts.push(format!("found damage in {}", count(sink.damaged.len() as u64, "session")));
+    }
+    if others > 0 {
+        parts.push(format!("{} could not be archived", count(others, "file")));
+    }
+    match sink.first_fault.or(sink.first_failure) {
+        Some(first) => Err(Failure::new(first.kind, first.code, parts.join(", and "))),
         None => Ok(()),
     }
 }
@@ -80,8 +89,9 @@ fn print(counts: Archived, context: &mut Context) -> Result<()> {
         return context.out.json(&counts);
     }
     let mut line = format!("archived {}", count(counts.imported, "transcript"));
+    let Archived { unchanged, skipped, mended, failed, .. } = counts;
     let others =
-        [(counts.unchanged, "unchanged"), (counts.skipped, "skipped"), (counts.failed, "failed")];
+        [(unchanged, "unchanged"), (skipped, "skipped"), (mended, "mended"), (failed, "failed")];
     for (number, what) in others.into_iter().filter(|(number, _)| *number > 0) {
         line += &format!(", {number} {what}");
     }
@@ -95,6 +105,10 @@ struct Messages<'a> {
     printed: HashSet<String>,
     bad_lines: std::collections::HashMap<PathBuf, usize>,
     first_failure: Option<Failure>,
+    /// The failures that tell of damage in the archive: the first, their number, and where they were.
+    first_fault: Option<Failure>,
+    faults: u64,
+    damaged: HashSet<String>,
 }
 
 impl<'a> Messages<'a> {
@@ -105,6 +119,9 @@ impl<'a> Messages<'a> {
             printed: HashSet::new(),
             bad_lines: Default::default(),
             first_failure: None,
+            first_fault: None,
+            faults: 0,
+            damaged: HashSet::new(),
         }
     }
 }
@@ -141,6 +158,12 @@ impl Sink for Messages<'_> {
         if self.printed.insert(failure.message.clone()) {
             self.bar.suspend(|| report::failure(&failure));
         }
-        self.first_failure.get_or_insert(failure);
+        if failure.kind == ErrorKind::Corrupt {
+            self.faults += 1;
+            self.damaged.insert(path);
+            self.first_fault.get_or_insert(failure);
+        } else {
+            self.first_failure.get_or_insert(failure);
+        }
     }
 }

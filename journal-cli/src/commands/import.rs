@@ -85,14 +85,21 @@ pub fn export(args: ExportArgs, context: &mut Context) -> Result<()> {
     let export = context.reading("checking", || Export::new(&reader))?;
     let mut sink = Messages { bytes: &AtomicU64::new(0), kept_as_text: 0 };
     if let Some(dir) = &args.to {
-        let files = export.write_to(&context.store, dir, &mut sink)?;
-        let files: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
-        if context.json {
-            return context.out.json(&serde_json::json!({ "files": files }));
+        let written = export.write_to(&context.store, dir, &mut sink);
+        if let Ok(files) | Err(Error::PartlyExported { files, .. }) = &written {
+            print_files(files, context)?;
         }
-        return files.iter().try_for_each(|path| context.out.line(visible(path)));
+        return Ok(written.map(drop)?);
     }
     export.for_each_line(&mut sink, |line| context.out.raw_line(line.bytes, line.has_newline))
+}
+
+fn print_files(files: &[PathBuf], context: &mut Context) -> Result<()> {
+    let files: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
+    if context.json {
+        return context.out.json(&serde_json::json!({ "files": files }));
+    }
+    files.iter().try_for_each(|path| context.out.line(visible(path)))
 }
 
 /// Prints warnings, and keeps the count of bytes that a progress bar shows.
@@ -125,6 +132,12 @@ impl From<Error> for Failure {
         };
         match error {
             Error::Journal(error) => error.into(),
+            Error::BlobLost { session, hash } => failure.advise(format_args!(
+                "`journal blob put {session} FILE` puts a copy back, and `journal blob erase {session} {hash}` gives it up"
+            )),
+            Error::Quarantined { renamed, .. } => failure.advise(format_args!(
+                "once you need nothing more from the damaged one, `journal rm {renamed}`"
+            )),
             Error::InTheWay { .. } => failure.advise("move it away, or give another folder"),
             Error::WrongForm { line, form } => input::wrong_form(form).at_line(line),
             Error::UnknownFormat { .. } => {

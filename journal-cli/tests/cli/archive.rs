@@ -18,7 +18,7 @@ fn put(sandbox: &Sandbox, path: &str, content: &str) {
 }
 
 fn counts(imported: u64, unchanged: u64, skipped: u64, failed: u64) -> Value {
-    json!({"imported": imported, "unchanged": unchanged, "skipped": skipped, "failed": failed})
+    json!({"imported": imported, "unchanged": unchanged, "skipped": skipped, "failed": failed, "mended": 0})
 }
 
 #[test]
@@ -108,4 +108,33 @@ fn a_pulled_archive_has_the_latest_title_and_gives_the_files_back() {
     );
     sandbox.run(&format!("export {id} --dir pulled --to out")).ok();
     assert_eq!(sandbox.files("out"), sandbox.files("in"));
+}
+
+#[test]
+fn the_folder_in_pis_settings_is_archived() {
+    let sandbox = Sandbox::new();
+    put(&sandbox, "home/.pi/agent/settings.json", r#"{"sessionDir": "~/history"}"#);
+    put(&sandbox, "home/history/1.jsonl", PI);
+    assert_eq!(sandbox.run("archive").json(), counts(1, 0, 0, 0));
+}
+
+#[test]
+fn a_run_that_meets_damage_exits_3_and_an_export_prints_what_it_has_written() {
+    let (sandbox, id) = (Sandbox::new(), "5d1c7e52-8a40-4b6f-9c3e-2f7a61b0d984");
+    put(&sandbox, &format!("in/{CART}"), CLAUDE);
+    sandbox.run("archive in --no-pack").ok();
+    let segment = sandbox.path(&format!("sessions/{id}/journal/000001.jsonl"));
+    let text = fs::read_to_string(&segment).unwrap();
+    fs::write(&segment, text.replace("slow ones", "fast ones")).unwrap();
+    let run = sandbox.run("export 5d1c --to partly");
+    run.fails(3, "damaged");
+    assert_eq!(run.lines(), [json!({"files": [format!("partly/{CART}")]})]);
+
+    let run = sandbox.run("archive missing in --verify");
+    let message = "found damage in 1 session, and 1 file could not be archived";
+    assert_eq!(run.fails(3, "damaged")["message"], message);
+    assert_eq!(run.lines()[0]["mended"], 1);
+    assert!(run.stderr.contains(&format!("`journal rm {id}.damaged`")), "{run:?}");
+    assert_eq!(sandbox.run("archive in --verify").json(), counts(0, 1, 0, 0));
+    assert_eq!(sandbox.run("export 5d1c").ok().stdout, CLAUDE);
 }

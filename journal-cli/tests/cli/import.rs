@@ -83,8 +83,7 @@ fn the_first_hundred_bad_lines_are_named_and_all_are_exported_as_they_were() {
 fn a_refused_import_has_its_exit_code_and_says_what_to_do() {
     let utf16: Vec<u8> = PI.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let rewritten = CLAUDE.replace("whole suite", "other suite");
-    let too_long =
-        format!("{CLAUDE}{}\n{}", json!({"a": "x".repeat(2 << 20)}), "x".repeat(65 << 20));
+    let too_long = "x".repeat(65 << 20);
     let rows: [(&str, &[u8], _, _); 8] = [
         (
             "new",
@@ -98,7 +97,7 @@ fn a_refused_import_has_its_exit_code_and_says_what_to_do() {
         ("new missing.jsonl", b"", (1, "io", None), "could not read missing.jsonl"),
         ("../new", b"", (2, "invalid_session_id", None), ""),
         ("s", rewritten.as_bytes(), (6, "conflict", Some(16)), "import it under a new name"),
-        ("s", too_long.as_bytes(), (2, "too_large", Some(26)), "The next import goes on"),
+        ("new", too_long.as_bytes(), (2, "too_large", Some(1)), "64 MiB"),
     ];
     let sandbox = imported(CLAUDE);
     for (args, input, (code, name, line), advice) in rows {
@@ -135,7 +134,7 @@ fn a_killed_import_is_completed_by_the_next() {
 }
 
 #[test]
-fn a_refused_export_prints_nothing() {
+fn an_export_prints_only_what_is_intact() {
     let sandbox = imported(CLAUDE);
     sandbox.feed("append events", SAMPLE).ok();
     let text = fs::read_to_string(sandbox.segment()).unwrap();
@@ -147,6 +146,7 @@ fn a_refused_export_prints_nothing() {
     ] {
         let run = sandbox.run(&format!("export {session}"));
         assert!(run.fails(code, name)["message"].as_str().unwrap().contains(advice), "{run:?}");
-        assert_eq!(run.stdout, "");
+        let intact = CLAUDE.split_inclusive('\n').filter(|line| !line.contains("slow ones"));
+        assert_eq!(run.stdout, String::from_iter(intact.filter(|_| session == "s")));
     }
 }

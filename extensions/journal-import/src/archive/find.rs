@@ -6,14 +6,15 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::index::Stamp;
+use super::memory::{Entry, Stamp};
 use crate::error::Error;
-use crate::layout::without_zst;
+use crate::layout::{set_aside, without_zst};
 use crate::side::{self, SideFile, SideFolder};
 use crate::sink::{Reporter, SkipReason, Warning};
+use crate::titles::{Title, Titles};
 
 /// A file that may be a transcript.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Found {
     /// Its path as the walk reached it. Links in that may be what gives it the tool's layout.
     pub path: PathBuf,
@@ -26,18 +27,44 @@ pub(super) struct Found {
     pub owner: Option<(String, String)>,
     /// Whether the caller gave its path.
     pub is_named: bool,
+    /// The title that a file beside it gives it.
+    pub title: Option<Title>,
+}
+
+impl Found {
+    /// Whether nothing has changed since it got this entry.
+    pub fn is_as(&self, entry: &Entry) -> bool {
+        (entry.stamp, &entry.title, entry.is_stale) == (self.stamp, &self.title, false)
+            && self.has_side_files_of(entry)
+    }
+
+    /// Whether each of its side files is as it was when it got this entry.
+    pub fn has_side_files_of(&self, entry: &Entry) -> bool {
+        self.side_files.iter().all(|(file, stamp)| entry.side_files.get(&file.name) == Some(stamp))
+    }
+}
+
+fn stamped(files: Vec<SideFile>) -> impl Iterator<Item = (SideFile, Stamp)> {
+    files.into_iter().filter_map(|file| {
+        let stamp = Stamp::of(&file.path.symlink_metadata().ok()?);
+        Some((file, stamp))
+    })
 }
 
 /// Whether a file in a folder is worth opening.
 pub(super) fn has_transcripts_name(path: &Path) -> bool {
     let extension = without_zst(path).extension().map(|it| it.to_ascii_lowercase());
     extension.is_some_and(|extension| extension == "jsonl" || extension == "ndjson")
+        || set_aside(path).is_some()
 }
 
 /// A walk through some folders.
 #[derive(Debug, Default)]
 pub(super) struct Walk {
     pub found: Vec<Found>,
+    /// The side folders that have no transcript, each under the path that it would have.
+    pub strays: Vec<Found>,
+    pub titles: Titles,
     pub skipped: u64,
     pub failed: Vec<(PathBuf, Error)>,
     /// The folders that have been entered, so that no link leads into one again.
@@ -104,6 +131,13 @@ impl Walk {
             }
             return Vec::new();
         }
+        if side::is_stray(path) {
+            // The walk goes on into it, and meets its subagents and whatever can't be read.
+            let files = SideFolder::list(path, &mut Reporter::new(&mut ())).others;
+            let (path, side_files) = (path.with_extension("jsonl"), stamped(files).collect());
+            let key = self.key(&path);
+            self.strays.push(Found { path, key, side_files, ..Found::default() });
+        }
         let entries =
             fs::read_dir(path).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
         let mut entries: Vec<PathBuf> = entries.unwrap_or_else(|error| {
@@ -134,24 +168,15 @@ impl Walk {
         let folder = SideFolder::of(&path, reporter);
         self.failed.extend(folder.errors);
         self.skipped += folder.skipped;
-        let stamped = |file: SideFile| Some((Stamp::of(&file.path.symlink_metadata().ok()?), file));
-        for (stamp, file) in folder.subagents.into_iter().filter_map(stamped) {
-            let (own_key, owner) = (self.key(&file.path), Some((key.clone(), file.name)));
-            if self.keys.insert(own_key.clone()) {
-                self.found.push(Found {
-                    path: file.path,
-                    key: own_key,
-                    stamp,
-                    side_files: Vec::new(),
-                    owner,
-                    is_named: false,
-                });
+        for (file, stamp) in stamped(folder.subagents) {
+            let (owner, key) = (Some((key.clone(), file.name)), self.key(&file.path));
+            if self.keys.insert(key.clone()) {
+                self.found.push(Found { path: file.path, key, stamp, owner, ..Found::default() });
             }
         }
-        let side_files =
-            folder.others.into_iter().filter_map(stamped).map(|(stamp, file)| (file, stamp));
-        let (stamp, side_files) = (Stamp::of(file), side_files.collect());
-        self.found.push(Found { path, key, stamp, side_files, owner: None, is_named });
+        let title = self.titles.of(&path, &folder.others);
+        let (stamp, side_files) = (Stamp::of(file), stamped(folder.others).collect());
+        self.found.push(Found { path, key, stamp, side_files, owner: None, is_named, title });
     }
 
     fn key(&mut self, path: &Path) -> String {

@@ -1,10 +1,17 @@
 //! Importing every transcript below some folders, each into the session that has its tool's id.
 
+mod choose;
 mod find;
+mod health;
 mod index;
 mod job;
+mod memory;
+mod mend;
 mod packing;
+mod recent;
 mod resume;
+mod strays;
+mod upkeep;
 mod watch;
 mod workers;
 
@@ -13,20 +20,31 @@ use std::path::{Path, PathBuf};
 
 use journal_core::SessionId;
 use journal_fs::threads::map_on_all_cores;
-use journal_fs::{Depth, Options, Reader, Store};
+use journal_fs::{Options, Reader, Store};
 use serde::Serialize;
 
 use self::find::{Found, Walk};
 use self::index::Index;
-use self::job::{Job, Setting};
+use self::job::{Done, Job, Setting};
 use self::packing::Packer;
+use self::recent::Recent;
+use self::upkeep::Upkeep;
 use self::workers::Workers;
 use crate::error::{Error, Result};
 use crate::importer::Importer;
+use crate::side;
 use crate::sink::{Reporter, Sink, SkipReason, Warning};
 
-/// How many idle sessions are packed before the sink is asked whether to go on.
-const PACKED_AT_A_TIME: usize = 32;
+/// What a run looks at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Scope {
+    /// The paths that the caller has named, and every archived session.
+    All,
+    /// The same, and it reads every stored byte.
+    Verify,
+    /// Paths at which something has changed, and their sessions.
+    Changes,
+}
 
 /// What a run of an [`Archive`] did. A subagent's file counts as a transcript.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -38,8 +56,11 @@ pub struct Archived {
     pub unchanged: u64,
     /// The files that are no transcripts.
     pub skipped: u64,
-    /// The files and folders that could not be read or stored. The sink is told of each.
+    /// The files and folders that could not be read or stored, the sessions that were found
+    /// damaged, and the blobs that could not be put back. The sink is told of each.
     pub failed: u64,
+    /// The sessions that got a blob back, or that were imported again because they were damaged.
+    pub mended: u64,
 }
 
 /// Keeps a store up to date with the transcripts in some folders. It never changes those.
@@ -60,8 +81,11 @@ pub struct Archived {
 #[derive(Debug)]
 pub struct Archive {
     store: Store,
+    options: Options,
     importer: Importer,
     index: Index,
+    recent: Recent,
+    scope: Scope,
     packs: bool,
     packer: Packer,
 }
@@ -73,10 +97,13 @@ impl Archive {
     ///
     /// [`Error::Journal`] if the store can't be listed.
     pub fn new(store: &Store, options: Options) -> Result<Self> {
-        let importer = Importer::new().options(options.exclusive(true));
+        let options = options.exclusive(true);
         Ok(Self {
             store: store.clone(),
-            importer,
+            importer: Importer::new().options(options.clone()),
+            options,
+            recent: Recent::default(),
+            scope: Scope::All,
             index: Index::load(store)?,
             packs: true,
             packer: Packer { prepare: |_| {} },
@@ -90,6 +117,13 @@ impl Archive {
         Self { packs, ..self }
     }
 
+    /// Sets whether a run reads every stored byte. Otherwise it reads only the sessions whose files
+    /// have another length or time than an archive left them with, and so misses a failing disk.
+    #[must_use]
+    pub fn verifies(self, verifies: bool) -> Self {
+        Self { scope: if verifies { Scope::Verify } else { Scope::All }, ..self }
+    }
+
     /// Has `prepare` called, on any thread, with each session that is about to be packed. That is the
     /// last time that it is cheap to read, so `journal_usage::cache` belongs here.
     #[must_use]
@@ -100,38 +134,44 @@ impl Archive {
     /// Imports what is new in the transcripts at or below `paths`, on all cores. See
     /// [`tool_folders`](crate::tool_folders) for where the tools keep them.
     ///
+    /// It also checks the archived sessions, and mends them from their sources, wherever those lie. A
+    /// lost or corrupt blob is put back. A session with damaged records is
+    /// [quarantined](Store::quarantine) and imported again, which the sink is told as a failure.
+    ///
     /// # Errors
     ///
     /// [`Error::Stopped`] or [`Error::NoThread`]. A file that fails goes to [`Sink::failure`], and stops no other.
     pub fn run(&mut self, paths: &[impl AsRef<Path>], sink: &mut dyn Sink) -> Result<Archived> {
         let paths: Vec<_> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
-        self.take_in(&paths, true, sink)
+        self.take_in(&paths, self.scope, sink)
     }
 
-    /// A run over `paths`, which the caller has named, or in which something has changed.
+    /// A run over `paths`.
     fn take_in(
         &mut self,
         paths: &[PathBuf],
-        are_named: bool,
+        scope: Scope,
         sink: &mut dyn Sink,
     ) -> Result<Archived> {
-        let mut walk = Walk::avoiding(self.store.base());
+        let (mut workers, mut walk) = (Workers::new(sink), Walk::avoiding(self.store.base()));
         for path in paths {
-            walk.add(path, are_named, &mut Reporter::new(sink));
+            walk.add(path, scope != Scope::Changes, &mut Reporter::new(workers.sink));
+        }
+        self.recent.take_in(&walk);
+        let sessions = self.sessions_to_check(&walk.found, scope);
+        for source in self.upkeep().check(&sessions, scope == Scope::Verify, &mut workers)? {
+            // A subagent's file is found through its parent's.
+            let source = source.ancestors().find_map(side::owner).unwrap_or(source);
+            walk.add(&source, true, &mut Reporter::new(&mut ()));
         }
         let (unchanged, changed): (Vec<_>, Vec<_>) =
             walk.found.into_iter().partition(|found| self.is_unchanged(found));
-        let counts = Archived {
-            unchanged: unchanged.len() as u64,
-            skipped: walk.skipped,
-            ..Archived::default()
-        };
-        let mut workers =
-            Workers::new(sink, counts, changed.iter().map(|found| found.stamp.bytes).sum());
+        (workers.counts.unchanged, workers.counts.skipped) = (unchanged.len() as u64, walk.skipped);
+        workers.expect(changed.iter().map(|found| found.stamp.bytes).sum());
         for (path, error) in walk.failed {
             workers.fail(&path, error);
         }
-        if are_named {
+        if scope != Scope::Changes {
             // A run that was killed has left its drafts. If they stay, the next run or a `gc` takes them.
             let _ = self.store.sweep(false);
         }
@@ -140,39 +180,32 @@ impl Archive {
             let groups = self.jobs(files, &mut workers);
             self.run_in_rounds(groups, &mut workers)?;
         }
-        if self.packs {
-            self.pack_idle(&mut workers)?;
+        let opener = (&self.store, &self.options);
+        strays::store_all(&walk.strays, opener, &mut self.index, &mut workers)?;
+        self.upkeep().report_faults(&mut workers)?;
+        if let Some(packer) = self.packs.then_some(self.packer) {
+            self.upkeep().pack_idle(packer, &mut workers)?;
         }
-        Ok(workers.counts)
+        Ok(Archived { mended: workers.mended.len() as u64, ..workers.counts })
     }
 
-    /// Packs the sessions that have become idle since they were last imported into.
-    fn pack_idle(&mut self, workers: &mut Workers<'_>) -> Result<()> {
-        let idle = self.index.unpacked.extract_if(|_, last_event| packing::is_idle(*last_event));
-        let (store, idle) = (&self.store, Vec::from_iter(idle.map(|(session, _)| session)));
-        let packer = self.packer;
-        for sessions in idle.chunks(PACKED_AT_A_TIME) {
-            let packed =
-                map_on_all_cores(sessions, 1, |it| packer.pack_if_idle(store, it, Depth::Whole));
-            for (session, result) in sessions.iter().zip(packed) {
-                match result {
-                    Ok(later) => {
-                        self.index.unpacked.extend(later.map(|time| (session.clone(), time)))
-                    }
-                    Err(error) => workers.fail(&store.session_dir(session)?, error.into()),
-                }
+    fn upkeep(&mut self) -> Upkeep<'_> {
+        Upkeep { store: &self.store, options: &self.options, index: &mut self.index }
+    }
+
+    fn sessions_to_check(&mut self, found: &[Found], scope: Scope) -> Vec<SessionId> {
+        let sessions = match scope {
+            Scope::All | Scope::Verify => self.index.sessions.keys().cloned().collect(),
+            Scope::Changes => {
+                let known = found.iter().filter_map(|found| self.index.get(&found.key));
+                Vec::from_iter(BTreeSet::from_iter(known.map(|(session, _)| session.clone())))
             }
-            workers.go_on()?;
-        }
-        Ok(())
+        };
+        if scope == Scope::Verify { sessions } else { self.upkeep().suspects(sessions) }
     }
 
     fn is_unchanged(&self, found: &Found) -> bool {
-        self.index.get(&found.key).is_some_and(|(_, entry)| {
-            let mut side_files = found.side_files.iter();
-            entry.stamp == found.stamp
-                && side_files.all(|(file, stamp)| entry.side_files.get(&file.name) == Some(stamp))
-        })
+        self.index.get(&found.key).is_some_and(|(_, entry)| found.is_as(entry))
     }
 
     /// The jobs for those of `files` that are transcripts, by the name that they want. Jobs that want
@@ -203,10 +236,12 @@ impl Archive {
         }
         for jobs in groups.values_mut() {
             // Codex's names start with the time, and a rollout comes after the one that it goes on from.
+            // A file that a session follows comes before its copies.
             jobs.sort_by_cached_key(|job| {
                 (
                     job.opening.heading.base.is_some(),
                     job.found.path.file_name().map(ToOwned::to_owned),
+                    job.known.as_ref().is_none_or(|(_, entry)| entry.is_copy),
                 )
             });
         }
@@ -234,12 +269,15 @@ impl Archive {
                 round = std::mem::take(&mut groups);
             }
             let (store, importer) = (&self.store, &self.importer);
-            let setting = Setting { store, importer, packer: self.packs.then_some(self.packer) };
-            let run = |job: &Job, reporter: &mut Reporter<'_>| job.run(setting, reporter);
-            for (session, entry) in workers.run(round.into_values().collect(), run)? {
+            let (packer, faulty) = (self.packs.then_some(self.packer), &workers.faulty.clone());
+            let setting = Setting { store, importer, packer, faulty };
+            let run = |job: &Job, reporter: &mut Reporter<'_>| choose::run(job, setting, reporter);
+            for done in workers.run(round.into_values().collect(), run)? {
+                let Done { session, entry, memory, .. } = done;
                 let last_event = packing::last_unpacked_event(&store.reader(&session)?);
                 self.index.unpacked.extend(last_event.map(|time| (session.clone(), time)));
-                self.index.insert(session, entry);
+                self.index.update(&session, memory);
+                self.index.insert(&session, entry);
             }
         }
         Ok(())

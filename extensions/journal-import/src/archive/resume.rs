@@ -1,9 +1,6 @@
-//! Going on with a large file that has grown, without reading again what was stored.
+//! Going on with a large file that has grown, without parsing again what was stored.
 
-use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use journal_core::Offset;
 use journal_fs::{Journal, View};
@@ -12,43 +9,25 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::feed::Feed;
 use crate::input::Place;
-use crate::side::hash;
 use crate::source_line::READING;
 
-/// A smaller file is compared line by line, which is quick and misses nothing.
-pub(super) const MIN_BYTES: u64 = 1 << 20;
-
-/// How much of each end of the stored part must be as it was. A change of length anywhere shows in
-/// the second.
-const WINDOW_BYTES: u64 = 32 << 10;
+/// A smaller file is compared line by line, which is quick enough.
+const MIN_BYTES: u64 = 1 << 20;
 
 const FEED_CACHE: &str = "import";
 
 /// The place at which the stored lines of a file end.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Resume {
     pub place: Place,
     /// The session's last line then.
     pub last_line: u64,
-    windows: String,
 }
 
 impl Resume {
-    pub fn new(path: &Path, place: Place, last_line: u64) -> Option<Self> {
-        let windows = (place.bytes >= MIN_BYTES).then(|| hash_windows(path, place.bytes))??;
-        Some(Self { place, last_line, windows })
+    pub fn new(place: Place, last_line: u64) -> Option<Self> {
+        (place.bytes >= MIN_BYTES).then_some(Self { place, last_line })
     }
-
-    /// Whether the file still seems to start with the stored lines.
-    pub fn fits(&self, path: &Path) -> bool {
-        hash_windows(path, self.place.bytes).is_some_and(|windows| windows == self.windows)
-    }
-}
-
-fn hash_windows(path: &Path, end: u64) -> Option<String> {
-    let (file, mut last) = (File::open(path).ok()?, vec![0; WINDOW_BYTES as usize]);
-    file.read_exact_at(&mut last, end.checked_sub(WINDOW_BYTES)?).ok()?;
-    Some(hash(file.take(WINDOW_BYTES).chain(&*last)).ok()?.to_string())
 }
 
 /// Says which program saved a feed, and after which record.

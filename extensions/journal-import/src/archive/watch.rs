@@ -9,7 +9,7 @@ use notify::{EventKind, RecursiveMode, Watcher};
 
 use super::find::has_transcripts_name;
 use super::index::Index;
-use super::{Archive, Archived};
+use super::{Archive, Archived, Scope};
 use crate::error::{Error, Result};
 use crate::side;
 use crate::sink::{Progress, Sink, Warning};
@@ -59,7 +59,8 @@ impl Sink for Retries<'_> {
 impl Archive {
     /// Does a [`run`](Self::run), and then imports each change within about a second, until the sink
     /// stops it. A path that is absent is watched from when it appears. `report` is given the counts
-    /// of the first run, and of each later one that imported or failed anything.
+    /// of the first run, and of each later one that imported, mended or failed anything. Only the
+    /// first run [verifies](Self::verifies).
     ///
     /// # Errors
     ///
@@ -74,7 +75,7 @@ impl Archive {
         let mut folders = Folders::new(paths, changes.clone(), sink);
         folders.watch_new(sink);
         let mut sink = Retries { sink, paths: BTreeSet::new() };
-        report(self.take_in(&folders.present(), true, &mut sink)?);
+        report(self.take_in(&folders.present(), self.scope, &mut sink)?);
         let (mut scanned, mut retried) = (Instant::now(), Instant::now());
         loop {
             std::thread::sleep(TICK);
@@ -83,6 +84,8 @@ impl Archive {
             }
             let mut changed =
                 std::mem::take(&mut *changes.lock().unwrap_or_else(PoisonError::into_inner));
+            changed.paths.extend(self.recent.changed_transcripts());
+            changed.is_incomplete |= self.recent.has_new_titles();
             let has_new_folder = folders.watch_new(&mut sink);
             if retried.elapsed() >= RETRY {
                 retried = Instant::now();
@@ -93,7 +96,7 @@ impl Archive {
             let counts = if is_due || has_new_folder || changed.is_incomplete {
                 // Another program may have archived or removed sessions.
                 self.index = Index::load(&self.store)?;
-                let counts = self.take_in(&folders.present(), true, &mut sink)?;
+                let counts = self.take_in(&folders.present(), Scope::All, &mut sink)?;
                 scanned = Instant::now();
                 counts
             } else {
@@ -102,9 +105,9 @@ impl Archive {
                     .iter()
                     .filter(|path| folders.covers(path) && !path.starts_with(self.store.base()));
                 let paths: BTreeSet<_> = paths.filter_map(|path| to_look_at(path)).collect();
-                self.take_in(&Vec::from_iter(paths), false, &mut sink)?
+                self.take_in(&Vec::from_iter(paths), Scope::Changes, &mut sink)?
             };
-            if counts.imported + counts.failed > 0 {
+            if counts.imported + counts.mended + counts.failed > 0 {
                 report(counts);
             }
         }

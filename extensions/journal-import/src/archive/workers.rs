@@ -1,6 +1,7 @@
 //! Running jobs on all cores, and telling the caller's sink about them on the caller's thread.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,6 @@ use journal_core::SessionId;
 use journal_fs::threads::map_on_threads;
 
 use super::Archived;
-use super::index::Entry;
 use super::job::{Done, Job};
 use crate::error::{Error, Result};
 use crate::sink::{Progress, Reporter, Sink, Warning};
@@ -73,19 +73,28 @@ impl Sink for Relay<'_> {
 pub(super) struct Workers<'a> {
     pub sink: &'a mut dyn Sink,
     pub counts: Archived,
+    /// The sessions in which something is wrong, and those in which something was put right.
+    pub faulty: BTreeSet<SessionId>,
+    pub mended: BTreeSet<SessionId>,
     progress: Progress,
     is_stopped: bool,
 }
 
 impl<'a> Workers<'a> {
-    /// For a run that has `total` bytes to read.
-    pub fn new(sink: &'a mut dyn Sink, counts: Archived, total: u64) -> Self {
+    pub fn new(sink: &'a mut dyn Sink) -> Self {
         Self {
             sink,
-            counts,
-            progress: Progress { bytes: 0, total: Some(total) },
+            counts: Archived::default(),
+            faulty: BTreeSet::new(),
+            mended: BTreeSet::new(),
+            progress: Progress { bytes: 0, total: None },
             is_stopped: false,
         }
+    }
+
+    /// Says how many bytes of transcripts the run has to read.
+    pub fn expect(&mut self, total: u64) {
+        self.progress.total = Some(total);
     }
 
     pub fn fail(&mut self, path: &Path, error: Error) {
@@ -104,12 +113,12 @@ impl<'a> Workers<'a> {
         if self.is_stopped { Err(Error::Stopped) } else { Ok(()) }
     }
 
-    /// Runs the groups side by side, and the jobs of each in order. Returns the new entries.
+    /// Runs the groups side by side, and the jobs of each in order.
     pub fn run(
         &mut self,
         mut groups: Vec<Vec<Job>>,
         run: impl Fn(&Job, &mut Reporter<'_>) -> Result<Done> + Sync,
-    ) -> Result<Vec<(SessionId, Entry)>> {
+    ) -> Result<Vec<Done>> {
         // A large file that started last would leave the other cores idle.
         groups.sort_by_cached_key(|jobs| {
             Reverse(jobs.iter().map(|job| job.found.stamp.bytes).sum::<u64>())
@@ -135,27 +144,29 @@ impl<'a> Workers<'a> {
             }
         };
         let threads = thread::available_parallelism().map_or(1, NonZero::get) * THREADS_PER_CORE;
-        let mut entries = Vec::new();
+        let mut done = Vec::new();
         thread::scope(|scope| {
             let work = || map_on_threads(&groups, threads, run_group);
             thread::Builder::new().spawn_scoped(scope, work).map_err(Error::NoThread)?;
             for message in received {
-                entries.extend(self.receive(message));
+                done.extend(self.receive(message));
                 is_stopped.store(self.is_stopped, Relaxed);
             }
-            if self.is_stopped { Err(Error::Stopped) } else { Ok(entries) }
+            if self.is_stopped { Err(Error::Stopped) } else { Ok(done) }
         })
     }
 
-    fn receive(&mut self, message: Message) -> Option<(SessionId, Entry)> {
+    fn receive(&mut self, message: Message) -> Option<Done> {
         match message {
             Message::Read(bytes) => self.advance(bytes),
             Message::Warning(warning) => self.sink.warning(warning),
             Message::Failure(path, error) => self.fail(&path, error),
             Message::Done(done) => {
-                let is_new = done.outcome.appended > 0;
-                *if is_new { &mut self.counts.imported } else { &mut self.counts.unchanged } += 1;
-                return Some((done.session, done.entry));
+                let Archived { imported, unchanged, .. } = &mut self.counts;
+                *if done.is_new { imported } else { unchanged } += 1;
+                self.mended.extend(done.is_mended.then(|| done.session.clone()));
+                self.faulty.extend(done.memory.is_faulty.then(|| done.session.clone()));
+                return Some(*done);
             }
         }
         None

@@ -38,9 +38,7 @@ fn every_case_is_archived_and_given_back_identical() {
 
     // Without its caches, an archive finds the same sessions again, and adds nothing.
     let sessions = home.sessions();
-    for name in files(&home.path("store")).keys().filter(|name| name.ends_with(".cache")) {
-        fs::remove_file(home.path("store").join(name)).unwrap();
-    }
+    home.delete_caches();
     assert_eq!((home.archive(), home.sessions()), ([0, transcripts, 0, 0], sessions));
 }
 
@@ -119,34 +117,31 @@ fn nothing_outside_a_side_folder_is_read_through_it() {
 }
 
 #[test]
-fn a_large_file_that_grew_is_not_read_again() {
-    let padding = "x".repeat(4000);
+fn a_large_file_that_grew_is_read_on_unless_anything_before_has_changed() {
+    let (padding, edited) = ("x".repeat(4000), "y".repeat(4000));
     let mut prompts = vec![&*padding; 1000];
     let home = Home::new();
     home.put(ONE, chat("one", &prompts));
     home.archive();
-    // Only reading the middle again could show this change, and would call it a rewrite.
-    let before = chat("one", &prompts);
-    let file = fs::OpenOptions::new().write(true).open(home.source(ONE)).unwrap();
-    let middle = before.len() / 2 + before[before.len() / 2..].find("xxx").unwrap();
-    std::os::unix::fs::FileExt::write_all_at(&file, b"y", middle as u64).unwrap();
+    let (len, read) = (chat("one", &prompts).len(), home.store.bytes_read());
     prompts.push("the last");
-    let after = chat("one", &prompts);
-    home.grow(ONE, &after[before.len()..]);
-    let mut heard = Heard::default();
-    assert_eq!((home.archive_with(&mut heard), &*heard.warnings), ([1, 0, 0, 0], ""));
+    home.grow(ONE, &chat("one", &prompts)[len..]);
+    assert_eq!(home.archive(), [1, 0, 0, 0]);
+    // Opening a session checks its tail. Comparing the lines would read it several times more.
+    let size = home.store.reader("one").unwrap().size().unwrap();
+    assert!(home.store.bytes_read() - read < 2 * size);
 
     let at_once = Home::new();
-    at_once.put(ONE, &after);
+    at_once.put(ONE, chat("one", &prompts));
     at_once.archive();
     assert!(home.stored("one") == at_once.stored("one"));
 
-    // A change of length shows, though the file is the same one and has grown.
-    prompts[500] = "shorter";
-    prompts.extend([&*padding; 2]);
+    // The edit is made in place and keeps the length, and the file grows before the next run.
+    prompts[500] = &edited;
+    prompts.push("one more");
     home.put(ONE, chat("one", &prompts));
     home.archive();
-    assert_eq!(home.prompts("one"), prompts);
+    assert!(home.prompts("one") == prompts);
     home.assert_restores();
 }
 
@@ -269,7 +264,7 @@ fn a_session_that_appears_while_its_transcript_is_read_is_not_replaced() {
 }
 
 #[test]
-fn a_watch_takes_in_new_folders_growth_and_side_files_until_it_is_stopped() {
+fn a_watch_takes_in_new_folders_growth_side_files_and_silent_writes_until_it_is_stopped() {
     /// Stops once the sender has gone.
     struct Until(mpsc::Receiver<()>);
     impl Sink for Until {
@@ -299,6 +294,14 @@ fn a_watch_takes_in_new_folders_growth_and_side_files_until_it_is_stopped() {
     wait_for("second");
     home.put("projects/-app/one/tool-results/big.txt", "large");
     wait_for("big.txt");
+    // No system tells the watched folder of a write through another name. macOS is as silent about a
+    // file that is held open.
+    fs::hard_link(home.source(ONE), home.path("elsewhere")).unwrap();
+    for (count, prompt) in [(3, "third"), (4, "fourth")] {
+        let prompts = &["first", "second", "third", "fourth"][..count];
+        fs::write(home.path("elsewhere"), chat("one", prompts)).unwrap();
+        wait_for(prompt);
+    }
     drop(running);
     assert!(matches!(watch.join().unwrap(), Err(Error::Stopped)));
 }
@@ -341,18 +344,4 @@ fn a_linked_folder_keeps_the_layout_and_is_one_place_however_it_is_reached() {
             [home.path(&prompts.concat()).join(ONE)]
         );
     }
-}
-
-#[test]
-fn a_damaged_session_is_named_and_its_transcript_is_saved_anew() {
-    let home = Home::new();
-    home.put(ONE, chat("one", &["first"]));
-    home.archive();
-    fs::write(home.path("store/one/journal/000001.jsonl"), "oops\n").unwrap();
-    home.put(ONE, chat("one", &["first", "second"]));
-    let mut heard = Heard::default();
-    assert_eq!(home.archive_with(&mut heard), [1, 0, 0, 1]);
-    assert_eq!(heard.failures, [("one.jsonl".to_owned(), "damaged")]);
-    assert_eq!(home.prompts("one.2"), ["first", "second"]);
-    assert_eq!(home.archive(), [0, 1, 0, 0]);
 }

@@ -34,6 +34,20 @@ pub fn chat(id: &str, prompts: &[&str]) -> String {
     lines
 }
 
+/// A prompt of Claude Code that has a picture. It is always the same picture.
+pub fn picture_line(id: &str, number: u32) -> String {
+    let data = format!("iVBORw0KGgoA{}", "cGl4".repeat(400));
+    let source = json!({"type": "base64", "media_type": "image/png", "data": data});
+    let line = json!({
+        "type": "user",
+        "sessionId": id,
+        "uuid": format!("p{number}"),
+        "timestamp": "2026-01-01T00:00:00.000Z",
+        "message": {"content": [{"type": "image", "source": source}]},
+    });
+    format!("{line}\n")
+}
+
 /// What a sink was told.
 #[derive(Default)]
 pub struct Heard {
@@ -111,6 +125,16 @@ impl Home {
 
     pub fn sessions(&self) -> Vec<String> {
         self.store.sessions().unwrap().iter().map(ToString::to_string).collect()
+    }
+
+    pub fn delete_caches(&self) {
+        for name in files(&self.path("store")).keys().filter(|name| name.ends_with(".cache")) {
+            fs::remove_file(self.path("store").join(name)).unwrap();
+        }
+    }
+
+    pub fn title(&self, session: &str) -> String {
+        self.store.read_meta(session).unwrap().title().unwrap().into_owned()
     }
 
     /// The prompts of the turns that have not been undone.

@@ -104,13 +104,11 @@ fn a_bad_first_or_last_line_is_only_a_bad_line() {
 }
 
 #[test]
-fn a_huge_result_is_stored_and_a_line_past_the_limit_is_named() {
+fn a_huge_result_is_stored_and_an_input_with_no_newline_is_refused() {
     let huge = CLAUDE.replace("42 passed", &"x".repeat(20 << 20));
-    let fixture = Fixture::new();
-    let file = format!("{huge}{}\n", json!({"data": "x".repeat(64 << 20)}));
-    let error = fixture.import(file).unwrap_err();
-    assert_eq!((error.code(), error.line()), ("too_large", Some(25)));
-    assert!(fixture.exported_values() == values(&huge));
+    assert!(imported(&huge).exported_values() == values(&huge));
+    let error = Fixture::new().import("x".repeat(65 << 20)).unwrap_err();
+    assert_eq!((error.code(), error.line()), ("too_large", Some(1)));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use journal_import::{Error, Export, Feed, Format, Importer, Input, Options, stored_line};
 
+use crate::home::{Home, chat};
+
 #[test]
 fn a_fed_line_of_any_size_comes_back_and_is_still_a_turn() {
     let base = tempfile::tempdir().unwrap();
@@ -27,4 +29,22 @@ fn a_fed_line_of_any_size_comes_back_and_is_still_a_turn() {
     };
     Export::new(&journal).unwrap().for_each_line(&mut (), keep).unwrap();
     assert!(exported.iter().eq(lines.iter().map(String::as_bytes)));
+}
+
+#[test]
+fn a_line_longer_than_a_record_is_archived_and_so_are_those_after_it() {
+    let (home, long) = (Home::new(), "x".repeat(65 << 20));
+    home.put("one.jsonl", chat("one", &[&long, "after"]));
+    assert_eq!(home.archive(), [1, 0, 0, 0]);
+    assert_eq!(home.prompts("one")[1], "after");
+    home.assert_restores();
+}
+
+#[test]
+fn a_large_line_that_is_not_text_is_known_again() {
+    let home = Home::new();
+    home.put("one.jsonl", [chat("one", &["a", "b"]).as_bytes(), &[0xff; 11 << 20], b"\n"].concat());
+    home.archive();
+    home.delete_caches();
+    assert_eq!(home.archive(), [0, 1, 0, 0]);
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod archive;
+mod beside;
 mod cases;
 mod context;
 mod fixture;
@@ -11,6 +12,7 @@ mod home;
 mod input;
 mod large_lines;
 mod mappings;
+mod mending;
 mod reading;
 mod restore;
 mod round_trip;

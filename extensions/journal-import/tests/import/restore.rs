@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use journal_checkpoint::AgentEvent;
 use journal_import::{Importer, Input, Options};
 
-use crate::fixture::{CLAUDE, CODEX, PI};
+use crate::fixture::{CLAUDE, CODEX, PI, head};
 use crate::home::{Home, case, files};
 
 fn with_side_case() -> Home {
@@ -93,7 +93,9 @@ fn an_erased_picture_leaves_the_rest_of_its_transcript() {
 #[test]
 fn a_subagent_follows_its_parent_and_of_two_with_one_file_the_newer_is_written() {
     let (home, agent) = (with_side_case(), "projects/-app/S1/subagents/agent-z9.jsonl");
-    fs::remove_file(home.path("store/S1.agent-z9/archive.cache")).unwrap();
+    // A session with another program's turn takes no more imports.
+    let turn = AgentEvent::turn_started("t", "mine");
+    home.store.open("S1.agent-z9", Options::default()).unwrap().append(turn).unwrap();
     let newer = case("claude-side/S1/subagents/agent-z9").replace("SUBTASK", "NEWER");
     home.put(agent, &newer);
     home.archive();
@@ -109,9 +111,53 @@ fn a_subagent_follows_its_parent_and_of_two_with_one_file_the_newer_is_written()
 }
 
 #[test]
-fn a_damaged_subagent_is_an_error_once_the_rest_is_written() {
+fn a_subagent_of_which_nothing_is_left_is_an_error_once_the_rest_is_written() {
     let home = with_side_case();
-    fs::write(home.path("store/S1.agent-z9/HEAD"), "").unwrap();
+    fs::write(home.path("store/S1.agent-z9/journal/000001.jsonl"), "oops\n").unwrap();
     assert_eq!(home.export_to("S1", "out").unwrap_err().code(), "damaged");
     assert_eq!(files(&home.path("out")).len(), 2);
+}
+
+const PARENT: &str = "sessions/2026/09/01/rollout-2026-09-01T10-00-22-T1.jsonl";
+
+#[test]
+fn a_rollout_that_codex_has_compressed_or_moved_is_never_hidden_by_an_older_one() {
+    let archived = PARENT.replace("sessions/2026/09/01", "archived_sessions");
+    for place in [format!("{PARENT}.zst"), archived.clone(), format!("{archived}.zst")] {
+        let (home, text) = (Home::new(), case("codex-revert-old"));
+        home.put(PARENT, &text);
+        home.archive();
+        fs::remove_file(home.source(PARENT)).unwrap();
+        let put = |text: &str| match place.ends_with(".zst") {
+            true => home.put(&place, zstd::encode_all(text.as_bytes(), 3).unwrap()),
+            false => home.put(&place, text),
+        };
+        put(&text);
+        assert_eq!(home.export_to("T1", "tool").unwrap(), [home.source(&place)]);
+        put(&format!("{text}{{}}\n"));
+        assert_eq!(home.export_to("T1", "tool").unwrap_err().code(), "conflict");
+        assert_eq!(files(&home.path("tool")).len(), 1);
+    }
+}
+
+#[test]
+fn a_fork_comes_with_the_rollout_that_it_points_at() {
+    let (home, parent) = (Home::new(), case("codex-revert-old"));
+    let fork =
+        case("codex-revert-new").replace(r#""id": "T1""#, r#""id": "A0", "forked_from_id": "T1""#);
+    home.put(PARENT, &parent);
+    home.put("sessions/2026/09/01/rollout-2026-09-01T10-00-35-A0.jsonl", fork);
+    home.archive();
+    home.export_to("A0", "out").unwrap();
+    assert!(files(&home.path("out")) == files(&home.path("tool")));
+
+    // The parent may have gone on since.
+    home.grow(PARENT, "{}\n");
+    assert_eq!(home.export_to("A0", "tool").unwrap().len(), 2);
+
+    // Without the parent's session, the fork still has the lines that it needs.
+    home.store.remove("T1").unwrap();
+    let written = home.export_to("A0", "alone").unwrap();
+    assert!(written[1].starts_with(home.path("alone/sessions/2026/09/01")));
+    assert_eq!(fs::read_to_string(&written[1]).unwrap(), head(&parent, 7));
 }

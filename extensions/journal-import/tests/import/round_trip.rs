@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use journal_import::{Error, Export, Format, Importer};
+use journal_import::{Error, Format, Importer};
 use serde_json::{Value, json};
 
 use crate::fixture::{
@@ -84,11 +84,11 @@ fn exporting_what_was_not_imported_says_so() {
 }
 
 #[test]
-fn a_damaged_session_exports_nothing_and_takes_no_import() {
+fn a_damaged_session_fails_its_export_and_takes_no_import() {
     let fixture = imported(head(CLAUDE, 23));
     let text = fs::read_to_string(fixture.segment()).unwrap();
     fs::write(fixture.segment(), text.replace("slow ones", "fast ones")).unwrap();
-    assert_eq!(Export::new(&fixture.reader()).unwrap_err().code(), "damaged");
+    assert_eq!(fixture.export("s", &mut ()).unwrap_err().code(), "damaged");
     assert_eq!(fixture.import(CLAUDE).unwrap_err().code(), "damaged");
 }
 

@@ -240,3 +240,47 @@ fn an_export_says_if_an_earlier_version_was_longer() {
             .ends_with(&format!("with 6 lines; to get that, export a fork at offset {end}\n"))
     );
 }
+
+#[test]
+fn deleting_the_caches_changes_no_outcome() {
+    let [backup, other] = ["a-backup", "b-other"].map(|folder| format!("{folder}/{ONE}"));
+    let steps: [&[(&str, &[&str])]; 5] = [
+        &[(ONE, &["a", "b"])],
+        &[(&backup, &["a", "b"]), (&other, &["a", "elsewhere"])],
+        &[(ONE, &["a", "rewritten"])],
+        &[(&other, &["a", "rewritten", "there"])],
+        &[(ONE, &["anew"]), (&other, &["too"])],
+    ];
+    let [kept, deleted] = [Home::new(), Home::new()];
+    for step in steps {
+        deleted.delete_caches();
+        for home in [&kept, &deleted] {
+            step.iter().for_each(|(name, prompts)| home.put(name, chat("one", prompts)));
+        }
+        assert_eq!(deleted.archive(), kept.archive());
+        assert_eq!(deleted.sessions(), kept.sessions());
+        assert!(kept.sessions().iter().all(|it| deleted.stored(it) == kept.stored(it)));
+    }
+    assert_eq!([kept.prompts("one"), kept.prompts("one.2")], [["anew"], ["too"]]);
+}
+
+#[test]
+fn a_file_that_was_moved_and_rewritten_stays_one_session() {
+    let home = Home::new();
+    home.put(ONE, chat("one", &["same", "old"]));
+    home.archive();
+    fs::remove_file(home.source(ONE)).unwrap();
+    home.put("projects/-moved/one.jsonl", chat("one", &["same", "new"]));
+    assert_eq!((home.archive(), home.sessions()), ([1, 0, 0, 0], vec!["one".into()]));
+    home.assert_restores();
+}
+
+#[test]
+fn a_turn_that_another_program_added_makes_no_second_session_of_an_unchanged_file() {
+    let home = Home::new();
+    home.put(ONE, chat("one", &["first"]));
+    home.archive();
+    let turn = journal_checkpoint::AgentEvent::turn_started("t", "mine");
+    home.store.open("one", Options::default()).unwrap().append(turn).unwrap();
+    assert_eq!((home.archive(), home.sessions()), ([0, 1, 0, 0], vec!["one".into()]));
+}
