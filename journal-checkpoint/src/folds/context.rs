@@ -13,7 +13,8 @@ use super::rules::Rules;
 pub(super) const NAME: &str = "context";
 
 /// A payload is level 2 of its record, and level 4 of a snapshot: inside it, `items` and an item.
-pub(super) const RULES: Rules = Rules { max_depth: MAX_RECORD_DEPTH + 2, ..Rules::DEFAULT };
+pub(super) const RULES: Rules =
+    Rules { max_depth: MAX_RECORD_DEPTH + 2, takes_older_versions: true, ..Rules::DEFAULT };
 
 /// Folds a branch into its [`ContextState`]: the last summary, the settings, and the items since.
 /// Its size follows the context window, not the history.
@@ -99,6 +100,10 @@ impl ContextItem {
         matches!(self.item_type, ContextItemType::Prompt | ContextItemType::Injected)
     }
 
+    fn is_text_of_model(&self) -> bool {
+        matches!(self.item_type, ContextItemType::Message | ContextItemType::Reasoning)
+    }
+
     /// The name by which a `context_edit` knows it.
     fn id(&self) -> Option<Json<'_>> {
         match self.item_type {
@@ -119,6 +124,27 @@ impl ContextItem {
         fields.insert(field.into(), content);
         self.payload = JsonBuf::object(fields);
     }
+}
+
+/// Chooses a result's place among the items that start with its call.
+type Place = fn(&[ContextItem]) -> usize;
+
+/// The end of the results of the call's response. A model API takes no prompt, injected text or
+/// further response between a call and its result.
+fn after_response(items: &[ContextItem]) -> usize {
+    let response = items.iter().take_while(|it| it.call.is_none() && !it.is_from_outside()).count();
+    response + items[response..].iter().take_while(|it| it.call.is_some()).count()
+}
+
+/// The place for a result that never came, and so did not end its call's response. Text after the call
+/// is taken for the next response, unless an earlier call has its result only after that text.
+fn before_next_text(items: &[ContextItem]) -> usize {
+    let end = after_response(items);
+    let text = items[..end].iter().position(ContextItem::is_text_of_model);
+    let parts_no_pair = |text: &usize| {
+        items[*text..end].iter().filter_map(|it| it.call).all(|call| call > items[*text].offset)
+    };
+    text.filter(parts_no_pair).unwrap_or(end)
 }
 
 impl ContextState {
@@ -143,24 +169,23 @@ impl ContextState {
         Some(index)
     }
 
-    /// Gives a call the result that `make` makes from it. That goes before any later prompt or
-    /// injected text, since a model API takes neither between a call and its result.
+    /// Gives a call the result that `make` makes from it. `place` is given the items from the
+    /// call on, and says where among them the result goes.
     fn answer(
         &mut self,
         call: Offset,
         outcome: Outcome,
+        place: Place,
         make: impl FnOnce(&ContextItem) -> ContextItem,
     ) {
         let Some(index) = self.reopen(call) else { return };
         self.items[index].outcome = Some(outcome);
         let result = ContextItem { call: Some(call), ..make(&self.items[index]) };
-        let later = &self.items[index..];
-        let prompt = later.iter().position(ContextItem::is_from_outside);
-        self.items.insert(index + prompt.unwrap_or(later.len()), result);
+        self.items.insert(index + place(&self.items[index..]), result);
     }
 
-    fn abandon(&mut self, call: Offset, not_run: bool, record: &Record) {
-        self.answer(call, Outcome::of_abandoned(not_run), |item| {
+    fn abandon(&mut self, call: Offset, not_run: bool, place: Place, record: &Record) {
+        self.answer(call, Outcome::of_abandoned(not_run), place, |item| {
             let fields =
                 missing_result(call, &own(item.get("call_id")), &own(item.get("name")), not_run);
             ContextItem {
@@ -213,7 +238,7 @@ impl ContextState {
         }
         self.items.retain(|item| item.call.is_none_or(|call| !dropped_calls.contains(&call)));
         for call in unanswered {
-            self.abandon(call, false, record);
+            self.abandon(call, false, after_response, record);
         }
     }
 
@@ -224,7 +249,7 @@ impl ContextState {
             self.reopen(call);
         }
         for &(call, not_run) in &relation.abandons {
-            self.abandon(call, not_run, record);
+            self.abandon(call, not_run, before_next_text, record);
         }
         let item_type = match body {
             // An import starts such a turn for work that nobody asked for, such as a retry.
@@ -238,7 +263,7 @@ impl ContextState {
                 // One that answers no call is left out: a model API would refuse it.
                 if let Some(call) = relation.answers {
                     let result = |_: &_| ContextItem::new(record, ContextItemType::ToolResult);
-                    self.answer(call, Outcome::of_result(record), result);
+                    self.answer(call, Outcome::of_result(record), after_response, result);
                 }
                 return;
             }
@@ -274,7 +299,7 @@ impl Fold for Context {
     }
 
     fn version(&self) -> u32 {
-        1
+        2
     }
 
     fn init(&self) -> ContextState {
