@@ -21,6 +21,9 @@ pub struct UsageReport<'a> {
     pub model: Option<Json<'a>>,
     /// What names the response in every copy of it. Only a `usage` event has one.
     pub id: Option<Json<'a>>,
+    /// What names the response in each version of its transcript, where an edit may change its `id`.
+    /// It means nothing in another session.
+    pub local_id: Option<Json<'a>>,
     /// Whether the response was taken over from another session.
     pub inherited: bool,
     pub(super) subject: Subject,
@@ -70,15 +73,25 @@ impl<'a> UsageReport<'a> {
         turn_id: Option<Json<'a>>,
         branch: Cow<'a, str>,
     ) -> Option<Self> {
-        let fields = payload.map(|it| it.pick(["usage", "model", "id", "inherited"]));
-        let [usage, model, id, inherited] = fields.unwrap_or_default();
+        let fields = payload.map(|it| it.pick(["usage", "model", "id", "local_id", "inherited"]));
+        let [usage, model, id, local_id, inherited] = fields.unwrap_or_default();
         let is_response = subject == Subject::Response;
         // Any JSON can be appended, so a meta event counts only if it has the field that makes it one.
         if is_response && !usage.is_some_and(Json::is_object) {
             return None;
         }
-        let id = id.filter(|_| is_response);
+        let [id, local_id] = [id, local_id].map(|id| id.filter(|_| is_response));
         let inherited = inherited.and_then(Json::as_bool) == Some(true);
-        Some(Self { offset: Offset::ZERO, branch, turn_id, usage, model, id, inherited, subject })
+        Some(Self {
+            offset: Offset::ZERO,
+            branch,
+            turn_id,
+            usage,
+            model,
+            id,
+            local_id,
+            inherited,
+            subject,
+        })
     }
 }

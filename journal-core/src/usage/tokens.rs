@@ -30,7 +30,7 @@ impl Tokens {
     pub(super) const KEYS: [&str; 4] = [INPUT[0], OUTPUT[0], CACHE_READ[0], CACHE_WRITE[0]];
 
     /// Reads a `usage` object, spelled as ours, Anthropic's, OpenAI's or pi's is. A count that is
-    /// absent, negative or not a number is 0.
+    /// absent, negative or not a number is 0. Anthropic's [further iterations](Self::iterations) are added.
     ///
     /// ```
     /// use journal_core::{JsonBuf, Tokens};
@@ -44,23 +44,47 @@ impl Tokens {
     pub fn read(usage: Json<'_>) -> Self {
         let unwrapped = usage.unwrap_verbatim();
         let usage = unwrapped.as_ref().map_or(usage, JsonBuf::as_json);
-        let (mut counts, mut cached) = ([None; 4], None);
+        let mut tokens = Self::read_counts(usage);
+        for (_, more) in Self::iterations(usage) {
+            tokens += more;
+        }
+        tokens
+    }
+
+    /// The work that Anthropic lists in a `usage` object's `iterations`, and leaves out of its totals:
+    /// a compaction, or an advisor's answer. Each comes with its `model`, if it names one.
+    pub fn iterations(usage: Json<'_>) -> impl Iterator<Item = (Option<Json<'_>>, Self)> {
+        usage.get("iterations").into_iter().flat_map(Json::elements).filter_map(|iteration| {
+            let [kind, model] = iteration.pick(["type", "model"]);
+            let is_extra = matches!(&*kind?.as_str()?, "advisor_message" | "compaction");
+            is_extra.then(|| (model, Self::read_counts(iteration)))
+        })
+    }
+
+    fn read_counts(usage: Json<'_>) -> Self {
+        // OpenAI's and Codex's cache reads and writes are parts of their input count.
+        let (mut counts, mut read, mut written) = ([None; 4], None, None);
         for (key, value) in usage.members() {
             let spellings = [INPUT, OUTPUT, CACHE_READ, CACHE_WRITE];
             match (&*key, spellings.iter().position(|keys| keys.contains(&&*key))) {
                 (_, Some(index)) => counts[index] = counts[index].max(count(Some(value))),
                 ("prompt_tokens_details" | "input_tokens_details", _) => {
-                    cached = cached.max(count(value.get("cached_tokens")))
+                    read = read.max(count(value.get("cached_tokens")));
+                    written = written.max(count(value.get("cache_write_tokens")));
                 }
-                ("cached_input_tokens", _) => cached = cached.max(count(Some(value))),
+                ("cached_input_tokens", _) => read = read.max(count(Some(value))),
+                ("cache_write_input_tokens", _) => written = written.max(count(Some(value))),
                 _ => {}
             }
         }
         let mut tokens = Self::from(counts.map(Option::unwrap_or_default));
-        // OpenAI's cached tokens are a part of its input count.
-        if let Some(cached) = cached.filter(|&cached| cached > 0) {
-            tokens.input_tokens = tokens.input_tokens.saturating_sub(cached);
-            tokens.cache_read_tokens = cached;
+        for (part, total) in
+            [(read, &mut tokens.cache_read_tokens), (written, &mut tokens.cache_write_tokens)]
+        {
+            if let Some(part) = part.filter(|&part| part > 0) {
+                tokens.input_tokens = tokens.input_tokens.saturating_sub(part);
+                *total = part;
+            }
         }
         tokens
     }
@@ -79,6 +103,14 @@ impl Tokens {
     #[must_use]
     pub fn highest(self, other: Self) -> Self {
         self.combine(other, u64::max)
+    }
+
+    /// Takes `part` out of these counts, as far as they hold it, and returns what was taken.
+    #[must_use]
+    pub fn split_off(&mut self, part: Self) -> Self {
+        let taken = self.combine(part, u64::min);
+        *self = self.combine(taken, u64::saturating_sub);
+        taken
     }
 
     fn combine(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
