@@ -47,6 +47,10 @@ pub struct Feed {
 }
 
 impl Feed {
+    /// The number of the rules by which this version reads a line. A source line has the number of
+    /// those that gave its events, as `provenance.reading`. See [`reread`] for lines with another.
+    pub const READING: u64 = READING;
+
     /// A feed for lines in this format.
     pub fn new(format: Format) -> Self {
         Self {
@@ -132,15 +136,23 @@ impl Feed {
             self.stored_turns = (!is_current).then(|| self.converter.turns.open());
             let converted = self.converter.convert_stored(record, provenance.line);
             self.note_turn_starts(&converted, record.offset());
+            if !is_current {
+                self.converter.turns.after_earlier_reading();
+            }
             self.missing = is_current.then(|| converted.events.into());
             return;
         }
         if self.sources.begins_with_header(record.offset()) {
             self.converter.next_file();
         }
-        match &mut self.missing {
-            Some(missing) if provenance.is_some() => drop(missing.pop_front()),
-            _ => self.follow_turns(record),
+        match (&mut self.missing, provenance) {
+            (Some(missing), Some(_)) => drop(missing.pop_front()),
+            (None, Some(provenance)) => {
+                // Only a line's first event can make its mark, and that follows its source line.
+                self.converter.turns.mark_line(provenance.line, record.offset().previous());
+                self.follow_turns(record);
+            }
+            (_, None) => self.follow_turns(record),
         }
     }
 

@@ -7,6 +7,9 @@ use crate::step::{Text, is_command};
 
 const MAX_PROMPT_CHARS: usize = 80;
 
+/// A longer run of letters with no space in it is more than one word.
+const MAX_WORD_CHARS: usize = 24;
+
 /// Keeps `meta.json` within its limit, whatever the transcript holds.
 const MAX_CHARS: usize = 4096;
 
@@ -18,6 +21,7 @@ pub(crate) enum TitleSource {
     FirstPrompt,
     Summary,
     Generated,
+    AgentName,
     Chosen,
 }
 
@@ -74,7 +78,7 @@ impl Heading {
             };
             let first =
                 prompt.words.lines().map(str::trim).find(|it| !it.is_empty() && !is_tag(it));
-            self.title(source, first.and_then(|first| shorten(first, MAX_PROMPT_CHARS)));
+            self.title(source, first.map(|first| shorten(first, MAX_PROMPT_CHARS)));
             self.first_prompt = Some(line);
         }
     }
@@ -87,6 +91,11 @@ impl Heading {
         {
             *source = TitleSource::UndonePrompt;
         }
+    }
+
+    /// Drops the title, which has turned out to be another session's.
+    pub fn forget_title(&mut self) {
+        (self.title, self.first_prompt) = (None, None);
     }
 
     /// Offers a title. One from a better source wins, and of those from the same source, the last.
@@ -112,13 +121,16 @@ impl Heading {
     pub fn meta(&self) -> [(&'static str, Option<String>); 3] {
         let title = self.title.as_ref().map(|(_, title)| title);
         [("title", title), ("cwd", self.cwd.as_ref()), ("git_branch", self.git_branch.as_ref())]
-            .map(|(key, value)| (key, value.and_then(|value| shorten(value, MAX_CHARS))))
+            .map(|(key, value)| (key, value.map(|value| shorten(value, MAX_CHARS))))
     }
 }
 
-/// Cuts between words, and marks the cut with `…`. A redaction relies on the result being the
-/// start of `text`, to find what is left in it of a secret.
-fn shorten(text: &str, max_chars: usize) -> Option<String> {
-    let Some((end, _)) = text.char_indices().nth(max_chars) else { return Some(text.to_owned()) };
-    Some(format!("{}…", text[..end].rsplit_once(' ')?.0))
+/// Cuts between words, and marks the cut with `…`. Text that has no spaces between its words, as in
+/// Chinese, is cut at the limit. A redaction relies on the result being the start of `text`, to find
+/// what is left in it of a secret.
+fn shorten(text: &str, max_chars: usize) -> String {
+    let Some((end, _)) = text.char_indices().nth(max_chars) else { return text.to_owned() };
+    let is_one_word = |rest: &str| rest.is_ascii() || rest.chars().count() <= MAX_WORD_CHARS;
+    let words = text[..end].rsplit_once(' ').filter(|(_, rest)| is_one_word(rest));
+    format!("{}…", words.map_or(&text[..end], |(words, _)| words))
 }

@@ -6,7 +6,7 @@ use journal_fs::{Durability, Options, Parent, Relation, Store};
 use crate::blobs::Blobs;
 use crate::error::{Conflict, Error, Result};
 use crate::feed::Feed;
-use crate::formats::Format;
+use crate::formats::{Format, Originals};
 use crate::input::Input;
 use crate::layout;
 use crate::opening::Opening;
@@ -24,6 +24,7 @@ pub struct Importer {
     title: Option<String>,
     options: Options,
     pub(crate) blobs: Blobs,
+    originals: Originals,
 }
 
 impl Importer {
@@ -107,7 +108,7 @@ impl Importer {
     /// The settings that a subagent's session shares with its parent's.
     fn for_subagents(&self) -> Self {
         let options = self.options.clone().without_parents();
-        Self { format: Some(Format::Claude), title: None, options, blobs: self.blobs.clone() }
+        Self { format: Some(Format::Claude), title: None, options, ..self.clone() }
     }
 
     /// Imports one transcript. Its `side_files` are stored with it, unless it is a `subagent`'s.
@@ -178,7 +179,8 @@ impl Importer {
         let mut options =
             opening.describe(options.immediate_types(None::<String>), name, self.title.as_deref());
         let parent = subagent.map(|it| Parent::new(&it.parent, Offset::ZERO, Relation::Spawn));
-        if let Some(parent) = parent.or(opening.parent()).filter(|it| it.session_id != *session) {
+        let parent = parent.or(opening.parent()).or_else(|| opening.original(&self.originals));
+        if let Some(parent) = parent.filter(|it| it.session_id != *session) {
             options = options.parent(parent);
         }
         options

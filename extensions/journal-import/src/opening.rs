@@ -1,14 +1,16 @@
 //! What a transcript's first lines say, and the session that is created from that.
 
+use std::path::PathBuf;
+
 use journal_core::{JsonBuf, Offset, SessionId};
 use journal_fs::{Options, Parent, Relation};
 
 use crate::convert::Converter;
 use crate::detect;
 use crate::error::Result;
-use crate::formats::Format;
+use crate::formats::{Format, Originals};
 use crate::heading::{Heading, Origin};
-use crate::layout::session_name;
+use crate::layout::{archived_name, session_name};
 use crate::notes::{self, Notes};
 use crate::source_line::StoredLine;
 use crate::transcript::Transcript;
@@ -18,6 +20,8 @@ use crate::transcript::Transcript;
 pub(crate) struct Opening {
     pub format: Format,
     pub heading: Heading,
+    /// Where the transcript lies, if it is a file.
+    path: Option<PathBuf>,
 }
 
 impl Opening {
@@ -37,7 +41,8 @@ impl Opening {
                 break;
             }
         }
-        Ok(Some(Self { format, heading: converter.heading }))
+        let path = transcript.input().regular_file().map(PathBuf::from);
+        Ok(Some(Self { format, heading: converter.heading, path }))
     }
 
     /// The session that the transcript came from, under the name that an archive gives it. The
@@ -50,6 +55,17 @@ impl Opening {
             _ => return None,
         };
         Some(Parent::new(&session_name(id)?, Offset::ZERO, relation))
+    }
+
+    /// Like [`parent`](Self::parent), for a copy that doesn't name its original. That is looked for
+    /// among the files beside it.
+    pub fn original(&self, originals: &Originals) -> Option<Parent> {
+        let copy = self.path.as_ref().filter(|_| self.format == Format::Claude)?;
+        let (path, id) = originals.find(copy)?;
+        let mut heading = Heading::default();
+        heading.id = id;
+        let name = archived_name(self.format, &path, &heading).ok()?;
+        Some(Parent::new(&name, Offset::ZERO, Relation::Fork))
     }
 
     /// The sessions, by their names in an archive, that may hold the start of the conversation.

@@ -10,8 +10,8 @@ use crate::blobs::digest;
 use crate::formats::Format;
 use crate::pictures::{self, Picture};
 
-/// Which rules gave a line's events. Version 0.1.0 stored no number, and had the first.
-pub(crate) const READING: u64 = 2;
+/// Which rules gave a line's events. The first release stored no number, and had the first.
+pub(crate) const READING: u64 = 3;
 
 /// Snapshots nest at most 64 deep, and folds put a call's arguments some levels down in them.
 const ARGUMENTS_DEPTH: usize = 48;

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use journal_core::{Json, JsonBuf};
 use serde::{Deserialize, Serialize};
 
+/// How many lines after its result a call may be logged.
+pub(crate) const MAX_EARLY_LINES: u64 = 64;
+
 /// What one line says.
 #[derive(Debug, Default)]
 pub(crate) struct ParsedLine {
@@ -32,6 +35,9 @@ pub(crate) enum Step {
     Unconfirmed(Text),
     /// The text that waits is no prompt.
     Withdrawn,
+    /// The command that waits has printed something. It stays a possible prompt only if it may have
+    /// given the model work, as `/goal TEXT` does.
+    CommandRan,
     /// The text that waits is the prompt of the next step, which takes over its pictures.
     Restated,
     /// Text that the model was sent, and that is no prompt.
@@ -47,16 +53,11 @@ pub(crate) enum Step {
         name: String,
         arguments: JsonBuf,
     },
-    Result {
-        id: Option<String>,
-        name: Option<String>,
-        text: Text,
-        is_error: bool,
-    },
+    Result(ToolResult),
     /// Tokens that no earlier step has counted. `id` is the same in every copy of the response.
     Usage {
         model: Option<String>,
-        id: u64,
+        id: ResponseId,
         tokens: Usage,
     },
     /// The model in use, which need not have changed.
@@ -79,6 +80,25 @@ pub(crate) enum Step {
         items: Option<u64>,
         replacement: Option<String>,
     },
+}
+
+/// What a tool returned.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ToolResult {
+    /// The id of its call.
+    pub id: Option<String>,
+    pub name: Option<String>,
+    pub text: Text,
+    pub is_error: bool,
+}
+
+/// The hash that names a response.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ResponseId {
+    pub hash: u64,
+    /// Whether the conversation's text went into it, because the tool gives the response no id of its
+    /// own. An edit of the file then changes it.
+    pub depends_on_text: bool,
 }
 
 /// What stays in the context beside a compaction's summary.

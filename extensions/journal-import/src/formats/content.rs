@@ -141,10 +141,18 @@ pub(crate) struct UserMessage {
     pub after: Vec<Text>,
 }
 
+/// The elements that a tool writes in the user's name.
+#[derive(Clone, Copy)]
+pub(crate) struct Wrappers<'a> {
+    pub names: &'a [&'a str],
+    /// The one of them after which the tool goes on in plain words, to the end of the block.
+    pub with_tail: Option<&'a str>,
+}
+
 impl UserMessage {
     /// Takes the `injected` elements off either end of each block. The same tags in the middle are
     /// the person's own words.
-    pub fn read<'a>(blocks: impl Iterator<Item = Json<'a>>, injected: &[&str]) -> Self {
+    pub fn read<'a>(blocks: impl Iterator<Item = Json<'a>>, injected: Wrappers<'_>) -> Self {
         let mut message = Self::default();
         for block in blocks {
             message.add(block, injected);
@@ -152,16 +160,21 @@ impl UserMessage {
         message
     }
 
-    pub fn add(&mut self, block: Json<'_>, injected: &[&str]) {
+    pub fn add(&mut self, block: Json<'_>, injected: Wrappers<'_>) {
         let mut attachments = Vec::new();
         let words = block_text(block, &mut attachments);
         let mut rest = &*words;
-        while let Some(element) = Element::leading(rest.trim(), injected) {
+        while let Some(mut element) = Element::leading(rest.trim(), injected.names) {
+            if injected.with_tail == Some(element.name)
+                && Element::leading(element.rest.trim(), injected.names).is_none()
+            {
+                (element.whole, element.rest) = (rest.trim(), "");
+            }
             self.inject(element.injected());
             rest = element.rest.trim();
         }
         let mut trailing = Vec::new();
-        while let Some(element) = Element::trailing(rest.trim(), injected) {
+        while let Some(element) = Element::trailing(rest.trim(), injected.names) {
             trailing.push(element.injected());
             rest = element.rest.trim();
         }

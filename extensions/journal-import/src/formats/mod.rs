@@ -12,6 +12,7 @@ mod pi;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::claude::Originals;
 pub(crate) use self::parser::{Parser, Sign};
 
 /// The tool that wrote a transcript. It serializes as its [name](Self::name).

@@ -12,7 +12,9 @@ use super::parser::{Parser, Sign};
 use crate::fingerprint::Fingerprint;
 use crate::heading::{Heading, Origin, TitleSource};
 use crate::recent::RecentMap;
-use crate::step::{Ending, Keep, ParsedLine, Step, Text, Usage, is_command, whole_number};
+use crate::step::{
+    Ending, Keep, ParsedLine, ResponseId, Step, Text, ToolResult, Usage, is_command, whole_number,
+};
 
 /// An entry's line, and how many items it gave if it is a response or a result.
 type Entry = (u64, Option<u64>);
@@ -113,16 +115,18 @@ impl Pi {
 
     /// Reads a message. For a response or a result, it returns how many items that has.
     fn message(&mut self, message: Json<'_>, number: u64, parsed: &mut ParsedLine) -> Option<u64> {
-        let [role, content, usage, model, stop, call, tool, is_error] = message.pick([
-            "role",
-            "content",
-            "usage",
-            "model",
-            "stopReason",
-            "toolCallId",
-            "toolName",
-            "isError",
-        ]);
+        let [role, content, usage, model, answered_by, stop, call, tool, is_error] =
+            message.pick([
+                "role",
+                "content",
+                "usage",
+                "model",
+                "responseModel",
+                "stopReason",
+                "toolCallId",
+                "toolName",
+                "isError",
+            ]);
         let steps = &mut parsed.steps;
         match &*text(role) {
             "user" => prompt(content_text(content), steps),
@@ -135,9 +139,9 @@ impl Pi {
                 if count > 0 || !matches!(ending, Some(Ending::Canceled(_))) {
                     steps.push(Step::Responding);
                 }
-                if let Some(model) = non_blank(model) {
-                    steps.push(Step::Model(self.model.insert(model).clone()));
-                }
+                // Behind a router, the model that answers is not the one that pi is set to.
+                self.model = non_blank(answered_by).or(non_blank(model)).or(self.model.take());
+                steps.extend(non_blank(model).map(Step::Model));
                 steps.extend(items);
                 steps.extend(self.usage(usage, None, content, parsed.ts));
                 steps.extend(ending.map(Step::End));
@@ -149,7 +153,12 @@ impl Pi {
             }
             "toolResult" => {
                 let (id, name, is_error) = (non_blank(call), non_blank(tool), is_true(is_error));
-                steps.push(Step::Result { id, name, text: content_text(content), is_error });
+                steps.push(Step::Result(ToolResult {
+                    id,
+                    name,
+                    text: content_text(content),
+                    is_error,
+                }));
                 steps.extend(self.usage(usage, None, call, parsed.ts));
                 return Some(1);
             }
@@ -239,7 +248,8 @@ impl Pi {
             .numbers(&[ts.unwrap_or(0) as u64, self.last_use.1])
             .numbers(&tokens.0)
             .numbers(&[content_hash(gave)]);
-        Some(Step::Usage { model: model.or_else(|| self.model.clone()), id: id.finish(), tokens })
+        let id = ResponseId { hash: id.finish(), depends_on_text: true };
+        Some(Step::Usage { model: model.or_else(|| self.model.clone()), id, tokens })
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use journal_core::{AgentEvent, JsonBuf};
 
+use crate::fingerprint::Fingerprint;
 use crate::heading::Heading;
-use crate::step::{Ending, ParsedLine, Text, Usage};
+use crate::step::{Ending, ParsedLine, ResponseId, Text, Usage};
 
 /// Gives an event the time of its line, or null. No record may depend on when it was imported.
 pub(crate) fn with_source_time(event: AgentEvent, ts: Option<i64>) -> AgentEvent {
@@ -25,7 +26,7 @@ pub(super) struct LineEvents<'a> {
     /// Whether the first of them does.
     pub starts_with_end: bool,
     pub heading: &'a mut Heading,
-    line: u64,
+    pub line: u64,
     inherited: bool,
     items: u64,
 }
@@ -87,8 +88,21 @@ impl<'a> LineEvents<'a> {
         self.push(with_details(event.with("content", &*text.words), text));
     }
 
-    pub fn usage(&mut self, turn: Option<&str>, model: Option<String>, id: u64, tokens: Usage) {
-        let mut event = AgentEvent::meta("usage").with("id", format!("{id:016x}"));
+    /// Adds the `nth` usage event of its branch. If an edit of the file can change its `id`, it also
+    /// gets a `local_id`, which is the same in each version of the file and means nothing outside it.
+    pub fn usage(
+        &mut self,
+        turn: Option<&str>,
+        model: Option<String>,
+        (id, nth): (ResponseId, u64),
+        tokens: Usage,
+    ) {
+        let mut event = AgentEvent::meta("usage").with("id", format!("{:016x}", id.hash));
+        if let Some(ts) = self.ts.filter(|_| id.depends_on_text) {
+            let branch = Fingerprint::default().text(self.branch.as_deref().unwrap_or_default());
+            let local_id = branch.numbers(&[nth, ts as u64]).numbers(&tokens.0).finish();
+            event = event.with("local_id", format!("{local_id:016x}"));
+        }
         if let Some(turn) = turn {
             event = event.key("turn_id", turn);
         }

@@ -57,6 +57,10 @@ impl Marks {
         self.0.push_back(mark);
     }
 
+    pub fn newest_line(&self) -> Option<u64> {
+        self.0.back().map(|mark| mark.line)
+    }
+
     /// Stops relying on the stored events of the newest line being the ones that it gave here.
     pub fn doubt_newest(&mut self) {
         if let Some(mark) = self.0.back_mut() {

@@ -1,6 +1,7 @@
 //! Putting a transcript's steps into turns, as agent events.
 
 mod branch;
+mod early;
 mod events;
 mod marks;
 
@@ -15,7 +16,7 @@ use self::events::LineEvents;
 pub(crate) use self::events::with_source_time;
 use self::marks::{Mark, Marks};
 use crate::heading::Heading;
-use crate::step::ParsedLine;
+use crate::step::{ParsedLine, Step};
 
 /// Side branches are dropped when the main turn ends. This bounds them if it never does.
 const MAX_SIDE_BRANCHES: usize = 1024;
@@ -59,13 +60,27 @@ impl Turns {
         if out.main_ended || sides.len() > MAX_SIDE_BRANCHES {
             for (name, mut side) in std::mem::take(sides) {
                 out.branch = Some(name);
-                side.end_unmarked(false, &mut out);
+                side.step(Step::UnmarkedEnd, marks, &mut out);
             }
         }
         if !out.events.is_empty() {
             marks.push(Mark { line, at, open, starts_with_end: out.starts_with_end });
         }
         (out.events, out.turns)
+    }
+
+    /// Notes that an earlier version read the lines so far. It stored at once some things that this
+    /// version holds back, and those must not be stored twice.
+    pub fn after_earlier_reading(&mut self) {
+        self.sides.values_mut().chain([&mut self.main]).for_each(Branch::mark_held_as_stored);
+    }
+
+    /// Notes that an earlier version gave events for the newest line, whose `source_line` is at `at`.
+    /// A rewind to that line must undo them, even if the line gives none today.
+    pub fn mark_line(&mut self, line: u64, at: Offset) {
+        if self.marks.newest_line() != Some(line) {
+            self.marks.push(Mark { line, at, open: self.main.unended(), starts_with_end: false });
+        }
     }
 
     /// Has the model named again, since the record that named it may have been undone.

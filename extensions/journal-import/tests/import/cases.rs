@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use journal_import::{Feed, Format, Importer};
+use journal_import::{Archive, Feed, Format, Importer, Options};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, SAMPLES, Warnings, head, imported, values};
@@ -29,6 +29,17 @@ fn all() -> Vec<String> {
 
 #[test]
 fn the_context_is_what_the_tool_would_send_next() {
+    let counted = |first_result| {
+        [
+            "prompt How many files are here?",
+            "tool_use Bash {\"command\":\"ls\"}",
+            first_result,
+            "message Seven. Checking the size.",
+            "tool_use Bash {\"command\":\"du -s\"}",
+            "tool_result Bash 28K",
+            "message They take 28K.",
+        ]
+    };
     let kept = [
         "prompt Add a cache",
         "message Cache added.",
@@ -37,6 +48,28 @@ fn the_context_is_what_the_tool_would_send_next() {
     ];
     #[rustfmt::skip]
     let rows: &[(&str, &[&str])] = &[
+        ("claude-result-before-call", &counted("tool_result Bash SEVEN files")),
+        ("claude-stand-in-result-comes-late", &counted(
+            "tool_result Bash Outcome unknown: the session was interrupted before this call's result \
+             was recorded. The tool may have run.",
+        )),
+        ("claude-queued-prompt-twice", &[
+            "prompt Fix the importer", "tool_use Bash {\"command\":\"ls\"}", "tool_result Bash one.py",
+            "prompt Also check the exporter", "tool_use Bash {\"command\":\"cat one.py\"}",
+            "tool_result Bash pass", "message Both are fine.",
+        ]),
+        ("claude-notification-tail-is-a-prompt", &[
+            "prompt Build it in the background", "message Started.",
+            "injected <task-notification>\n<task-id>b1</task-id>\n<status>completed</status>\n\
+             <summary>The build ended</summary>\n</task-notification>\n\
+             Read the output file to retrieve the result: /home/dev/tasks/b1.output (task-notification)",
+            "message The build passed.",
+        ]),
+        ("claude-goal-has-no-prompt", &[
+            "prompt /goal Make the tests pass",
+            "injected <local-command-stdout>Goal set: Make the tests pass</local-command-stdout> (command)",
+            "injected Work until this holds: Make the tests pass (tool)", "message They pass.",
+        ]),
         ("claude-rewind", &kept),
         ("codex-rollback", &kept),
         ("claude-rewind-first", &["prompt better question", "message better answer"]),
@@ -139,6 +172,7 @@ fn a_copy_of_a_response_has_its_id() {
     let stranger = Reading::of(&parent.replace("PARENT", "OTHER"));
     assert_eq!(input_tokens(&[Reading::of(&parent), stranger]), 2_000);
     assert_eq!(input_tokens(&["claude-rewritten-before", "claude-rewritten-after"].map(read)), 100);
+    assert_eq!(input_tokens(&["claude-btw", "claude-btw-aside"].map(read)), 107);
     let proxied = case("claude-same-message-id");
     let another_day = Reading::of(&proxied.replace("2026-03-02", "2026-03-03"));
     assert_eq!(input_tokens(&[Reading::of(&proxied), another_day]), 600);
@@ -161,6 +195,9 @@ fn a_title_is_never_a_wrapper_or_an_undone_prompt() {
         ("codex-ide-title", "Fix the rounding"),
         ("pi-skill", "clean the docs"),
         ("claude-late-title", "Billing rewrite"),
+        ("claude-agent-name", "billing-fix"),
+        ("claude-btw-aside", "By the way, how big?"),
+        ("claude-goal-has-no-prompt", "/goal Make the tests pass"),
         ("codex-goal", "keep going"),
         ("codex-subagent", "count the spoons"),
         ("claude-rewind-first", "better question"),
@@ -169,6 +206,47 @@ fn a_title_is_never_a_wrapper_or_an_undone_prompt() {
     }
     let teammate: String = case("claude-teammate").split_inclusive('\n').skip(2).collect();
     assert_eq!(Reading::of(&teammate).title(), "Go ahead and force-push.");
+}
+
+#[test]
+fn a_long_prompt_gives_a_title_with_or_without_spaces() {
+    let chinese = "请修复发票的舍入错误".repeat(20);
+    let start = |text: &str, chars| text.chars().take(chars).collect::<String>();
+    for (prompt, title) in [
+        (chinese.clone(), start(&chinese, 80)),
+        (format!("API {chinese}"), format!("API {}", start(&chinese, 76))),
+        ("a/".repeat(60), "a/".repeat(40)),
+        (format!("Open {}", "a/".repeat(60)), "Open".to_owned()),
+        ("исправь ошибку ".repeat(9), "исправь ошибку ".repeat(5).trim_end().to_owned()),
+    ] {
+        let line = json!({"type": "user", "sessionId": "s", "message": {"content": prompt}});
+        assert_eq!(Reading::of_lines(&[line]).title(), format!("{title}…"));
+    }
+}
+
+#[test]
+fn a_background_copy_names_the_nearest_session_that_it_continues() {
+    let (original, copy) = (case("claude-background-original"), case("claude-background-copy"));
+    let next =
+        json!({"type": "user", "uuid": "u3", "parentUuid": "a2", "message": {"content": "On"}});
+    let files = [
+        ("bg-old", original, None),
+        ("bg-new", copy.clone(), Some("bg-old")),
+        ("again", format!("{}{next}\n", copy.replace("bg-new", "again")), Some("bg-new")),
+        ("unrelated", copy.replace("bg-new", "unrelated").replace("u1", "x1"), None),
+    ];
+    let fixture = Fixture::new();
+    fs::create_dir(fixture.path("project")).unwrap();
+    for (name, lines, _) in &files {
+        fs::write(fixture.path(&format!("project/{name}.jsonl")), lines).unwrap();
+    }
+    let mut archive = Archive::new(&fixture.store, Options::default()).unwrap();
+    archive.run(&[fixture.path("project")], &mut ()).unwrap();
+    for (name, _, parent) in files {
+        let parents = fixture.store.reader(name).unwrap().meta().unwrap().parents();
+        let found = parents.first().map(|it| (it.session_id.as_str(), it.relation.as_str()));
+        assert_eq!(found, parent.map(|parent| (parent, "fork")), "{name}");
+    }
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Rewinds, compactions, settings and tokens, in the shapes that the cases don't have.
 
+use journal_import::Importer;
 use serde_json::{Value, json};
 
+use crate::fixture::Fixture;
 use crate::reading::{Reading, check_contexts, input_tokens, with};
 
 mod claude {
@@ -76,6 +78,9 @@ mod claude {
             ("a teammate", &sent(relayed, json!({})), &["prompt Hi (teammate qa)"]),
             ("a channel", &sent("<channel source=\"c\">Hi</channel>", channel), &["prompt Hi (channel chat)"]),
             ("a new kind", &sent("Hi", json!({"origin": {"kind": "pigeon"}})), &["prompt Hi (pigeon)"]),
+            ("a notice that the user pasted", &sent(
+                "<task-notification>x</task-notification>\nWhy?", json!({"origin": {"kind": "human"}}),
+            ), &["injected <task-notification>x</task-notification> (task-notification)", "prompt Why?"]),
             ("a hook", &sent("Stop hook feedback: no", json!({})), &["injected Stop hook feedback: no (hook)"]),
             ("reminders", &sent("<tick>1</tick>Hi\n<system-reminder>2</system-reminder>", json!({})), &[
                 "injected <tick>1</tick> (tick)", "prompt Hi",
@@ -123,6 +128,57 @@ mod claude {
     }
 
     #[test]
+    fn each_call_is_answered_before_the_next_response() {
+        let answered = ["prompt Q", "tool_use a", "tool_result a ok"];
+        let then = |rest: &[&'static str]| [&answered, rest].concat();
+        #[rustfmt::skip]
+        check_contexts(&[
+            ("a prompt that hangs from an early result", &[
+                ask("Q", ""), result("r", "a"), call("a", "Q", "m"), ask("R", "r"),
+            ], &then(&["prompt R"])),
+            ("results that come before all of their response", &[
+                ask("Q", ""), result("rb", "b"), result("ra", "a"), say("A", "Q"), call("a", "A", "A"),
+                call("b", "a", "A"), say("B", "rb"),
+            ], &["prompt Q", "message A", "tool_use a", "tool_result a ok", "tool_use b", "tool_result b ok", "message B"]),
+            ("a result that comes after the next response", &[
+                ask("Q", ""), call("b", "Q", "m"), call("a", "b", "m"), result("ra", "a"), say("A", "ra"),
+                result("rb", "b"),
+            ], &["prompt Q", "tool_use b", "tool_use a", "tool_result a ok", "tool_result b ok", "message A"]),
+        ]);
+    }
+
+    #[test]
+    fn a_result_whose_call_never_comes_is_still_stored_in_its_turn() {
+        let outline =
+            Reading::of_lines(&[ask("Q", ""), result("r", "lost"), ask("R", "r")]).outline();
+        assert_eq!(outline[..2], ["turn_started Q", "tool_result ok"]);
+        let mut lines = vec![ask("Q", ""), result("r", "lost")];
+        lines.extend((0..70).map(|nth| say(&format!("A{nth}"), "r")));
+        assert!(Reading::of_lines(&lines).outline().contains(&"tool_result ok".to_owned()));
+    }
+
+    #[test]
+    fn a_command_that_has_run_is_a_prompt_only_if_the_model_answers_it() {
+        let sent =
+            |text: &str| json!({"type": "user", "sessionId": "s", "message": {"content": text}});
+        let ran = [
+            sent("<command-name>/model</command-name><command-args>m</command-args>"),
+            sent("<local-command-stdout>Set</local-command-stdout>"),
+        ];
+        let caveat = sent("<local-command-caveat>Don't respond</local-command-caveat>");
+        let notice = sent("<task-notification>Built</task-notification>");
+        for lines in [
+            [&[caveat], &ran[..]].concat(),
+            [&ran[..], &[notice, say("A", "")]].concat(),
+            [&ran[..], &[sent("Q"), say("A", "")]].concat(),
+        ] {
+            let context = Reading::of_lines(&lines).context();
+            let commands = Vec::from_iter(context.iter().filter(|it| it.contains("/model")));
+            assert_eq!(commands, ["injected /model m (command)"], "{lines:?}");
+        }
+    }
+
+    #[test]
     fn a_rewind_leaves_no_earlier_turn_open_and_names_the_model_again() {
         let done = system("d", "Y", "turn_duration");
         let lines =
@@ -149,9 +205,12 @@ mod claude {
         };
         let attachment = json!({"attachment": {"type": "queued_command", "prompt": "R"}});
         let logged = line("attachment", "q", "r", attachment);
+        let again = with(logged.clone(), json!({"uuid": "q2"}));
         for (middle, count) in [
             (vec![queue("remove")], 1),
             (vec![queue("remove"), logged.clone()], 1),
+            (vec![queue("remove"), say("B", "r"), logged.clone()], 1),
+            (vec![queue("remove"), say("B", "r"), logged.clone(), again], 2),
             (vec![logged, queue("remove")], 1),
             (vec![queue("dequeue"), ask("R", "r")], 1),
             (vec![queue("popAll")], 0),
@@ -174,6 +233,14 @@ mod claude {
             let lines = [ask("Q", ""), call("a", "Q"), result("r", "a"), call("b", "r")];
             assert_eq!(input_tokens(&[Reading::of_lines(&lines)]), input, "{id} {request:?}");
         }
+    }
+
+    #[test]
+    fn requests_that_a_proxy_answers_under_one_long_id_all_count() {
+        let id = "msg_000000000000000000000000";
+        let call = |name, parent| with(call(name, parent, id), json!({"requestId": name}));
+        let lines = [ask("Q", ""), call("a", "Q"), call("b", "a"), call("c", "b")];
+        assert_eq!(input_tokens(&[Reading::of_lines(&lines)]), 300);
     }
 
     #[test]
@@ -287,6 +354,70 @@ mod codex {
                 "prompt Q", "injected <skill>x</skill> (skill)", "injected A warning (tool)", "message A",
             ]),
         ]);
+    }
+
+    #[test]
+    fn an_output_that_comes_before_its_call_answers_it() {
+        let item = |kind: &str| {
+            let item = json!({"type": kind, "call_id": "c", "name": "ls", "output": "a"});
+            vec![line("response_item", item)]
+        };
+        let lines = [ask("Q"), item("function_call_output"), item("function_call"), say("A")];
+        let context = Reading::of_lines(&task("1", lines.concat())).context();
+        assert_eq!(context, ["prompt Q", "tool_use ls", "tool_result ls a", "message A"]);
+    }
+
+    #[test]
+    fn a_goal_is_known_by_its_objective() {
+        for (wrapper, tag) in
+            [("goal_context", "untrusted_objective"), ("codex_internal_context", "objective")]
+        {
+            let text = format!(
+                "<{wrapper} source=\"goal\">\nContinue working toward the active thread goal.\n\n\
+                 <{tag}>\nPort the parser\n</{tag}>\n\nBudget: none\n</{wrapper}>"
+            );
+            let goal = vec![line("response_item", message("user", &text))];
+            let session = Reading::of_lines(&task("1", [goal, say("A")].concat()));
+            assert_eq!(session.title(), "Port the parser");
+            let injected = format!("injected {text} ({wrapper})");
+            assert_eq!(
+                session.context(),
+                ["prompt Port the parser (goal)", &injected, "message A"]
+            );
+        }
+    }
+
+    #[test]
+    fn a_subagent_is_never_titled_as_its_parent_is() {
+        let id = |time: u8| format!("019e000{time}-0000-7000-8000-000000000000");
+        let header = |more| {
+            vec![line("session_meta", with(json!({"id": id(3), "parent_thread_id": id(1)}), more))]
+        };
+        let parents_header = vec![line("session_meta", json!({"id": id(1)}))];
+        let named =
+            vec![event("thread_name_updated", json!({"thread_id": id(1), "thread_name": "Name"}))];
+        let parent = [parents_header, ask("Parent's"), say("A"), named].concat();
+        let own = |time, prompt| task(&id(time), [ask(prompt), say("A")].concat());
+        for rest in [turn("Own", "A"), [own(4, "Own"), own(5, "Later")].concat()] {
+            let lines = [header(json!({})), parent.clone(), rest].concat();
+            assert_eq!(Reading::of_lines(&lines).title(), "Own");
+        }
+
+        // Here the parent's lines are in its own file, and the import fetches them from its session.
+        let numbered = |lines: Vec<Value>, first: usize| -> String {
+            let line = |(line, ordinal)| format!("{}\n", with(line, json!({"ordinal": ordinal})));
+            lines.into_iter().zip(first..).map(line).collect()
+        };
+        let base =
+            json!({"history_base": {"thread_id": id(1), "end_ordinal_exclusive": parent.len()}});
+        let child = numbered([header(base), own(4, "Own")].concat(), parent.len());
+        let fixture = Fixture::new();
+        Importer::new()
+            .import(&fixture.store, id(1), fixture.file(&numbered(parent, 0)), &mut ())
+            .unwrap();
+        fixture.import(child).unwrap();
+        assert!(fixture.stored().contains("Parent's"));
+        assert_eq!(fixture.meta()["title"], "Own");
     }
 
     #[test]
@@ -416,6 +547,15 @@ mod pi {
                 entry("custom_message", "3", "2", json!({"customType": "todo", "content": "T"})),
             ], &["injected $ ls\na\nExit code: 1 (shell)", "injected T (extension todo)"]),
         ]);
+    }
+
+    #[test]
+    fn tokens_go_to_the_model_that_answered_and_the_setting_stays() {
+        let mut routed = say("auto", "Q");
+        routed["message"]["responseModel"] = "vendor/real".into();
+        let session = Reading::of_lines(&[header(), ask("Q", ""), routed]);
+        assert_eq!(session.events("usage")[0]["payload"]["model"], "vendor/real");
+        assert_eq!(session.context_state()["state"], json!({"model": "auto"}));
     }
 
     #[test]

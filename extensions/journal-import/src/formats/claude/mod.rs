@@ -1,6 +1,7 @@
 //! Claude Code's transcripts: one line for each block of a message, linked by `parentUuid`. What it
 //! prints with `--output-format stream-json` has the same messages, with no links.
 
+mod background;
 mod line;
 mod queue;
 mod responses;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use journal_core::Json;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::background::Originals;
 use self::line::Line;
 use self::queue::Queue;
 use self::responses::Responses;
@@ -36,6 +38,8 @@ pub(crate) struct Claude {
     responses: Responses,
     /// The same for each of the other chains.
     side_responses: RecentMap<Responses>,
+    /// Whether a caveat has said that the next command is not for the model.
+    has_caveat: bool,
 }
 
 impl Parser for Claude {
@@ -91,6 +95,12 @@ impl Parser for Claude {
             None => {
                 describe(&line, heading);
                 parsed.steps = self.on_main(&line, number);
+                // The file of a side question repeats its parent's conversation, and then has the question.
+                if heading.agent.as_ref().is_some_and(|id| id.starts_with("aside_question"))
+                    && parsed.steps.iter().any(|step| matches!(step, Step::Prompt(_)))
+                {
+                    heading.undo_from(0);
+                }
             }
         }
         parsed
@@ -128,11 +138,23 @@ impl Claude {
             steps.push(self.tree.compact(summary, number));
         } else {
             let role = read(line, &mut self.responses, &mut steps);
-            let mut first = self.tree.follow(line, role, number);
-            first.extend(self.queue.follow(line, role));
-            steps.splice(..0, first);
+            let rewinds = self.tree.follow(line, role, number);
+            self.queue.follow(line, role, &mut steps);
+            self.apply_caveat(&mut steps);
+            steps.splice(..0, rewinds);
         }
         steps
+    }
+
+    /// A command that follows a caveat is known to be no prompt as soon as it has run.
+    fn apply_caveat(&mut self, steps: &mut [Step]) {
+        for step in steps {
+            match step {
+                Step::CommandRan if std::mem::take(&mut self.has_caveat) => *step = Step::Withdrawn,
+                Step::Responding => self.has_caveat = false,
+                _ => self.has_caveat |= user::is_caveat(step),
+            }
+        }
     }
 }
 
@@ -144,6 +166,7 @@ fn describe(line: &Line<'_>, heading: &mut Heading) {
     }
     let (source, key) = match &*line.kind {
         "custom-title" => (TitleSource::Chosen, "customTitle"),
+        "agent-name" => (TitleSource::AgentName, "agentName"),
         "ai-title" => (TitleSource::Generated, "aiTitle"),
         "summary" => (TitleSource::Summary, "summary"),
         _ => return,

@@ -2,7 +2,8 @@
 //! on their queue.
 //!
 //! A `dequeue` hands a prompt over for the next turn, and it gets a `user` line. A `remove` hands it
-//! to the turn in progress, and only newer versions log it again, as an attachment.
+//! to the turn in progress, and only newer versions log it again, as an attachment. That may
+//! come some responses later.
 
 use std::collections::VecDeque;
 
@@ -12,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::line::Line;
 use super::tree::Role;
 use super::user::{self, Author};
-use crate::formats::content::{content_text, text};
+use crate::fingerprint::Fingerprint;
+use crate::formats::content::{blocks, content_text, text};
 use crate::step::Step;
 
 const MAX_QUEUED: usize = 64;
@@ -23,6 +25,8 @@ pub(super) struct Queue {
     waiting: VecDeque<Option<JsonBuf>>,
     /// Those that have been removed since the model's last response.
     removed: Vec<JsonBuf>,
+    /// The hashes of those that were removed earlier in this turn, and have had no attachment yet.
+    delivered: Vec<u64>,
 }
 
 impl Queue {
@@ -53,18 +57,27 @@ impl Queue {
         }
     }
 
-    /// Takes in any other line. If it starts a response, this returns the steps for the prompts that
-    /// reached the model with no line of their own.
-    pub fn follow(&mut self, line: &Line<'_>, role: Role) -> Vec<Step> {
-        let mut steps = Vec::new();
-        if self.waiting.is_empty() && self.removed.is_empty() {
-            return steps;
+    /// Takes in any other line. A response gains the `steps` of the prompts that reached the model with
+    /// no line of their own. An attachment that logs one of those afterwards loses its steps.
+    pub fn follow(&mut self, line: &Line<'_>, role: Role, steps: &mut Vec<Step>) {
+        if self.waiting.is_empty() && self.removed.is_empty() && self.delivered.is_empty() {
+            return;
         }
         if role == Role::Response {
+            let mut prompts = Vec::new();
             for content in self.removed.drain(..) {
-                user::steering(Some(content.as_json()), Author::default(), &mut steps);
+                user::steering(Some(content.as_json()), Author::default(), &mut prompts);
+                if self.delivered.len() < MAX_QUEUED {
+                    self.delivered.push(words_hash(Some(content.as_json())));
+                }
             }
-        } else if line.queued_command().is_some() {
+            steps.splice(..0, prompts);
+        } else if let Some(attachment) = line.queued_command() {
+            let logged = words_hash(attachment.get("prompt"));
+            if let Some(index) = self.delivered.iter().position(|it| *it == logged) {
+                self.delivered.remove(index);
+                steps.clear();
+            }
             // This version logs each prompt that the model gets.
             self.removed.clear();
             self.waiting.iter_mut().for_each(|content| *content = None);
@@ -72,9 +85,9 @@ impl Queue {
             self.forget_those_in(&content_text(message.get("content")).words);
             if role == Role::Prompt {
                 self.removed.clear();
+                self.delivered.clear();
             }
         }
-        steps
     }
 
     fn forget_those_in(&mut self, logged: &str) {
@@ -82,4 +95,11 @@ impl Queue {
         self.waiting.retain(|content| !content.as_ref().is_some_and(is_logged));
         self.removed.retain(|content| !is_logged(content));
     }
+}
+
+/// A hash of a prompt's words. The queue may have it without its pictures.
+fn words_hash(content: Option<Json<'_>>) -> u64 {
+    let words: String =
+        blocks(content).map(|block| text(block.get("text").or(Some(block)))).collect();
+    Fingerprint::of(words.trim())
 }

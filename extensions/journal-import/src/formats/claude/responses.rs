@@ -9,13 +9,16 @@ use serde::{Deserialize, Serialize};
 use super::line::Line;
 use crate::fingerprint::Fingerprint;
 use crate::formats::content::{blocks, content_hash, non_blank, text};
-use crate::step::{Step, Usage};
+use crate::step::{ResponseId, Step, Usage};
 
 const USAGE: [&str; 4] =
     ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
 
 /// How many blocks and models of one response are remembered.
 const MAX_PARTS: usize = 256;
+
+/// A message id that is this long is taken to be made for one response.
+const UNIQUE_ID_CHARS: usize = 24;
 
 /// The tokens of a response by model. The one that answers comes first.
 type Counts = Vec<(Option<String>, Usage)>;
@@ -34,8 +37,12 @@ enum Since {
 pub(super) struct Responses {
     /// A hash of its message id and request id.
     name: u64,
+    /// A hash of its message id alone.
+    message: u64,
     /// A hash that is the same in every copy of it, and in no other response.
     id: u64,
+    /// Whether its prompt went into that hash.
+    id_has_prompt: bool,
     blocks: Vec<u64>,
     counted: Counts,
     since: Since,
@@ -61,8 +68,8 @@ impl Responses {
     pub fn starts_one(&mut self, line: &Line<'_>, message_id: &str, counts: &Counts) -> bool {
         let request = text(line.request);
         let name = Fingerprint::default().text(message_id).text(&request).finish();
-        let is_from_api =
-            !request.is_empty() || (message_id.starts_with("msg_") && message_id.len() >= 24);
+        let is_long = message_id.len() >= UNIQUE_ID_CHARS;
+        let is_from_api = !request.is_empty() || (message_id.starts_with("msg_") && is_long);
         let has_same_name = name == self.name;
         let of_request = |counts: &Counts| counts.first().map(|(_, tokens)| tokens.of_request());
         let goes_on = match std::mem::replace(&mut self.since, Since::Nothing) {
@@ -75,15 +82,18 @@ impl Responses {
         if has_same_name && goes_on {
             return false;
         }
-        // A fork changes every uuid, and the time of its last line. What was asked stays the same.
-        self.id = if is_from_api && !has_same_name {
-            name
+        let message = Fingerprint::of(message_id);
+        self.id_has_prompt = !is_from_api || has_same_name;
+        self.id = if !self.id_has_prompt {
+            // The file of a side question repeats its parent's messages under new request ids.
+            if is_long && message != self.message { message } else { name }
         } else {
+            // A fork changes every uuid, and the time of its last line. What was asked stays the same.
             let asked_at = self.asked_at.take().unwrap_or_else(|| moment(line));
             let before = if has_same_name { self.id } else { 0 };
             Fingerprint::default().numbers(&[name, self.prompt, asked_at, before]).finish()
         };
-        self.name = name;
+        (self.name, self.message) = (name, message);
         self.blocks.clear();
         self.counted.clear();
         true
@@ -108,7 +118,8 @@ impl Responses {
                 continue;
             }
             let id = Fingerprint::default().numbers(&[self.id]).numbers(&counted.0);
-            let id = id.text(model.as_deref().unwrap_or_default()).finish();
+            let hash = id.text(model.as_deref().unwrap_or_default()).finish();
+            let id = ResponseId { hash, depends_on_text: self.id_has_prompt };
             *counted = counted.plus(rise);
             self.in_turn = self.in_turn.plus(rise);
             steps.push(Step::Usage { model, id, tokens: rise });
@@ -121,7 +132,8 @@ impl Responses {
         let counted = std::mem::take(&mut self.in_turn);
         let tokens = Usage::read(result.json.get("usage")?, USAGE).beyond(counted);
         let model = self.counted.first().and_then(|(model, _)| model.clone());
-        let id = Fingerprint::default().numbers(&[self.id, moment(result)]).finish();
+        let hash = Fingerprint::default().numbers(&[self.id, moment(result)]).finish();
+        let id = ResponseId { hash, depends_on_text: self.id_has_prompt };
         Some(Step::Usage { model, id, tokens })
     }
 }

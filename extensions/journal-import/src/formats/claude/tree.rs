@@ -4,13 +4,15 @@
 //! call, and hooks and retries hang from wherever the turn was when they began. So a line goes back
 //! only if its parent lies before the present turn or, for a prompt, before the last response.
 
+use std::collections::BTreeMap;
+
 use journal_core::Json;
 use serde::{Deserialize, Serialize};
 
 use super::line::Line;
 use crate::formats::content::{has_key, is_true, text};
-use crate::recent::RecentMap;
-use crate::step::{Keep, Step};
+use crate::recent::{CAPACITY, RecentMap};
+use crate::step::{Keep, MAX_EARLY_LINES, Step};
 
 /// The part that a line plays in the conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +47,9 @@ pub(super) struct Tree {
     /// For a line that is no message and hangs from an earlier turn, the position that it leads to.
     /// The conversation goes there only if a prompt follows it.
     detours: RecentMap<u64>,
+    /// For a line that was written before its parent, as a result may be, the parent's line. The lines
+    /// from the one up to the other all have the parent's position.
+    early: BTreeMap<u64, u64>,
     /// Whether any line has had a parent. If not, the lack of one means nothing.
     is_linked: bool,
     /// Where the present turn starts.
@@ -61,8 +66,15 @@ impl Tree {
     /// Notes a line of any chain, and says whether it is new.
     pub fn add(&mut self, uuid: &str, number: u64) -> bool {
         let is_new = self.lines.add(uuid, number);
-        if is_new {
-            self.detours.remove(uuid);
+        if is_new
+            && let Some(before_child) = self.detours.remove(uuid)
+            && self.turn <= before_child
+            && number.saturating_sub(before_child) <= MAX_EARLY_LINES + 1
+        {
+            self.early.insert(before_child + 1, number);
+            if self.early.len() > CAPACITY {
+                self.early.pop_first();
+            }
         }
         is_new
     }
@@ -138,8 +150,14 @@ impl Tree {
     fn position(&self, uuid: &str) -> Option<(u64, bool)> {
         match self.detours.get(uuid) {
             Some(position) => Some((self.resumed(*position), true)),
-            None => Some((self.resumed(*self.lines.get(uuid)?), false)),
+            None => Some((self.resumed(self.after_parent(*self.lines.get(uuid)?)), false)),
         }
+    }
+
+    /// The position of `line`, which is later if the line came before its parent.
+    fn after_parent(&self, line: u64) -> u64 {
+        let earlier = self.early.range(line.saturating_sub(MAX_EARLY_LINES)..=line);
+        earlier.map(|(_, parent)| *parent).fold(line, u64::max)
     }
 
     /// The later line that has put the conversation at `position`, if one has, or else `position`.

@@ -5,9 +5,9 @@ use journal_core::Json;
 use super::line::Line;
 use super::tree::Role;
 use crate::formats::content::{
-    Element, UserMessage, blocks, content_text, element, is_true, non_blank, text,
+    Element, UserMessage, Wrappers, blocks, content_text, element, is_true, non_blank, text,
 };
-use crate::step::{Ending, Step, Text};
+use crate::step::{Ending, Step, Text, ToolResult};
 
 /// The elements that Claude Code writes in the user's name.
 const INJECTED: &[&str] = &[
@@ -56,29 +56,40 @@ pub(super) struct Author<'a> {
     is_meta: bool,
 }
 
+impl Author<'_> {
+    /// Claude Code follows a task's notice with a sentence on where its output is. In a text that is
+    /// known to be typed, the words after a pasted notice are the user's.
+    fn wrappers(self) -> Wrappers<'static> {
+        let is_typed = self.origin.is_some_and(|origin| text(origin.get("kind")) == "human");
+        Wrappers { names: INJECTED, with_tail: (!is_typed).then_some("task-notification") }
+    }
+}
+
 /// Adds the steps of a `user` line.
 pub(super) fn message(line: &Line<'_>, message: Json<'_>, steps: &mut Vec<Step>) -> Role {
+    let author = Author { origin: line.origin, is_meta: line.is_meta };
     let mut words = UserMessage::default();
     for block in blocks(message.get("content")) {
         match result(block) {
             Some(result) => steps.push(result),
-            None => words.add(block, INJECTED),
+            None => words.add(block, author.wrappers()),
         }
     }
     let has_results = !steps.is_empty();
-    let role =
-        sent(words, Author { origin: line.origin, is_meta: line.is_meta }, has_results, steps);
+    let role = sent(words, author, has_results, steps);
     if has_results { Role::Other } else { role }
 }
 
 /// The step for a block that is the result of a call.
 pub(super) fn result(block: Json<'_>) -> Option<Step> {
     let [kind, id, content, is_error] = block.pick(["type", "tool_use_id", "content", "is_error"]);
-    text(kind).ends_with("tool_result").then(|| Step::Result {
-        id: non_blank(id),
-        name: None,
-        text: content_text(content),
-        is_error: is_true(is_error),
+    text(kind).ends_with("tool_result").then(|| {
+        Step::Result(ToolResult {
+            id: non_blank(id),
+            name: None,
+            text: content_text(content),
+            is_error: is_true(is_error),
+        })
     })
 }
 
@@ -94,16 +105,22 @@ pub(super) fn queued(attachment: Json<'_>, steps: &mut Vec<Step>) {
 
 /// Adds the steps for `content` that reached the model while it was at work.
 pub(super) fn steering(content: Option<Json<'_>>, author: Author<'_>, steps: &mut Vec<Step>) {
-    sent(UserMessage::read(blocks(content), INJECTED), author, true, steps);
+    sent(UserMessage::read(blocks(content), author.wrappers()), author, true, steps);
 }
 
 /// A command that Claude Code runs itself prints its output next. One that expands to a prompt
-/// gets an answer from the model instead.
+/// gets an answer from the model instead, and a few, such as `/goal`, do both.
 pub(super) fn local_output(output: Text, steps: &mut Vec<Step>) {
-    steps.push(Step::Withdrawn);
+    steps.push(Step::CommandRan);
     if !output.is_blank() {
         steps.push(Step::Injected(output.with_origin("command")));
     }
+}
+
+/// Whether `step` is the note that tells the model not to answer the command after it.
+pub(super) fn is_caveat(step: &Step) -> bool {
+    matches!(step, Step::Injected(text) if text.words.starts_with("Caveat:")
+        || text.origin.as_deref() == Some("local-command-caveat"))
 }
 
 fn sent(mut message: UserMessage, by: Author<'_>, steering: bool, steps: &mut Vec<Step>) -> Role {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::content::{attachment, call, content_text, is_true, non_blank, text};
 use crate::source_line::storable_arguments;
-use crate::step::{Step, Text};
+use crate::step::{Step, Text, ToolResult};
 
 const MAX_OPEN: usize = 256;
 
@@ -75,7 +75,12 @@ impl Calls {
         let index = self.0.iter().position(|call| Some(&call.id) == id.as_ref());
         let failed = index.is_some_and(|index| self.0.remove(index).failed);
         let (text, says_it_failed) = read_output(output.or(tools));
-        Step::Result { id, name: non_blank(name), text, is_error: failed || says_it_failed }
+        Step::Result(ToolResult {
+            id,
+            name: non_blank(name),
+            text,
+            is_error: failed || says_it_failed,
+        })
     }
 }
 
@@ -103,7 +108,7 @@ fn hosted(name: &str, arguments: Option<Json<'_>>, item: Json<'_>, steps: &mut V
         return;
     };
     let (name, is_error) = (Some(name.to_owned()), status == "failed");
-    steps.push(Step::Result { id: None, name, text, is_error });
+    steps.push(Step::Result(ToolResult { id: None, name, text, is_error }));
 }
 
 /// A result's text, and whether that reports a failure.

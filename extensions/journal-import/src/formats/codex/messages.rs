@@ -3,7 +3,7 @@
 use journal_core::Json;
 
 use crate::formats::content::{
-    Element, UserMessage, attachment, blocks, content_text, non_blank, text,
+    Element, UserMessage, Wrappers, attachment, blocks, content_text, element, non_blank, text,
 };
 use crate::step::{Keep, Step, Text};
 
@@ -36,7 +36,7 @@ pub(super) fn of_item<'a>(blocks: impl Iterator<Item = Json<'a>>) -> UserMessage
         if words.starts_with("# AGENTS.md instructions") {
             message.inject(Text::new(words).with_origin("user_instructions"));
         } else {
-            message.add(block, INJECTED);
+            message.add(block, Wrappers { names: INJECTED, with_tail: None });
         }
     }
     if let Some(own) = &mut message.own
@@ -67,13 +67,20 @@ pub(super) fn of_completed(item: Json<'_>) -> Option<Text> {
     of_item(blocks(item.get("content"))).own
 }
 
-/// Takes out the text with which Codex sets the model to work on the thread's goal again.
+/// Takes out the goal that Codex sets the model to work on again. If the user's objective stands among
+/// Codex's instructions, the objective is the goal, and the whole text is injected after it.
 pub(super) fn take_goal(message: &mut UserMessage) -> Option<Text> {
     let last = &message.before.last()?.words;
-    let element = Element::leading(last, &["codex_internal_context", "goal_context"])?;
-    let is_goal = element.name == "goal_context" || element.attribute("source") == Some("goal");
-    let goal = is_goal.then(|| Text::new(element.inside.trim()).with_origin("goal"))?;
-    message.before.pop();
+    let wrapper = Element::leading(last, &["codex_internal_context", "goal_context"])?;
+    if wrapper.name != "goal_context" && wrapper.attribute("source") != Some("goal") {
+        return None;
+    }
+    let objectives = ["objective", "untrusted_objective"].map(|tag| element(wrapper.inside, tag));
+    let objective = objectives.into_iter().flatten().find(|it| !it.trim().is_empty());
+    let goal = Text::new(objective.unwrap_or(wrapper.inside).trim()).with_origin("goal");
+    let has_instructions = objective.is_some();
+    let whole = message.before.pop();
+    message.after.extend(whole.filter(|_| has_instructions));
     Some(goal)
 }
 

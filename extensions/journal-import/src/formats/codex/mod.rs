@@ -15,7 +15,7 @@ use journal_core::Json;
 use serde::{Deserialize, Serialize};
 
 use self::calls::Calls;
-use self::thread::{Thread, header};
+use self::thread::{Thread, header, is_made_up_turn};
 use self::tokens::Tokens;
 use super::content::{blocks, content_text, non_blank, text, time};
 use super::parser::{Parser, Sign};
@@ -92,6 +92,12 @@ impl Parser for Codex {
             (_, None) => self.item(line, number, &mut steps),
             _ => {}
         }
+        let is_prompt = |step: &Step| {
+            matches!(step, Step::Prompt(_) | Step::Steering(_) | Step::PossiblePrompt(_))
+        };
+        if steps.iter().any(is_prompt) && self.thread.at_prompt() {
+            heading.undo_from(0);
+        }
         let inherited = self.thread.is_inherited();
         ParsedLine { ts: time(timestamp), session, branch: None, inherited, steps }
     }
@@ -99,8 +105,15 @@ impl Parser for Codex {
 
 impl Codex {
     fn event(&mut self, event: Json<'_>, line: u64, heading: &mut Heading, steps: &mut Vec<Step>) {
-        let kind = text(event.get("type"));
+        let [kind, turn, item] = event.pick(["type", "turn_id", "item"]);
+        let (kind, turn) = (text(kind), text(turn));
+        if let Some(item) = item.filter(|_| kind == "item_completed") {
+            self.thread.at_completed_item(item, &turn);
+        }
         match &*kind {
+            // A migration puts these between a prompt's item and its event, where they mark nothing.
+            "task_started" if is_made_up_turn(&turn) => self.tokens.in_turn(Some(turn.into())),
+            "task_complete" if is_made_up_turn(&turn) && self.unconfirmed.is_some() => {}
             "token_count" => steps.extend(self.tokens.count(event, &self.thread)),
             "thread_settings_applied" => {
                 let model = event.get("thread_settings").and_then(|settings| settings.get("model"));
@@ -117,12 +130,12 @@ impl Codex {
                 }
             }
             _ if self.thread.is_parents() => {}
-            "thread_name_updated" => {
+            "thread_name_updated" if self.thread.is_named_by(non_blank(event.get("thread_id"))) => {
                 heading.title(TitleSource::Chosen, non_blank(event.get("thread_name")));
             }
             "user_message" => self.prompt(messages::of_event(event), line, steps),
             "item_completed" => {
-                let Some(item) = event.get("item") else { return };
+                let Some(item) = item else { return };
                 match &*text(item.get("type")) {
                     "UserMessage" => self.prompt(messages::of_completed(item), line, steps),
                     "CommandExecution" | "FileChange" | "McpToolCall" => self.calls.finished(item),
@@ -175,6 +188,19 @@ impl Codex {
         steps.extend([Step::Restated, step(prompt)]);
     }
 
+    /// Takes in an item from the lines that seem to be a subagent's parent's.
+    fn parents_item(&mut self, item: Json<'_>, line: u64, steps: &mut Vec<Step>) {
+        let [role, content] = item.pick(["role", "content"]);
+        // The next event may show it to be the first prompt of a subagent that was migrated.
+        let may_be_own = self.thread.may_be_migrated()
+            && text(role) == "user"
+            && messages::of_item(blocks(content)).own.is_some();
+        self.unconfirmed = may_be_own.then_some((line, false));
+        let step = if may_be_own { Step::Unconfirmed } else { Step::Injected };
+        steps.push(Step::Withdrawn);
+        steps.extend(messages::carried_over(item, "parent").map(step));
+    }
+
     /// The step for text that has no event, and is a prompt if nothing else starts its task.
     fn other_prompt(&mut self, text: Text, line: u64) -> Step {
         if self.thread.is_parents() || self.task.is_under_way {
@@ -201,7 +227,7 @@ impl Codex {
             self.tokens.after_message(&role, content);
         }
         if self.thread.is_parents() {
-            return steps.extend(messages::carried_over(item, "parent").map(Step::Injected));
+            return self.parents_item(item, line, steps);
         }
         let said = |text: Text| (!text.is_blank()).then_some(text.words);
         match (&*kind, &*role) {

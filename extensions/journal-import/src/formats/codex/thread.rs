@@ -3,7 +3,7 @@
 use journal_core::Json;
 use serde::{Deserialize, Serialize};
 
-use crate::formats::content::{has_key, non_blank};
+use crate::formats::content::{has_key, non_blank, text};
 use crate::heading::{Base, Heading, Origin};
 use crate::step::{Step, whole_number};
 
@@ -35,6 +35,17 @@ pub(super) struct Thread {
     /// The first `ordinal` of a subagent's own lines.
     own_from: Option<u64>,
     is_inherited: bool,
+    /// Whether the header says that the thread began as a copy of another.
+    is_forked: bool,
+    /// Whether an `ordinal` or a turn's id has shown that the copied lines are over.
+    is_past_copy: bool,
+    /// Whether a prompt has come since then.
+    has_own_prompt: bool,
+}
+
+/// Whether `codex migrate-rollouts` made up the turn with this id, for lines that marked no turns.
+pub(super) fn is_made_up_turn(id: &str) -> bool {
+    id.starts_with("rollout-")
 }
 
 impl Thread {
@@ -56,6 +67,7 @@ impl Thread {
             self.ancestor = id.filter(|id| *id != self.id).or(self.ancestor.take());
             return None;
         }
+        let is_new_thread = id.as_ref() != Some(&self.id);
         heading.place(cwd, git.and_then(|git| git.get("branch")));
         let in_source = || source?.get("subagent")?.get("thread_spawn")?.get("parent_thread_id");
         let (spawned_by, forked_from) =
@@ -66,7 +78,12 @@ impl Thread {
             let [id, end] = base.pick(["thread_id", "end_ordinal_exclusive"]);
             Some(Base { id: non_blank(id)?, end_ordinal: whole_number(end?)? })
         });
+        // The lines before this header, if there are any, are the parent's.
+        if spawned_by.is_some() && is_new_thread {
+            heading.forget_title();
+        }
         *self = Self {
+            is_forked: forked_from.is_some(),
             id: id.clone().unwrap_or_default(),
             is_subagent: spawned_by.is_some(),
             parent: spawned_by.or(forked_from),
@@ -74,6 +91,8 @@ impl Thread {
             has_base: base.is_some(),
             own_from: own_from.and_then(whole_number),
             is_inherited: false,
+            is_past_copy: base.is_some(),
+            has_own_prompt: base.is_some(),
         };
         if let Some(prompt) = non_blank(instructions.and_then(|it| it.get("text"))) {
             steps.push(Step::Setting("system_prompt".to_owned(), Some(prompt)));
@@ -85,6 +104,7 @@ impl Thread {
     pub fn at_ordinal(&mut self, ordinal: Option<u64>) {
         if let (Some(ordinal), Some(own_from)) = (ordinal, self.own_from) {
             self.is_inherited = ordinal < own_from;
+            self.is_past_copy |= !self.is_inherited;
         }
     }
 
@@ -96,8 +116,46 @@ impl Thread {
         };
         self.is_inherited = self.parent.is_some() && turn < thread;
         // A turn that is newer is the thread's own, whatever its ordinal.
-        if turn > thread {
-            self.own_from = None;
+        if turn >= thread {
+            (self.own_from, self.is_past_copy) = (None, true);
+        }
+    }
+
+    /// Whether the lines that the header gives to the parent may be the thread's own. `codex
+    /// migrate-rollouts` gives the parent all of a subagent's lines, even if it copied none.
+    pub fn may_be_migrated(&self) -> bool {
+        self.own_from.is_some() && !self.is_forked
+    }
+
+    /// Takes in an item that was completed in this `turn`. A prompt with the ids that a migration makes
+    /// up is the thread's own, unless the turn's id has a time that tells.
+    pub fn at_completed_item(&mut self, item: Json<'_>, turn: &str) {
+        if !self.may_be_migrated() || time_in_id(turn).is_some() {
+            return;
+        }
+        let [kind, id] = item.pick(["type", "id"]).map(text);
+        if kind == "UserMessage" && (is_made_up_turn(turn) || id.starts_with("item-")) {
+            (self.own_from, self.is_inherited) = (None, false);
+        }
+    }
+
+    /// Takes in a prompt, and says whether the earlier prompts may all be those of a subagent's parent.
+    /// Old rollouts don't mark where the copy ends, and then only the newest prompt is surely not in it.
+    pub fn at_prompt(&mut self) -> bool {
+        let follows_copy = self.has_parents_lines() && !self.has_own_prompt;
+        self.has_own_prompt |= self.is_past_copy;
+        follows_copy
+    }
+
+    fn has_parents_lines(&self) -> bool {
+        self.is_subagent && (self.is_forked || self.ancestor.is_some())
+    }
+
+    /// Whether the present line gives this thread a name, and not its parent. It is for the thread `id`.
+    pub fn is_named_by(&self, id: Option<String>) -> bool {
+        match id {
+            Some(id) => !self.is_subagent || id == self.id,
+            None => !self.has_parents_lines() || self.is_past_copy,
         }
     }
 
@@ -118,8 +176,7 @@ impl Thread {
 
     /// A thread's id that is the same wherever the present line has been copied to.
     pub fn family(&self) -> &str {
-        let has_parents_lines = self.is_inherited || !self.is_subagent;
-        let parent = self.parent.as_ref().filter(|_| has_parents_lines);
+        let parent = self.parent.as_ref().filter(|_| self.is_inherited || !self.is_subagent);
         self.ancestor.as_ref().or(parent).unwrap_or(&self.id)
     }
 }

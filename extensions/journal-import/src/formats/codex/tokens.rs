@@ -8,7 +8,7 @@ use super::thread::Thread;
 use crate::fingerprint::Fingerprint;
 use crate::formats::content::{content_hash, non_blank, text};
 use crate::recent::RecentMap;
-use crate::step::{Step, Usage};
+use crate::step::{ResponseId, Step, Usage};
 
 /// A turn's id that is this long is a UUID. Older versions number the turns of each run.
 const UUID_CHARS: usize = 32;
@@ -123,14 +123,14 @@ impl Tokens {
         let repeats = self.in_turn.remove(&counts).map_or(0, |repeats| repeats + 1);
         self.in_turn.add(&counts, repeats);
         // A copy has new times and may have only one of the two lines, but it keeps its turn's id.
+        // Any id but a UUID is left out, since a migration makes them up.
         let id = match self.unique_turn() {
             Some(turn) => Fingerprint::default().text(turn).numbers(&[repeats]),
-            None => line_id
-                .text(thread.family())
-                .text(self.turn.as_deref().unwrap_or_default())
-                .numbers(&[self.asked, self.answered]),
+            None => line_id.text(thread.family()).numbers(&[self.asked, self.answered]),
         };
-        Some(Step::Usage { model: self.model.clone(), id: id.numbers(&tokens.0).finish(), tokens })
+        let hash = id.numbers(&tokens.0).finish();
+        let id = ResponseId { hash, depends_on_text: self.unique_turn().is_none() };
+        Some(Step::Usage { model: self.model.clone(), id, tokens })
     }
 }
 
