@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use journal_core::{Offset, Tokens};
 use journal_fs::Reader;
+use journal_import::Feed;
 use serde::{Deserialize, Serialize};
 
 use crate::entries::{Entry, hash};
 
 const NAME: &str = "usage";
 
-/// Raise this when the same records would give other entries, as after a change to an importer.
-const VERSION: u32 = 1;
+/// Raise this when the same records would give other entries, unless the importers' reading has changed too.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -25,11 +26,11 @@ struct Stored {
 
 /// An [`Entry`]'s fields in their order, with its model as an index.
 #[derive(Serialize, Deserialize)]
-struct StoredEntry(Offset, Option<i64>, Option<usize>, Option<u64>, u64, [u64; 4], bool);
+struct StoredEntry(Offset, Option<i64>, Option<usize>, [Option<u64>; 2], u64, [u64; 4], bool);
 
 /// The entries have hashes in them, which another build may compute otherwise. Then this one differs too.
 fn seal(label: &str, body: &[u8]) -> [u8; 8] {
-    hash((VERSION, label, body)).to_le_bytes()
+    hash((VERSION, Feed::READING, label, body)).to_le_bytes()
 }
 
 pub(crate) fn store(
@@ -47,7 +48,7 @@ pub(crate) fn store(
             it.offset,
             it.ts,
             model,
-            it.id,
+            [it.id, it.earlier_id],
             it.fingerprint,
             it.tokens.counts(),
             it.inherited,
@@ -58,6 +59,11 @@ pub(crate) fn store(
     reader.put_cache_unlocked(NAME, &[&seal(label, &body), &*body].concat()).ok()
 }
 
+/// Whether the session has the file, whatever is in it.
+pub(crate) fn exists(reader: &Reader) -> bool {
+    reader.cache(NAME).is_some()
+}
+
 /// What [`store`] was given, if the journal still has that label.
 pub(crate) fn load(reader: &Reader, label: &str) -> Option<(Offset, Vec<Entry>)> {
     let bytes = reader.cache(NAME)?;
@@ -66,9 +72,19 @@ pub(crate) fn load(reader: &Reader, label: &str) -> Option<(Offset, Vec<Entry>)>
     let Stored { salvaged_at, models, entries } = postcard::from_bytes(body).ok()?;
     let models: Vec<Arc<str>> = models.into_iter().map(Arc::from).collect();
     let entries = entries.into_iter().map(|stored| {
-        let StoredEntry(offset, ts, model, id, fingerprint, counts, inherited) = stored;
+        let StoredEntry(offset, ts, model, [id, earlier_id], fingerprint, counts, inherited) =
+            stored;
         let model = model.and_then(|index| models.get(index).cloned());
-        Entry { offset, ts, model, id, fingerprint, tokens: Tokens::from(counts), inherited }
+        Entry {
+            offset,
+            ts,
+            model,
+            id,
+            earlier_id,
+            fingerprint,
+            tokens: Tokens::from(counts),
+            inherited,
+        }
     });
     Some((salvaged_at, entries.collect()))
 }

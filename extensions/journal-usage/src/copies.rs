@@ -12,15 +12,39 @@ use crate::read::SessionUsage;
 /// on the order of `sessions`, which is changed.
 pub(crate) fn count_once(sessions: &mut [SessionUsage]) {
     // The older comes first. An import's `created_at` says nothing of its age, so that is used only
-    // between forks. A resumed session begins as its original does, and goes on for longer.
+    // between forks. A copy begins as its original does, and names a parent or goes on for longer.
     sessions.sort_by_cached_key(|session| {
         let forked_at = session.created.filter(|_| session.copied_through.get() > 0);
         let times = || session.entries.iter().filter_map(|entry| entry.ts);
-        (forked_at, times().min(), times().max(), session.id.clone())
+        (forked_at, times().min(), session.has_parent, times().max(), session.id.clone())
     });
+    rename_edited(sessions);
     drop_redacted_copies(sessions);
     drop_exact_copies(sessions);
     merge_by_id(sessions);
+}
+
+/// Gives one id to each response that has had several, because its transcript was rewritten. Copies in
+/// other sessions may have any of them.
+fn rename_edited(sessions: &mut [SessionUsage]) {
+    // Each id leads to a lower one, so following them always ends.
+    let mut renamed = HashMap::<u64, u64>::new();
+    let last = |renamed: &HashMap<u64, u64>, mut id| {
+        while let Some(lower) = renamed.get(&id) {
+            id = *lower;
+        }
+        id
+    };
+    let entries = sessions.iter().flat_map(|session| &session.entries);
+    for (id, earlier) in entries.filter_map(|entry| entry.id.zip(entry.earlier_id)) {
+        let (id, earlier) = (last(&renamed, id), last(&renamed, earlier));
+        if id != earlier {
+            renamed.insert(id.max(earlier), id.min(earlier));
+        }
+    }
+    for entry in sessions.iter_mut().flat_map(|session| &mut session.entries) {
+        entry.id = entry.id.map(|id| last(&renamed, id));
+    }
 }
 
 /// A redaction may change any field but the offset and the time, so those are compared with the

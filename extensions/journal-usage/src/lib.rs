@@ -7,9 +7,10 @@
 //! - Events with the same `id` are one response. It is credited to the session that did not inherit it,
 //!   else to the older one.
 //! - What a fork or a salvage copied counts only if the original is not among the sessions.
-//! - An import that version 0.1.0 began is counted from its source lines, as they are read today.
+//! - An import that an earlier version began is counted from its source lines, as they are read today.
 //!
-//! The crate takes no lock, prints nothing, and knows no prices. Only [`cache()`] writes.
+//! The crate takes no lock, prints nothing, and knows no prices. It writes only the file of [`cache()`], which a
+//! count replaces if an earlier version wrote it for an import.
 //!
 //! ```
 //! use journal_core::AgentEvent;

@@ -8,6 +8,7 @@ use journal_core::text::{SOURCE_LINE, is_source_line};
 use journal_core::{Json, Line, Offset, Record, SessionId, UsageReport};
 use journal_fs::threads::map_on_all_cores;
 use journal_fs::{Depth, Left, Reader, Skim};
+use journal_import::Feed;
 use memchr::memmem;
 use regex::bytes::Regex;
 
@@ -35,6 +36,8 @@ pub(crate) struct SessionUsage {
     pub copied_through: Offset,
     /// The session that this is a redacted fork of.
     pub redacted_from: Option<SessionId>,
+    /// Whether it names a session that it was forked or spawned from.
+    pub has_parent: bool,
     pub entries: Vec<Entry>,
     /// Why it could not be read to its end.
     pub error: Option<Error>,
@@ -51,6 +54,11 @@ impl SessionUsage {
         let cached = skim.label().and_then(|label| cache_file::load(reader, &label));
         let (salvaged_at, mut entries) = cached.unwrap_or_else(|| {
             error = scan.run(reader, &skim).err();
+            // An archive writes the cache only when it packs a session. Without a new one, every count
+            // would read all the source lines that an earlier version has packed.
+            if error.is_none() && scan.is_old_import == Some(true) && cache_file::exists(reader) {
+                scan.store(reader, &skim);
+            }
             (scan.salvaged_at, scan.entries.list)
         });
         entries.shrink_to_fit();
@@ -63,6 +71,7 @@ impl SessionUsage {
             copied_through: salvaged_at
                 .max(Offset::new(offset.and_then(Json::as_u64).unwrap_or(0))),
             redacted_from: redacted.and(source).and_then(|source| source.as_str()?.parse().ok()),
+            has_parent: meta.as_ref().is_some_and(|meta| !meta.parents().is_empty()),
             entries,
             error,
         }
@@ -81,11 +90,8 @@ impl SessionUsage {
 /// reported.
 pub fn cache(session: &Reader) {
     let (skim, mut scan) = (session.skim(false), Scan::default());
-    if let Some(label) = skim.label()
-        && scan.run(session, &skim).is_ok()
-        && !scan.has_read_on
-    {
-        cache_file::store(session, &label, scan.salvaged_at, &scan.entries.list);
+    if skim.label().is_some() && scan.run(session, &skim).is_ok() {
+        scan.store(session, &skim);
     }
 }
 
@@ -94,8 +100,8 @@ struct Scan {
     entries: Entries,
     /// The newest record with which a salvage ended its copy.
     salvaged_at: Offset,
-    /// Whether version 0.1.0 began the import, once a source line has told. That version missed
-    /// some responses and gave none an id, so its source lines are read again.
+    /// Whether another version began the import, once a source line has told. Its events may miss
+    /// responses or name them otherwise, so its source lines are read again.
     is_old_import: Option<bool>,
     /// Whether it may have taken in records that came after the skim was planned.
     has_read_on: bool,
@@ -120,6 +126,13 @@ impl Scan {
         Ok(reread?)
     }
 
+    /// Writes what a whole run has found as the session's cache.
+    fn store(&self, reader: &Reader, skim: &Skim) {
+        if let Some(label) = skim.label().filter(|_| !self.has_read_on) {
+            cache_file::store(reader, &label, self.salvaged_at, &self.entries.list);
+        }
+    }
+
     fn scan_records(&mut self, skim: &Skim) -> journal_fs::Result<()> {
         for numbers in Vec::from_iter(0..skim.parts()).chunks(PARTS_AT_A_TIME) {
             for part in map_on_all_cores(numbers, 1, |number| Part::read(skim, *number)) {
@@ -138,7 +151,16 @@ impl Scan {
 
     fn take_in(&mut self, record: &Record) {
         if let Some(report) = UsageReport::of(record) {
-            if self.is_old_import != Some(true) || record.json().get("provenance").is_none() {
+            // An import ends a turn with the sum of its `usage` events. That adds nothing, even if it
+            // ends the turn a second time because the transcript was rewritten.
+            let is_covered = match self.is_old_import {
+                None => false,
+                Some(is_old) => {
+                    record.is_imported()
+                        && (is_old || record.event_type().as_deref() != Some("usage"))
+                }
+            };
+            if !is_covered {
                 self.entries.add(&report, record.ts());
             }
         } else if is_salvage_report(record) {
@@ -178,7 +200,10 @@ impl Part {
                 records.push(record.to_record());
             } else if is_old_import.get().is_none() && is_source_line(record) {
                 let provenance = record.json().get("provenance");
-                is_old_import.set(provenance.map(|it| it.get("reading").is_none()));
+                is_old_import.set(
+                    provenance
+                        .map(|it| it.get("reading").and_then(Json::as_u64) != Some(Feed::READING)),
+                );
             }
             Ok(())
         });

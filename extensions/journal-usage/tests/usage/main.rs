@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod rewritten;
+mod upgraded;
+
 use std::fs;
 
 use journal_checkpoint::{ForkOptions, fork, salvage};
@@ -105,6 +108,7 @@ fn the_end_of_a_turn_counts_only_beyond_its_own_responses() {
 #[test]
 fn each_api_s_spelling_gives_counts_that_do_not_overlap() {
     let cached = json!({"cached_tokens": 3});
+    let written = json!({"cached_tokens": 3, "cache_write_tokens": 4});
     for (usage, counts) in [
         (json!({"input_tokens": 1, "output_tokens": 2.0, "cost": "0.5"}), [1, 2, 0, 0]),
         (
@@ -120,6 +124,19 @@ fn each_api_s_spelling_gives_counts_that_do_not_overlap() {
             [1, 2, 3, 0],
         ),
         (json!({"input_tokens": 4, "output_tokens": 2, "cached_input_tokens": 3}), [1, 2, 3, 0]),
+        (json!({"input_tokens": 8, "input_tokens_details": written}), [1, 0, 3, 4]),
+        (json!({"prompt_tokens": 8, "prompt_tokens_details": written}), [1, 0, 3, 4]),
+        (
+            json!({"input_tokens": 8, "cached_input_tokens": 3, "cache_write_input_tokens": 4}),
+            [1, 0, 3, 4],
+        ),
+        (
+            json!({"input_tokens": 1, "output_tokens": 2, "iterations": [
+                {"type": "compaction", "input_tokens": 50, "output_tokens": 30, "cache_read_input_tokens": 3},
+                {"type": "message", "input_tokens": 1, "output_tokens": 2},
+            ]}),
+            [51, 32, 3, 0],
+        ),
         (json!({"input": 1, "output": 2, "cacheRead": 3, "cacheWrite": 4}), [1, 2, 3, 4]),
         (json!({"$json": r#"{"output_tokens": 2, "input_tokens": 1}"#}), [1, 2, 0, 0]),
         (
@@ -158,14 +175,49 @@ fn the_model_is_the_record_s_or_else_the_one_that_its_branch_is_set_to() {
 }
 
 #[test]
+fn an_advisor_s_tokens_count_once_under_its_own_model() {
+    let fixture = Fixture::new();
+    let advice = json!({"type": "advisor_message", "model": "advisor", "input_tokens": 900});
+    let usage = json!({"input_tokens": 1, "iterations": [advice]});
+    let events = || {
+        [
+            AgentEvent::usage("t", "m", usage.clone()).with("id", "x"),
+            AgentEvent::turn_completed("t", usage.clone()),
+        ]
+    };
+    fixture.add("s", events());
+    fixture.add("copy", events());
+    assert_eq!(fixture.by(GroupBy::Model), "advisor=900 m=1");
+}
+
+#[test]
+fn a_time_has_its_day_in_any_unit_and_as_text() {
+    let fixture = Fixture::new();
+    let seconds = 1_780_000_000_i64;
+    let times = [
+        json!(seconds),
+        json!(seconds * 1000),
+        json!(seconds * 1_000_000),
+        json!("2026-05-28T20:26:40Z"),
+    ];
+    fixture.add("s", times.map(|ts| end("t", 1).key("ts", ts)));
+    let days = Counter::new(GroupBy::Day).time_zone(TimeZone::UTC);
+    assert_eq!(fixture.rows(days.clone()), "2026-05-28=4");
+    let start = seconds * 1_000_000;
+    let hour = Period { since: Some(start), until: Some(start + HOUR) };
+    assert_eq!(fixture.rows(days.period(hour)), "2026-05-28=4");
+}
+
+#[test]
 fn a_day_is_that_of_the_time_zone_and_a_period_leaves_out_the_rest() {
     let fixture = Fixture::new();
-    fixture.add("s", [end("a", 1).at(HOUR), undated(2), end("b", 4).at(23 * HOUR)]);
+    let at = |hour: i64| (20_454 * 24 + hour) * HOUR;
+    fixture.add("s", [end("a", 1).at(at(1)), undated(2), end("b", 4).at(at(23))]);
     let days = |zone| Counter::new(GroupBy::Day).time_zone(TimeZone::posix(zone).unwrap());
-    assert_eq!(fixture.rows(days("UTC0")), "1970-01-01=7");
-    assert_eq!(fixture.rows(days("JST-9")), "1970-01-01=1 1970-01-02=6");
-    let morning = Period { since: Some(HOUR), until: Some(12 * HOUR) };
-    assert_eq!(fixture.rows(days("UTC0").period(morning)), "1970-01-01=1");
+    assert_eq!(fixture.rows(days("UTC0")), "2026-01-01=7");
+    assert_eq!(fixture.rows(days("JST-9")), "2026-01-01=1 2026-01-02=6");
+    let morning = Period { since: Some(at(1)), until: Some(at(12)) };
+    assert_eq!(fixture.rows(days("UTC0").period(morning)), "2026-01-01=1");
 }
 
 #[test]
