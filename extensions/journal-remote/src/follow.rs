@@ -1,14 +1,18 @@
 //! Pushing again and again as a session grows.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use journal_core::SessionId;
 use journal_fs::{Depth, Store};
 
 use crate::error::Result;
 use crate::outcome::Pushed;
 use crate::push::Pusher;
 use crate::sink::Warning;
+use crate::subagents::is_gone;
 use crate::transfer::Transfer;
 
 /// How often the journal is looked at. With the 200 ms by which `HEAD` may lag, this leaves a push
@@ -19,6 +23,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
 const WRITER_WAIT: Duration = Duration::from_secs(1);
 /// How often a pause looks whether it should end.
 const STEP: Duration = Duration::from_millis(25);
+/// Finding new subagents reads every session's `meta.json`. It gets one part in this many of the time.
+const SEARCH_SPACING: u32 = 50;
 
 pub fn follow(
     transfer: &Transfer<'_>,
@@ -27,18 +33,11 @@ pub fn follow(
     is_done: &dyn Fn() -> bool,
 ) -> Result<()> {
     let call = &transfer.call;
-    // Checking 8 MiB twice a second would keep a core busy. Each record is checked as it is sent.
-    let mut pusher = Pusher::new(transfer, store)?.checking(Depth::Glance);
-    let mut push_news = |pusher: &mut Pusher<'_>| -> Result<()> {
-        if pusher.has_news()? {
-            on_push(pusher.push()?);
-        }
-        Ok(())
-    };
+    let mut followed = Followed::new(transfer, store)?;
     let (mut pause, mut is_failing) = (INTERVAL, false);
     while !is_done() {
         let started = Instant::now();
-        match push_news(&mut pusher) {
+        match followed.push_news(on_push) {
             Ok(()) => (pause, is_failing) = (INTERVAL, false),
             Err(error) if error.is_retryable() => {
                 if !is_failing {
@@ -53,14 +52,92 @@ pub fn follow(
             sleep(STEP);
         }
     }
-    let (view, started) = (pusher.view()?, Instant::now());
-    while pusher.durable_end(&view)? < view.last_offset() {
-        if started.elapsed() > WRITER_WAIT {
-            call.sink.warning(Warning::NotYetDurable);
-            break;
+    followed.find_subagents()?;
+    let started = Instant::now();
+    followed.for_each(|pusher| {
+        let view = pusher.view()?;
+        while pusher.durable_end(&view)? < view.last_offset() {
+            if started.elapsed() > WRITER_WAIT {
+                call.sink.warning(Warning::NotYetDurable);
+                break;
+            }
+            call.check_stop()?;
+            sleep(STEP);
         }
-        call.check_stop()?;
-        sleep(STEP);
+        Ok(())
+    })?;
+    followed.push_news(on_push)
+}
+
+/// The session that is followed, and its subagents.
+struct Followed<'a> {
+    transfer: &'a Transfer<'a>,
+    store: &'a Store,
+    session: Pusher<'a>,
+    subagents: BTreeMap<SessionId, Pusher<'a>>,
+    next_search: Instant,
+}
+
+impl<'a> Followed<'a> {
+    fn new(transfer: &'a Transfer<'a>, store: &'a Store) -> Result<Self> {
+        let session = pusher(transfer.clone(), store)?;
+        Ok(Self {
+            transfer,
+            store,
+            session,
+            subagents: BTreeMap::new(),
+            next_search: Instant::now(),
+        })
     }
-    push_news(&mut pusher)
+
+    fn find_subagents(&mut self) -> Result<()> {
+        let started = Instant::now();
+        let ids = self.store.subagents()?.of(&self.transfer.session.id);
+        self.next_search = started + started.elapsed() * SEARCH_SPACING;
+        for id in ids {
+            if let Entry::Vacant(entry) = self.subagents.entry(id.clone()) {
+                match pusher(self.transfer.of(id), self.store) {
+                    Err(error) if is_gone(&error) => {}
+                    pusher => _ = entry.insert(pusher?),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls `act` for the session, and then for each subagent that still exists.
+    fn for_each(&mut self, mut act: impl FnMut(&mut Pusher<'a>) -> Result<()>) -> Result<()> {
+        act(&mut self.session)?;
+        let mut result = Ok(());
+        self.subagents.retain(|_, pusher| {
+            if result.is_ok() {
+                result = act(pusher);
+            }
+            let is_gone = result.as_ref().is_err_and(is_gone);
+            if is_gone {
+                result = Ok(());
+            }
+            !is_gone
+        });
+        result
+    }
+
+    fn push_news(&mut self, on_push: &mut dyn FnMut(Pushed)) -> Result<()> {
+        if Instant::now() >= self.next_search {
+            self.find_subagents()?;
+        }
+        let call = &self.transfer.call;
+        self.for_each(|pusher| {
+            if pusher.has_news()? {
+                call.restart_progress();
+                on_push(pusher.push()?);
+            }
+            Ok(())
+        })
+    }
+}
+
+fn pusher<'a>(transfer: Transfer<'a>, store: &Store) -> Result<Pusher<'a>> {
+    // Checking 8 MiB twice a second would keep a core busy. Each record is checked as it is sent.
+    Ok(Pusher::new(transfer, store)?.checking(Depth::Glance))
 }

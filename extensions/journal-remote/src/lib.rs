@@ -56,6 +56,7 @@ mod settings;
 mod sink;
 mod snapshots;
 mod standing;
+mod subagents;
 mod transfer;
 mod transport;
 

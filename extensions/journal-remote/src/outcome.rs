@@ -21,7 +21,11 @@ pub struct Pushed {
     pub hash: Option<Digest>,
     /// How many records stayed behind because a live writer has not yet marked them durable.
     pub pending: u64,
-    /// What it cost.
+    /// Its subagents at any depth, which the remote now has too. The counts above leave them out.
+    pub subagents: Vec<SessionId>,
+    /// How many records were sent for those.
+    pub subagent_records: u64,
+    /// What it all cost.
     #[serde(flatten)]
     pub traffic: Traffic,
 }
@@ -46,7 +50,11 @@ pub struct Pulled {
     pub hash: Option<Digest>,
     /// The remote's last record. It is below `last_offset` if the remote is behind.
     pub remote_offset: Offset,
-    /// What it cost.
+    /// Its subagents at any depth, which are now here too. The counts above leave them out.
+    pub subagents: Vec<SessionId>,
+    /// How many records were added to those.
+    pub subagent_records: u64,
+    /// What it all cost.
     #[serde(flatten)]
     pub traffic: Traffic,
 }

@@ -8,12 +8,11 @@ use crate::layout::RemoteSession;
 use crate::list::Sessions;
 use crate::outcome::{Pulled, Pushed};
 use crate::pull::PullOptions;
-use crate::push::Pusher;
 use crate::settings::Settings;
 use crate::sink::Sink;
 use crate::transfer::Transfer;
 use crate::transport::Connection;
-use crate::{follow, pull};
+use crate::{follow, subagents};
 
 /// A bucket or a folder that holds sessions.
 ///
@@ -43,14 +42,18 @@ impl Remote {
     /// snapshot of each fold and branch if the remote lacks that. It is safe beside a live writer.
     /// If a writer died with records that it had not synced, this syncs them.
     ///
+    /// Its subagents follow, at any depth. If one fails, the others are still pushed, and the call
+    /// then fails with the first such error.
+    ///
     /// It fails with [`Diverged`](crate::Error::Diverged) or [`Behind`](crate::Error::Behind) unless
     /// the local session has every record that the remote has, and with
     /// [`Unsupported`](crate::Error::Unsupported) if the server can't keep racing pushes apart.
     pub fn push(&self, store: &Store, session: impl AsRef<str>, sink: &dyn Sink) -> Result<Pushed> {
-        Pusher::new(&self.transfer(session.as_ref(), sink)?, store)?.push()
+        subagents::push(&self.transfer(session.as_ref(), sink)?, store)
     }
 
-    /// Pushes now and then again whenever the session has grown, and shows each push to `on_push`.
+    /// Pushes now and then again whenever the session or a subagent has grown, and shows each push to
+    /// `on_push`. A subagent's push is shown under its own name.
     /// Once `is_done` returns true, it pushes what is left and returns. To give up at once instead,
     /// use [`Sink::should_stop`].
     ///
@@ -69,7 +72,7 @@ impl Remote {
 
     /// Creates the local session, or adds the records that it lacks, with their snapshots. It also
     /// brings back the newest snapshot of each fold and branch if that is missing or corrupt here.
-    /// A remote that is behind takes no record away.
+    /// A remote that is behind takes no record away. Its subagents follow, as in a [`push`](Self::push).
     ///
     /// It fails with [`Diverged`](crate::Error::Diverged) if the copies differ, with
     /// [`Damaged`](crate::Error::Damaged) if anything from the remote does not check out, and with
@@ -81,7 +84,7 @@ impl Remote {
         options: PullOptions,
         sink: &dyn Sink,
     ) -> Result<Pulled> {
-        pull::pull(&self.transfer(session.as_ref(), sink)?, store, options)
+        subagents::pull(&self.transfer(session.as_ref(), sink)?, store, options)
     }
 
     /// The remote's sessions, in the order of their keys. Requests are made as they are iterated.
@@ -92,6 +95,6 @@ impl Remote {
     fn transfer<'a>(&'a self, session: &str, sink: &'a dyn Sink) -> Result<Transfer<'a>> {
         let id = SessionId::new(session).map_err(journal_fs::Error::from)?;
         let call = self.connection.call(sink);
-        Ok(Transfer { session: RemoteSession::new(call.bucket.clone(), id), call })
+        Ok(Transfer { session: RemoteSession::new(call.bucket.clone(), id), call: call.into() })
     }
 }

@@ -35,6 +35,8 @@ pub enum Warning {
     Retrying(Error),
     /// A follower ended before the live writer had marked its newest records durable.
     NotYetDurable,
+    /// A subagent could not be transferred. The call ends with the error of an earlier one.
+    SubagentFailed(Error),
     /// A listing left a session out, because it is damaged or of a later version.
     Unreadable(Error),
     /// The remote lacks the snapshot of a record that it has, and the local file is corrupt.
@@ -59,7 +61,7 @@ impl fmt::Display for Warning {
             Self::NotYetDurable => {
                 f.write_str("the writer's newest records are not yet durable; push again later")
             }
-            Self::Unreadable(error) => error.fmt(f),
+            Self::Unreadable(error) | Self::SubagentFailed(error) => error.fmt(f),
             Self::SnapshotCorrupt { path, offset } => write!(
                 f,
                 "the remote lacks the snapshot of record {offset}, and {} is not that \

@@ -1,9 +1,10 @@
 //! One push or pull's view of the remote session, through calls that block.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use bytes::Bytes;
-use journal_core::Offset;
+use journal_core::{Offset, SessionId};
 
 use crate::error::Result;
 use crate::layout::{
@@ -17,12 +18,18 @@ const MAX_ENTRIES: usize = 1 << 20;
 /// Snapshots that a remote has, by the offset of their record and their hash.
 pub type Stored = HashMap<(Offset, Sha), Object>;
 
+#[derive(Clone)]
 pub struct Transfer<'a> {
-    pub call: Call<'a>,
+    pub call: Rc<Call<'a>>,
     pub session: RemoteSession,
 }
 
 impl Transfer<'_> {
+    /// The transfer of another session, as part of the same call.
+    pub fn of(&self, id: SessionId) -> Self {
+        Self { call: self.call.clone(), session: self.session.of(id) }
+    }
+
     /// The newest manifest, if there is one. It is not fetched again if it is still `known`.
     pub fn newest_manifest(&self, known: Option<&Manifest>) -> Result<Option<Manifest>> {
         self.call.run(self.session.clone().newest_manifest(known.cloned()))

@@ -45,10 +45,10 @@ pub fn late_snapshots(bench: &mut Bench) -> Result<String> {
         ensure!(pushed["snapshots"] == 1 && pushed["requests"] == 4, "{pushed}");
         fs::remove_dir_all(&snapshots)?;
         let pulled = here.transfer("pull")?;
-        ensure!(pulled["snapshots"] == 1 && pulled["requests"] == 3, "{pulled}");
+        ensure!(pulled["snapshots"] == 1 && pulled["requests"] == 4, "{pulled}");
         ensure!(here.files()? == whole, "the snapshot did not come back as it was");
     }
-    Ok("one was pushed after its record in 4 requests, and pulled back in 3".to_owned())
+    Ok("one was pushed after its record in 4 requests, and pulled back in as many".to_owned())
 }
 
 pub fn race(bench: &mut Bench) -> Result<String> {

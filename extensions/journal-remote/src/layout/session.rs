@@ -1,5 +1,6 @@
 //! One session's place in a remote: the requests for its manifests and objects.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -14,6 +15,8 @@ use crate::transport::{Bucket, ReadProblem};
 
 /// How many pages of other files may come before the first manifest.
 const MAX_STRAY_PAGES: usize = 16;
+/// A listing that never ends must not keep a pull going for ever.
+const MAX_SUBAGENT_PAGES: usize = 1000;
 
 /// Each request takes a clone of this, since it runs as a task of its own.
 #[derive(Clone, Debug)]
@@ -25,6 +28,11 @@ pub struct RemoteSession {
 impl RemoteSession {
     pub fn new(bucket: Arc<Bucket>, id: SessionId) -> Self {
         Self { bucket, id }
+    }
+
+    /// Another session of the same remote.
+    pub fn of(&self, id: SessionId) -> Self {
+        Self::new(self.bucket.clone(), id)
     }
 
     /// The remote's URL.
@@ -98,6 +106,26 @@ impl RemoteSession {
     /// Stores a blob's list of pieces. They must all be stored by now.
     pub async fn put_pieces(self, blob: Sha, list: Pieces) -> Result<()> {
         self.bucket.replace(&self.key(&Pieces::name(blob)), to_json(&list)?.into()).await
+    }
+
+    /// Notes that this session started `subagent`.
+    pub async fn note_subagent(self, subagent: SessionId) -> Result<()> {
+        let key = self.key(&format!("subagents/{subagent}"));
+        self.bucket.create(&key, Bytes::new()).await.map(drop)
+    }
+
+    /// The sessions that are noted as its subagents, in order.
+    pub async fn subagents(self) -> Result<BTreeSet<SessionId>> {
+        let (dir, mut found, mut token) = (self.key("subagents"), BTreeSet::new(), None);
+        for _ in 0..MAX_SUBAGENT_PAGES {
+            let page = self.bucket.list(&dir, 1000, token).await?;
+            found.extend(page.files.iter().filter_map(|name| SessionId::new(name).ok()));
+            token = page.next;
+            if token.is_none() {
+                return Ok(found);
+            }
+        }
+        Err(self.damaged("subagents/", "has more than a million files"))
     }
 
     /// Fails unless the server refuses to create an object that exists, which is all that keeps two

@@ -6,7 +6,7 @@ mod staging;
 
 use bytes::Bytes;
 use journal_core::json::validate;
-use journal_core::{BlobLedger, Head, MAX_RECORD_DEPTH, Offset, SnapshotRef};
+use journal_core::{BlobLedger, Head, MAX_RECORD_DEPTH, Offset, SessionId, SnapshotRef};
 use journal_fs::{Journal, Meta, Options, Reader, Store, View};
 
 use self::blobs::{StagedBlobs, local_ledger};
@@ -29,6 +29,8 @@ const MAX_ROUNDS: u32 = 4;
 pub struct PullOptions {
     head: Option<Head>,
     open: Options,
+    /// The session that must have started this one, if it is pulled as a subagent.
+    parent: Option<SessionId>,
 }
 
 impl PullOptions {
@@ -43,14 +45,23 @@ impl PullOptions {
     pub fn open_with(self, open: Options) -> Self {
         Self { open, ..self }
     }
+
+    pub(crate) fn for_subagent_of(&self, parent: &SessionId) -> Self {
+        Self { head: None, open: self.open.clone(), parent: Some(parent.clone()) }
+    }
 }
 
 pub fn pull(transfer: &Transfer<'_>, store: &Store, options: PullOptions) -> Result<Pulled> {
     let id = &transfer.session.id;
-    let Some(manifest) = &transfer.newest_manifest(None)? else {
-        return Err(Error::SessionNotFound { session: id.clone(), url: transfer.session.url() });
-    };
+    let not_found = || Error::SessionNotFound { session: id.clone(), url: transfer.session.url() };
+    let manifest = &transfer.newest_manifest(None)?.ok_or_else(not_found)?;
     let puller = Puller { transfer, manifest, store, reader: store.reader(id)?, options };
+    // The subagent may have been deleted from the remote, and its name given to another session.
+    if let Some(parent) = &puller.options.parent
+        && !puller.remote_meta()?.spawned_by().contains(parent)
+    {
+        return Err(not_found());
+    }
     for _ in 0..MAX_ROUNDS {
         let pulled = match puller.reader.view() {
             Err(journal_fs::Error::SessionNotFound { .. }) => puller.create()?,
@@ -99,18 +110,19 @@ impl Puller<'_> {
         }
     }
 
-    /// The options that make a session like the remote's. Who may read it is not the remote's say.
-    fn creation_options(&self) -> Result<Options> {
+    fn remote_meta(&self) -> Result<Meta> {
         let Self { transfer, manifest, .. } = *self;
         let body = transfer.get(Kind::Meta, manifest.meta)?;
         let json = str::from_utf8(&body).ok().and_then(|it| validate(it, MAX_RECORD_DEPTH).ok());
         let meta = json.and_then(Meta::from_json).filter(|meta| meta.chained() == manifest.chained);
-        let Some(meta) = meta else {
-            let name = Kind::Meta.name(manifest.meta);
-            return Err(transfer.session.damaged(&name, "is not this session's meta.json"));
-        };
-        let options = self.options.open.clone().like(&meta);
-        Ok(match manifest.segment_cap {
+        let name = Kind::Meta.name(manifest.meta);
+        meta.ok_or_else(|| transfer.session.damaged(&name, "is not this session's meta.json"))
+    }
+
+    /// The options that make a session like the remote's. Who may read it is not the remote's say.
+    fn creation_options(&self) -> Result<Options> {
+        let options = self.options.open.clone().like(&self.remote_meta()?);
+        Ok(match self.manifest.segment_cap {
             Some(cap) => options.segment_cap(cap),
             None => options,
         })
@@ -315,6 +327,8 @@ impl Puller<'_> {
             last_offset: local.last_offset(),
             hash: local.head().map(|head| head.hash),
             remote_offset: self.manifest.head.offset,
+            subagents: Vec::new(),
+            subagent_records: 0,
             traffic: self.transfer.call.bucket.traffic(),
         }
     }

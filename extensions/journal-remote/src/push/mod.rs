@@ -25,7 +25,7 @@ const MAX_UNLISTED: u32 = 4;
 
 /// Pushes one session, any number of times.
 pub struct Pusher<'a> {
-    transfer: &'a Transfer<'a>,
+    transfer: Transfer<'a>,
     reader: Reader,
     depth: Depth,
     last_push: Option<LastPush>,
@@ -50,7 +50,7 @@ enum Round {
 
 impl<'a> Pusher<'a> {
     /// Fails if the session is not there, so that a mistyped id shows even if the remote is down.
-    pub fn new(transfer: &'a Transfer<'a>, store: &Store) -> Result<Self> {
+    pub fn new(transfer: Transfer<'a>, store: &Store) -> Result<Self> {
         let reader = store.reader(&transfer.session.id)?;
         reader.survey(Depth::Glance)?.intact()?;
         Ok(Self { transfer, reader, depth: Depth::Tail, last_push: None, corrupt: HashSet::new() })
@@ -89,7 +89,9 @@ impl<'a> Pusher<'a> {
     }
 
     pub fn push(&mut self) -> Result<Pushed> {
-        self.transfer.call.restart_progress();
+        if self.last_push.is_none() {
+            self.note_under_parents()?;
+        }
         let (mut last_lost, mut unlisted) = (0, 0);
         for _ in 0..MAX_ROUNDS {
             let number = match self.round()? {
@@ -109,8 +111,16 @@ impl<'a> Pusher<'a> {
         Err(Error::Contended)
     }
 
+    /// Lets a pull of any session that started this one find it.
+    fn note_under_parents(&self) -> Result<()> {
+        let Transfer { call, session } = &self.transfer;
+        let note = |parent| call.run(session.of(parent).note_subagent(session.id.clone()));
+        self.reader.meta()?.spawned_by().into_iter().try_for_each(note)
+    }
+
     fn round(&mut self) -> Result<Round> {
-        let Transfer { call, session } = self.transfer;
+        let transfer = &self.transfer.clone();
+        let Transfer { call, session } = transfer;
         let traffic_before = call.bucket.traffic();
         // The remote is read first, so that another push of this very session can't be ahead of `view`.
         let known = self.last_push.as_ref().map(|last| &last.manifest);
@@ -118,7 +128,7 @@ impl<'a> Pusher<'a> {
         let view = &self.view()?;
         let mut newest = Some(Newest::default());
         if let Some(manifest) = &mut base {
-            let table = self.compare(Copies { transfer: self.transfer, manifest, view })?;
+            let table = self.compare(Copies { transfer, manifest, view })?;
             manifest.holds = table.as_ref().map_or(manifest.holds, |(_, holds)| *holds);
             newest = table.map(|(newest, _)| newest);
         }
@@ -126,7 +136,7 @@ impl<'a> Pusher<'a> {
             base.as_ref().map(|base| (base.head.offset, base.records())).unwrap_or_default();
 
         let reader = self.reader.clone();
-        let mut outgoing = Outgoing::new(self.transfer, &reader, view, base, newest)?;
+        let mut outgoing = Outgoing::new(transfer, &reader, view, base, newest)?;
         outgoing.send_records(reader.durable_end(view, start)?)?;
         self.send_late_files(&mut outgoing)?;
         outgoing.send_standing_snapshots()?;
@@ -144,6 +154,8 @@ impl<'a> Pusher<'a> {
             last_offset: end,
             hash: manifest.chain_hash(),
             pending: view.last_offset().get().saturating_sub(end.get()).min(view.len()),
+            subagents: Vec::new(),
+            subagent_records: 0,
             traffic: call.bucket.traffic().since(traffic_before),
         };
         let line = line_hash(view, end)?;

@@ -48,7 +48,7 @@ fn a_blob_is_sent_once_in_pieces_and_before_the_manifest() {
     assert_identical(&here, &remote.copy());
     assert_eq!(remote.pull_to(&early).unwrap().blobs, 2);
     assert_identical(&here, &early);
-    assert_eq!(remote.pull_to(&early).unwrap().traffic.requests, 2);
+    assert_eq!(remote.pull_to(&early).unwrap().traffic.requests, 3);
 }
 
 #[test]

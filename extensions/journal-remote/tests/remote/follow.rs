@@ -3,11 +3,13 @@
 use std::fs;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 
+use journal_fs::Relation;
 use journal_remote::{Pushed, Result, Sink, Warning};
 
 use crate::fixture::{
     CONFLICT, Folder, MODES, Machine, Shorthand, Warnings, assert_identical, at, fails, notes, turn,
 };
+use crate::subagents::work;
 
 #[derive(Debug)]
 enum Heard {
@@ -167,4 +169,18 @@ fn it_sends_a_snapshot_that_turns_up_once_that_is_whole() {
     });
     followed.unwrap();
     assert_identical(&here, &remote.copy());
+}
+
+#[test]
+fn it_pushes_subagents_as_they_appear_and_goes_on_when_one_is_removed() {
+    let (here, remote) = (Machine::with(MODES[0], &notes(1)), Folder::new());
+    let followed = following(&here, &remote, |follower| {
+        work(&here, "first", "s", Relation::Spawn, "a");
+        assert_eq!(follower.next_push().session.as_str(), "first");
+        here.store.remove("first").unwrap();
+        work(&here, "last", "s", Relation::Spawn, "b");
+    });
+    followed.unwrap();
+    let there = remote.copy();
+    assert_eq!(there.store.reader("last").unwrap().read_all(..).unwrap().len(), 1);
 }

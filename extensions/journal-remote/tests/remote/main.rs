@@ -13,5 +13,6 @@ mod mock_s3;
 mod s3;
 mod savepoints;
 mod snapshots;
+mod subagents;
 mod transfer;
 mod writers;

@@ -180,7 +180,7 @@ fn the_cost_does_not_grow_with_the_history() {
         fs::remove_file(&oldest).unwrap();
         let pulled = remote.pull_to(&here).unwrap();
         assert_eq!([pushed.snapshots, pulled.snapshots], [1, 1]);
-        assert_eq!([pushed.traffic.requests, pulled.traffic.requests], [4, 3]);
+        assert_eq!([pushed.traffic.requests, pulled.traffic.requests], [4, 4]);
         here.store.bytes_read() - before
     });
     assert!(long < short * 3 / 2, "{short} {long}");

@@ -27,7 +27,7 @@ pub fn push(args: PushArgs, context: &mut Context) -> Result<()> {
         return follow(&remote, &session, context);
     }
     let pushed = remote.push(&context.store, &session, &Terminal::new(Some("pushing")))?;
-    print_push(&pushed, context)
+    print_push(&pushed, &session, context)
 }
 
 fn follow(remote: &Remote, session: &str, context: &mut Context) -> Result<()> {
@@ -36,7 +36,7 @@ fn follow(remote: &Remote, session: &str, context: &mut Context) -> Result<()> {
     let mut printed = Ok(());
     let on_push = |pushed| {
         terminal.clear();
-        printed = print_push(&pushed, context).and_then(|()| context.out.flush());
+        printed = print_push(&pushed, session, context).and_then(|()| context.out.flush());
         terminal.stop.set(printed.is_err());
     };
     let is_done = || signalled.load(Ordering::Relaxed);
@@ -45,12 +45,17 @@ fn follow(remote: &Remote, session: &str, context: &mut Context) -> Result<()> {
     Ok(followed?)
 }
 
-fn print_push(pushed: &Pushed, context: &mut Context) -> Result<()> {
+/// Prints a push of `session`, or of one of its subagents.
+fn print_push(pushed: &Pushed, session: &str, context: &mut Context) -> Result<()> {
     if context.json {
         return context.out.json(pushed);
     }
-    let Pushed { pushed, snapshots, blobs, last_offset, hash, pending, .. } = *pushed;
-    let mut line = summary("pushed", [pushed, snapshots, blobs], last_offset, hash);
+    let Pushed { pushed: records, snapshots, blobs, last_offset, hash, pending, .. } = *pushed;
+    let mut line = summary("pushed", [records, snapshots, blobs], last_offset, hash);
+    if pushed.session.as_str() != session {
+        line = format!("subagent {}: {line}", pushed.session);
+    }
+    line += &subagents("pushed", pushed.subagents.len(), pushed.subagent_records);
     if pending > 0 {
         line += &format!("; {} not yet durable", count(pending, "record"));
     }
@@ -75,6 +80,7 @@ pub fn pull(args: PullArgs, context: &mut Context) -> Result<()> {
     }
     let Pulled { pulled, snapshots, blobs, last_offset, hash, remote_offset, .. } = outcome;
     let mut line = summary("pulled", [pulled, snapshots, blobs], last_offset, hash);
+    line += &subagents("pulled", outcome.subagents.len(), outcome.subagent_records);
     if remote_offset < last_offset {
         line += &format!("; the remote is behind, at offset {remote_offset}");
     }
@@ -93,6 +99,15 @@ fn summary(verb: &str, counts: [u64; 3], at: Offset, hash: Option<Digest>) -> St
         [others @ .., last] => format!("{verb} {} and {last}", others.join(", ")),
     };
     format!("{moved}, at {head}")
+}
+
+fn subagents(verb: &str, subagents: usize, records: u64) -> String {
+    let named = count(subagents as u64, "subagent");
+    match (subagents, records) {
+        (0, _) => String::new(),
+        (_, 0) => format!("; {named} up to date"),
+        _ => format!("; {verb} {} of {named}", count(records, "record")),
+    }
 }
 
 /// Prints the listing a page at a time, so that memory does not grow with the remote.
