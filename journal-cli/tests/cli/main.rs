@@ -18,6 +18,7 @@ mod pipe;
 mod reading;
 mod redaction;
 mod released;
+mod released_4499cd4;
 #[cfg(feature = "remote")]
 mod remote;
 mod sandbox;

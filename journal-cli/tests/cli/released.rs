@@ -29,7 +29,7 @@ fn expectations() -> Vec<(String, Value)> {
 
 /// Later versions may print more keys, but none may change or go.
 #[track_caller]
-fn assert_includes(now: &Value, then: &Value, path: &str) {
+pub fn assert_includes(now: &Value, then: &Value, path: &str) {
     match (now, then) {
         (Value::Object(_), Value::Object(then)) => {
             then.iter()
