@@ -151,7 +151,18 @@ impl<F: Fold> Projection<F> {
             caught_up => caught_up.map(drop).map(|()| self.tracker().into_owned())?,
         };
         let appended = append(self, tracker)?;
-        self.catch_up().map(|_| appended)
+        let caught_up = self.catch_up().map(drop);
+        self.log_failure_after_append(caught_up);
+        Ok(appended)
+    }
+
+    /// Once an append is stored, its call has succeeded. A caller who got an error would try again, and
+    /// undo a second turn. A failure that lasts is reported by the next call.
+    fn log_failure_after_append(&self, result: Result<()>) {
+        if let Err(error) = result {
+            let (session, fold) = (self.journal.id().as_str(), self.fold.name());
+            tracing::warn!(session, fold, "the append is stored, but then: {error}");
+        }
     }
 
     fn tracker(&self) -> Cow<'_, Tracker> {
@@ -170,7 +181,10 @@ impl<F: Fold> Projection<F> {
     }
 
     /// [Rewinds](crate::rewind) the fold's branch, catches up, and [saves](Self::save_if_due) if the
-    /// next resume would otherwise have much to read. It fails as those do.
+    /// next resume would otherwise have much to read.
+    ///
+    /// It fails only if the rewind was not stored. A failure to catch up or to save afterwards is logged,
+    /// and the next [`catch_up`](Self::catch_up) or save tries again.
     pub fn rewind(&mut self, to: Offset) -> Result<Rewound> {
         self.go_back(Back::To(to))
     }
@@ -185,8 +199,9 @@ impl<F: Fold> Projection<F> {
         let rewound = self.append(|this, tracker| {
             turns::append_rewind(&this.journal, tracker, this.fold.branch(), back)
         })?;
-        // A state that no snapshot can hold has been logged, and the next call will report it.
-        self.save_if_due().map(|_| rewound)
+        let saved = self.save_if_due().map(drop);
+        self.log_failure_after_append(saved);
+        Ok(rewound)
     }
 
     /// Catches up, stores a snapshot and appends a checkpoint. Both are durable on return.

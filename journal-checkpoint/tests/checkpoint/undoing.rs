@@ -223,3 +223,20 @@ fn skipping_one_branchs_undone_records_leaves_anothers_path_whole() {
     assert_eq!(resumed.state, [start.get(), message.get()]);
     assert_eq!(resumed.interrupted.turns.len(), 1);
 }
+
+#[test]
+fn an_undo_that_is_stored_succeeds_though_the_save_after_it_fails() {
+    let fixture = Fixture::new(true);
+    let long = "x".repeat(400_000);
+    let ends = [&long, "second", "third"].map(|text| fixture.turn(text));
+    // No snapshot can be stored while a file has the name of their folder.
+    let _ = fs::remove_dir(fixture.path("snapshots"));
+    fs::write(fixture.path("snapshots"), "").unwrap();
+
+    let mut view = Projection::resume(&fixture.journal, Context).unwrap();
+    assert_eq!(view.undo_turn().unwrap().to, ends[1]);
+    assert_eq!(view.state().items.len(), 4);
+    view.rewind(ends[0]).unwrap();
+    assert_eq!(view.state().items.len(), 2);
+    assert!(view.save_if_due().is_err());
+}
