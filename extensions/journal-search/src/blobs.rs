@@ -21,7 +21,7 @@ const OVERLAP_BYTES: usize = 16 << 10;
 /// How much a window keeps before the place where it takes over, for a hit to show.
 const CONTEXT_BYTES: usize = 16 << 10;
 
-/// Searches a blob, if it is there and is text: UTF-8 with no NUL. Its hits are at `offset`. `emit` is
+/// Searches a blob, if it is there and is text: valid UTF-8. Its hits are at `offset`. `emit` is
 /// also called with `None` before each window, so that it can stop a search that finds nothing.
 pub(crate) fn search_blob(
     query: &Query,
@@ -141,6 +141,6 @@ impl Chunks {
         {
             self.rest = bytes.split_off(error.valid_up_to());
         }
-        Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')))
+        Ok(String::from_utf8(bytes).ok())
     }
 }

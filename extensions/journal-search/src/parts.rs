@@ -23,7 +23,7 @@ pub(crate) enum Message {
     Hit(Hit),
     /// A record names a blob.
     Blob(Offset, Digest),
-    /// A checkpoint or savepoint, whose snapshot is searched only if no record matches.
+    /// A checkpoint or savepoint, whose snapshot is searched after the records, if at all.
     Snapshot(Offset, SnapshotRef),
     /// The part is over, or could be read no further.
     EndOfPart(journal_fs::Result<Left>),
@@ -148,12 +148,14 @@ fn search(
         }
         return Continue(());
     }
-    // The snapshots of these built-in folds hold nothing that their records don't.
+    // The snapshots of these built-in folds hold nothing that their records don't, while those are there.
     let record = record.to_record();
     let is_derived = FoldId::of(&record)
         .is_some_and(|it| matches!(&*it.name, "transcript" | "summary" | "context"));
     match Checkpoint::file_of(&record) {
-        Some(file) if !is_derived => send(Message::Snapshot(record.offset(), file)),
+        Some(file) if plan.is_pruned || !is_derived => {
+            send(Message::Snapshot(record.offset(), file))
+        }
         _ => Continue(()),
     }
 }

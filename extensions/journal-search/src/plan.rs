@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use journal_fs::{Reader, Skim};
+use journal_core::Offset;
+use journal_fs::{Depth, Reader, Skim};
 
 use crate::blobs::BLOB;
 use crate::query::Query;
@@ -18,6 +19,8 @@ pub(crate) struct Plan<'a> {
     /// Whether the records that name blobs, and snapshots, are wanted. Most sessions have no such file.
     pub wants_blobs: bool,
     pub wants_snapshots: bool,
+    /// Whether the journal has lost its start, and has snapshots that may hold what it said there.
+    pub is_pruned: bool,
     is_over: AtomicBool,
 }
 
@@ -26,12 +29,18 @@ impl<'a> Plan<'a> {
         let filter = &query.filter;
         // If the folder can't be listed, reading a blob will say why.
         let may_have_blobs = || !reader.blob_files().is_ok_and(|files| files.is_empty());
+        let skim = reader.skim(query.check_all);
+        let wants_snapshots = filter.wants(SNAPSHOT) && reader.may_have_snapshots();
+        let is_pruned = wants_snapshots
+            && skim.meta().is_none_or(|meta| !meta.chained())
+            && reader.survey(Depth::Glance).is_ok_and(|view| view.first_offset() > Offset::FIRST);
         Self {
             reader,
-            skim: reader.skim(query.check_all),
+            skim,
             date: if filter.period.is_all_time() { None } else { reader.last_activity() },
             wants_blobs: filter.wants(BLOB) && may_have_blobs(),
-            wants_snapshots: filter.wants(SNAPSHOT) && reader.may_have_snapshots(),
+            wants_snapshots,
+            is_pruned,
             is_over: AtomicBool::new(false),
         }
     }

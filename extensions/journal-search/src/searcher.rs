@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, channel, sync_channel};
 use std::thread;
 
 use journal_core::json::validate;
-use journal_core::{Offset, Period, SnapshotRef};
+use journal_core::{MAX_RECORD_DEPTH, Offset, Period, SnapshotRef};
 use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use journal_fs::{Left, Reader, SnapshotFile};
 
@@ -26,6 +26,8 @@ const DEFAULT_MAX_THREADS: usize = 8;
 const BACKLOG: usize = 16;
 /// How many sessions are opened before the first of them is searched.
 const PLANS_AT_A_TIME: usize = 512;
+/// A built-in fold keeps what a record holds a few levels further down.
+const MAX_SNAPSHOT_DEPTH: usize = MAX_RECORD_DEPTH + 4;
 
 /// Searches sessions.
 ///
@@ -222,9 +224,16 @@ impl Run<'_> {
             self.sink.progress(self.progress)?;
         }
         repeats.finish(&mut |hit| self.report(plan, hit))?;
+        // The title and the snapshots mostly repeat the records, so they matter only if no record has
+        // the text. But what a pruned journal has lost is in its snapshots alone, the oldest above all.
         if self.hits == hits_before {
-            let error = self.title_and_snapshots(plan, &snapshots)?;
-            failure = failure.or(error);
+            self.title(plan)?;
+        }
+        if plan.is_pruned || self.hits == hits_before {
+            if !plan.is_pruned {
+                snapshots.reverse();
+            }
+            failure = failure.or(self.snapshots(plan, &snapshots)?);
         }
         if let Some(error) = failure.map(Error::from).or(bad_blob.map(Error::from))
             && !self.has_enough
@@ -234,23 +243,26 @@ impl Run<'_> {
         Continue(())
     }
 
-    /// Searches the title and then the snapshots, newest first, until one of them has a hit. They
-    /// mostly repeat the records, so they matter only if no record has the text. Returns the error
-    /// if a snapshot can't be read.
-    fn title_and_snapshots(
+    fn title(&mut self, plan: &Plan<'_>) -> ControlFlow<()> {
+        let query = self.query;
+        if query.filter.period.contains(plan.date)
+            && let Some(meta) = plan.skim.meta()
+            && let Some(title) = meta.json().get("title")
+        {
+            search_value(query, "title", Offset::ZERO, title, &mut |hit| self.report(plan, hit))?;
+        }
+        Continue(())
+    }
+
+    /// Searches the snapshots in order, until one of them has a hit. Returns the error if a snapshot
+    /// can't be read.
+    fn snapshots(
         &mut self,
         plan: &Plan<'_>,
         snapshots: &[(Offset, SnapshotRef)],
     ) -> ControlFlow<(), Option<journal_fs::Error>> {
         let (query, reader, hits_before) = (self.query, plan.reader, self.hits);
-        if query.filter.period.contains(plan.date)
-            && let Some(meta) = plan.skim.meta()
-            && let Some(title) = meta.json().get("title")
-        {
-            let report = &mut |hit| self.report(plan, hit);
-            search_value(query, "title", Offset::ZERO, title, report)?;
-        }
-        for (offset, file) in snapshots.iter().rev() {
+        for (offset, file) in snapshots {
             if self.hits > hits_before || !plan.wants_snapshots {
                 break;
             }
@@ -261,7 +273,7 @@ impl Run<'_> {
                 Err(error) => return Continue(Some(error)),
             };
             if let Ok(text) = str::from_utf8(&bytes)
-                && let Ok(state) = validate(text, SnapshotRef::MAX_DEPTH)
+                && let Ok(state) = validate(text, MAX_SNAPSHOT_DEPTH)
             {
                 let report = &mut |hit| self.report(plan, hit);
                 search_value(query, SNAPSHOT, *offset, state, report)?;

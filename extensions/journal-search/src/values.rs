@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::fmt::Write;
 use std::ops::ControlFlow::{self, Continue};
+use std::ops::Range;
 
 use journal_core::json::{Cursor, Part, validate};
 use journal_core::text::{SOURCE_LINE, is_picture_member, is_source_line};
@@ -123,6 +124,7 @@ struct Walk<'a> {
     /// The path to the current value, and how many steps it has.
     field: String,
     depth: usize,
+    hits: usize,
     emit: Emit<'a>,
 }
 
@@ -141,6 +143,7 @@ impl<'a> Walk<'a> {
             in_verbatim: false,
             field: String::new(),
             depth: 0,
+            hits: 0,
             emit,
         }
     }
@@ -237,7 +240,7 @@ impl<'a> Walk<'a> {
             && text.starts_with('{')
             && let Ok(inner) = validate(&text, MAX_RECORD_DEPTH)
         {
-            return self.value(inner);
+            return self.values_or_else_text(inner);
         }
         self.text(&text)
     }
@@ -247,13 +250,33 @@ impl<'a> Walk<'a> {
     fn verbatim(&mut self, text: &str) -> ControlFlow<()> {
         let Ok(inner) = validate(text, MAX_RECORD_DEPTH) else { return self.text(text) };
         self.in_verbatim = true;
-        let flow = self.value(inner);
+        let flow = match self.field == "payload.arguments" {
+            true => self.values_or_else_text(inner),
+            false => self.value(inner),
+        };
         self.in_verbatim = false;
         flow
     }
 
+    /// Searches JSON that people see as text, such as a call's arguments. If none of its keys and values
+    /// has a match, one may still run from a key into its value.
+    fn values_or_else_text(&mut self, json: Json<'_>) -> ControlFlow<()> {
+        let hits_before = self.hits;
+        self.value(json)?;
+        if self.hits > hits_before {
+            return Continue(());
+        }
+        let text = json.text();
+        let mut matches = self.query.matcher.find_all(text).into_iter();
+        self.report(text, matches.find(|found| text[found.clone()].contains('"')).as_slice())
+    }
+
     fn text(&mut self, text: &str) -> ControlFlow<()> {
-        let matches = self.query.matcher.first_of_each_line(text);
+        self.report(text, &self.query.matcher.first_of_each_line(text))
+    }
+
+    fn report(&mut self, text: &str, matches: &[Range<usize>]) -> ControlFlow<()> {
+        self.hits += matches.len();
         let mut excerpts = self.query.excerpts(self.offset);
         for (index, found) in matches.iter().enumerate() {
             let hit = excerpts.hit(text, found, matches.get(index + 1));

@@ -314,18 +314,23 @@ fn it_reads_each_blob_that_is_text_once() {
     let log = put(b"one\nneedle in a log\n");
     journal.append(AgentEvent::tool_result("t", "c", "build", &log)).unwrap();
     put(b"one\nneedle in a log\n");
-    put(b"needle\0");
+    put(b"\0\nneedle after a NUL");
     put(b"needle\xff");
     journal.erase_blob(&put(b"needle erased").hash).unwrap();
     journal.append(result("needle after")).unwrap();
     assert_eq!(
         fixture.find("needle"),
-        ["1:tool_result: needle before", "2:blob: needle in a log", "9:tool_result: needle after"]
+        [
+            "1:tool_result: needle before",
+            "2:blob: needle in a log",
+            "5:blob: needle after a NUL",
+            "9:tool_result: needle after"
+        ]
     );
 
     fs::write(journal.dir().join(format!("blobs/{}", log.hash)), "needle forged").unwrap();
     let mut sink = Collector::default();
-    assert_eq!(fixture.search(&Matcher::new("needle").unwrap(), &mut sink).hits, 2);
+    assert_eq!(fixture.search(&Matcher::new("needle").unwrap(), &mut sink).hits, 3);
     assert_eq!(sink.unreadable, [("s".to_owned(), "blob_corrupt")]);
 }
 
@@ -339,7 +344,7 @@ fn a_long_blob_gives_each_line_s_hit_once_wherever_its_windows_meet() {
     // One line each: with a match across a read's end, with one in every window, and not text.
     put("x".repeat((1 << 20) - 3) + "needle across");
     put(("x".repeat(1000) + "needle often ").repeat(2200));
-    put("needle\n".repeat(200_000) + "\0");
+    journal.put_blob(&[&b"needle\n".repeat(200_000)[..], b"\xff"].concat()[..], None).unwrap();
 
     let hits = fixture.hits(&Matcher::new(r"needle \w+").unwrap());
     let found: Vec<_> = hits.iter().map(|hit| &hit.matched["needle ".len()..]).collect();
@@ -359,6 +364,44 @@ fn a_savepoint_is_searched_as_a_checkpoint_is() {
     fs::create_dir_all(dir.join("snapshots")).unwrap();
     fs::write(dir.join(file), r#"{"plan": "needle"}"#).unwrap();
     assert_eq!(fixture.find("needle|savepoint"), ["2:snapshot: needle"]);
+}
+
+#[test]
+fn a_built_in_snapshot_is_searched_once_the_records_that_it_repeats_are_pruned() {
+    let options = Options::default().chain(Chain::Plain).segment_cap(1);
+    let fixture = Fixture::with(options, [result("needle, then pin")]);
+    let (dir, file) = (fixture.dir.path().join("s"), format!("snapshots/{}.json", "a".repeat(64)));
+    let journal = fixture.store.open("s", Options::default()).unwrap();
+    let line = json!({"id": 2, "kind": "checkpoint", "snapshot_ref": file, "fold": "transcript@2"});
+    journal.copy_lines([Ok::<_, journal_fs::Error>(line.to_string())]).unwrap();
+    journal.append(result("a later needle")).unwrap();
+    journal.close().unwrap();
+    fs::create_dir_all(dir.join("snapshots")).unwrap();
+    fs::write(dir.join(file), r#"{"turns": ["needle, then pin"]}"#).unwrap();
+    assert_eq!(fixture.find("turns"), [""; 0]);
+
+    fs::remove_file(dir.join("journal/000001.jsonl")).unwrap();
+    assert_eq!(fixture.find("pin"), ["2:snapshot: needle, then pin"]);
+    let both = ["3:tool_result: a later needle", "2:snapshot: needle, then pin"];
+    assert_eq!(fixture.find("needle"), both);
+}
+
+#[test]
+fn a_match_may_run_from_a_key_into_its_value_in_a_call_s_arguments() {
+    let arguments = r#"{"cmd": "ls\nice"}"#;
+    let line = json!({"payload": {"type": "function_call", "arguments": arguments}}).to_string();
+    let payload = json!({"item_type": "tool_use", "arguments": {"$json": arguments}});
+    let call = json!({"family": "loop", "type": "item_completed", "payload": payload});
+    for (events, label) in
+        [(vec![exact_line(&line)], "1:source_line"), (vec![exact_line(&line), call], "2:tool_use")]
+    {
+        let fixture = Fixture::new(events);
+        for pattern in [r#""cmd": "ls"#, r"cmd\W+ls"] {
+            assert_eq!(fixture.find(pattern), [format!("{label}: {arguments}")], "{pattern}");
+        }
+        assert_eq!(fixture.find("ls"), [format!("{label}: ls")]);
+        assert_eq!(fixture.find("nice"), [""; 0]);
+    }
 }
 
 /// The hits of `searcher` in the session `s`, each as `offset:label: above|line|below`.
