@@ -8,8 +8,8 @@ use crate::Json;
 
 /// The time that a `ts` stands for, in microseconds since the Unix epoch.
 ///
-/// Harnesses store whatever their language's clock gives them. The units can be told apart, because
-/// every time from 1973 to 5138 has 9 to 11 digits in seconds, and 3 more in each smaller unit.
+/// Harnesses store whatever their language's clock gives them. The units can be told apart for any time
+/// from 2001 to 2080. The ranges are narrow, so that a test's clock that starts at zero is seldom in one.
 #[inline]
 pub(crate) fn micros(ts: Json<'_>) -> Option<i64> {
     if let Some(micros @ 100_000_000_000_000..100_000_000_000_000_000) = ts.as_i64() {
@@ -21,9 +21,9 @@ pub(crate) fn micros(ts: Json<'_>) -> Option<i64> {
         return Some(text.parse::<Timestamp>().or_else(in_utc).ok()?.as_microsecond());
     };
     let micros = match number {
-        1e8..1e11 => number * 1e6,
-        1e11..1e14 => number * 1e3,
-        1e17..1e20 => number / 1e3,
+        1e9..3.5e9 => number * 1e6,
+        1e12..3.5e12 => number * 1e3,
+        1e18..3.5e18 => number / 1e3,
         _ => number,
     };
     Some(micros.round() as i64)

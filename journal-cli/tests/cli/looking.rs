@@ -193,3 +193,22 @@ fn completions_know_the_commands() {
         );
     }
 }
+
+#[test]
+fn a_time_in_another_unit_is_stored_as_given_and_listed_and_filtered_by_its_date() {
+    let sandbox = Sandbox::new();
+    let times =
+        [json!(1790000000.5), json!(1790000000500_u64), json!("2026-09-21T16:13:20.5+02:00")];
+    for (session, ts) in ["seconds", "millis", "text"].into_iter().zip(times) {
+        let event = json!({"family": "loop", "type": "turn_started", "ts": ts, "payload": {"prompt": "hi"}});
+        sandbox.feed(&format!("append {session}"), event.to_string()).ok();
+        assert_eq!(sandbox.run(&format!("read {session}")).json()["ts"], ts);
+        assert!(sandbox.human(&format!("show {session}")).ok().stdout.contains("2026-09-21 14:13"));
+    }
+    assert_eq!(sandbox.human("ls").ok().stdout.matches("2026-09-21 14:13").count(), 3);
+    for command in ["ls", "search hi"] {
+        let count =
+            |day| sandbox.run(&format!("{command} --since {day} --until {day}")).lines().len();
+        assert_eq!([count("2026-09-21"), count("2026-09-22"), count("1970-01")], [3, 0, 0]);
+    }
+}
