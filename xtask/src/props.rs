@@ -41,7 +41,16 @@ pub fn run(args: &Args) -> Result<()> {
     // The whole workspace, so that what the README's test command built is used again.
     test(
         args.cases,
-        &["--workspace", "--all-features", "--", "props", "scanners", "normal_form", "accessors"],
+        &[
+            "--workspace",
+            "--all-features",
+            "--",
+            "props",
+            "redacted_ids",
+            "scanners",
+            "normal_form",
+            "accessors",
+        ],
     )?;
     // With the optional features on: all of the libraries' tests, with few cases.
     test(64, &[&LIBRARIES[..], &["--features", OPTIONAL_FEATURES]].concat())?;

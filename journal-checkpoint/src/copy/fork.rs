@@ -13,7 +13,7 @@ use journal_fs::{
 use super::blobs;
 use super::redact::{self, Blobs, Redactor};
 use super::snapshots::read_intact;
-use crate::{Error, Result};
+use crate::{Error, Result, snapshot};
 
 /// How to [`fork`].
 #[derive(Clone, Copy, Default)]
@@ -33,6 +33,7 @@ impl<'a> ForkOptions<'a> {
     /// `meta.json`. `find` returns byte ranges. It is also shown each text with its terminal codes
     /// and its JSON, percent and form encoding undone, up to five layers deep, and with its accents
     /// composed and decomposed. The format's own words and the data of pictures are left alone.
+    /// Ids that differed still do, and one that is in several places is the same in all of them.
     ///
     /// A verbatim value stays JSON text, and changes only where it matched. A blob that is text and
     /// has a match is stored anew: its references follow, and its old hash is taken out everywhere.
@@ -79,6 +80,9 @@ pub struct Forked {
     /// The blobs that a redaction could not read as text: binary, erased, gone or corrupt. They may
     /// hold the secret. The copy keeps their hashes, and the binary ones' files.
     pub blobs_unread: Vec<Digest>,
+    /// The names of a LangGraph thread's nodes, channels and classes that have a match. The copy keeps
+    /// them, because the graph's code finds its state by them.
+    pub names_kept: Vec<String>,
 }
 
 /// Makes `new` an independent session with the history of `source`. Unless it is redacted, the
@@ -120,7 +124,8 @@ pub fn fork(store: &Store, source: &str, new: &str, options: ForkOptions<'_>) ->
         inherit(&reader, &[("forked_from", JsonBuf::object(origin)), ("parents", parents)])?;
     let mut redaction = None;
     if let Some(find) = options.redact {
-        let mut redactor = Redactor::new(find);
+        let salt = snapshot::hash(format!("{new} {at}").as_bytes()).as_str()[..4].to_owned();
+        let mut redactor = Redactor::new(find, source, meta.as_json(), salt);
         let blobs = Blobs::survey(&reader, &view, at, &mut redactor)?;
         meta = redact::meta(&reader, &view, meta.as_json(), &mut redactor)?;
         redaction = Some((redactor, blobs));
@@ -132,7 +137,7 @@ pub fn fork(store: &Store, source: &str, new: &str, options: ForkOptions<'_>) ->
         Some((mut redactor, mut blobs)) => {
             let snapshots = redact::records(&reader, &view, at, &draft, &mut blobs, &mut redactor)?;
             let carried = blobs.finish(&draft, &mut redactor)?;
-            forked.redacted = redactor.replaced;
+            (forked.redacted, forked.names_kept) = (redactor.replaced, redactor.names_kept());
             (forked.blobs_redacted, forked.blobs_unread) = (blobs.rewritten, blobs.unread);
             forked.snapshots_missing = snapshots.missing.len() as u64;
             (snapshots.clean, carried)

@@ -9,6 +9,7 @@ mod folds;
 mod model;
 mod props;
 mod recovering;
+mod redacted_ids;
 mod redaction;
 mod restoring;
 mod savepoints;

@@ -56,7 +56,7 @@ enum Writer {
 }
 
 /// Few names, each of which may be missing, so that turns interleave and pairings collide.
-fn event() -> impl Strategy<Value = AgentEvent> {
+pub fn event() -> impl Strategy<Value = AgentEvent> {
     let name = || prop::option::weighted(0.8, prop::sample::select(vec!["x", "y"]));
     let kinds = vec![
         "turn_started",

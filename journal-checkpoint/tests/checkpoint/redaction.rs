@@ -212,7 +212,7 @@ fn the_formats_own_words_are_spared_and_nothing_can_pose_as_one() {
         );
         assert_eq!(
             copy.records[11]["payload"]["arguments"],
-            json!({"type": "[REDACTED]", "[REDACTED]": 1})
+            json!({"type": "[REDACTED]", "[REDACTED]#4": 1})
         );
         assert!(
             !copy.stored.contains(secret) && !copy.stored.contains("41111111"),

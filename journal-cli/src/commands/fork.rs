@@ -43,8 +43,12 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     }
     let session = &context.find(session)?.id().to_string();
     let forked = context.reading("copying", || fork(&context.store, session, new, options))?;
-    if redact.is_some() && forked.redacted == 0 {
+    if redact.is_some() && forked.redacted == 0 && forked.names_kept.is_empty() {
         report::warn("the pattern matched nothing; `journal search` shows what it finds");
+    }
+    if !forked.names_kept.is_empty() {
+        let names = forked.names_kept.join(", ");
+        report::warn(&format!("kept these names, since the graph's code needs them: {names}"));
     }
     if forked.blobs_missing > 0 {
         report::warn(&format!("blobs that were gone or corrupt: {}", forked.blobs_missing));

@@ -120,6 +120,8 @@ fn a_redacted_import_is_still_a_conversation_and_a_transcript() {
     let kept_as_text = |sample: &str| sample.replace("}\n", ",\"cut\":\"\\ud83d\"}\n");
     for sample in SAMPLES {
         for (transcript, pattern) in [
+            (sample, r"[A-Za-z0-9_-]{32,}"),
+            (&kept_as_text(sample), r"[A-Za-z0-9_-]{32,}"),
             (sample, r"\w{14,}"),
             (sample, r"\w{9,}"),
             (sample, r"\d{4}"),
@@ -165,6 +167,37 @@ fn a_redacted_import_has_the_same_context_and_responses() {
     let sandbox = imported(&case("claude-teammate").replace("Start a tester", "Start"));
     let clean = redact(&sandbox, "s", "clean", r"(?s)tester.*force-push");
     assert!(!clean.contains("tester") && !clean.contains("force-push"));
+}
+
+#[test]
+fn a_half_written_last_line_is_left_out_with_its_hash() {
+    let line = prompt("key sk-live-ABCDEFGH, à bientôt").replace("u1", "u2");
+    for (cut, is_finished) in [("GH", false), ("GH", true), (" bient", false)] {
+        let (sandbox, first) = (Sandbox::new(), prompt("Hello"));
+        // One byte less cuts the secret, or a character after it.
+        let half = &line.as_bytes()[..line.find(cut).unwrap() - 1];
+        fs::write(sandbox.path("s.jsonl"), [first.as_bytes(), half].concat()).unwrap();
+        sandbox.run("archive s.jsonl").ok();
+        let hash = sandbox.files("sessions/s/blobs").into_keys().next().unwrap();
+        if is_finished {
+            fs::write(sandbox.path("s.jsonl"), first.clone() + &line).unwrap();
+            sandbox.run("archive s.jsonl").ok();
+        }
+
+        let stored = redact(&sandbox, "s", "clean", "sk-live-[A-Z]{8}");
+        assert!(
+            !stored.contains("sk-live") && !stored.contains(hash.to_str().unwrap()),
+            "{stored}"
+        );
+        assert_eq!(sandbox.run("verify clean").ok().stderr, "");
+        assert_eq!(sandbox.run("export clean --to back").ok().stderr, "");
+        let back = sandbox.files("back").into_values().next().unwrap();
+        assert_eq!(
+            back.iter().filter(|byte| **byte == b'\n').count(),
+            1 + usize::from(is_finished)
+        );
+        assert!(back.starts_with(first.as_bytes()) && back.ends_with(b"\n"));
+    }
 }
 
 #[test]

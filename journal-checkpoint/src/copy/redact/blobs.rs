@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use journal_core::{BlobLedger, Digest, Offset, Record};
 use journal_fs::{Draft, Reader, View};
 
-use super::redactor::Redactor;
+use super::redactor::{Redactor, is_half_line};
 use crate::copy::blobs::{Carried, if_intact};
 use crate::{Error, Result, snapshot};
 
@@ -27,7 +27,8 @@ pub(in crate::copy) struct Blobs<'a> {
 }
 
 impl<'a> Blobs<'a> {
-    /// Reads the blobs that the records up to `last` name, and tells `redactor` which have a match.
+    /// Reads the blobs that the records up to `last` name, and tells `redactor` which have a match. It
+    /// also shows it each record.
     /// This comes before all else, since a text may mention a hash before its blob is put.
     pub fn survey(
         source: &'a Reader,
@@ -35,14 +36,25 @@ impl<'a> Blobs<'a> {
         last: Offset,
         redactor: &mut Redactor<'_>,
     ) -> Result<Self> {
-        let mut ledger = BlobLedger::default();
+        let (mut ledger, mut half_lines) = (BlobLedger::default(), BTreeSet::new());
         view.records(..=last).visit::<Error>(|record| {
             ledger.take_in(record);
+            redactor.learn_from(record);
+            if is_half_line(record) {
+                half_lines.extend(record.blobs().iter().map(|blob| blob.hash));
+            }
             Ok(())
         })?;
-        let wanted = source.wanted_blobs(view, &ledger)?;
+        // A half-written line may end in the middle of a match, where no pattern finds it. So it is left
+        // out, and whatever else names it gets the hash of no bytes.
+        for hash in &half_lines {
+            redactor.distrust(hash);
+            redactor.blob_becomes(*hash, snapshot::hash(b""), 0);
+        }
+        let wanted = &source.wanted_blobs(view, &ledger)? - &half_lines;
         // An erased blob is not copied, but it may have been put again after `last`.
         let mut clean: Vec<_> = wanted.iter().copied().chain(ledger.erased()).collect();
+        clean.retain(|hash| !half_lines.contains(hash));
         let mut blobs = Self {
             source,
             wanted,
@@ -56,7 +68,7 @@ impl<'a> Blobs<'a> {
         while std::mem::take(&mut has_new_match) {
             for hash in std::mem::take(&mut clean) {
                 match blobs.text(&hash)? {
-                    Some(text) if redactor.matches(&text).is_empty() => clean.push(hash),
+                    Some(text) if !redactor.has_match_in_blob(&text) => clean.push(hash),
                     Some(_) => {
                         redactor.distrust(&hash);
                         blobs.unsettled.insert(hash);

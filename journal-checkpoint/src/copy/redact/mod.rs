@@ -3,10 +3,14 @@
 //! Records are copied byte for byte up to the first that has a match, or that points at a snapshot or
 //! a blob with one. Every hash from there on covers the secret, so the rest is stamped anew.
 
+mod adapters;
+mod aliases;
 mod blobs;
 mod cuts;
+mod finder;
 mod langgraph;
 mod redactor;
+mod tainted;
 mod titles;
 mod verbatim;
 mod words;
@@ -51,14 +55,17 @@ pub(super) fn records(
 ) -> Result<Snapshots> {
     let mut records = view.records(..=last);
     let mut start = CleanStart { source, view, snapshots: Snapshots::default() };
-    let (mut first_match, replaced_before) = (None, redactor.replaced);
+    let (mut first_match, replaced_before, followed_before) =
+        (None, redactor.replaced, redactor.followed);
     let copied = draft.copy_lines(std::iter::from_fn(|| {
         let checked = records.next()?.map_err(Error::from).and_then(|record| {
             start.check(&record, redactor)?;
             Ok(record)
         });
         match checked {
-            Ok(record) if redactor.replaced > replaced_before => {
+            Ok(record)
+                if redactor.replaced > replaced_before || redactor.followed > followed_before =>
+            {
                 first_match = Some(record);
                 None
             }

@@ -1,32 +1,28 @@
 //! Taking a pattern's matches out of JSON, wherever its text has them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use journal_core::text::{self, Find, Spellings, is_picture_member, is_source_line, json_escapes};
-use journal_core::{BlobRef, Body, Checkpoint, Digest, Json, JsonBuf, Offset, Record};
+use journal_core::text::{self, Find, is_picture_member, is_source_line, json_escapes};
+use journal_core::{BlobRef, Body, Checkpoint, Digest, Json, JsonBuf, Line, Offset, Record};
 
-use super::cuts::MatchedLine;
+use super::adapters::{UserId, is_ciphertext};
+use super::aliases::{Aliases, Marked, is_id_key};
+use super::cuts::{MatchedLine, for_each_text};
+use super::finder::{Finder, MARKS};
+use super::langgraph;
 use super::verbatim::{self, Edit, Token};
-use super::words::{Context, Place, is_reference_key};
+use super::words::{Context, Place, has, is_reference_key};
 use crate::{Error, Result};
-
-/// What stands in for a match: the first that doesn't make a match itself.
-pub(super) const MARKS: [&str; 3] = ["[REDACTED]", "***", "\u{2588}"];
-
-/// How many hex digits of a hash are enough to recognise it.
-const HASH_PREFIX: usize = 16;
 
 /// Redacts the parts of one session, in their order.
 pub(in crate::copy) struct Redactor<'a> {
-    find: Find<'a>,
-    /// The ids that had a match, each with the number that now tells it from the others.
-    ids: HashMap<String, usize>,
-    /// The start of each of the source's hashes that covers a match. An agent that ran `verify`
-    /// has one in its records, and it would let anyone test guesses at the secret.
-    tainted_hashes: HashSet<u64>,
-    /// Whether the record is a line that a salvage kept as text, with the hashes of an older chain.
-    all_hashes_tainted: bool,
+    pub(super) finder: Finder<'a>,
+    aliases: Aliases,
+    /// The id that an adapter named the session after, if that has a match.
+    pub(super) matched_id: Option<UserId>,
+    /// The place of what verbatim values and blobs hold.
+    values_place: Place,
     /// The transcript's line that the next events came from, if it had a match.
     matched_line: Option<MatchedLine>,
     /// The hash and length in the copy of each blob whose file was there and has been dealt with.
@@ -34,26 +30,58 @@ pub(in crate::copy) struct Redactor<'a> {
     context: Context,
     /// Whether a verbatim value of this document has a match that can't be taken out.
     is_stuck: bool,
-    /// How many references have followed their blob to a new hash.
+    /// How many references have followed their blob to a new hash, or have been dropped.
     pub followed: u64,
     /// How many matches have been replaced.
     pub replaced: u64,
 }
 
 impl<'a> Redactor<'a> {
-    pub fn new(find: Find<'a>) -> Self {
-        Self {
-            find,
-            ids: HashMap::new(),
-            tainted_hashes: HashSet::new(),
-            all_hashes_tainted: false,
+    /// A redactor for the session `source`, which has this `meta.json`. The `salt` goes into its aliases.
+    pub fn new(find: Find<'a>, source: &str, meta: Json<'_>, salt: String) -> Self {
+        let user_id = UserId::of(meta);
+        let is_openai = user_id.as_ref().is_some_and(|id| id.kind == "openai");
+        let mut this = Self {
+            finder: Finder::new(find),
+            aliases: Aliases::new(salt),
+            matched_id: None,
+            values_place: if is_openai { Place::Item } else { Place::User },
             matched_line: None,
             blobs: HashMap::new(),
             context: Context::default(),
             is_stuck: false,
             followed: 0,
             replaced: 0,
+        };
+        this.matched_id =
+            user_id.filter(|id| id.texts().iter().any(|it| !this.finder.matches(it).is_empty()));
+        this.distrust_name(source);
+        for_each_text(meta, &mut |text| this.distrust_name(text));
+        this
+    }
+
+    /// Takes note of what a record says of others. It must be shown them all before any is redacted.
+    pub(super) fn learn_from(&mut self, record: &Line<&str>) {
+        self.finder.links.learn_from(record);
+        if record.event_type().is_some_and(|it| it == "redacted" || it == "salvaged")
+            && let Some(source) = record.payload().and_then(|it| it.get("source")?.as_str())
+        {
+            self.distrust_name(&source);
         }
+    }
+
+    fn distrust_name(&mut self, name: &str) {
+        if self.matched_id.as_ref().is_some_and(|id| id.may_be_in(name)) {
+            self.finder.tainted.add_name(name);
+        }
+    }
+
+    /// The names in a graph's code that have a match, and are left as they are.
+    pub fn names_kept(&self) -> Vec<String> {
+        let is_users =
+            |name: &&String| !has(langgraph::WORDS, name) && !has(langgraph::NAME_PARTS, name);
+        let names = self.finder.links.names.iter().filter(is_users);
+        names.filter(|name| !self.finder.matches(name).is_empty()).cloned().collect()
     }
 
     /// A `meta.json` without its matches, or `None` if some can't be taken out.
@@ -82,12 +110,13 @@ impl<'a> Redactor<'a> {
     pub(super) fn distrust_hashes_of(&mut self, record: &Record) {
         let hashes = [record.hash(), Checkpoint::file_of(record).map(|file| file.hash())];
         hashes.iter().flatten().for_each(|hash| self.distrust(hash));
-        self.all_hashes_tainted = record.event_type().is_some_and(|it| it == "salvaged_line");
+        self.finder.tainted.has_all_hashes =
+            record.event_type().is_some_and(|it| it == "salvaged_line");
     }
 
     /// From now on, takes out this hash too.
     pub(super) fn distrust(&mut self, hash: &Digest) {
-        self.tainted_hashes.extend(hash_prefix(hash.as_str()));
+        self.finder.tainted.add_hash(hash.as_str());
     }
 
     /// From now on, references to the blob `old` get this hash and length.
@@ -97,30 +126,26 @@ impl<'a> Redactor<'a> {
 
     /// A blob's text without its matches, if it has any.
     pub(super) fn blob_text(&mut self, text: &str) -> Option<String> {
-        self.all_hashes_tainted = false;
-        self.text(text, Place::User, |_| false)
+        self.finder.tainted.has_all_hashes = false;
+        self.text(text, self.values_place, false, |_| false)
+    }
+
+    /// Whether [`blob_text`](Self::blob_text) would change `text`.
+    pub(super) fn has_match_in_blob(&self, text: &str) -> bool {
+        !self.finder.matches_at(text, self.values_place).is_empty()
     }
 
     /// `text` without its matches, and without these `pieces` of matches.
     pub(super) fn text_with_pieces(&mut self, text: &str, mut pieces: Vec<Range<usize>>) -> String {
-        pieces.extend(self.matches(text));
+        pieces.extend(self.finder.matches(text));
         text::merge(&mut pieces);
         self.replaced += pieces.len() as u64;
-        self.replace(text, &pieces, Place::User)
+        self.finder.replace(text, &pieces, Place::User)
     }
 
     /// `text` without its matches, which are not counted as replaced.
     pub(super) fn uncounted(&self, text: &str) -> String {
-        self.replace(text, &self.matches(text), Place::User)
-    }
-
-    /// The matches in any spelling of `text`, in order.
-    pub(super) fn matches(&self, text: &str) -> Vec<Range<usize>> {
-        text::find(text, Spellings::All, &|spelling| {
-            let mut matches = self.callers_matches(spelling);
-            matches.extend(self.tainted_hashes_in(spelling));
-            matches
-        })
+        self.finder.replace(text, &self.finder.matches(text), Place::User)
     }
 
     fn redact_record(
@@ -136,7 +161,7 @@ impl<'a> Redactor<'a> {
             is_pointer: record.is_pointer(),
             is_erasure: record.erased_blob().is_some(),
             is_setting: matches!(record.body(), Body::State { .. }),
-            is_usage: record.event_type().is_some_and(|it| it == "usage"),
+            is_half_line: is_half_line(record),
             is_sealed,
         };
         if is_source_line || (self.matched_line.is_some() && json.get("provenance").is_none()) {
@@ -147,7 +172,7 @@ impl<'a> Redactor<'a> {
         if let Some(line) = record.payload().filter(|_| is_source_line && self.replaced > before) {
             let exact = line.get("line").and_then(Json::unwrap_verbatim);
             let line = exact.as_ref().map_or(line, JsonBuf::as_json);
-            self.matched_line = Some(MatchedLine::new(line, |text| self.matches(text)));
+            self.matched_line = Some(MatchedLine::new(line, |text| self.finder.matches(text)));
         }
         clean.ok_or(Error::Unredactable { offset: Some(offset) })
     }
@@ -159,7 +184,7 @@ impl<'a> Redactor<'a> {
         if std::mem::take(&mut self.is_stuck) {
             return None;
         }
-        if !self.has_match_across_values(clean.text()) {
+        if !self.finder.has_match_across_values(clean.text()) {
             return Some(clean);
         }
         // The colon before a `ts` makes it look like a port number, for one.
@@ -172,35 +197,7 @@ impl<'a> Redactor<'a> {
                     && value.members().all(|(key, value)| is_ours(Place::Payload, &key, value)))
         };
         let rest = JsonBuf::object(clean.as_json().members().filter(|member| !is_ours(member)));
-        (!self.has_match_across_values(rest.text())).then_some(clean)
-    }
-
-    /// Whether JSON text has a match that takes in a quote, an escape or the punctuation between
-    /// values. Any other match was seen in its own key or value, and left there on purpose.
-    fn has_match_across_values(&self, json: &str) -> bool {
-        let mut matches = self.callers_matches(json);
-        text::merge(&mut matches);
-        let mut escapes = json_escapes(json).map(|(escape, _)| escape).peekable();
-        let (mut at, mut in_string) = (0, false);
-        for found in matches {
-            while at < found.start {
-                match escapes.next_if(|escape| escape.start == at) {
-                    Some(escape) => at = escape.end,
-                    None => {
-                        in_string ^= json.as_bytes()[at] == b'"';
-                        at += 1;
-                    }
-                }
-            }
-            let syntax: &[char] =
-                if in_string { &['"', '\\'] } else { &['"', ':', ',', '[', ']', '{', '}'] };
-            // In `\nabc`, no reader sees `nabc`.
-            let starts_in_escape = at > found.start;
-            if !starts_in_escape && json[found].contains(syntax) {
-                return true;
-            }
-        }
-        false
+        (!self.finder.has_match_across_values(rest.text())).then_some(clean)
     }
 
     fn value(&mut self, json: Json<'_>, place: Place) -> JsonBuf {
@@ -208,7 +205,7 @@ impl<'a> Redactor<'a> {
             return json.elements().map(|element| self.value(element, place)).collect();
         }
         if !json.is_object() {
-            return self.scalar(json, place, |_| false).unwrap_or_else(|| json.into());
+            return self.scalar(json, place, false, |_| false).unwrap_or_else(|| json.into());
         }
         if let Some(text) = json.as_verbatim().filter(|text| JsonBuf::verbatim(text).is_ok()) {
             let clean = match place {
@@ -217,6 +214,9 @@ impl<'a> Redactor<'a> {
             };
             return clean.unwrap_or_else(|| json.into());
         }
+        if let Some(clean) = self.python_uuid(json, place) {
+            return clean;
+        }
         let blob =
             BlobRef::from_json(json).and_then(|it| Some((it.hash, *self.blobs.get(&it.hash)?)));
         let mut members = BTreeMap::new();
@@ -224,6 +224,10 @@ impl<'a> Redactor<'a> {
             let is_erased_path =
                 self.context.is_erasure && place == Place::Payload && key == "path";
             let own_value = match blob {
+                _ if self.context.is_half_line && place == Place::Payload && key == "content" => {
+                    self.followed += u64::from(!value.is_null());
+                    Some(None::<bool>.into())
+                }
                 _ if is_erased_path || (blob.is_some() && key == "$blob") => self.blob_path(value),
                 Some((old, (new, bytes))) if key == "bytes" => {
                     (old != new || value.as_u64() == Some(bytes)).then(|| bytes.into())
@@ -233,7 +237,7 @@ impl<'a> Redactor<'a> {
             let clean = own_value.unwrap_or_else(|| self.member(&key, value, place));
             let is_own_key = |_| place.owns_key(&key) || (blob.is_some() && is_reference_key(&key));
             let key_place = if place == Place::Content { place } else { Place::User };
-            let redacted_key = self.text(&key, key_place, is_own_key);
+            let redacted_key = self.text(&key, key_place, false, is_own_key);
             let mut key = redacted_key.unwrap_or_else(|| key.into_owned());
             while members.contains_key(&key) {
                 key = format!("{key}#{index}");
@@ -241,6 +245,18 @@ impl<'a> Redactor<'a> {
             members.insert(key, clean);
         }
         JsonBuf::object(members)
+    }
+
+    /// Another `UUID` in place of a thread's that has a match. One with a mark would load as `None`.
+    fn python_uuid(&mut self, json: Json<'_>, place: Place) -> Option<JsonBuf> {
+        let digits = (place == Place::Graph).then(|| langgraph::uuid_in(json))??;
+        if self.finder.matches(&digits).is_empty() {
+            return None;
+        }
+        self.replaced += 1;
+        let (code, number) = (json.get("ext")?.as_u64()?, self.aliases.number(&digits));
+        JsonBuf::parse(&format!(r#"{{"ext":{code},"of":["uuid","UUID",{{"padded":{number}}}]}}"#))
+            .ok()
     }
 
     /// The path in the copy of the blob at `path`. It is `None` if there was no such file, since
@@ -258,8 +274,8 @@ impl<'a> Redactor<'a> {
         let before = self.replaced;
         let clean = self.value(wrapped.unwrap_verbatim()?.as_json(), Place::Source);
         let is_changed = self.replaced > before;
-        self.is_stuck |= self.has_match_across_values(clean.text())
-            || (!is_changed && self.has_match_across_values(text));
+        self.is_stuck |= self.finder.has_match_across_values(clean.text())
+            || (!is_changed && self.finder.has_match_across_values(text));
         let wrapped = JsonBuf::verbatim(clean.text());
         self.is_stuck |= wrapped.is_err();
         wrapped.ok().filter(|_| is_changed)
@@ -267,10 +283,12 @@ impl<'a> Redactor<'a> {
 
     /// The verbatim value of `json` without its matches, if it has any. The text stays JSON.
     fn verbatim(&mut self, json: &str) -> Option<JsonBuf> {
-        let edited = self.edit_tokens(json, |this, token| this.matches(&token.text));
+        let edited = self.edit_tokens(json, |this, token| {
+            this.finder.matches_at(&token.text, this.values_place)
+        });
         // What still matches runs across values, and loses the part that lies in each.
         let rest = edited.as_deref().unwrap_or(json);
-        let across = self.matches_across_tokens(rest);
+        let across = self.finder.matches_across_tokens(rest);
         let edited = self
             .edit_tokens(rest, |_, token| {
                 let later = &across[across.partition_point(|it| it.end <= token.at.start)..];
@@ -279,7 +297,7 @@ impl<'a> Redactor<'a> {
             })
             .or(edited);
         let clean = edited.as_deref().unwrap_or(json);
-        self.is_stuck |= !across.is_empty() && !self.matches_across_tokens(clean).is_empty();
+        self.is_stuck |= !across.is_empty() && !self.finder.matches_across_tokens(clean).is_empty();
         let wrapped = JsonBuf::verbatim(&edited?);
         self.is_stuck |= wrapped.is_err();
         wrapped.ok()
@@ -291,19 +309,30 @@ impl<'a> Redactor<'a> {
         json: &str,
         find: impl Fn(&Self, &Token) -> Vec<Range<usize>>,
     ) -> Option<String> {
-        let mut edits = Vec::new();
+        let (mut edits, mut key) = (Vec::new(), String::new());
         for token in verbatim::tokens(json) {
             let mut parts = find(self, &token);
-            if parts.is_empty() {
+            let is_id = !token.is_key && is_id_key(&key);
+            let is_spared = parts.is_empty() || (!token.is_key && is_ciphertext(&key, &token.text));
+            if token.is_key {
+                key.clone_from(&token.text);
+            }
+            if is_spared {
                 continue;
             }
             text::merge(&mut parts);
             self.replaced += parts.len() as u64;
-            let mark = self.harmless_mark(&token.text, &parts, Place::User);
-            if mark.is_none() {
-                parts = Vec::from_iter(Some(0..token.text.len()));
-            }
-            edits.push(Edit { token, parts, mark: mark.unwrap_or_default() });
+            let clean = self.with_aliases(&token.text, &parts, self.values_place, is_id);
+            // Plain marks leave the rest of the token spelled as it was.
+            let marked = |mark| Marked { text: &token.text, matches: &parts, mark };
+            edits.push(match MARKS.into_iter().find(|mark| marked(mark).plain() == clean) {
+                Some(mark) => Edit { token, parts, mark: mark.to_owned() },
+                None => {
+                    let quoted = JsonBuf::from(clean).into_text();
+                    let parts = Vec::from_iter(Some(0..token.text.len()));
+                    Edit { token, parts, mark: quoted[1..quoted.len() - 1].to_owned() }
+                }
+            });
         }
         if edits.is_empty() {
             return None;
@@ -313,36 +342,18 @@ impl<'a> Redactor<'a> {
         Some(if has_equal_keys { verbatim::apply(json, &edits, true) } else { edited })
     }
 
-    /// The matches in JSON text that take in a quote or the punctuation between values.
-    fn matches_across_tokens(&self, json: &str) -> Vec<Range<usize>> {
-        let mut matches = self.matches(json);
-        let mut tokens = verbatim::tokens(json).peekable();
-        matches.retain(|found| {
-            while tokens.next_if(|token| token.at.end < found.end).is_some() {}
-            tokens.peek().is_none_or(|token| found.start < token.at.start)
-                && json[found.clone()].contains(['"', ':', ',', '[', ']', '{', '}'])
-        });
-        matches
-    }
-
     /// The value under `key`, in an object that stands at `place`.
     fn member(&mut self, key: &str, value: Json<'_>, place: Place) -> JsonBuf {
-        if value.is_array() && place.is_id(key, self.context) {
+        let (inside, is_id) =
+            (place.inside(key, value, self.context), place.is_id(key, self.context));
+        if value.is_array() && is_id {
             return value.elements().map(|id| self.member(key, id, place)).collect();
         }
-        let (inside, before) = (place.inside(key, value, self.context), self.replaced);
-        let clean = if value.is_object() || value.is_array() {
-            self.value(value, inside)
-        } else {
-            let is_spared = |context| place.owns_value(key, value, context);
-            self.scalar(value, inside, is_spared).unwrap_or_else(|| value.into())
-        };
-        if self.replaced == before || !place.is_id(key, self.context) {
-            return clean;
+        if value.is_object() || value.is_array() {
+            return self.value(value, inside);
         }
-        let next = self.ids.len() + 1;
-        let number = *self.ids.entry(value.to_text().into_owned()).or_insert(next);
-        format!("{}#{number}", clean.as_json().to_text()).into()
+        let is_spared = |context| place.owns_value(key, value, context);
+        self.scalar(value, inside, is_id, is_spared).unwrap_or_else(|| value.into())
     }
 
     /// A string or number without its matches, if it has any and is not spared.
@@ -350,15 +361,20 @@ impl<'a> Redactor<'a> {
         &mut self,
         json: Json<'_>,
         place: Place,
+        is_id: bool,
         is_spared: impl FnOnce(Context) -> bool,
     ) -> Option<JsonBuf> {
         if json.is_null() || json.as_bool().is_some() {
             return None;
         }
-        let clean = self.text(&json.to_text(), place, is_spared)?;
+        let clean = self.text(&json.to_text(), place, is_id, is_spared)?;
         // A tool would refuse a line that has a string in place of a count.
-        let stays_a_number = place == Place::Source && json.as_str().is_none();
-        Some(if stays_a_number && self.matches("0").is_empty() { 0.into() } else { clean.into() })
+        let stays_a_number = place == Place::Source && json.as_str().is_none() && !is_id;
+        Some(if stays_a_number && self.finder.matches("0").is_empty() {
+            0.into()
+        } else {
+            clean.into()
+        })
     }
 
     /// `text` without its matches, if it has any and is not spared.
@@ -366,9 +382,10 @@ impl<'a> Redactor<'a> {
         &mut self,
         text: &str,
         place: Place,
+        is_id: bool,
         is_spared: impl FnOnce(Context) -> bool,
     ) -> Option<String> {
-        let mut matches = self.matches_at(text, place);
+        let mut matches = self.finder.matches_at(text, place);
         if let Some(line) = self.matched_line.as_mut().filter(|_| place == Place::Content) {
             matches.extend(line.pieces_in(text));
             text::merge(&mut matches);
@@ -380,87 +397,30 @@ impl<'a> Redactor<'a> {
             widen_to_whole_escapes(text, &mut matches);
         }
         self.replaced += matches.len() as u64;
-        Some(self.replace(text, &matches, place))
+        Some(self.with_aliases(text, &matches, place, is_id))
     }
 
-    fn matches_at(&self, text: &str, place: Place) -> Vec<Range<usize>> {
-        let mut matches = self.matches(text);
-        matches.retain(|found| !place.owns_match(text, found));
-        matches
-    }
-
-    /// `text` with a mark for each of `matches`. It is empty if every mark would make a new match.
-    fn replace(&self, text: &str, matches: &[Range<usize>], place: Place) -> String {
-        let mark = self.harmless_mark(text, matches, place);
-        mark.map(|mark| with_marks(text, matches, mark)).unwrap_or_default()
-    }
-
-    /// The first mark that can stand for each of `matches` without making a new match.
-    fn harmless_mark(
-        &self,
+    /// Like [`Finder::replace`], but words that differed still do.
+    fn with_aliases(
+        &mut self,
         text: &str,
         matches: &[Range<usize>],
         place: Place,
-    ) -> Option<&'static str> {
-        let is_harmless =
-            |mark| self.matches_at(&with_marks(text, matches, mark), place).is_empty();
-        MARKS.into_iter().find(|mark| is_harmless(*mark))
-    }
-
-    /// What the caller's function finds, made safe to slice `text` with.
-    fn callers_matches(&self, text: &str) -> Vec<Range<usize>> {
-        let mut matches = (self.find)(text);
-        matches.retain_mut(|found| {
-            found.end = found.end.min(text.len());
-            if found.start >= found.end {
-                return false;
-            }
-            while !text.is_char_boundary(found.start) {
-                found.start -= 1;
-            }
-            while !text.is_char_boundary(found.end) {
-                found.end += 1;
-            }
-            true
-        });
-        matches
-    }
-
-    /// The runs of hex digits in `text` that start as a tainted hash does.
-    fn tainted_hashes_in(&self, text: &str) -> Vec<Range<usize>> {
-        let (mut found, mut start) = (Vec::new(), 0);
-        if self.tainted_hashes.is_empty() && !self.all_hashes_tainted {
-            return found;
-        }
-        // Looking at a window from its end skips ordinary text a window at a time.
-        while let Some(window) = text.as_bytes().get(start..start + HASH_PREFIX) {
-            if let Some(last_other) = window.iter().rposition(|byte| !byte.is_ascii_hexdigit()) {
-                start += last_other + 1;
-                continue;
-            }
-            let len = text[start..].bytes().take_while(u8::is_ascii_hexdigit).count();
-            let is_known =
-                hash_prefix(&text[start..]).is_some_and(|it| self.tainted_hashes.contains(&it));
-            if is_known || (self.all_hashes_tainted && len == 64) {
-                found.push(start..start + len);
-            }
-            start += len;
-        }
-        found
+        is_id: bool,
+    ) -> String {
+        let all = Vec::from_iter(Some(0..text.len()));
+        let marked = match self.finder.harmless_mark(text, matches, place) {
+            Some(mark) => Marked { text, matches, mark },
+            None => Marked { text, matches: &all, mark: "" },
+        };
+        self.aliases.replace(marked, is_id, &|alias| self.finder.matches(alias).is_empty())
     }
 }
 
-fn with_marks(text: &str, matches: &[Range<usize>], mark: &str) -> String {
-    let (mut marked, mut from) = (String::new(), 0);
-    for found in matches {
-        marked.extend([&text[from..found.start], mark]);
-        from = found.end;
-    }
-    marked + &text[from..]
-}
-
-fn hash_prefix(hex: &str) -> Option<u64> {
-    u64::from_str_radix(hex.get(..HASH_PREFIX)?, 16).ok()
+/// Whether `record` names the blob in which an archive keeps a transcript's half-written last line.
+pub(super) fn is_half_line(record: &Line<impl AsRef<str>>) -> bool {
+    record.event_type().is_some_and(|it| it == "source_rest")
+        && record.family().is_some_and(|it| it == "meta")
 }
 
 /// Widens `matches` so that none leaves half an escape, which would break the JSON in `text`.

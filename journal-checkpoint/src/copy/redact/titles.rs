@@ -10,8 +10,10 @@ use journal_core::text::{is_source_line, merge};
 use journal_core::{Body, Json, JsonBuf, Offset};
 use journal_fs::{Reader, View};
 
+use super::adapters::UserId;
 use super::cuts::{for_each_text, pieces};
-use super::redactor::{MARKS, Redactor};
+use super::finder::MARKS;
+use super::redactor::Redactor;
 use crate::Result;
 
 /// `meta` without the pieces of matches in its cut values. A value that may have been cut from a
@@ -83,6 +85,10 @@ impl Trace {
     /// Reads all of `view`, since the value may come from past the end of the fork.
     fn of(stem: &str, view: &View, redactor: &Redactor<'_>) -> Result<Self> {
         let mut trace = Self::default();
+        // An adapter's title is the start of the user's id.
+        for id in redactor.matched_id.iter().flat_map(UserId::texts) {
+            trace.look_in(&id, stem, redactor);
+        }
         let quoted = JsonBuf::from(stem).into_text();
         let stored = &quoted[1..quoted.len() - 1];
         for record in view.records(..) {
@@ -103,16 +109,18 @@ impl Trace {
             if !json.text().contains(stored) {
                 continue;
             }
-            for_each_text(json, &mut |text| {
-                if text.trim_start().starts_with(stem) {
-                    let start = text.len() - text.trim_start().len();
-                    trace.is_found = true;
-                    trace.pieces.extend(pieces(&redactor.matches(text), start..start + stem.len()));
-                }
-            });
-            merge(&mut trace.pieces);
+            for_each_text(json, &mut |text| trace.look_in(text, stem, redactor));
         }
         Ok(trace)
+    }
+
+    fn look_in(&mut self, text: &str, stem: &str, redactor: &Redactor<'_>) {
+        if text.trim_start().starts_with(stem) {
+            let start = text.len() - text.trim_start().len();
+            self.is_found = true;
+            self.pieces.extend(pieces(&redactor.finder.matches(text), start..start + stem.len()));
+            merge(&mut self.pieces);
+        }
     }
 
     /// Whether the value runs on where an earlier redaction has put its mark in the first prompt.

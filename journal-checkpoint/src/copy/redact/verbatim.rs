@@ -13,7 +13,7 @@ pub(super) struct Token {
     /// Where each escape ends: in `text`, and counted from the start of `at`.
     escape_ends: Vec<(usize, usize)>,
     is_quoted: bool,
-    is_key: bool,
+    pub is_key: bool,
 }
 
 impl Token {
@@ -69,11 +69,11 @@ pub(super) fn tokens(json: &str) -> impl Iterator<Item = Token> {
     })
 }
 
-/// Parts of a token's `text`, in order, and the mark that takes the place of each.
+/// Parts of a token's `text`, in order, and the JSON string's content that takes the place of each.
 pub(super) struct Edit {
     pub token: Token,
     pub parts: Vec<Range<usize>>,
-    pub mark: &'static str,
+    pub mark: String,
 }
 
 /// `json` with the `edits` made. A number that is changed becomes a string. With `number_keys`, each
@@ -85,7 +85,7 @@ pub(super) fn apply(json: &str, edits: &[Edit], number_keys: bool) -> String {
         edited.extend([&json[copied..token.at.start], quote]);
         copied = token.at.start;
         for part in parts {
-            edited.extend([&json[copied..token.place_of(part.start)], mark]);
+            edited.extend([&json[copied..token.place_of(part.start)], mark.as_str()]);
             copied = token.place_of(part.end);
         }
         edited.extend([&json[copied..token.at.end], quote]);

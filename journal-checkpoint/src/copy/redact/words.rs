@@ -9,7 +9,8 @@ use std::ops::Range;
 use journal_core::text::SOURCE_LINE;
 use journal_core::{Digest, Json, Offset, SnapshotRef};
 
-use super::langgraph;
+use super::aliases::is_id_key;
+use super::{adapters, langgraph};
 
 const ENVELOPE_KEYS: &str = "actor append_key batch_size branch_id family fold hash id kind open \
     payload prev_hash provenance reason schema_version scope session_id snapshot_hash snapshot_ref \
@@ -21,13 +22,13 @@ const PAYLOAD_KEYS: &str = "altered arguments attachments blob blobs blobs_missi
     cache_read_tokens cache_write_tokens call_id call_ref chained changed changed_records content \
     copied cost_ref damaged_at decision denied dormant dropped_turn escaped file final fold \
     format from gaps had_closer id inherited input_tokens is_error item_id item_ids item_type \
-    iteration json keep_from keep_prompts keeps key last_offset latest len line message model \
+    iteration json keep_from keep_prompts keeps key last_offset latest len line local_id message model \
     name offset openai origin outcome output_tokens path pictures prompt reading reason request_id \
     request_ref result role run_from sender source summary text through tip_offset to truncated \
     turn turns unreadable unverified usage value";
 
-const META_KEYS: &str = "chain created_at cwd damaged_at forked_from git_branch id name offset parents \
-    redacted relation salvaged_from schema_version session session_id shared title titled \
+const META_KEYS: &str = "archived_from chain created_at cwd damaged_at forked_from git_branch id name \
+    named offset parents redacted relation salvaged_from schema_version session session_id shared title titled \
     transcript unterminated";
 
 /// The keys whose values are names, and the names that the format gives them.
@@ -35,7 +36,7 @@ const TAG_KEYS: &str = "branch_id decision family fold format item_type key kind
     reason relation role tier type";
 const TAGS: &str = "agent allow applied@1 approval approval_decided approval_requested assistant \
     auto blob_erased blob_stored branch_summary canceled channel checkpoint claude codex command \
-    compaction context@1 context_edit continues coordinator deny developer durable ephemeral \
+    compaction context@1 context@2 context_edit continues coordinator deny developer durable ephemeral \
     error event extension external@1 fork former_checkpoint former_savepoint goal hook ide import \
     inherited injected interrupted interruption item_completed item_delta item_started loop main \
     manual merge message meta model not_run parent peer pi reasoning redacted release replaces \
@@ -50,9 +51,8 @@ const POSITION_KEYS: &str = "batch_size blobs blobs_missing call_ref changed_rec
     request_ref run_from through \
     tip_offset to turn";
 
-/// The keys by which records are paired.
-const ID_KEYS: &str = "append_key branch_id call_id cost_ref dropped_turn item_id item_ids \
-    request_id turn_id";
+/// The keys by which records are paired, besides those that are spelled as ids are.
+const ID_KEYS: &str = "append_key cost_ref dropped_turn";
 
 /// The keys and names that the built-in folds add in their snapshots.
 const SNAPSHOT_WORDS: &str = "amounts answered applied completed errors first_prompt implicit \
@@ -72,7 +72,7 @@ const SOURCE_KEYS: &str = "\
     newString newTodos numFiles numLines oldLines oldStart oldString oldTodos operation origin \
     originalFile output_tokens parentToolUseID parentUuid parent_tool_use_id permissionMode \
     preTokens preservedMessages preservedSegment preserved_segment prompt promptId replaceAll \
-    requestId result role server server_tool_use service_tier sessionId session_id signature slug \
+    requestId responseModel result role server server_tool_use service_tier sessionId sessionKind session_id signature slug \
     snapshot source sourceToolAssistantUUID startLine status stderr stdout stop_reason \
     stop_sequence structuredPatch subkind subtype summary tailUuid tail_uuid teamName text \
     thinking thinkingMetadata timestamp todos toolUseID toolUseResult tool_use_id totalDurationMs \
@@ -80,7 +80,8 @@ const SOURCE_KEYS: &str = "\
     userModified userType uuid uuids version web_fetch_requests web_search_requests \
     \
     Err Ok access action aggregated_output approval_policy arguments author base_instructions \
-    branch cache_write_input_tokens cached_input_tokens call_id changes cli_version cmd \
+    branch cache_write_input_tokens cache_write_tokens cached_input_tokens \
+    cached_tokens call_id changes cli_version cmd \
     collaboration_mode collaboration_mode_kind command commit_hash compaction_response_id \
     completed_at current_date developer_instructions duration duration_ms effort \
     encrypted_content end_byte_offset end_ordinal_exclusive entries error exclude_slash_tmp \
@@ -105,11 +106,11 @@ const SOURCE_KEYS: &str = "\
 
 /// Those tools' keys whose values are names, and the names.
 const SOURCE_TAG_KEYS: &str = "approval_policy commandMode kind level media_type mimeType mode \
-    operation permissionMode phase reason record_type role service_tier status stopReason \
+    operation permissionMode phase reason record_type role service_tier sessionKind status stopReason \
     stop_reason subkind subtype thinkingLevel trigger type userType";
 const SOURCE_TAGS: &str = "\
     acceptEdits advisor_message agent-name agent-setting ai-title assistant attachment auto \
-    base64 bypassPermissions channel compact_boundary completed coordinator create custom-title \
+    base64 bg bypassPermissions channel compact_boundary completed coordinator create custom-title \
     default dequeue document end_turn enqueue external file-history-snapshot human image \
     image/gif image/jpeg image/png image/webp in_progress info init last-prompt local_command \
     manual max_tokens message mode peer peer-send-message pending permission-mode popAll progress \
@@ -140,9 +141,9 @@ const SOURCE_TAGS: &str = "\
 const SOURCE_ELEMENTS: &str = "bash-input bash-stderr bash-stdout channel codex_internal_context \
     command-args command-message command-name cross-session-message environment_context goal \
     goal_context hook_prompt ide_diagnostics ide_opened_file ide_selection local-command-caveat \
-    local-command-stderr local-command-stdout recommended_plugins session-start-hook skill \
+    local-command-stderr local-command-stdout objective recommended_plugins session-start-hook skill \
     subagent_notification synthetic system-reminder task-notification teammate-message tick \
-    turn_aborted user-memory-input user-prompt-submit-hook user_action user_instructions \
+    turn_aborted untrusted_objective user-memory-input user-prompt-submit-hook user_action user_instructions \
     user_shell_command";
 
 /// The messages by which Claude Code marks the end of a turn.
@@ -152,13 +153,7 @@ const SOURCE_NOTICES: [&str; 2] =
 /// None of those tools' words or notices is longer than this.
 const MAX_WORD_BYTES: usize = 48;
 
-/// The keys by which those tools link their lines.
-const SOURCE_ID_KEYS: &str = "agentId anchorUuid anchor_uuid firstKeptEntryId fromId headUuid \
-    head_uuid id leafUuid logicalParentUuid messageId messageUuid parentId parentUuid \
-    parent_tool_use_id requestId response_id sourceToolAssistantUUID tailUuid tail_uuid targetId \
-    toolCallId tool_use_id uuid uuids";
-
-fn has(list: &str, word: &str) -> bool {
+pub(super) fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
@@ -185,6 +180,8 @@ pub(super) enum Place {
     Graph,
     /// The part of such a thread's record that says which values a checkpoint or a task has.
     GraphEntry,
+    /// A verbatim value or a blob in a session of the OpenAI Agents SDK.
+    Item,
     /// Anything else: nothing in it is the format's.
     User,
 }
@@ -198,8 +195,8 @@ pub(super) struct Context {
     pub is_pointer: bool,
     /// Whether the record gives a setting a value.
     pub is_setting: bool,
-    /// Whether the record has the tokens of one response, which its `id` names.
-    pub is_usage: bool,
+    /// Whether the record names the half-written last line of a transcript.
+    pub is_half_line: bool,
     /// Whether the record is the erasure of a blob.
     pub is_erasure: bool,
     /// Whether the record's `hash` and `prev_hash` have been checked to be the chain's.
@@ -246,10 +243,10 @@ impl Place {
             Self::Envelope => has(ENVELOPE_KEYS, key) || key == langgraph::KEY,
             Self::Graph | Self::GraphEntry => has(langgraph::KEYS, key),
             Self::Payload => has(PAYLOAD_KEYS, key),
-            Self::Meta => has(META_KEYS, key),
+            Self::Meta => has(META_KEYS, key) || has(adapters::KINDS, key),
             Self::Snapshot => is_snapshot_word(key),
             Self::Source => has(SOURCE_KEYS, key),
-            Self::ExactSource | Self::SourceText | Self::Content | Self::User => false,
+            Self::ExactSource | Self::SourceText | Self::Content | Self::Item | Self::User => false,
         }
     }
 
@@ -257,9 +254,10 @@ impl Place {
     pub fn owns_value(self, key: &str, value: Json<'_>, context: Context) -> bool {
         let text = value.to_text();
         match (self, key) {
+            _ if adapters::is_ciphertext(key, &text) => true,
             (Self::Envelope, "ts") => value.as_f64().is_some(),
             (Self::Envelope, "type") if has(langgraph::TYPES, &text) => true,
-            (Self::Graph, _) => langgraph::is_own_number(key, value),
+            (Self::Graph, _) => langgraph::is_own_value(key, value),
             (Self::Envelope, "v") => value.as_u64().is_some_and(|version| version < 10),
             (Self::Envelope, "hash" | "prev_hash") => context.is_sealed,
             (Self::Envelope, "snapshot_ref") => {
@@ -300,18 +298,22 @@ impl Place {
         match self {
             Self::Source => in_element_name(),
             Self::SourceText => in_element_name() || in_quoted_word(),
-            Self::Graph => has(langgraph::WORDS, text),
-            Self::GraphEntry => has(langgraph::WORDS, text) || langgraph::is_link(text),
+            Self::Graph => has(langgraph::WORDS, text) || langgraph::is_version(text),
+            // These are the numbers of values and steps.
+            Self::GraphEntry => text.parse::<i32>().is_ok(),
+            Self::Item => {
+                let word = enclosed(text, found, *b"\"\"").unwrap_or(text);
+                has(adapters::OPENAI_WORDS, word)
+            }
             _ => false,
         }
     }
 
-    /// Whether the value under `key` links records or lines, so that two of them must not become one.
+    /// Whether the value under `key` is an id, or a name that must stay as plain as one.
     pub fn is_id(self, key: &str, context: Context) -> bool {
-        has(ID_KEYS, key)
-            || (self == Self::Payload && context.is_setting && key == "key")
-            || (self == Self::Payload && context.is_usage && key == "id")
-            || (self == Self::Source && has(SOURCE_ID_KEYS, key))
+        is_id_key(key)
+            || has(ID_KEYS, key)
+            || (self == Self::Payload && (key == "name" || (context.is_setting && key == "key")))
     }
 }
 
