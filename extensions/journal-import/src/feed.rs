@@ -235,7 +235,9 @@ impl Feed {
             self.append_own(journal, batch)?;
         } else {
             journal.without_sweeps(|| {
-                for picture in &line.pictures {
+                for picture in
+                    line.pictures.iter().filter(|it| !self.sources.is_erased(&it.blob.hash))
+                {
                     blobs.keep(journal, &picture.blob.hash, &*picture.content)?;
                 }
                 self.append_own(journal, batch)
