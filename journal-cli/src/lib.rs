@@ -91,7 +91,7 @@ fn execute(cli: Cli) -> Result<()> {
         .map_err(|error| Failure::io("could not handle signals", &error))?;
     let base = cli.dir.map_or_else(journal_fs::default_base, Ok)?;
     let wait = cli.wait.unwrap_or(cli.command.default_wait());
-    let store = journal_chain::store(base).with_wait(wait);
+    let store = journal_chain::store(base).checked()?.with_wait(wait);
     let may_page = !cli.no_pager && !cli.json;
     let mut context = Context { store, json: cli.json, may_page, out: Output::new() };
     let result = cli.command.run(&mut context);

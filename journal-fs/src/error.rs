@@ -30,6 +30,14 @@ pub enum Error {
     /// No base directory was given, and none can be worked out.
     #[error("there is no home directory to keep sessions in; set RAXOL_SESSIONS_DIR")]
     NoBase,
+    /// The base is a URL.
+    #[error(
+        "sessions can't be kept at a {scheme}:// URL; the base must be the path of a directory"
+    )]
+    UnsupportedBase {
+        /// The URL's scheme. The rest is left out, since it may hold a password.
+        scheme: String,
+    },
     /// The session id is not allowed.
     #[error(transparent)]
     InvalidSessionId(#[from] InvalidSessionId),
@@ -264,6 +272,7 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Io { .. } | Self::NoBase | Self::SegmentChanged { .. } => "io",
+            Self::UnsupportedBase { .. } => "unsupported_base",
             Self::InvalidSessionId(_) => "invalid_session_id",
             Self::InvalidOption(_) => "invalid_option",
             Self::Refused { cause, .. } => cause.code(),
@@ -295,6 +304,7 @@ impl Error {
                 ErrorKind::System
             }
             Self::InvalidSessionId(_)
+            | Self::UnsupportedBase { .. }
             | Self::AmbiguousPrefix { .. }
             | Self::InvalidOption(_)
             | Self::Refused { .. }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use journal_core::SessionId;
 use once_cell::race::OnceBox;
 
-use crate::base::Base;
+use crate::base::{Base, refuse_url};
 use crate::disk::{Disk, OsDisk};
 use crate::error::{Error, Result};
 use crate::lock::wait_while_locked;
@@ -21,14 +21,18 @@ use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use crate::write::{self, Draft, Journal, Registry, Removal, Removed};
 
 /// The base directory for a caller who has none of their own: `$RAXOL_SESSIONS_DIR`, else
-/// `~/.raxol/sessions`. It fails if neither that variable nor a home directory is known.
+/// `~/.raxol/sessions`. It fails if neither that variable nor a home directory is known, or if the
+/// variable is a URL.
 pub fn default_base() -> Result<PathBuf> {
     let chosen = std::env::var_os("RAXOL_SESSIONS_DIR").filter(|dir| !dir.is_empty());
     let in_home = || Some(std::env::home_dir()?.join(".raxol/sessions"));
-    chosen.map(PathBuf::from).or_else(in_home).ok_or(Error::NoBase)
+    let base = chosen.map(PathBuf::from).or_else(in_home).ok_or(Error::NoBase)?;
+    refuse_url(&base).map(|()| base)
 }
 
 /// A base directory, with one directory in it for each session. Making one touches nothing.
+///
+/// If the base is a URL, such as `postgresql://…`, every call that can fail is `unsupported_base`.
 #[derive(Clone, Debug)]
 pub struct Store {
     base: Base,
@@ -48,12 +52,7 @@ impl Store {
     /// A store on another disk. Like another process, it joins no writer but its own.
     #[doc(hidden)]
     pub fn on_disk(base: impl AsRef<Path>, disk: Arc<dyn Disk>) -> Self {
-        // Absolute, so that a change of directory can't move it; and with no trailing slash, which
-        // would hide that it is a symlink.
-        let path = Path::new(".").join(base);
-        let path = std::path::absolute(&path).unwrap_or(path).components().collect();
-        let base =
-            Base { path, disk, seal: None, bytes_read: Arc::default(), owed_files: Arc::default() };
+        let base = Base::new(base.as_ref(), disk);
         Self { base, registry: Arc::new(Registry::new()), wait: Duration::ZERO }
     }
 
@@ -69,6 +68,12 @@ impl Store {
     #[must_use]
     pub fn with_wait(self, limit: Duration) -> Self {
         Self { wait: limit, ..self }
+    }
+
+    /// Returns the store, or `unsupported_base` if its base is a URL. It is for a program that would
+    /// rather hear of that at its start than at its first call.
+    pub fn checked(self) -> Result<Self> {
+        refuse_url(&self.base.path).map(|()| self)
     }
 
     /// The base directory.
@@ -169,11 +174,18 @@ impl Store {
     /// Deletes a session, damaged or not. After a crash it is either whole or gone. Of a session
     /// that is a symbolic link, only the link is removed.
     ///
+    /// It also deletes the [copies that crashes left](Self::sweep_session), even if the session itself
+    /// is not found.
+    ///
     /// The error is `journal_locked` while it is being written, and `session_not_found` for anything
     /// that is not recognisably a session.
     pub fn remove(&self, id: impl AsRef<str>) -> Result<Removal> {
         let session = self.base.session(id.as_ref())?;
-        wait_while_locked(self.wait, || write::remove(&self.base, &session))
+        let removal = wait_while_locked(self.wait, || write::remove(&self.base, &session));
+        if let Ok(_) | Err(Error::SessionNotFound { .. }) = removal {
+            write::sweep_session(&self.base, &session.id)?;
+        }
+        removal
     }
 
     /// Compresses a chained session's segments with zstd. Everything goes on working on it, and later
@@ -221,5 +233,11 @@ impl Store {
     /// Deletes what crashes left of drafts and of half-removed sessions.
     pub fn sweep(&self, dry_run: bool) -> Result<Vec<Removed>> {
         write::sweep_base(&self.base, dry_run)
+    }
+
+    /// Deletes what crashes left of one session's drafts, replacements and removals. The session
+    /// itself stays. Over many calls, its time does not grow with the base.
+    pub fn sweep_session(&self, id: impl AsRef<str>) -> Result<()> {
+        write::sweep_session(&self.base, &self.base.session(id.as_ref())?.id)
     }
 }

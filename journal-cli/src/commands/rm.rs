@@ -72,6 +72,8 @@ fn existing(ids: &[String], context: &Context) -> Result<Vec<Reader>> {
     for id in ids.iter().filter(|id| seen.insert(*id)) {
         let reader = context.store.reader(id)?;
         if !reader.is_removable()? {
+            // An earlier `rm` may have been killed when it had taken only the name away.
+            context.store.sweep_session(id)?;
             return Err(Error::SessionNotFound { path: reader.dir().to_owned() }.into());
         }
         readers.push(reader);

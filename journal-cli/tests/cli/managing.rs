@@ -114,3 +114,31 @@ fn rm_asks_first_and_deletes_a_damaged_session_too() {
     sandbox.exec(&["rm", "s"], "Y\r\n").ok();
     assert_eq!(fs::read_dir(sandbox.path("sessions")).unwrap().count(), 0);
 }
+
+#[test]
+fn rm_leaves_no_copy_even_if_an_earlier_rm_was_killed_halfway() {
+    let sandbox = Sandbox::with("--chain", SAMPLE);
+    for exists in [true, false] {
+        sandbox.feed("append copy", SAMPLE).ok();
+        fs::rename(sandbox.path("sessions/copy"), sandbox.path("sessions/.aside~0~s")).unwrap();
+        let removal = sandbox.run("rm -y s");
+        match exists {
+            true => drop(removal.ok()),
+            false => drop(removal.fails(5, "session_not_found")),
+        }
+        assert!(sandbox.files("sessions").is_empty());
+    }
+}
+
+#[test]
+fn a_url_in_place_of_the_base_is_refused_without_its_password() {
+    let (sandbox, url) = (Sandbox::new(), "postgresql://app:hunter2@db/app");
+    for script in [
+        format!("journal --json --dir {url} append s </dev/null"),
+        format!("RAXOL_SESSIONS_DIR={url} journal --json ls"),
+    ] {
+        let error = sandbox.shell(&script).fails(2, "unsupported_base").to_string();
+        assert!(error.contains("postgresql://") && !error.contains("hunter2"), "{error}");
+    }
+    assert!(!sandbox.path("postgresql:").exists());
+}

@@ -15,9 +15,10 @@ use super::registry::Registry;
 use super::staging::StagingDir;
 use crate::base::Base;
 use crate::error::{Error, IoContext, Result};
+use crate::lock::Lock;
 use crate::options::{Access, Options};
 use crate::presence::FIRST_CREATED_AT;
-use crate::session_dir::ensure_dir;
+use crate::session_dir::{Permissions, ensure_dir};
 use crate::trust;
 
 /// A session that nobody else can see yet. Write to it as to a [`Journal`], then
@@ -75,7 +76,9 @@ impl Draft {
         target: PathBuf,
         options: Options,
     ) -> Result<Self> {
-        let staging = StagingDir::create(&base, id)?;
+        // The target of a link may have another name than the link, and is removed by that name.
+        let name = target.file_name().and_then(|name| name.to_str()?.parse().ok());
+        let staging = StagingDir::create(&base, name.as_ref().unwrap_or(id))?;
         let disk = Arc::new(PostponingDisk::over(&base));
         let session = Base { disk: disk.clone(), ..base.clone() }
             .session_at(staging.session_path(), id.clone());
@@ -103,7 +106,11 @@ impl Draft {
         journal.close_all()?;
         let staged = staging.session_path();
         disk.settle(staging.path()).context("sync", &staged)?;
+        staging.require_in_place()?;
         if let Some((old, end)) = replaces {
+            // This lock goes along with the new version. It keeps a removal from returning while
+            // the old version is still on the disk.
+            let _lock = Lock::acquire(&journal.session, Permissions::OWNER, true)?;
             old.retire(*end, || base.disk.exchange(&staged, target).context("replace", target))?;
             return staging.discard(base);
         }

@@ -45,4 +45,4 @@ pub use sweep::{Removed, Sweeper};
 
 pub(crate) use open::open;
 pub(crate) use registry::Registry;
-pub(crate) use staging::{remove, sweep_base};
+pub(crate) use staging::{remove, sweep_base, sweep_session};

@@ -283,3 +283,35 @@ fn parents_that_someone_else_wrote_never_keep_a_session_from_opening() {
         assert_eq!(meta.json().get("parents"), Some(parents.as_json()));
     }
 }
+
+#[test]
+fn a_url_is_refused_as_a_base_by_its_scheme_alone() {
+    for (url, scheme) in [
+        ("postgresql://app:hunter2@db/app", "postgresql"),
+        ("postgresql:/app:hunter2@db/app", "postgresql"),
+        (" postgresql+psycopg://app:hunter2@db/app", "postgresql+psycopg"),
+        ("jdbc:postgresql://db/app?password=hunter2", "jdbc"),
+        ("S3://key:hunter2@bucket", "S3"),
+        ("sqlite:///hunter2.db", "sqlite"),
+        ("sqlite:", "sqlite"),
+    ] {
+        let store = Store::new(url);
+        let errors = [
+            store.open("s", Options::default()).err(),
+            store.draft("s", Options::default()).err(),
+            store.reader("s").err(),
+            store.remove("s").err(),
+            store.list().err(),
+            store.sweep(false).err(),
+            store.clone().checked().err(),
+        ];
+        for error in errors.map(Option::unwrap) {
+            assert_eq!(error.code(), "unsupported_base");
+            assert!(error.to_string().contains(&format!(" {scheme}:// ")));
+            assert!(!format!("{error} {error:?} {store:?}").contains("hunter2"));
+        }
+    }
+    for path in ["./s3://bucket", "/srv/s3:/bucket", "run:2/sessions", "12:/x", "c:/x", ""] {
+        assert!(Store::new(path).checked().is_ok(), "{path}");
+    }
+}
