@@ -8,6 +8,7 @@ use journal_fs::Depth;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
+use crate::adapters::head_digest;
 use crate::error::{Error, Result};
 use crate::json::{decode, records_to_python};
 use crate::waiting::interruptibly;
@@ -51,6 +52,14 @@ impl Reader {
 
     fn last_offset(&self, py: Python<'_>) -> Result<u64> {
         Ok(py.detach(|| self.0.survey(Depth::Glance)?.intact())?.last_offset().get())
+    }
+
+    /// The last record's offset and hash, whether or not the session is chained.
+    fn head(&self, py: Python<'_>) -> Result<(u64, String)> {
+        py.detach(|| {
+            let view = self.0.survey(Depth::Glance)?.intact()?;
+            Ok((view.last_offset().get(), head_digest(&view)?.to_string()))
+        })
     }
 
     /// In microseconds since the Unix epoch.

@@ -26,6 +26,12 @@ impl Store {
         let (parking, dir) = (parking(py), self.0.session_dir(id)?);
         Ok(py.detach(|| parking.release(&dir))?)
     }
+
+    /// Like [`release`](Self::release), for every session. It is for work that takes in subagents.
+    #[cfg(feature = "command")]
+    pub fn release_all(&self, py: Python<'_>) -> Result<()> {
+        crate::adapters::release_locks(py, Some(self.0.base().to_owned()))
+    }
 }
 
 /// The options for a session whose `meta.json` gets the keys of the dict `meta`, if it is created.
@@ -59,7 +65,8 @@ pub fn select(
 impl Store {
     #[new]
     fn new(base: Option<PathBuf>) -> Result<Self> {
-        Ok(Self(journal_checkpoint::store(base.map_or_else(journal_fs::default_base, Ok)?)))
+        let base = base.map_or_else(journal_fs::default_base, Ok)?;
+        Ok(Self(journal_checkpoint::store(base).checked()?))
     }
 
     #[getter]
@@ -111,6 +118,11 @@ impl Store {
     /// Deletes what crashes left of half-made and half-removed sessions.
     fn sweep(&self, py: Python<'_>) -> Result<()> {
         Ok(py.detach(|| self.0.sweep(false).map(drop))?)
+    }
+
+    /// Like [`sweep`](Self::sweep), for one session.
+    fn sweep_session(&self, py: Python<'_>, id: &str) -> Result<()> {
+        Ok(py.detach(|| self.0.sweep_session(id))?)
     }
 
     fn fork<'py>(

@@ -1,11 +1,13 @@
 """What several test files need."""
 
 import json
+import multiprocessing
 import os
 import random
 import subprocess
 import sys
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -92,3 +94,12 @@ def random_json(rng: random.Random, depth: int = 0) -> Any:
         case 3:
             return [random_json(rng, depth + 1) for _ in range(rng.randrange(4))]
     return {key: random_json(rng, depth + 1) for key in rng.sample(keys, rng.randrange(4))}
+
+
+def in_child(work: Callable[[], object]) -> int:
+    """Runs `work` in a forked process. Returns its exit code, or minus the signal that killed it."""
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join(DEADLINE)
+    assert child.exitcode is not None
+    return child.exitcode

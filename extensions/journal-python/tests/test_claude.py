@@ -4,12 +4,15 @@ import itertools
 import json
 import multiprocessing
 import random
+import shutil
+import threading
 import uuid
 from pathlib import Path
 from typing import Any
 
 import claude_agent_sdk as sdk
 import pytest
+import trio
 from claude_agent_sdk import InMemorySessionStore, SessionStore
 from claude_agent_sdk.testing import run_session_store_conformance
 from support import (
@@ -24,7 +27,7 @@ from support import (
     random_json,
 )
 
-from agent_journal import CorruptError, InvalidError, Store
+from agent_journal import CorruptError, InvalidError, Store, _threads
 from agent_journal.claude import JournalSessionStore
 
 KEY: Any = {"project_key": "-srv-shop", "session_id": "3f2b8c1e-7a44-4c0b-9d55-0e6f1a2b3c4d"}
@@ -267,3 +270,83 @@ def test_processes_share_a_transcript_and_store_each_entry_once(base: Path, meth
         pool.starmap_async(mirror, [(store, 1), (store, 2)], chunksize=1).get(DEADLINE)
     stored = [entry["uuid"] for entry in asyncio.run(store.load(KEY))]
     assert len(stored) == len(set(stored)) == 40
+
+
+@pytest.mark.parametrize("harm", ["lost", "corrupt", "erased"])
+async def test_a_picture_is_empty_only_if_it_was_erased(
+    store: Store, base: Path, harm: str
+) -> None:
+    def picture(data: str) -> Any:
+        source = {"type": "base64", "media_type": "image/png", "data": data}
+        return prompt([{"type": "image", "source": source}])
+
+    ours, content = JournalSessionStore(base), b"\x89PNG\r\n\x1a\n" + bytes(20_000)
+    await ours.append(KEY, [picture(base64.b64encode(content).decode())])
+    [blob] = (base / ours.name(KEY) / "blobs").iterdir()
+    if harm == "erased":
+        with store.open(ours.name(KEY)) as journal:
+            journal.erase_blob({"$blob": f"blobs/{blob.name}"})
+        assert await ours.load(KEY) == [picture("")]
+        return
+    blob.unlink()
+    if harm == "corrupt":
+        blob.write_bytes(content[:-1] + b"!")
+    with pytest.raises(CorruptError):
+        await ours.load(KEY)
+    if harm == "lost":
+        # The mirror needs no pictures, and the SDK would drop the entries that it refused.
+        await JournalSessionStore(base).append(KEY, [prompt("Later")])
+
+
+async def test_a_listing_does_not_believe_the_cache_of_other_records(
+    base: Path, tmp_path: Path
+) -> None:
+    ours, theirs = JournalSessionStore(base), JournalSessionStore(tmp_path / "theirs")
+    for store, text, day in [(ours, "Ours", "2020-01-01"), (theirs, "Hers", "2021-01-01")]:
+        await store.append(KEY, [prompt(text, timestamp=f"{day}T00:00:00Z")])
+        store.close()
+    [cache] = (base / ours.name(KEY)).glob("claude-listing*")
+    shutil.copy(cache, tmp_path / "theirs" / ours.name(KEY))
+    [summary] = await theirs.list_session_summaries(KEY["project_key"])
+    [listed] = await theirs.list_sessions(KEY["project_key"])
+    assert summary["data"]["first_prompt"] == "Hers"
+    assert summary["mtime"] == listed["mtime"] == 1_609_459_200_000
+
+
+def test_the_sdks_contracts_and_the_order_of_appends_hold_under_trio(
+    base: Path, tmp_path: Path
+) -> None:
+    bases = (tmp_path / str(number) for number in itertools.count())
+    store, entries, called = JournalSessionStore(base), [prompt(str(n)) for n in range(30)], []
+
+    async def append(entry: Any) -> None:
+        called.append(entry)
+        await store.append(KEY, [entry])
+
+    async def main() -> None:
+        await run_session_store_conformance(lambda: JournalSessionStore(next(bases)))
+        async with trio.open_nursery() as nursery:
+            for entry in entries:
+                nursery.start_soon(append, entry)
+        assert await store.load(KEY) == called
+        with pytest.raises(InvalidError):
+            await store.append(KEY, [prompt(object())])
+
+    trio.run(main)
+
+
+def test_under_trio_a_cancellation_ends_the_wait_for_a_lock(
+    store: Store, base: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    ours, is_waiting = JournalSessionStore(base, wait=DEADLINE), threading.Event()
+    monkeypatch.setattr(_threads.time, "sleep", lambda _: is_waiting.set())
+
+    async def main() -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(ours.append, KEY, [prompt("Never")])
+            await trio.to_thread.run_sync(is_waiting.wait, DEADLINE)
+            nursery.cancel_scope.cancel()
+        assert await ours.load(KEY) == []
+
+    with store.open(ours.name(KEY)):
+        trio.run(main)

@@ -274,3 +274,23 @@ def test_threads_share_a_projection(store: Store) -> None:
         assert resumed["checkpoint"] is not None
         assert resumed["state"] == view.state()
         assert sorted(resumed["state"]["notes"]) == list(range(120))
+
+
+def test_an_undo_that_is_stored_succeeds_though_the_fold_then_raises(
+    store: Store, caplog: pytest.LogCaptureFixture
+) -> None:
+    def fail(*_: object) -> None:
+        raise Oops("no more")
+
+    fold = Types()
+    with store.open("s") as journal:
+        for turn in ("t1", "t2"):
+            journal.append_many([events.turn_started(turn, "Hi"), events.turn_completed(turn)])
+        view = journal.project(fold)
+        fold.apply = fail
+        view.undo_turn()
+        assert "no more" in caplog.text
+        with pytest.raises(Oops):
+            view.state()
+        del fold.apply
+        assert view.state() == Counter(turn_started=1, turn_completed=1)

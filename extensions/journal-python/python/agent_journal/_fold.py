@@ -21,6 +21,7 @@ class Fold(ABC, Generic[State]):
     depends on nothing but its arguments. `check_law` tests that.
 
     An exception from any method reaches whoever made the call, and no state is saved or returned.
+    But once an undo, a decision or a closing is stored, the call succeeds and the exception is logged.
     """
 
     name: str

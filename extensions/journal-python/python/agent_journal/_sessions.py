@@ -17,12 +17,15 @@ from typing import Any, Generic, Protocol, TypeVar
 from . import _native
 from ._store import StrPath, native_store
 from ._threads import while_locked
-from .errors import NotFoundError
+from .errors import CorruptError, NotFoundError
 from .results import Event
 
 MAX_CACHED_SESSIONS = 256
 MAX_CACHED_BYTES = 256 << 20
-"""Counted as stored records. The session that was used last stays, however large it is."""
+"""Counted as stored records, plus the `extra_bytes` of a state that holds more than those.
+
+The session that was used last stays, however large it is.
+"""
 
 _MAX_TITLE_CHARS = 200
 
@@ -33,6 +36,7 @@ class State(Protocol):
 
 
 _S = TypeVar("_S", bound=State)
+_T = TypeVar("_T")
 
 
 class UnknownId(str):
@@ -54,7 +58,6 @@ class Session(Generic[_S]):
         self._new_state = new_state
         # A value as an event holds it, so that it comes back exactly. Packing may put a blob.
         self.pack, self.unpack = cursor.pack, cursor.unpack
-        self.pack_text, self.unpack_text = cursor.pack_text, cursor.unpack_text
 
     @property
     def exists(self) -> bool:
@@ -69,6 +72,21 @@ class Session(Generic[_S]):
         except BaseException:
             self.forget()
             raise
+
+    def with_blobs(self, read: Callable[[_S], _T]) -> _T:
+        """What `read` makes of the state and of the blobs that this names.
+
+        Reading takes no lock, so another process may delete or replace the session, and its blobs,
+        at any moment. Then `read` is given the new state.
+        """
+        while True:
+            state = self.state
+            try:
+                return read(state)
+            except (CorruptError, NotFoundError):
+                self.catch_up()
+                if self.state is state:
+                    raise
 
     def forget(self) -> None:
         """Has the next use start from the beginning, with a new state."""
@@ -109,7 +127,7 @@ class _Cache:
             return session
 
     def put_back(self, owner: object, name: str, session: Session[Any]) -> None:
-        size = session.cursor.size
+        size = session.cursor.size + getattr(session.state, "extra_bytes", 0)
         with suppress(IndexError):
             while _gone_owners:
                 self.drop_all(_gone_owners.pop())
@@ -161,7 +179,6 @@ class Sessions(Generic[_S]):
         # Stands for this object in the cache, which must not keep it alive.
         self._owner = object()
         weakref.finalize(self, _gone_owners.append, self._owner)
-        self._has_swept = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.base, self._kind, self._new_state, self._wait)
@@ -263,14 +280,14 @@ class Sessions(Generic[_S]):
                 session.forget()
                 self.store.remove(name)
 
-        self.sweep()
         while_locked(self._wait, attempt)
 
-    def sweep(self) -> None:
-        """Finishes, once, the deletions and replacements that a crash of an earlier run cut short."""
-        if not self._has_swept:
+    def sweep(self, id: str | None = None) -> None:
+        """Deletes what crashes left of deletions and replacements: of one session's, or of all."""
+        if id is None:
             self.store.sweep()
-            self._has_swept = True
+        else:
+            self.store.sweep_session(self.name(id))
 
     def close(self, name: str = "") -> None:
         """Drops the cached states, and lets go at once of one session's lock, or of all."""

@@ -3,7 +3,7 @@
 import builtins
 import os
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
@@ -16,8 +16,13 @@ from .results import Archived, Forked, Hit, Imported, Pulled, Pushed, SessionInf
 StrPath: TypeAlias = str | os.PathLike[str]
 
 
+# A store remembers when it last listed its base for leftovers. A server may make an adapter for each
+# request, so those of one base share a store.
+_store_at = lru_cache(maxsize=32)(_native.Store)
+
+
 def native_store(base: StrPath | None) -> _native.Store:
-    return _native.Store(None if base is None else os.path.expanduser(base))
+    return _store_at(_native.Store(None if base is None else os.path.expanduser(base)).base)
 
 
 def _ids(sessions: Iterable[str] | None) -> list[str] | None:
@@ -39,7 +44,7 @@ class Store:
     """A base directory, with one directory in it for each session. Making one touches nothing.
 
     `base` defaults to the command's: `$RAXOL_SESSIONS_DIR`, else `~/.raxol/sessions`. A store can be
-    pickled, and so passed to another process.
+    pickled, and so passed to another process. A URL in place of a path raises `InvalidError`.
     """
 
     def __init__(self, base: StrPath | None = None) -> None:
@@ -97,7 +102,10 @@ class Store:
         return self._store.list()
 
     def remove(self, id: str, *, wait: float = 0) -> None:
-        """Deletes a session, damaged or not. After a crash it is either whole or gone."""
+        """Deletes a session, damaged or not. After a crash it is either whole or gone.
+
+        The copies of it that crashes left in the base go too, even if it raises `NotFoundError`.
+        """
         while_locked(wait, partial(self._store.remove, id))
 
     def fork(

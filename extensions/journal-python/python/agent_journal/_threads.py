@@ -2,10 +2,12 @@
 
 import asyncio
 import atexit
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
@@ -14,10 +16,14 @@ from .errors import LockedError
 
 _T = TypeVar("_T")
 
-_queues: weakref.WeakValueDictionary[object, asyncio.Lock] = weakref.WeakValueDictionary()
+_queues: weakref.WeakValueDictionary[object, AbstractAsyncContextManager[None]] = (
+    weakref.WeakValueDictionary()
+)
 
-# Set once the task for which this thread works has been cancelled.
-_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+# Tells whether the task for which this thread works has been cancelled. Trio's tells it by raising.
+_is_cancelled: ContextVar[Callable[[], bool | None]] = ContextVar(
+    "is_cancelled", default=lambda: False
+)
 
 
 class _Exit:
@@ -47,20 +53,39 @@ def while_locked(wait: float, attempt: Callable[[], _T]) -> _T:
         try:
             return attempt()
         except LockedError:
-            cancelled = _cancelled.get()
-            if time.monotonic() >= deadline or (cancelled is not None and cancelled.is_set()):
+            if time.monotonic() >= deadline or _is_cancelled.get()():
                 raise
         time.sleep(interval)
 
 
+def _is_in_trio() -> bool:
+    """Whether the running task is trio's. Trio can be a guest on a loop of asyncio, but not in a task."""
+    with suppress(RuntimeError):
+        if asyncio.current_task() is not None:
+            return False
+    return "trio" in sys.modules
+
+
+async def _run_in_trio(call: Callable[..., _T], *args: Any, abandon_on_cancel: bool) -> _T:
+    import trio
+
+    def run() -> _T:
+        _is_cancelled.set(trio.from_thread.check_cancelled)
+        return call(*args)
+
+    return await trio.to_thread.run_sync(run, abandon_on_cancel=abandon_on_cancel)
+
+
 def _start(call: Callable[..., _T], *args: Any) -> tuple[asyncio.Future[_T], threading.Event]:
     context, cancelled = copy_context(), threading.Event()
-    context.run(_cancelled.set, cancelled)
+    context.run(_is_cancelled.set, cancelled.is_set)
     return asyncio.get_running_loop().run_in_executor(None, context.run, call, *args), cancelled
 
 
 async def run_blocking(call: Callable[..., _T], *args: Any) -> _T:
     """Runs `call` on the loop's executor. A cancellation ends any wait for a lock in it."""
+    if _is_in_trio():
+        return await _run_in_trio(call, *args, abandon_on_cancel=True)
     running, cancelled = _start(call, *args)
     try:
         return await running
@@ -74,6 +99,8 @@ async def run_mutation(call: Callable[..., _T], *args: Any) -> _T:
 
     A thread can't be stopped, so otherwise its write could land after the caller's next one.
     """
+    if _is_in_trio():
+        return await _run_in_trio(call, *args, abandon_on_cancel=False)
     running, cancelled = _start(call, *args)
     try:
         return await asyncio.shield(running)
@@ -91,5 +118,11 @@ async def run_mutation(call: Callable[..., _T], *args: Any) -> _T:
 
 async def run_in_order(queue: object, call: Callable[..., _T], *args: Any) -> _T:
     """Like `run_mutation`, and after this loop's earlier calls that named an equal `queue`."""
-    async with _queues.setdefault((asyncio.get_running_loop(), queue), asyncio.Lock()):
+    if _is_in_trio():
+        import trio
+
+        lock = _queues.setdefault((trio.lowlevel.current_trio_token(), queue), trio.Lock())
+    else:
+        lock = _queues.setdefault((asyncio.get_running_loop(), queue), asyncio.Lock())
+    async with lock:
         return await run_mutation(call, *args)

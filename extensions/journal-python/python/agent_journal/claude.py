@@ -10,26 +10,29 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from claude_agent_sdk import (
-    SessionKey,
-    SessionListSubkeysKey,
-    SessionStore,
-    SessionStoreEntry,
-    SessionStoreListEntry,
-    SessionSummaryEntry,
-    fold_session_summary,
-)
-
 from . import _native
-from ._sessions import Sessions
+from ._extras import needs
+from ._sessions import Session, Sessions
 from ._store import StrPath
 from ._threads import run_blocking, run_in_order
 from .errors import CorruptError, NotFoundError, StorageError
 
+with needs("claude"):
+    from claude_agent_sdk import (
+        SessionKey,
+        SessionListSubkeysKey,
+        SessionStore,
+        SessionStoreEntry,
+        SessionStoreListEntry,
+        SessionSummaryEntry,
+        fold_session_summary,
+    )
+
 __all__ = ["JournalSessionStore"]
 
 # The cache file that spares a listing from reading transcripts. It holds the time of the last
-# append as `mtime`, the SDK's summary as `data`, and the offset that this is as of as `through`.
+# append as `mtime`, the SDK's summary as `data`, and the offset and hash of the last record that
+# this is as of as `through` and `head`.
 _LISTING = "claude-listing"
 
 _log = logging.getLogger("agent_journal")
@@ -49,7 +52,8 @@ class _Mirror:
         self.summary: SessionSummaryEntry = {"session_id": "", "mtime": 0, "data": {}}
 
     def take_in(self, records: _native.Records) -> None:
-        entries = self.transcript.entries(records)
+        records.refuse_salvaged_with_losses()
+        entries = self.transcript.entries(records, needs_pictures=False)
         self.uuids.update(map(_uuid_of, entries))
         self.summary = fold_session_summary(
             self.summary, {"project_key": "", "session_id": ""}, entries
@@ -65,10 +69,27 @@ class _Mirror:
         return new
 
 
+class _Loaded:
+    """A transcript's records, for one call of `load`."""
+
+    def __init__(self, cursor: _native.Cursor) -> None:
+        self._transcript = _native.Transcript(cursor)
+        self._parts: list[_native.Records] = []
+
+    def take_in(self, records: _native.Records) -> None:
+        records.refuse_salvaged_with_losses()
+        self._parts.append(records)
+
+    def entries(self) -> list[SessionStoreEntry]:
+        parts = (self._transcript.entries(part, needs_pictures=True) for part in self._parts)
+        return [entry for part in parts for entry in part]
+
+
 class JournalSessionStore(SessionStore):
     """A Claude Agent SDK `SessionStore`, with every optional method.
 
-    Threads and processes may share one store. Loading a damaged transcript raises `CorruptError`.
+    Threads and processes may share one store, under asyncio or trio. Loading a transcript that is
+    damaged, or has lost a picture, raises `CorruptError`.
 
     Args:
         base: The base directory. It defaults to the command's.
@@ -130,19 +151,22 @@ class JournalSessionStore(SessionStore):
                 return
             # No two appends get the same time, so that the SDK can tell which session is newest.
             self._last_mtime = mtime = max(time.time_ns() // 1_000_000, self._last_mtime + 1)
-            data = session.state.summary["data"]
-            listing = {"mtime": mtime, "data": data, "through": session.cursor.offset}
+            cursor, data = session.cursor, session.state.summary["data"]
+            listing = {"mtime": mtime, "data": data, "through": cursor.offset, "head": cursor.head}
             # The entries are stored. After an error now, the SDK would send them again.
             with suppress(StorageError):
-                session.cursor.put_cache(_LISTING, _native.encode_exact(listing))
+                cursor.put_cache(_LISTING, _native.encode_exact(listing))
 
     def _load(self, name: str) -> list[SessionStoreEntry] | None:
-        cursor = _native.Cursor(self._sessions.store, name)
-        _, records = cursor.catch_up()
-        return _native.Transcript(cursor).entries(records) if cursor.exists else None
+        session = Session(_native.Cursor(self._sessions.store, name), _Loaded)
+        session.catch_up()
+        entries = session.with_blobs(_Loaded.entries)
+        return entries if session.exists else None
 
     def _delete(self, key: SessionKey) -> None:
         name = self.name(key)
+        # A subagent that a crash left half deleted has no name by which the loop could find it.
+        self._sessions.sweep()
         # The main one goes last, so that what a crash leaves is still listed, to be deleted again.
         for each in [*self._sessions.store.sessions(f"{name}."), name]:
             self._sessions.remove_named(each)
@@ -170,7 +194,7 @@ class JournalSessionStore(SessionStore):
         for id, reader in self._main_sessions(project_key):
             listing = _listing(reader)
             try:
-                if listing["through"] != reader.last_offset():
+                if listing["data"] is None:
                     with self._sessions.read_named(reader.id) as session:
                         listing["data"] = _native.copy(session.state.summary["data"])
             except NotFoundError:
@@ -193,9 +217,16 @@ class JournalSessionStore(SessionStore):
 
 
 def _listing(reader: _native.Reader) -> dict[str, Any]:
-    """What the last append cached. A copy of the session lacks that, and a crash may spoil it."""
-    with suppress(CorruptError):
+    """The session's `mtime`, and its summary as `data` if the cache has that.
+
+    A copy of the session lacks the cache. A crash may spoil it, and a pull or a backup may put other
+    records beside it.
+    """
+    with suppress(CorruptError, NotFoundError):
         match _native.decode_exact(reader.cache(_LISTING) or ""):
-            case {"mtime": int(), "data": dict(), "through": int()} as listing:
-                return dict(listing)
-    return {"mtime": (reader.last_activity() or 0) // 1000, "data": {}, "through": None}
+            case {"mtime": int(), "data": dict(), "through": int(through)} as listing:
+                offset, head = reader.head()
+                # Version 0.1.0 stored no hash.
+                if (through, listing.get("head", head)) == (offset, head):
+                    return dict(listing)
+    return {"mtime": (reader.last_activity() or 0) // 1000, "data": None}

@@ -2,140 +2,57 @@
 
     result = await Runner.run(agent, "Hello", session=JournalSession("user-42"))
 
-Each item is one event of a conversation. What it says goes where `journal show` looks for it, and
-the rest is kept verbatim in the payload's `openai`.
+The SDK looks for private hooks on a session. Without them, it compacts by clearing the session and
+adding the summary, and pops an item before it knows whether it can decrypt that.
 """
 
 import json
-import uuid
-from dataclasses import dataclass
-from typing import Any
+import weakref
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
 
-from agents import SessionSettings, TResponseInputItem
-
-from . import _native, events
+from . import _native, _openai_items
+from ._extras import needs
+from ._openai_items import End, History, item_of
 from ._sessions import Session, Sessions
 from ._store import StrPath
 from ._threads import run_blocking, run_mutation
-from .results import Event, Record
+from .errors import RefusedError
+
+with needs("openai"):
+    from agents import SessionSettings, TResponseInputItem
+    from agents.memory.session import SessionABC, _CompactionSnapshot
 
 __all__ = ["JournalSession"]
 
-# For each type of event: the payload's field for what it says, and the item's key that holds that.
-_LIFTED = {
-    "prompt": ("prompt", "content"),
-    "message": ("content", "content"),
-    "reasoning": ("content", "summary"),
-    "tool_use": ("arguments", "arguments"),
-    "tool_result": ("result", "output"),
-}
+_T = TypeVar("_T")
 
 
-def _event_type(item: Any) -> str:
-    match item:
-        case {"role": "user"}:
-            return "prompt"
-        case {"role": str()}:
-            return "message"
-        case {"type": "reasoning"}:
-            return "reasoning"
-        case {"type": str(name), "call_id": str()} if name.endswith("_call"):
-            return "tool_use"
-        case {"type": str(name), "call_id": str()} if name.endswith("_call_output"):
-            return "tool_result"
-    return "other"
+class _Reads(NamedTuple):
+    """Where the history ended at a task's last two calls of `get_items`, with no write between."""
+
+    session: "weakref.ref[JournalSession]"
+    writes: int
+    """How many writes that object had made by then."""
+    earlier: End
+    latest: End
 
 
-def _label(text: object) -> str:
-    """A call's id or a tool's name, as an event can hold it."""
-    return str(text)[:256].encode(errors="replace").decode()
+_reads: ContextVar[_Reads | None] = ContextVar("reads", default=None)
 
 
-@dataclass(slots=True)
-class _Stored:
-    """A live item."""
-
-    payload: dict[str, Any] | None
-    """Its event's payload, until the item has been made from that."""
-    item: Any
-    previous: int
-    """The last record of the item before, which is where popping it goes back to."""
-    previous_turn: str | None
-    """The turn that was open there."""
+def _storable(items: list[TResponseInputItem]) -> list[Any]:
+    """Copies, with the refusals and conversions of `SQLiteSession`, which also passes over `None`."""
+    return [item for item in json.loads(json.dumps(items)) if item is not None]
 
 
-class _History:
-    def __init__(self, _: _native.Cursor) -> None:
-        self.items: list[_Stored] = []
-        self.open_turn: str | None = None
-        self.last_record = 0
-
-    def take_in(self, records: _native.Records) -> None:
-        for record in records.as_dicts():
-            self._apply(record)
-
-    def _apply(self, record: Record) -> None:
-        payload = record.get("payload")
-        if record.get("family") != "loop" or not isinstance(payload, dict):
-            return
-        if "openai" in payload:
-            self.items.append(_Stored(payload, None, self.last_record, self.open_turn))
-        if record.get("type") == "turn_started":
-            self.open_turn = record.get("turn_id")
-        elif record.get("type") in ("turn_completed", "turn_canceled", "error"):
-            self.open_turn = None
-        self.last_record = record["id"]
-
-    def pop(self) -> None:
-        popped = self.items.pop()
-        self.last_record, self.open_turn = popped.previous, popped.previous_turn
+def _copies(session: Session[History], start: int) -> list[TResponseInputItem]:
+    """The items from the index `start` on."""
+    return _native.copy([item_of(each, session) for each in session.state.items[start:]])
 
 
-def _item_of(stored: _Stored, session: Session[_History]) -> Any:
-    """The cached item itself, which must be copied before it is handed out."""
-    if (payload := stored.payload) is None:
-        return stored.item
-    item = session.unpack(payload["openai"])
-    field, key = _LIFTED.get(payload.get("item_type", "prompt"), (None, None))
-    if field in payload:
-        item[key] = session.unpack(payload[field])
-    # What came from a blob is read again each time, since the cache's bound counts only records.
-    if not any(isinstance(value, dict) and "$blob" in value for value in payload.values()):
-        stored.payload, stored.item = None, item
-    return item
-
-
-def _events_of(items: list[Any], session: Session[_History]) -> list[Event]:
-    """The batch that stores `items`. It changes them, and puts a blob for each large one."""
-    batch, turn, event_type = [], session.state.open_turn, None
-    for item in items:
-        event_type = _event_type(item)
-        payload: dict[str, Any] = {}
-        field, key = _LIFTED.get(event_type, ("", None))
-        if field and key in item:
-            payload[field], item[key] = session.pack(item[key]), None
-        if event_type in ("tool_use", "tool_result"):
-            payload["call_id"] = _label(item["call_id"])
-        if event_type == "tool_use":
-            payload["name"] = _label(item.get("name", item["type"]))
-        payload["openai"] = session.pack(item)
-
-        if event_type != "prompt":
-            batch.append(events.item(turn or "", event_type, **payload))
-            if turn is None:
-                del batch[-1]["turn_id"]
-            continue
-        if turn is not None:
-            batch.append(events.turn_completed(turn))
-        turn = uuid.uuid4().hex[:12]
-        batch.append(events.turn_started(turn, None) | {"payload": payload})
-    # The SDK stores a model's response whole, so one that ends in a message asks for no tool.
-    if turn is not None and event_type == "message":
-        batch.append(events.turn_completed(turn))
-    return batch
-
-
-class JournalSession:
+class JournalSession(SessionABC):
     """An OpenAI Agents SDK `Session` that behaves as `SQLiteSession` does.
 
     Threads and processes may share one session. Damage raises `CorruptError`.
@@ -146,6 +63,8 @@ class JournalSession:
         session_settings: As for `SQLiteSession`.
         wait: The seconds that a write waits for other processes, before it raises `LockedError`.
     """
+
+    _preserves_history_on_append = True
 
     def __init__(
         self,
@@ -159,7 +78,8 @@ class JournalSession:
             session_settings = SessionSettings().resolve(session_settings)
         self.session_id = session_id
         self.session_settings: SessionSettings | None = session_settings
-        self._sessions = Sessions(base, "openai", _History, wait)
+        self._sessions = Sessions(base, "openai", History, wait)
+        self._writes = 0
         self._is_closed = False
 
     @property
@@ -174,63 +94,158 @@ class JournalSession:
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The newest `limit` items, oldest first. They are copies, which are yours to change."""
+        window = self._take_history_window()
         self._refuse_if_closed()
         if limit is None and self.session_settings is not None:
             limit = self.session_settings.limit
-        return await run_blocking(self._get_items, limit)
+        if window is not None:
+            window.limit = limit
+        writes, before = self._writes, self._last_reads()
+        items, end = await run_blocking(self._get_items, limit)
+        earlier = before.latest if before and before.writes == self._writes else end
+        _reads.set(_Reads(weakref.ref(self), writes, earlier, end))
+        return items
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Appends items, all or none. They are durable on return."""
         self._refuse_if_closed()
         if items:
-            await run_mutation(self._add_items, items)
+            await self._mutate(self._add_items, items)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Undoes the newest item with a rewind, and returns it. Its record stays on the disk."""
-        self._refuse_if_closed()
-        return await run_mutation(self._pop_item)
+        return await self._pop_item_with_validation()
 
     async def clear_session(self) -> None:
         """Deletes the session from the disk."""
-        self._refuse_if_closed()
-        await run_mutation(self._sessions.remove, self._id)
+        await self._mutate(self._sessions.remove, self._id)
 
     def close(self) -> None:
         """Lets go of the session's lock at once, and of the cached items. It is optional."""
         self._is_closed = True
         self._sessions.close(self.name)
 
+    # By these, the SDK tells whether a subclass has overridden the methods.
+    _windowed_get_items = get_items
+    _validatable_pop = pop_item
+
+    async def _pop_item_with_validation(
+        self, validate: Callable[[TResponseInputItem], None] | None = None
+    ) -> TResponseInputItem | None:
+        """The SDK's hook for a pop that changes nothing if `validate` raises."""
+        return await self._mutate(self._pop_item, validate)
+
+    async def _get_compaction_snapshot(
+        self, limit: int, *, prune_prefix: Callable[[TResponseInputItem], bool] | None = None
+    ) -> _CompactionSnapshot | None:
+        """The SDK's hook for an automatic compaction: the newest items, and a way to replace them.
+
+        The replacement is refused if the history has changed. It also drops the oldest items for as
+        long as `prune_prefix` is true of them.
+        """
+        if self._is_storage_overridden():
+            return None
+        self._refuse_if_closed()
+        items, end = await run_blocking(self._get_items, limit)
+        first = end.length - len(items)
+
+        async def replace_suffix(start: int, output: list[TResponseInputItem]) -> bool:
+            replaced = range(first, end.length)[start:]
+            if not replaced:
+                return False
+            return await self._mutate(
+                self._replace_suffix, end, replaced.start, output, prune_prefix
+            )
+
+        return _CompactionSnapshot(items, first == 0, replace_suffix)
+
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        """The SDK's hook for a manual compaction. After `False`, the SDK clears and adds by itself.
+
+        The SDK doesn't say which items the summary covers. But it reads them, asks for the summary,
+        and reads once more just before this call. So what came after the earlier read is kept.
+        """
+        if self._is_storage_overridden():
+            return False
+        reads = self._last_reads()
+        await self._mutate(self._replace_all, reads and reads.earlier, items)
+        return True
+
+    def _last_reads(self) -> _Reads | None:
+        reads = _reads.get()
+        return reads if reads and reads.session() is self else None
+
+    def _is_storage_overridden(self) -> bool:
+        """Whether a subclass may transform or index the items, which a compaction must not bypass."""
+        methods = ("get_items", "add_items", "pop_item", "clear_session")
+        return any(getattr(type(self), it) is not getattr(JournalSession, it) for it in methods)
+
     def _refuse_if_closed(self) -> None:
         if self._is_closed:
             raise RuntimeError("JournalSession is closed")
 
-    def _get_items(self, limit: int | None) -> list[TResponseInputItem]:
-        with self._sessions.read(self._id) as session:
-            stored = session.state.items
+    async def _mutate(self, call: Callable[..., _T], *args: Any) -> _T:
+        self._refuse_if_closed()
+        try:
+            return await run_mutation(call, *args)
+        finally:
+            self._writes += 1
+
+    def _get_items(self, limit: int | None) -> tuple[list[TResponseInputItem], End]:
+        def read(history: History) -> tuple[list[TResponseInputItem], End]:
             # To SQLite, a negative limit is none.
-            if limit is not None and limit >= 0:
-                stored = stored[max(len(stored) - limit, 0) :]
-            return _native.copy([_item_of(each, session) for each in stored])
+            start = 0 if limit is None or limit < 0 else max(len(history.items) - limit, 0)
+            return _copies(session, start), history.end()
+
+        with self._sessions.read(self._id) as session:
+            return session.with_blobs(read)
 
     def _add_items(self, items: list[TResponseInputItem]) -> None:
-        # The same refusals and conversions as in `SQLiteSession`, which also passes over `None`.
-        copies = [item for item in json.loads(json.dumps(items)) if item is not None]
+        copies = _storable(items)
         with self._sessions.write(self._id) as session:
-            session.append(_events_of(copies, session))
+            _openai_items.append(session, copies)
 
-    def _pop_item(self) -> TResponseInputItem | None:
+    def _pop_item(
+        self, validate: Callable[[TResponseInputItem], None] | None
+    ) -> TResponseInputItem | None:
         with self._sessions.write(self._id, create=False) as session:
             if not session.state.items:
                 return None
-            newest = session.state.items[-1]
-            item: TResponseInputItem = _item_of(newest, session)
-            turn = session.state.open_turn
-            try:
-                session.cursor.rewind(
-                    newest.previous, turn if turn != newest.previous_turn else None
-                )
-                session.state.pop()
-            except BaseException:
-                session.forget()
-                raise
+            [item] = _copies(session, -1)
+            if validate is not None:
+                validate(item)
+            _openai_items.pop(session)
             return item
+
+    def _replace_suffix(
+        self,
+        expected: End,
+        start: int,
+        items: list[TResponseInputItem],
+        is_expired: Callable[[TResponseInputItem], bool] | None,
+    ) -> bool:
+        copies = _storable(items)
+        with self._sessions.write(self._id, create=False) as session:
+            history, first = session.state, 0
+            if history.end() != expected:
+                return False
+            while (
+                is_expired and first < start and is_expired(item_of(history.items[first], session))
+            ):
+                first += 1
+            _openai_items.compact(session, range(first, start), copies)
+            return True
+
+    def _replace_all(self, covered: End | None, items: list[TResponseInputItem]) -> None:
+        copies: list[Any] = _storable(items)
+        with self._sessions.write(self._id, create=not (covered and covered.length)) as session:
+            if covered is not None:
+                if not session.state.starts_with(covered):
+                    error = RefusedError(
+                        "another worker removed items while the session was being compacted; "
+                        "nothing was replaced, so compact it again"
+                    )
+                    error.code = "conflict"
+                    raise error
+                copies += _copies(session, covered.length)
+            _openai_items.compact(session, range(0), copies)

@@ -131,6 +131,10 @@ class _Transferred(TypedDict):
     hash: str | None
     requests: int
     bytes: int
+    subagents: list[str]
+    """The sessions of its subagents, which travel with it."""
+    subagent_records: int
+    """How many records of those were transferred."""
 
 
 class Pushed(_Transferred):

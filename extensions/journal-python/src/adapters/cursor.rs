@@ -1,13 +1,14 @@
 //! How far an adapter has read one session, and its turn at writing it.
 
 use journal_checkpoint::LivePath;
-use journal_core::{AgentEvent, ErrorKind, MAIN_BRANCH, Offset, Record};
+use journal_core::{Digest, ErrorKind, MAIN_BRANCH, Offset, Record};
 use journal_fs::{Depth, Durability, Journal, Parent, Reader, Relation, View};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
+use super::head::{digest_at, head_digest};
 use super::parking::{Turn, parking};
-use super::values;
+use super::{compaction, salvaged, values};
 use crate::error::{Error, Result};
 use crate::json::{event_texts, records_to_python};
 use crate::store::{Store, options_with_meta};
@@ -17,12 +18,25 @@ use crate::store::{Store, options_with_meta};
 pub struct Cursor {
     store: journal_fs::Store,
     reader: Reader,
-    /// The session as of the last record that was handed out. `None` if it did not exist.
-    seen: Option<View>,
+    /// `None` if the session did not exist.
+    seen: Option<Seen>,
     /// The bytes of the records that were handed out since the last start from the beginning.
     #[pyo3(get)]
     size: usize,
     turn: Option<Turn>,
+}
+
+/// The session as of the last record that was handed out.
+struct Seen {
+    view: View,
+    /// Tells it from another copy, such as a pull or a backup puts in its place.
+    head: Digest,
+}
+
+impl Seen {
+    fn new(view: View) -> journal_fs::Result<Self> {
+        Ok(Self { head: head_digest(&view)?, view })
+    }
 }
 
 /// The live records that a caller lacks.
@@ -40,6 +54,11 @@ pub struct Records(pub Vec<Record>);
 impl Records {
     fn as_dicts<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyList>> {
         records_to_python(py, &self.0)
+    }
+
+    /// Fails if they end in the report of a salvage that lost something.
+    fn refuse_salvaged_with_losses(&self) -> Result<()> {
+        salvaged::refuse_losses(&self.0)
     }
 }
 
@@ -83,14 +102,26 @@ impl Cursor {
 
     /// The session now and its new records, unless it has done more than grow. Whatever has gone
     /// wrong is left for a reading from the beginning to name.
-    fn appended_since(&self, seen: &View) -> Option<(View, Vec<Record>)> {
+    fn appended_since(&self, seen: &Seen) -> Option<(Seen, Vec<Record>)> {
         let now = match &self.turn {
             Some(turn) => turn.journal.latest().ok()?,
-            None => seen.refresh().ok()?.intact().ok()?,
+            None => seen.view.refresh().ok()?.intact().ok()?,
         };
-        let mut records: Vec<_> = now.records_since(seen)?.collect::<Result<_, _>>().ok()?;
+        let mut records: Vec<_> = now.records_since(&seen.view)?.collect::<Result<_, _>>().ok()?;
+        let last_seen = seen.view.last_offset();
+        // In a chain, the old head has been compared already: with the next record's link, or else
+        // with the head that the writer knows.
+        let is_compared =
+            seen.view.head().is_some() && (!records.is_empty() || self.turn.is_some());
+        if last_seen.plus(records.len() as u64) != now.last_offset()
+            || !(is_compared || digest_at(&now, last_seen).ok()? == seen.head)
+        {
+            return None;
+        }
+        let head = if records.is_empty() { seen.head } else { head_digest(&now).ok()? };
         records.retain(is_for_adapters);
-        records.iter().all(|record| record.rewind().is_none()).then_some((now, records))
+        let has_rewind = records.iter().any(|record| record.rewind().is_some());
+        (!has_rewind).then_some((Seen { view: now, head }, records))
     }
 
     fn read_all(&mut self) -> journal_checkpoint::Result<Vec<Record>> {
@@ -102,15 +133,22 @@ impl Cursor {
             let first = view.first_offset();
             return Err(journal_checkpoint::Error::HistoryMissing { needed: Offset::FIRST, first });
         }
-        let mut records = read_on_all_cores(&view)?;
-        records.retain(is_for_adapters);
-        if records.iter().any(|record| record.rewind().is_some()) {
-            let path = LivePath::of(&view, MAIN_BRANCH)?;
-            records.retain(|record| record.rewind().is_none() && path.is_live(record));
-        }
-        self.seen = Some(view);
+        let seen = Seen::new(view)?;
+        let records = live_records(&seen.view)?;
+        self.seen = Some(seen);
         Ok(records)
     }
+}
+
+/// The records that an adapter's state is built from.
+fn live_records(view: &View) -> journal_checkpoint::Result<Vec<Record>> {
+    let mut records = read_on_all_cores(view)?;
+    records.retain(is_for_adapters);
+    if records.iter().any(|record| record.rewind().is_some()) {
+        let path = LivePath::of(view, MAIN_BRANCH)?;
+        records.retain(|record| record.rewind().is_none() && path.is_live(record));
+    }
+    Ok(records)
 }
 
 /// Most of the time goes on checking the records' hashes, which threads can share.
@@ -148,7 +186,13 @@ impl Cursor {
     /// The last record that it has passed, or zero.
     #[getter]
     fn offset(&self) -> u64 {
-        self.seen.as_ref().map_or(0, |seen| seen.last_offset().get())
+        self.seen.as_ref().map_or(0, |seen| seen.view.last_offset().get())
+    }
+
+    /// The hash of that record, as [`Reader::head`](crate::reader::Reader) gives it.
+    #[getter]
+    fn head(&self) -> Option<&str> {
+        self.seen.as_ref().map(|seen| seen.head.as_str())
     }
 
     /// Returns the live records since the last call. If the session has been rewound, replaced or
@@ -214,12 +258,31 @@ impl Cursor {
     /// names the open turn that this undoes, if any, which saves reading the session to find out.
     fn rewind(&mut self, py: Python<'_>, to: u64, open_turn: Option<&str>) -> Result<()> {
         let journal = self.journal()?;
-        let cancel = open_turn.map(|turn| AgentEvent::turn_canceled(turn, "rewound"));
-        let events = cancel.into_iter().chain([AgentEvent::rewind(Offset::new(to))]);
-        let events = Vec::from_iter(events.map(|event| event.session(journal.id())));
-        py.detach(|| journal.append_many(events))?;
-        self.seen = Some(journal.latest()?);
+        let events = compaction::rewind_events(journal, Offset::new(to), open_turn)?;
+        let seen = py.detach(|| {
+            journal.append_many(events)?;
+            Seen::new(journal.latest()?)
+        })?;
+        self.seen = Some(seen);
         Ok(())
+    }
+
+    /// Makes the conversation, in one step, its live events above `after` and up to `through`, and
+    /// then `events`. `open_turn` is as for a [rewind](Self::rewind) to `through`.
+    fn compact(
+        &mut self,
+        after: u64,
+        through: u64,
+        open_turn: Option<&str>,
+        events: &Bound<'_, PyAny>,
+    ) -> Result<()> {
+        self.forget();
+        let (journal, new) = (self.journal()?, event_texts(events)?);
+        let kept = Offset::new(after).next()..=Offset::new(through);
+        events.py().detach(|| {
+            let live = if kept.is_empty() { Vec::new() } else { live_records(&journal.latest()?)? };
+            compaction::compact(&self.store, journal, &live, kept, open_turn, &new)
+        })
     }
 
     /// Stores a file beside the records, for what can be worked out from them. It is not synced.
@@ -232,15 +295,7 @@ impl Cursor {
         values::pack(self.journal()?, value)
     }
 
-    fn pack_text<'py>(&self, py: Python<'py>, text: &str) -> Result<Bound<'py, PyAny>> {
-        values::pack_text(py, self.journal()?, text)
-    }
-
     fn unpack<'py>(&self, packed: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
         values::unpack(&self.reader, packed)
-    }
-
-    fn unpack_text<'py>(&self, packed: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        values::unpack_text(&self.reader, packed)
     }
 }

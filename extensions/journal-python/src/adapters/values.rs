@@ -6,8 +6,8 @@
 //! | Anything else, and a string with a lone surrogate | `{"$json": text}`, in the exact dialect |
 //! | Either, if it is large | A blob's reference, whose `media` tells the two apart |
 
-use journal_core::ErrorKind;
-use journal_fs::{Journal, Reader};
+use journal_core::{Digest, ErrorKind};
+use journal_fs::{BlobError, Journal, Reader};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -32,7 +32,7 @@ pub fn pack<'py>(journal: &Journal, value: &Bound<'py, PyAny>) -> Result<Bound<'
 }
 
 /// Like [`pack`], for a value that is JSON text already.
-pub fn pack_text<'py>(py: Python<'py>, journal: &Journal, text: &str) -> Result<Bound<'py, PyAny>> {
+fn pack_text<'py>(py: Python<'py>, journal: &Journal, text: &str) -> Result<Bound<'py, PyAny>> {
     if text.len() > MAX_INLINE_BYTES {
         return put(py, journal, text, JSON);
     }
@@ -52,31 +52,9 @@ fn put<'py>(
 
 /// A new object for the value that `packed` stands for.
 pub fn unpack<'py>(reader: &Reader, packed: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-    match open(reader, packed)? {
-        Unpacked::String(string) => Ok(string),
-        Unpacked::Json(text) => decode_exact(packed.py(), text.extract()?),
-    }
-}
-
-/// The JSON text of the value that `packed` stands for.
-pub fn unpack_text<'py>(reader: &Reader, packed: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-    match open(reader, packed)? {
-        Unpacked::String(string) => {
-            Ok(PyString::new(packed.py(), &encode_exact(&string)?).into_any())
-        }
-        Unpacked::Json(text) => Ok(text),
-    }
-}
-
-enum Unpacked<'py> {
-    String(Bound<'py, PyAny>),
-    Json(Bound<'py, PyAny>),
-}
-
-fn open<'py>(reader: &Reader, packed: &Bound<'py, PyAny>) -> Result<Unpacked<'py>> {
     let py = packed.py();
     if packed.is_instance_of::<PyString>() {
-        return Ok(Unpacked::String(packed.clone()));
+        return Ok(packed.clone());
     }
     let foreign = || {
         let message = format!("session {} has a value that no adapter stored", reader.id());
@@ -84,12 +62,22 @@ fn open<'py>(reader: &Reader, packed: &Bound<'py, PyAny>) -> Result<Unpacked<'py
     };
     let packed = packed.cast::<PyDict>().map_err(|_| foreign())?;
     if let Some(text) = packed.get_item(intern!(py, "$json"))? {
-        return Ok(Unpacked::Json(text));
+        return decode_exact(py, text.extract()?);
     }
     let hash = blob_hash(packed.get_item("$blob")?.ok_or_else(foreign)?.extract()?)?;
-    let text = PyString::from_bytes(py, &py.detach(|| reader.read_blob(&hash))?)?.into_any();
+    let bytes = match py.detach(|| reader.read_blob(&hash)) {
+        Err(BlobError::Missing { .. }) => return Err(lost_blob(reader, &hash)),
+        bytes => bytes?,
+    };
+    let text = PyString::from_bytes(py, &bytes)?.into_any();
     match packed.get_item("media")?.ok_or_else(foreign)?.extract()? {
-        STRING => Ok(Unpacked::String(text)),
-        _ => Ok(Unpacked::Json(text)),
+        STRING => Ok(text),
+        _ => decode_exact(py, text.extract()?),
     }
+}
+
+/// To an adapter's caller, a blob that is gone is damage. It must not pass for an absent session.
+pub fn lost_blob(reader: &Reader, hash: &Digest) -> Error {
+    let message = format!("session {} has lost the blob {hash}", reader.id());
+    Error::new(ErrorKind::Corrupt, "blob_missing", message)
 }

@@ -2,6 +2,7 @@
 
 use journal_checkpoint::{Due, Keep, Reason, Skipped};
 use journal_core::Offset;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 use super::any::AnyFold;
@@ -35,6 +36,39 @@ impl Projection {
         py: Python<'_>,
         work: impl FnOnce(&mut Live) -> journal_checkpoint::Result<T> + Send,
     ) -> Result<(T, &Live)> {
+        let (result, live) = self.attempt(py, work)?;
+        self.fold.check()?;
+        let live = self.live.insert(live);
+        Ok((result?, live))
+    }
+
+    /// Like [`run`](Self::run), for work that appends and must not be repeated. Once the work has
+    /// succeeded, an exception of the fold is only logged, since the caller might try again.
+    fn run_append<T: Send>(
+        &mut self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Live) -> journal_checkpoint::Result<T> + Send,
+    ) -> Result<T> {
+        let (result, live) = self.attempt(py, work)?;
+        match self.fold.check() {
+            Ok(()) => self.live = Some(live),
+            Err(raised) if result.is_ok() && raised.is_instance_of::<PyException>(py) => {
+                log_warning(
+                    py,
+                    &format!("the change is stored, but then the fold raised {raised}"),
+                )?;
+            }
+            Err(raised) => return Err(raised.into()),
+        }
+        Ok(result?)
+    }
+
+    /// Takes the state out, and runs `work` on it. The caller must check whether the fold has raised.
+    fn attempt<T: Send>(
+        &mut self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Live) -> journal_checkpoint::Result<T> + Send,
+    ) -> Result<(journal_checkpoint::Result<T>, Live)> {
         let journal = self.journal.get().handle(py)?;
         let mut live = match self.live.take() {
             Some(live) => live,
@@ -49,9 +83,7 @@ impl Projection {
         let result = py.detach(|| work(&mut live));
         // An exception here is found by the check.
         let _ = live.state().settle();
-        self.fold.check()?;
-        let live = self.live.insert(live);
-        Ok((result?, live))
+        Ok((result, live))
     }
 
     fn catch_up(&mut self, py: Python<'_>) -> Result<&Live> {
@@ -93,16 +125,16 @@ impl Projection {
                 ));
             }
         };
-        to_python(py, &self.run(py, |live| live.close_interrupted(&keep))?.0)
+        to_python(py, &self.run_append(py, |live| live.close_interrupted(&keep))?)
     }
 
     fn decide(&mut self, py: Python<'_>, request: u64, decision: &str) -> Result<u64> {
-        Ok(self.run(py, |live| live.decide(Offset::new(request), decision))?.0.get())
+        Ok(self.run_append(py, |live| live.decide(Offset::new(request), decision))?.get())
     }
 
     /// With no `to`, it undoes the newest turn.
     fn rewind<'py>(&mut self, py: Python<'py>, to: Option<u64>) -> Result<Bound<'py, PyAny>> {
-        let (rewound, _) = self.run(py, |live| match to {
+        let rewound = self.run_append(py, |live| match to {
             Some(to) => live.rewind(Offset::new(to)),
             None => live.undo_turn(),
         })?;
