@@ -50,6 +50,7 @@ mod holder;
 mod importer;
 mod input;
 mod layout;
+mod mirror;
 mod notes;
 mod opening;
 mod pictures;

@@ -12,6 +12,7 @@ use crate::formats::Format;
 use crate::holder;
 use crate::input::Input;
 use crate::layout;
+use crate::mirror;
 use crate::opening::Opening;
 use crate::sink::{Reporter, Sink, Warning};
 use crate::source_line::StoredLine;
@@ -71,9 +72,10 @@ impl Export {
         for ancestor in &ancestors {
             starts.extend(ancestor.targets(None, reporter)?);
         }
-        if let Some((file, id)) = copy {
+        if let Some(file) = copy {
             let session = ancestors.last().unwrap_or(self);
-            let own = layout::usual_name(Format::Codex, &id, session.origin(file)?.1);
+            let (id, start) = session.origin(file)?;
+            let own = layout::usual_name(Format::Codex, &id, start);
             let name = layout::rollout_beside(&name, &own);
             starts.push(Target {
                 session,
@@ -106,12 +108,12 @@ impl Export {
 
     /// The sessions whose rollouts hold the start of this one's conversation, the nearest first. If the
     /// store lacks the next, the last of them may have a copy of its lines. The second result is then
-    /// the number of that file, and the id of the rollout that it was copied from.
+    /// the number of that file.
     fn ancestors(
         &self,
         store: &Store,
         reporter: &mut Reporter<'_>,
-    ) -> Result<(Vec<Self>, Option<(usize, String)>)> {
+    ) -> Result<(Vec<Self>, Option<usize>)> {
         let mut ancestors = Vec::<Self>::new();
         loop {
             let child = ancestors.last().unwrap_or(self);
@@ -128,7 +130,7 @@ impl Export {
             let copy = child.sources.files.iter().rposition(|it| it.link.role == Role::Inherited);
             match copy {
                 Some(file) if child.origin(file)?.0 == base.id => {
-                    return Ok((ancestors, Some((file, base.id.clone()))));
+                    return Ok((ancestors, Some(file)));
                 }
                 _ => reporter
                     .warn(Warning::BaseMissing { id: base.id.clone(), lines: base.end_ordinal }),
@@ -161,7 +163,11 @@ impl Export {
         let target = |name, content| Target { session: self, name, content, may_have_grown: false };
         let mut targets = Vec::new();
         for file in self.sources.current() {
-            targets.push(target(self.name_of(file, parent)?, Content::Transcript(file)));
+            let files = match self.mirror_key(file) {
+                Some(key) => self.mirrored_files(&key, file)?,
+                None => vec![(self.name_of(file, parent)?, Content::Transcript(file))],
+            };
+            targets.extend(files.into_iter().map(|(name, content)| target(name, content)));
         }
         let Some(name) = targets.first().map(|newest| newest.name.clone()) else {
             return Ok(targets);
@@ -174,6 +180,30 @@ impl Export {
         Ok(targets)
     }
 
+    /// The key under which the Claude Agent SDK mirrored the lines of `file`, unless an import named it.
+    fn mirror_key(&self, file: usize) -> Option<mirror::Key> {
+        self.sources.files[file].name.is_none().then(|| mirror::Key::of(&self.reader)).flatten()
+    }
+
+    /// The files that the SDK would write for the lines of `file`, with their names.
+    fn mirrored_files(&self, key: &mirror::Key, file: usize) -> Result<Vec<(String, Content)>> {
+        if key.subpath.is_none() {
+            return Ok(vec![(key.name("jsonl"), Content::Transcript(file))]);
+        }
+        let (mut has_lines, mut newest) = (self.view.damage().is_some(), None);
+        // Whatever is wrong with the lines is reported when they are written.
+        self.lines_of(file, &mut Reporter::new(&mut ()), |line| {
+            match mirror::metadata(line.bytes) {
+                Some(metadata) => newest = Some(metadata),
+                None => has_lines = true,
+            }
+            Ok::<_, Error>(())
+        })?;
+        let transcript = has_lines.then(|| (key.name("jsonl"), Content::Subagent(file)));
+        let sidecar = newest.map(|metadata| (key.name("meta.json"), Content::Json(metadata)));
+        Ok(transcript.into_iter().chain(sidecar).collect())
+    }
+
     /// The name that a file was imported under or, if it had none, the one that its tool would give it.
     fn name_of(&self, file: usize, parent: Option<(&Self, &str)>) -> Result<String> {
         if let Some(name) = &self.sources.files[file].name {
@@ -182,6 +212,9 @@ impl Export {
             let moved =
                 parent.zip(in_folder).map(|((_, parent), it)| layout::side_name(parent, it));
             return Ok(moved.unwrap_or_else(|| name.clone()));
+        }
+        if let Some(key) = self.mirror_key(file) {
+            return Ok(key.name("jsonl"));
         }
         let format = self.sources.format.as_deref().and_then(Format::from_name);
         let format = format.ok_or_else(|| Error::NotImported(self.view.id().clone()))?;

@@ -5,15 +5,15 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
-use journal_core::Digest;
+use journal_core::{Digest, JsonBuf};
 use journal_fs::BlobError;
 use journal_fs::disk::{Disk, DiskFile, OsDisk};
 
 use crate::error::{Error, Result};
 use crate::export::Export;
-use crate::layout;
 use crate::sink::Reporter;
 use crate::unpack::{self, Unpacker};
+use crate::{layout, mirror};
 
 /// A file to be written.
 pub(crate) struct Target<'a> {
@@ -28,7 +28,10 @@ pub(crate) struct Target<'a> {
 pub(crate) enum Content {
     /// The source file with this number.
     Transcript(usize),
+    /// The same of a [mirrored](mirror) subagent, less the entries that stand for its `.meta.json`.
+    Subagent(usize),
     Blob(Digest),
+    Json(JsonBuf),
 }
 
 impl Target<'_> {
@@ -65,7 +68,7 @@ impl Target<'_> {
     pub fn existing(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<Option<PathBuf>> {
         let places = match self.content {
             Content::Transcript(_) => layout::places_of(path),
-            Content::Blob(_) => vec![path.to_owned()],
+            _ => vec![path.to_owned()],
         };
         for place in places {
             if self.is_at(&place, reporter)? {
@@ -93,6 +96,13 @@ impl Target<'_> {
                     None => Ok(()),
                 }
             }
+            Content::Subagent(file) => {
+                session.lines_of(*file, reporter, |line| match mirror::metadata(line.bytes) {
+                    Some(_) => Ok(()),
+                    None => write(line.bytes).and_then(|()| write(b"\n")),
+                })
+            }
+            Content::Json(json) => write(json.text().as_bytes()),
             Content::Blob(hash) => {
                 let (mut blob, mut chunk) = (session.reader.open_blob(hash)?, vec![0; 64 << 10]);
                 loop {

@@ -2,12 +2,12 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use journal_core::{Digest, ErrorKind};
+use journal_core::ErrorKind;
 use journal_fs::Reader;
-use journal_import::{Feed, Format, Sink, Warning, stored_line};
+use journal_import::{Feed, Format, stored_line};
 use pyo3::prelude::*;
 
-use crate::adapters::{Cursor, Records, lost_blob};
+use crate::adapters::{Cursor, Records, blob_error};
 use crate::error::{Error, Result};
 use crate::json::{Dialect, Place, decode_exact, to_text};
 
@@ -18,30 +18,6 @@ pub struct Transcript {
     feed: Mutex<Feed>,
 }
 
-/// Collects the blobs that lines were put together without.
-#[derive(Default)]
-struct AbsentBlobs(Vec<Digest>);
-
-impl Sink for AbsentBlobs {
-    fn warning(&mut self, warning: Warning) {
-        if let Warning::BlobMissing { hash } = warning {
-            self.0.push(hash);
-        }
-    }
-}
-
-impl Transcript {
-    /// Fails unless each of these blobs is absent because someone erased it.
-    fn refuse_lost(&self, absent: &[Digest]) -> Result<()> {
-        if absent.is_empty() {
-            return Ok(());
-        }
-        let ledger = self.reader.view()?.blobs()?;
-        let lost = absent.iter().find(|hash| ledger.erased_at(hash).is_none());
-        lost.map_or(Ok(()), |hash| Err(lost_blob(&self.reader, hash)))
-    }
-}
-
 #[pymethods]
 impl Transcript {
     #[new]
@@ -49,24 +25,15 @@ impl Transcript {
         Self { reader: cursor.reader().clone(), feed: Mutex::new(Feed::new(Format::Claude)) }
     }
 
-    /// The entries that `records` keep, as new objects. A picture that was erased is empty. One that
-    /// was lost is an error if the caller `needs_pictures`.
-    #[pyo3(signature = (records, *, needs_pictures))]
-    fn entries<'py>(
-        &self,
-        py: Python<'py>,
-        records: &Records,
-        needs_pictures: bool,
-    ) -> Result<Vec<Bound<'py, PyAny>>> {
+    /// The entries that `records` keep, as new objects. A picture that was erased is empty.
+    fn entries<'py>(&self, py: Python<'py>, records: &Records) -> Result<Vec<Bound<'py, PyAny>>> {
         let lines = py.detach(|| {
-            let mut absent = AbsentBlobs::default();
-            let lines =
-                records.0.iter().map(|record| stored_line(&self.reader, record, &mut absent));
-            let lines = lines.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()?;
-            if needs_pictures {
-                self.refuse_lost(&absent.0)?;
-            }
-            Ok::<_, Error>(lines)
+            let lines = records.0.iter().map(|record| stored_line(&self.reader, record, &mut ()));
+            lines.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()
+        });
+        let lines = lines.map_err(|error| match error {
+            journal_import::Error::Blob(error) => blob_error(error),
+            error => error.into(),
         })?;
         let not_text = |_| Error::new(ErrorKind::Corrupt, "damaged", "a stored entry is not text");
         lines.iter().map(|line| decode_exact(py, str::from_utf8(line).map_err(not_text)?)).collect()

@@ -22,7 +22,7 @@ impl Sink for &Caller {
     }
 
     fn failure(&mut self, path: &Path, error: journal_import::Error) {
-        self.warn(format_args!("{} was not archived: {error}", path.display()));
+        self.warn(format_args!("{}: {error}", path.display()));
     }
 }
 
@@ -52,6 +52,7 @@ pub fn import_transcript<'py>(
 pub fn archive<'py>(
     store: &Bound<'py, Store>,
     paths: Option<Vec<PathBuf>>,
+    verify: bool,
 ) -> Result<Bound<'py, PyAny>> {
     let (py, store) = (store.py(), store.get().0.clone());
     let archived = interruptibly(py, move |mut caller| {
@@ -61,7 +62,7 @@ pub fn archive<'py>(
             folders.retain(|folder| folder.try_exists().unwrap_or(true));
             folders
         });
-        Ok(Archive::new(&store, Options::default())?.run(&paths, &mut caller)?)
+        Ok(Archive::new(&store, Options::default())?.verifies(verify).run(&paths, &mut caller)?)
     })?;
     to_python(py, &archived)
 }

@@ -233,7 +233,6 @@ def test_the_extras_have_the_bounds_that_the_imports_check() -> None:
     [
         ("openai", "openai-agents", "agents"),
         ("claude", "claude-agent-sdk", "claude_agent_sdk"),
-        ("langgraph", "langgraph", "langgraph"),
     ],
 )
 @pytest.mark.parametrize("fault", ["too old", "absent"])

@@ -293,9 +293,6 @@ async def test_a_picture_is_empty_only_if_it_was_erased(
         blob.write_bytes(content[:-1] + b"!")
     with pytest.raises(CorruptError):
         await ours.load(KEY)
-    if harm == "lost":
-        # The mirror needs no pictures, and the SDK would drop the entries that it refused.
-        await JournalSessionStore(base).append(KEY, [prompt("Later")])
 
 
 async def test_a_listing_does_not_believe_the_cache_of_other_records(
@@ -350,3 +347,48 @@ def test_under_trio_a_cancellation_ends_the_wait_for_a_lock(
 
     with store.open(ours.name(KEY)):
         trio.run(main)
+
+
+async def test_the_sdks_own_reader_finds_what_an_export_writes(
+    store: Store, base: Path, tmp_path: Path
+) -> None:
+    ours, id, folder = JournalSessionStore(base), KEY["session_id"], tmp_path / "home/.claude"
+    nested = {**KEY, "subpath": "subagents/workflows/run-1/agent-B2"}
+    asked = prompt("Is agent_metadata a type?", uuid=str(uuid.UUID(int=1)), sessionId=id)
+    # A subagent's first entries may come before its parent's.
+    await ours.append(SUBAGENT, [{"type": "agent_metadata", "toolUseId": "old"}, asked])
+    await ours.append(KEY, sample())
+    await ours.append(SUBAGENT, [{"toolUseId": "c1", "type": "agent_metadata", "agentType": "a"}])
+    await ours.append(nested, [asked])
+    await ours.append({**KEY, "subpath": "subagents/agent-idle"}, [{"type": "agent_metadata"}])
+
+    files = store.export(ours.name(KEY), folder)
+    assert sorted(str(file.relative_to(folder / "projects/-srv-shop")) for file in files) == [
+        f"{id}.jsonl",
+        f"{id}/subagents/agent-a1.jsonl",
+        f"{id}/subagents/agent-a1.meta.json",
+        f"{id}/subagents/agent-idle.meta.json",
+        f"{id}/subagents/workflows/run-1/agent-B2.jsonl",
+    ]
+    assert store.export(ours.name(KEY), folder / "projects/-srv-shop") == files
+    assert [info.session_id for info in sdk.list_sessions()] == [id]
+    stored = await sdk.get_session_messages_from_store(ours, id, "/srv/shop")
+    assert sdk.get_session_messages(id) == stored != []
+    for agent, call in [("a1", "c1"), ("B2", None)]:
+        [message] = sdk.get_subagent_messages(id, agent)
+        assert (message.message, message.parent_tool_use_id) == (asked["message"], call)
+    subagents = folder / "projects/-srv-shop" / id / "subagents"
+    assert (subagents / "agent-a1.meta.json").read_text() == '{"toolUseId":"c1","agentType":"a"}'
+    assert json.loads((subagents / "agent-a1.jsonl").read_text()) == asked
+
+
+async def test_a_key_that_is_no_path_is_exported_inside_the_folder(
+    store: Store, base: Path, tmp_path: Path
+) -> None:
+    ours = JournalSessionStore(base)
+    for number, odd in enumerate(["..", "../outside", "/etc", "a/b", "a\0b", ""]):
+        key, folder = {"project_key": odd, "session_id": odd}, tmp_path / f"out{number}"
+        await ours.append(key, [prompt("Hello", sessionId="s")])
+        await ours.append({**key, "subpath": "../../x"}, [prompt("Help")])
+        main, subagent = store.export(ours.name(key), folder)
+        assert (main, subagent.parent) == (folder / "s.jsonl", folder / "s/subagents")

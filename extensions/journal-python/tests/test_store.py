@@ -6,7 +6,16 @@ import pytest
 from support import ROOT, command, command_json, damage, is_on_disk
 
 from agent_journal import CorruptError, InvalidError, NotFoundError, RefusedError, Store, events
-from agent_journal.results import Forked, Hit, Imported, Pulled, Pushed, SessionInfo, Usage
+from agent_journal.results import (
+    Archived,
+    Forked,
+    Hit,
+    Imported,
+    Pulled,
+    Pushed,
+    SessionInfo,
+    Usage,
+)
 
 
 def converse(store: Store, id: str, *prompts: str) -> None:
@@ -86,8 +95,8 @@ def test_an_archived_transcript_is_exported_byte_for_byte(store: Store, tmp_path
     sample = (ROOT / "journal-cli/samples/claude.jsonl").read_bytes()
     (project := tmp_path / "home/.claude/projects/-srv-shop").mkdir(parents=True)
     (project / "a1.jsonl").write_bytes(sample)
-    assert store.archive() == {"imported": 1, "unchanged": 0, "skipped": 0, "failed": 0}
-    assert store.archive(project)["unchanged"] == 1
+    assert store.archive() == dict.fromkeys(Archived.__annotations__, 0) | {"imported": 1}
+    assert store.archive(project, verify=True)["unchanged"] == 1
     [session] = store.list()
     [file] = store.export(session["session"], tmp_path / "out")
     assert (tmp_path / "out" / file).read_bytes() == sample

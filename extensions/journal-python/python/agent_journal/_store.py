@@ -150,12 +150,13 @@ class Store:
         """
         return _native.import_transcript(self._store, id, os.fspath(file), format, wait)
 
-    def archive(self, *paths: StrPath) -> Archived:
+    def archive(self, *paths: StrPath, verify: bool = False) -> Archived:
         """Imports what is new in every transcript below `paths`, or in the tools' own folders.
 
-        One that fails is logged and counted, and the others go on.
+        One that fails is logged and counted, and the others go on. With `verify`, it reads every
+        stored byte, and mends what it can from the sources.
         """
-        return _native.archive(self._store, [os.fspath(path) for path in paths] or None)
+        return _native.archive(self._store, [os.fspath(path) for path in paths] or None, verify)
 
     def export(self, id: str, to: StrPath) -> builtins.list[Path]:
         """Writes an imported transcript below the directory `to`, as its tool laid it out."""

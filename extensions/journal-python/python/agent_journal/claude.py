@@ -53,7 +53,7 @@ class _Mirror:
 
     def take_in(self, records: _native.Records) -> None:
         records.refuse_salvaged_with_losses()
-        entries = self.transcript.entries(records, needs_pictures=False)
+        entries = self.transcript.entries(records)
         self.uuids.update(map(_uuid_of, entries))
         self.summary = fold_session_summary(
             self.summary, {"project_key": "", "session_id": ""}, entries
@@ -81,8 +81,7 @@ class _Loaded:
         self._parts.append(records)
 
     def entries(self) -> list[SessionStoreEntry]:
-        parts = (self._transcript.entries(part, needs_pictures=True) for part in self._parts)
-        return [entry for part in parts for entry in part]
+        return [entry for part in self._parts for entry in self._transcript.entries(part)]
 
 
 class JournalSessionStore(SessionStore):

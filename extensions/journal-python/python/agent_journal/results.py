@@ -88,6 +88,8 @@ class Forked(TypedDict):
     blobs_redacted: int
     blobs_unread: list[str]
     """The hashes of the blobs that a redaction could not read as text. They may hold the secret."""
+    names_kept: list[str]
+    """The names in a LangGraph graph's code that matched, and were kept as the thread needs them."""
 
 
 class Imported(TypedDict):
@@ -112,6 +114,7 @@ class Archived(TypedDict):
     unchanged: int
     skipped: int
     failed: int
+    mended: int
 
 
 class Usage(TypedDict):

@@ -12,4 +12,4 @@ pub use cursor::{Cursor, Records};
 pub use head::head_digest;
 pub use names::session_name;
 pub use parking::{parking, release_locks};
-pub use values::lost_blob;
+pub use values::blob_error;

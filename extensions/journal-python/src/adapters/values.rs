@@ -6,7 +6,7 @@
 //! | Anything else, and a string with a lone surrogate | `{"$json": text}`, in the exact dialect |
 //! | Either, if it is large | A blob's reference, whose `media` tells the two apart |
 
-use journal_core::{Digest, ErrorKind};
+use journal_core::ErrorKind;
 use journal_fs::{BlobError, Journal, Reader};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -65,10 +65,7 @@ pub fn unpack<'py>(reader: &Reader, packed: &Bound<'py, PyAny>) -> Result<Bound<
         return decode_exact(py, text.extract()?);
     }
     let hash = blob_hash(packed.get_item("$blob")?.ok_or_else(foreign)?.extract()?)?;
-    let bytes = match py.detach(|| reader.read_blob(&hash)) {
-        Err(BlobError::Missing { .. }) => return Err(lost_blob(reader, &hash)),
-        bytes => bytes?,
-    };
+    let bytes = py.detach(|| reader.read_blob(&hash)).map_err(blob_error)?;
     let text = PyString::from_bytes(py, &bytes)?.into_any();
     match packed.get_item("media")?.ok_or_else(foreign)?.extract()? {
         STRING => Ok(text),
@@ -77,7 +74,9 @@ pub fn unpack<'py>(reader: &Reader, packed: &Bound<'py, PyAny>) -> Result<Bound<
 }
 
 /// To an adapter's caller, a blob that is gone is damage. It must not pass for an absent session.
-pub fn lost_blob(reader: &Reader, hash: &Digest) -> Error {
-    let message = format!("session {} has lost the blob {hash}", reader.id());
-    Error::new(ErrorKind::Corrupt, "blob_missing", message)
+pub fn blob_error(error: BlobError) -> Error {
+    match error {
+        BlobError::Missing { .. } => Error::new(ErrorKind::Corrupt, error.code(), error),
+        error => error.into(),
+    }
 }
