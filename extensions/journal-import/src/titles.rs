@@ -29,8 +29,9 @@ impl Titles {
     /// The title of the transcript at `path`, which has these `side_files`.
     pub fn of(&mut self, path: &Path, side_files: &[SideFile]) -> Option<Title> {
         if let Some(file) = side_files.iter().find(|file| file.name == TITLE_FILE) {
-            // Every rename writes a line to the transcript, and only some write this file too.
-            return Some(Title { source: TitleSource::Generated, text: custom_title(&file.path)? });
+            // Every rename writes a line to the transcript, and only some write this file too. So
+            // the file ranks just below such a line.
+            return Some(Title { source: TitleSource::AgentName, text: custom_title(&file.path)? });
         }
         let (index, thread) = (layout::session_index(path)?, layout::thread_id(path)?);
         let names = self.indexes.entry(index).or_insert_with_key(|index| thread_names(index));

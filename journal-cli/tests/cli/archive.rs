@@ -138,3 +138,16 @@ fn a_run_that_meets_damage_exits_3_and_an_export_prints_what_it_has_written() {
     assert_eq!(sandbox.run("archive in --verify").json(), counts(0, 1, 0, 0));
     assert_eq!(sandbox.run("export 5d1c").ok().stdout, CLAUDE);
 }
+
+#[test]
+fn a_watch_takes_in_a_rename_in_codexs_index() {
+    let (sandbox, id) = (Sandbox::new(), "0199a3c4-71be-7d20-b5e8-64c09f2a7e13");
+    put(&sandbox, &format!("in/sessions/2026/03/14/rollout-2026-03-14T09-20-01-{id}.jsonl"), CODEX);
+    let mut watch = sandbox.spawn("archive in/sessions --watch");
+    watch.next_line();
+    put(&sandbox, "in/session_index.jsonl", &json!({"id": id, "thread_name": "Named"}).to_string());
+    assert_eq!(watch.next_line().trim(), "archived 1 transcript");
+    assert_eq!(sandbox.run(&format!("status {id}")).json()["meta"]["title"], "Named");
+    sandbox.shell(&format!("kill {}", watch.child.id())).ok();
+    watch.child.wait().unwrap();
+}

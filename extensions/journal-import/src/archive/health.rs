@@ -9,6 +9,7 @@ use journal_core::{BlobLedger, BlobRef, Digest, ErrorKind};
 use journal_fs::{BlobError, Depth, Reader, View};
 
 use super::memory::Memory;
+use super::packing::last_unpacked_event;
 use crate::error::{Error, Result};
 use crate::fingerprint::Fingerprint;
 use crate::sources::{Sources, stored_blobs};
@@ -48,6 +49,7 @@ pub(super) fn fingerprint(session: &Reader) -> Result<u64> {
 /// Notes that the session's files are as an archive has just left them, and saves `memory`.
 pub(super) fn save_as_checked(session: &Reader, memory: &mut Memory) {
     memory.fingerprint = fingerprint(session).ok();
+    memory.last_unpacked_event = last_unpacked_event(session);
     memory.save(session);
 }
 
@@ -69,6 +71,7 @@ pub(super) fn check(session: &Reader, memory: &mut Memory, verifies: bool) -> Re
     };
     let lost = lost_blobs(session, &view, memory)?;
     memory.is_faulty = !lost.is_empty();
+    memory.last_unpacked_event = last_unpacked_event(session);
     // Only the sources can show that a session was put back to an earlier state, or that the text of
     // one with no chain has changed. Beside a writer, that must wait for a later run.
     if (!is_untouched || !is_chained) && session.writer_pid()?.is_none() {

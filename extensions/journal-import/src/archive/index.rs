@@ -7,7 +7,7 @@ use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use journal_fs::{Store, quarantined_from};
 
 use super::memory::{Entry, Memory};
-use super::packing::{Unpacked, last_unpacked_event};
+use super::packing::Unpacked;
 use crate::error::Result;
 
 /// The [`Memory`] of every session that an archive has imported into.
@@ -25,15 +25,13 @@ impl Index {
         let (sessions, mut index) = (store.sessions()?, Self::default());
         let read = |id: &SessionId| {
             let reader = store.reader(id).ok().filter(|_| quarantined_from(id).is_none())?;
-            let memory = Some(Memory::of(&reader)).filter(|memory| !memory.entries.is_empty())?;
-            Some((memory, last_unpacked_event(&reader)))
+            Some(Memory::of(&reader)).filter(|memory| !memory.entries.is_empty())
         };
-        for (session, known) in
-            sessions.iter().zip(map_on_all_cores(&sessions, SESSIONS_PER_THREAD, read))
-        {
-            let Some((memory, last_event)) = known else { continue };
-            index.unpacked.extend(last_event.map(|time| (session.clone(), time)));
-            index.update(session, memory);
+        let memories = map_on_all_cores(&sessions, SESSIONS_PER_THREAD, read);
+        for (session, memory) in sessions.iter().zip(memories) {
+            if let Some(memory) = memory {
+                index.update(session, memory);
+            }
         }
         Ok(index)
     }
@@ -45,6 +43,10 @@ impl Index {
     /// Takes in what is remembered of a session now.
     pub fn update(&mut self, session: &SessionId, memory: Memory) {
         self.sessions.insert(session.clone(), memory.fingerprint.filter(|_| !memory.is_faulty));
+        match memory.last_unpacked_event.filter(|_| !memory.is_faulty) {
+            Some(time) => self.unpacked.insert(session.clone(), time),
+            None => self.unpacked.remove(session),
+        };
         for entry in memory.entries {
             // A file goes to a second session if its first can take no more imports.
             let is_newest = self.get(&entry.path).is_none_or(|(holder, known)| {

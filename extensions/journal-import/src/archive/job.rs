@@ -1,7 +1,6 @@
 //! Importing what is new in one transcript into a given session.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use journal_core::{AgentEvent, Digest, Offset, SessionId};
@@ -10,10 +9,11 @@ use journal_fs::{Depth, Journal, Options, Parent, Reader, Relation, Store, quara
 use super::find::Found;
 use super::health;
 use super::index::Index;
-use super::memory::{Entry, FOLLOWED_KEY, Memory, Stamp, followed_files};
+use super::memory::{Entry, FOLLOWED_KEY, Memory, followed_files};
 use super::mend;
 use super::packing::Packer;
 use super::resume::{self, Resume};
+use super::side_files::{self, Entries};
 use crate::error::{Conflict, Error, Result};
 use crate::feed::Feed;
 use crate::importer::{Importer, Subagent};
@@ -21,7 +21,6 @@ use crate::input::Input;
 use crate::layout;
 use crate::notes::Notes;
 use crate::opening::Opening;
-use crate::side::{Precedence, SideFile};
 use crate::sink::{Reporter, Warning};
 use crate::sources::Sources;
 use crate::transcript::{OPENING_BYTES, Transcript};
@@ -189,7 +188,8 @@ impl Job {
         let mut options =
             importer.options_for(session, opening, Some(&self.name), self.subagent.as_ref());
         if let Some(live) = self.live.as_ref().filter(|live| *live != session) {
-            options = options.parent(Parent::new(live, Offset::ZERO, Relation::Fork));
+            options =
+                options.without_parents().parent(Parent::new(live, Offset::ZERO, Relation::Fork));
         }
         options.meta(FOLLOWED_KEY, followed_files(&[self.entry()]))
     }
@@ -279,12 +279,12 @@ impl Job {
             resume: place.and_then(|place| Resume::new(place, last_line)),
             ..self.entry()
         };
-        if !is_behind(&entry) {
+        if !entry.is_behind() {
             transfer.keep_name_and_rest(&transcript, standing, &self.name)?;
         }
         let followed = twins.into_iter().find(|twin| !twin.is_copy).map(|twin| &*twin);
-        entry.side_files =
-            self.keep_side_files(&mut transfer, &entry, (own.as_ref(), followed), reporter);
+        let entries = Entries { now: &entry, before: own.as_ref(), followed };
+        entry.side_files = side_files::keep(&self.found, entries, &mut transfer, reporter);
 
         memory.insert(entry.clone());
         memory.erased = transfer.feed.sources.erased.clone();
@@ -338,37 +338,6 @@ impl Job {
             transfer.place(&mut transcript, (opening, Some(&self.name)), mismatch, reporter)?;
         Ok((transcript, standing))
     }
-
-    /// Stores the side files that have changed, and returns the stamps of those that need no second look.
-    /// `now` and `before` are the transcript's entries. If it is a copy, the session has `followed`.
-    fn keep_side_files(
-        &self,
-        transfer: &mut Transfer<'_>,
-        now: &Entry,
-        (before, followed): (Option<&Entry>, Option<&Entry>),
-        reporter: &mut Reporter<'_>,
-    ) -> BTreeMap<String, Stamp> {
-        // Files that were taken for old ones count once their transcript turns out to be the newest.
-        let settled = before.filter(|it| !it.is_stale && (is_behind(now) || !is_behind(it)));
-        let mut kept = BTreeMap::new();
-        for (file, stamp) in &self.found.side_files {
-            let stored = match settled.and_then(|entry| entry.side_files.get(&file.name)) {
-                Some(known) if known == stamp => Ok(()),
-                _ => reporter.in_file(&file.path, |reporter| {
-                    transfer.keep_side_file(file, precedence(file, now, before, followed), reporter)
-                }),
-            };
-            match stored {
-                Ok(()) => drop(kept.insert(file.name.clone(), *stamp)),
-                Err(error) => reporter.fail(&file.path, error),
-            }
-        }
-        // A subagent's results are saved in its parent's folder.
-        if self.found.owner.is_none() {
-            transfer.warn_of_missing(&[], reporter);
-        }
-        kept
-    }
 }
 
 /// How a transcript is to be read.
@@ -388,33 +357,4 @@ enum Start {
 /// The session's title, if a person gave it.
 fn given_title(session: &Reader) -> Option<String> {
     Some(session.meta().ok()?.title()?.into_owned()).filter(|_| !Notes::of(session).titled)
-}
-
-/// Whether a transcript may be an old backup, which must not change what the session gives back.
-fn is_behind(entry: &Entry) -> bool {
-    entry.is_copy || entry.is_shorter
-}
-
-/// Tells a side file that is newer than the stored one from that of an old backup. The other arguments
-/// are those of [`Job::keep_side_files`].
-fn precedence(
-    file: &SideFile,
-    now: &Entry,
-    before: Option<&Entry>,
-    followed: Option<&Entry>,
-) -> Precedence {
-    if !is_behind(now) {
-        return Precedence::Always;
-    }
-    // A backup that was just made may have new times on old contents. It differs from the original in
-    // that it has not been seen before, and that its transcript is the younger of the two.
-    let is_original = followed.is_some_and(|other| now.stamp.changed <= other.stamp.changed);
-    let written = file.path.metadata().ok().map(|it| (it.mtime(), it.mtime_nsec()));
-    let stored = followed.and_then(|other| other.side_files.get(&file.name));
-    let is_later = written >= stored.map(|stamp| stamp.changed);
-    if (before.is_some() || is_original) && is_later {
-        Precedence::UnlessShorter
-    } else {
-        Precedence::IfGrown
-    }
 }

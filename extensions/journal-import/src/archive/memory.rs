@@ -74,6 +74,11 @@ impl Entry {
         self.source().is_some()
     }
 
+    /// Whether it may be an old backup, which must not change what the session gives back.
+    pub fn is_behind(&self) -> bool {
+        self.is_copy || self.is_shorter
+    }
+
     /// Whether its file has the same name as the one at `path`, in whatever folder.
     pub fn is_called_like(&self, path: &str) -> bool {
         Path::new(&self.name).file_name() == Path::new(path).file_name()
@@ -123,6 +128,8 @@ pub(super) struct Memory {
     pub fingerprint: Option<u64>,
     /// Whether something was wrong with them then.
     pub is_faulty: bool,
+    /// The time of the session's last event then, if it had records that could be packed.
+    pub last_unpacked_event: Option<i64>,
     /// The session's last record then, and the blobs that a person had erased. Damage may take the
     /// records of those erasures.
     pub last_offset: Offset,

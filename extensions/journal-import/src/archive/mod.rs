@@ -10,6 +10,7 @@ mod mend;
 mod packing;
 mod recent;
 mod resume;
+mod side_files;
 mod strays;
 mod upkeep;
 mod watch;
@@ -274,8 +275,6 @@ impl Archive {
             let run = |job: &Job, reporter: &mut Reporter<'_>| choose::run(job, setting, reporter);
             for done in workers.run(round.into_values().collect(), run)? {
                 let Done { session, entry, memory, .. } = done;
-                let last_event = packing::last_unpacked_event(&store.reader(&session)?);
-                self.index.unpacked.extend(last_event.map(|time| (session.clone(), time)));
                 self.index.update(&session, memory);
                 self.index.insert(&session, entry);
             }

@@ -48,7 +48,7 @@ impl Upkeep<'_> {
     ) -> Result<Vec<PathBuf>> {
         let mut sources = Vec::new();
         for (session, found) in self.inspect_all(sessions, verifies, workers)? {
-            if let Ok((Health::Damaged(_), memory)) = found {
+            if let Ok(Inspection { health: Health::Damaged(_), memory, .. }) = found {
                 for entry in memory.entries {
                     sources.extend(entry.source());
                     self.index.insert(&session, Entry { is_stale: true, ..entry });
@@ -65,8 +65,7 @@ impl Upkeep<'_> {
         let faulty = Vec::from_iter(std::mem::take(&mut workers.faulty));
         for (session, found) in self.inspect_all(&faulty, true, workers)? {
             let reader = self.store.reader(&session)?;
-            self.index.unpacked.remove(&session);
-            match found {
+            match found.map(|it| (it.health, it.memory)) {
                 Ok((Health::Sound, _)) => {}
                 Ok((Health::LacksBlobs(lost), _)) => {
                     for hash in lost.into_keys() {
@@ -93,22 +92,22 @@ impl Upkeep<'_> {
         sessions: &[SessionId],
         verifies: bool,
         workers: &mut Workers<'_>,
-    ) -> Result<Vec<(SessionId, Result<(Health, Memory)>)>> {
+    ) -> Result<Vec<(SessionId, Result<Inspection>)>> {
         let (store, options, mut faulty) = (self.store, self.options, Vec::new());
         for sessions in sessions.chunks(AT_A_TIME) {
             let found = map_on_all_cores(sessions, 1, |it| inspect(store, options, it, verifies));
             for (session, found) in sessions.iter().cloned().zip(found) {
                 match found {
                     Ok(None) => self.index.remove(&session),
-                    Ok(Some(Inspection { memory, put_back: count, health })) => {
-                        self.index.update(&session, memory.clone());
-                        if count > 0 {
+                    Ok(Some(found)) => {
+                        self.index.update(&session, found.memory.clone());
+                        if found.put_back > 0 {
                             workers.mended.insert(session.clone());
-                            let session = session.clone();
+                            let (session, count) = (session.clone(), found.put_back);
                             workers.sink.warning(Warning::BlobsPutBack { session, count });
                         }
-                        if !matches!(health, Health::Sound) {
-                            faulty.push((session, Ok((health, memory))));
+                        if !matches!(found.health, Health::Sound) {
+                            faulty.push((session, Ok(found)));
                         }
                     }
                     Err(error) => faulty.push((session, Err(error))),

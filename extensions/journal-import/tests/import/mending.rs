@@ -78,8 +78,8 @@ fn exported(home: &Home, session: &str) -> (String, Heard, Result<(), Error>) {
 #[test]
 fn a_damaged_session_is_renamed_untouched_and_imported_again_with_its_subagents() {
     let segment = "journal/000001.jsonl.zst";
-    let harms: [(&str, fn(&Path)); 5] = [
-        (segment, flip),
+    let harms = [
+        (segment, flip as fn(&Path)),
         (segment, remove),
         ("HEAD", remove),
         ("meta.json", remove),
@@ -239,6 +239,19 @@ fn a_changed_line_in_a_session_with_no_chain_is_taken_from_the_source() {
 }
 
 #[test]
+fn an_erased_picture_stays_erased_when_a_later_or_rewritten_line_has_it() {
+    let home = archived();
+    erase_picture(&home);
+    home.grow(ONE, &picture_line("one", 2));
+    assert_eq!(home.archive(), [1, 1, 0, 0]);
+    home.put(ONE, chat("one", &["rewritten"]) + &picture_line("one", 3));
+    assert_eq!(home.archive(), [1, 1, 0, 0]);
+    fs::rename(home.source(ONE), home.source("projects/-app/one.jsonl.superseded-1")).unwrap();
+    assert_eq!(run(&home, true).0.failed, 0);
+    assert!(!files(&home.path("store")).keys().any(|name| name.contains("/blobs/")));
+}
+
+#[test]
 fn an_erased_side_file_stays_erased_when_it_grows_or_is_copied() {
     let home = Home::new();
     home.put(ONE, chat("one", &["first"]));
@@ -252,6 +265,22 @@ fn an_erased_side_file_stays_erased_when_it_grows_or_is_copied() {
     home.put(LOG, "something else");
     home.archive();
     assert_eq!(stored(&home, "one/blobs").len(), 1);
+}
+
+#[test]
+fn an_erasure_outlives_damage_even_to_its_own_record() {
+    for (segment, is_seen_by_a_run) in [(0, false), (0, true), (1, false), (1, true)] {
+        let home = archived();
+        erase_picture(&home);
+        if is_seen_by_a_run {
+            home.archive();
+        }
+        flip(&stored(&home, "one/journal")[segment]);
+        assert_eq!(run(&home, false).0.mended, 1);
+        home.grow(ONE, &picture_line("one", 2));
+        assert_eq!(run(&home, true).0.failed, 0);
+        assert!(stored(&home, "one/blobs").is_empty(), "{segment} {is_seen_by_a_run}");
+    }
 }
 
 #[test]
