@@ -9,8 +9,8 @@
 //! - What a fork or a salvage copied counts only if the original is not among the sessions.
 //! - An import that an earlier version began is counted from its source lines, as they are read today.
 //!
-//! The crate takes no lock, prints nothing, and knows no prices. It writes only the file of [`cache()`], which a
-//! count replaces if an earlier version wrote it for an import.
+//! The crate takes no lock, prints nothing, and knows no prices. It writes only the file of [`cache()`], as a
+//! count does too once it has read an earlier version's import again.
 //!
 //! ```
 //! use journal_core::AgentEvent;

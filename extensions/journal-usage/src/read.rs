@@ -19,6 +19,9 @@ use crate::{Error, cache_file};
 /// How many parts of a session are read before what is in them is taken in.
 const PARTS_AT_A_TIME: usize = 16;
 
+/// A smaller session is quick to read again, and is given no cache unless it has had one.
+const MIN_CACHED_BYTES: u64 = 64 << 10;
+
 /// Finds the type or key that each record of interest has, or an escape that may be in the place of one
 /// of its letters.
 static WORDS: LazyLock<Option<Regex>> =
@@ -54,9 +57,10 @@ impl SessionUsage {
         let cached = skim.label().and_then(|label| cache_file::load(reader, &label));
         let (salvaged_at, mut entries) = cached.unwrap_or_else(|| {
             error = scan.run(reader, &skim).err();
-            // An archive writes the cache only when it packs a session. Without a new one, every count
-            // would read all the source lines that an earlier version has packed.
-            if error.is_none() && scan.is_old_import == Some(true) && cache_file::exists(reader) {
+            // Reading source lines again costs about as much as importing them, so it is done once.
+            let is_worth_keeping =
+                || skim.bytes() >= MIN_CACHED_BYTES || cache_file::exists(reader);
+            if error.is_none() && scan.is_old_import == Some(true) && is_worth_keeping() {
                 scan.store(reader, &skim);
             }
             (scan.salvaged_at, scan.entries.list)

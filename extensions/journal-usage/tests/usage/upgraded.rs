@@ -99,7 +99,7 @@ fn a_response_that_the_release_stored_is_the_same_as_its_copy_under_a_new_reques
 }
 
 #[test]
-fn a_count_replaces_the_release_s_cache_and_makes_no_new_one() {
+fn the_release_s_lines_are_read_again_only_once_if_they_had_a_cache_or_are_many() {
     let fixture = Fixture::begun_by_release(u64::MAX);
     let bytes_read = || {
         let before = fixture.store.bytes_read();
@@ -109,6 +109,10 @@ fn a_count_replaces_the_release_s_cache_and_makes_no_new_one() {
     let (file, size) = (fixture.dir.path().join("s/usage.cache"), EVENTS.len() as u64);
     assert!(bytes_read() > size && !file.exists());
     fs::write(&file, "another version's").unwrap();
+    assert!(bytes_read() > size);
+    assert!(bytes_read() < size);
+    fs::remove_file(&file).unwrap();
+    fixture.add("s", [AgentEvent::meta("note").with("text", "x".repeat(100_000))]);
     assert!(bytes_read() > size);
     assert!(bytes_read() < size);
 }
