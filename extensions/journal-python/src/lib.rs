@@ -41,7 +41,9 @@ fn run_command(py: pyo3::Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
     py.detach(|| journal_cli::run(args))
 }
 
-#[pyo3::pymodule]
+// The locks that a `fork()` must never find held are taken only under the GIL, and a caller's lists and
+// dicts are read with no lock of their own. So a free-threaded Python must turn the GIL on.
+#[pyo3::pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
     use crate::adapters::{Cursor, Records, release_locks, session_name};

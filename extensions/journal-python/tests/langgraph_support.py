@@ -4,12 +4,12 @@ import itertools
 import os
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
+import pytest
 from langchain_core.messages import AIMessage, HumanMessage
-from langgraph.channels.delta import DeltaChannel
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -43,19 +43,34 @@ def add_all_messages(messages: Any, writes: Any) -> Any:
     return messages
 
 
-class DeltaState(TypedDict):
-    messages: Annotated[list[Any], DeltaChannel(add_all_messages, snapshot_frequency=7)]
+def delta_channel(reducer: Any, snapshot_frequency: int = 100) -> Any:
+    """It skips the test on a version of LangGraph that has no such channel."""
+    module = pytest.importorskip("langgraph.channels.delta")
+    return module.DeltaChannel(reducer, snapshot_frequency=snapshot_frequency)
 
 
-class TranscriptState(TypedDict):
-    messages: Annotated[list[Any], TranscriptChannel]
+STATES: dict[str, Any] = {"plain": MessagesState}
+"""For each kind of channel that the installed LangGraph has, a state that keeps `messages` in one."""
+
+with suppress(ImportError):
+    from langgraph.channels.delta import DeltaChannel
+
+    class DeltaState(TypedDict):
+        messages: Annotated[list[Any], DeltaChannel(add_all_messages, snapshot_frequency=7)]
+
+    STATES["delta"] = DeltaState
+
+with suppress(ImportError):
+    from langgraph.channels.transcript import TranscriptChannel
+
+    class TranscriptState(TypedDict):
+        messages: Annotated[list[Any], TranscriptChannel]
+
+    STATES["transcript"] = TranscriptState
 
 
-STATES: dict[str, Any] = {
-    "plain": MessagesState,
-    "delta": DeltaState,
-    "transcript": TranscriptState,
-}
+def state_with(kind: str) -> Any:
+    return STATES.get(kind) or pytest.skip(f"this LangGraph has no {kind} channel")
 
 
 def thread(id: object = "t") -> Any:

@@ -133,8 +133,11 @@ class Pair:
     def __init__(self, base: Path, seed: int, serde: Any) -> None:
         self.rng = random.Random(seed)
         self.stock = InMemorySaver(serde=serde)
+        self.unpruned = InMemorySaver(serde=serde)
+        """It loses only whole threads, since no deletion may change a channel's history."""
         self.ours = [JournalSaver(base, serde=serde) for _ in range(2)]
         self.count = 0
+        self.last_deleted = ""
 
     def saver(self) -> JournalSaver:
         return self.ours[self.rng.random() < 0.2]
@@ -142,13 +145,13 @@ class Pair:
     def both(self, call: Callable[[Any], Any]) -> Any:
         """Returns our result, having checked that it is the stock saver's."""
         results = []
-        for saver in self.stock, self.saver():
+        for saver in self.unpruned, self.stock, self.saver():
             try:
                 results.append(call(saver))
             except (ValueError, TranscriptConflictError) as error:
                 results.append(type(error))
-        assert_same(*results)
-        return results[1]
+        assert_same(*results[1:])
+        return results[2]
 
     def config(self) -> Any:
         """One of the checkpoints of some thread and namespace, most often the newest."""
@@ -190,13 +193,21 @@ class Pair:
         channels = rng.choices(["list", "one", "__error__", "__interrupt__"], k=rng.randrange(4))
         writes = [(channel, random_value(rng, 1)) for channel in channels]
         task, path = rng.choice("xyz"), rng.choice(["", "~a", "~b"])
-        if "checkpoint_id" in config["configurable"]:
+        # A checkpoint whose parent was deleted has its history, and sees no later write to an ancestor.
+        if config["configurable"].get("checkpoint_id", "") > self.last_deleted:
             self.both(lambda saver: saver.put_writes(config, writes, task, path))
 
     def read(self) -> None:
         rng, config = self.rng, self.config()
         self.both(lambda saver: comparable(saver.get_tuple(config)))
-        self.both(lambda it: it.get_delta_channel_history(config=config, channels=["one", "none"]))
+        if found := self.stock.get_tuple(config):
+            lacking = (
+                found.checkpoint["channel_versions"].keys() - found.checkpoint["channel_values"]
+            )
+            history = methodcaller(
+                "get_delta_channel_history", config=config, channels=[*sorted(lacking), "none"]
+            )
+            assert_same(history(self.saver()), history(self.unpruned))
         options = {
             "filter": {"step": rng.randrange(3)},
             "before": config,
@@ -228,6 +239,7 @@ class Pair:
             key = names["thread_id"], names["checkpoint_ns"], names["checkpoint_id"]
             del stock.storage[key[0]][key[1]][key[2]]
             stock.writes.pop(key, None)
+            self.last_deleted = max(self.last_deleted, key[2])
 
     def transcribe(self) -> None:
         """A write to a transcript, which is sound unless one of its fields is then made up."""

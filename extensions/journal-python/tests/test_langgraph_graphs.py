@@ -21,6 +21,7 @@ from langgraph_support import (
     messages_of,
     one_node,
     size,
+    state_with,
     text,
     thread,
 )
@@ -52,7 +53,7 @@ def test_edits_and_time_travel_give_the_stock_history(
     base: Path, state: str, durability: str
 ) -> None:
     def play(saver: Any) -> Any:
-        graph = one_node(edit_remove_or_answer, saver, STATES[state])
+        graph = one_node(edit_remove_or_answer, saver, state_with(state))
         for turn in range(9):
             ask(graph, turn, durability=durability)
         finished = [it for it in graph.get_state_history(thread()) if not it.next]
@@ -63,7 +64,7 @@ def test_edits_and_time_travel_give_the_stock_history(
 
     expected = play(InMemorySaver())
     assert play(JournalSaver(base)) == expected
-    assert history(one_node(answer, JournalSaver(base), STATES[state])) == expected
+    assert history(one_node(answer, JournalSaver(base), state_with(state))) == expected
 
 
 @pytest.mark.parametrize("serde", SERDES)
@@ -186,7 +187,7 @@ def test_a_pruned_or_copied_thread_has_the_same_state_and_goes_on(
 ) -> None:
     saver = JournalSaver(base, serde=SERDES[serde]())
     graph, stock = (
-        one_node(edit_remove_or_answer, it, STATES[state]) for it in (saver, InMemorySaver())
+        one_node(edit_remove_or_answer, it, state_with(state)) for it in (saver, InMemorySaver())
     )
     for turn in range(12):
         config = thread() | {"metadata": {"run_id": f"run {turn}"}}
@@ -211,7 +212,7 @@ def test_a_checkpoint_whose_parent_is_deleted_can_be_copied(
     base: Path, state: str, how: str, turns: int
 ) -> None:
     saver = JournalSaver(base)
-    graph, stock = (one_node(answer, it, STATES[state]) for it in (saver, InMemorySaver()))
+    graph, stock = (one_node(answer, it, state_with(state)) for it in (saver, InMemorySaver()))
     for turn in range(4):
         for it in graph, stock:
             for step in range(turns):
@@ -226,7 +227,7 @@ def test_a_checkpoint_whose_parent_is_deleted_can_be_copied(
 
 def test_a_run_from_a_deleted_checkpoint_keeps_the_state_that_it_saw(base: Path) -> None:
     saver = JournalSaver(base)
-    graph = one_node(answer, saver, STATES["delta"])
+    graph = one_node(answer, saver, state_with("delta"))
     ask(graph, 0)
     deleted = graph.get_state(thread()).parent_config
     saver.prune(["t"])
@@ -236,12 +237,12 @@ def test_a_run_from_a_deleted_checkpoint_keeps_the_state_that_it_saw(base: Path)
 @pytest.mark.parametrize("state", ["plain", "transcript"])
 def test_what_a_prune_drops_is_gone_from_the_disk(base: Path, state: str) -> None:
     saver, huge = JournalSaver(base), text("huge", 2 << 20)
-    graph = one_node(answer, saver, STATES[state])
+    graph = one_node(answer, saver, state_with(state))
     for turn in range(30):
         ask(graph, turn)
     graph.update_state(thread(), {"messages": [AIMessage(huge, id="huge")]})
     graph.update_state(thread(), {"messages": [RemoveMessage(id="3"), RemoveMessage(id="huge")]})
-    other, expected = one_node(answer, JournalSaver(base), STATES[state]), messages_of(graph)
+    other, expected = one_node(answer, JournalSaver(base), state_with(state)), messages_of(graph)
     assert len(history(other)) == 92 and is_on_disk(base, "<question 3>") and is_on_disk(base, huge)
 
     saver.prune(["t"])
@@ -300,7 +301,7 @@ def test_threads_move_over_from_sqlite_and_go_on(base: Path, tmp_path: Path, ser
     with_subgraph(old).invoke(Command(resume="yes"), thread())
     ask(with_subgraph(old), 1)
     for turn in range(5):
-        ask(one_node(answer, old, STATES["delta"]), turn, thread("User 7"))
+        ask(one_node(answer, old, state_with("delta")), turn, thread("User 7"))
 
     expected = list(old.list(None))
     assert new.import_sqlite(tmp_path / "old db?.sqlite") == len(expected)
@@ -309,6 +310,6 @@ def test_threads_move_over_from_sqlite_and_go_on(base: Path, tmp_path: Path, ser
 
     def go_on(saver: Any) -> Any:
         resumed = with_subgraph(saver).invoke(Command(resume="no"), thread())
-        return resumed, ask(one_node(answer, saver, STATES["delta"]), 5, thread("User 7"))
+        return resumed, ask(one_node(answer, saver, state_with("delta")), 5, thread("User 7"))
 
     assert go_on(new) == go_on(old)

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import gc
 import hashlib
 import pickle
 import sqlite3
@@ -316,22 +315,3 @@ def test_a_redacted_fork_is_a_thread_that_goes_on(base: Path, pattern: str) -> N
     assert clean[2].text.startswith("<the key [REDACTED]") and "[REDACTED]" in clean[-1].text
     assert ask(graph, "f", thread("clean"))["messages"][:-4] == clean
     assert len(list(graph.get_state_history(thread("clean")))) == 19
-
-
-@pytest.mark.parametrize("is_on", [True, False])
-def test_loading_many_messages_seldom_collects_garbage_and_leaves_the_collector_as_it_was(
-    base: Path, is_on: bool
-) -> None:
-    saver, messages = JournalSaver(base), [AIMessage(text(index)) for index in range(3000)]
-    put(saver, thread(), messages=messages)
-    values_of(saver)
-    gc.collect()
-    (gc.enable if is_on else gc.disable)()
-    try:
-        before = gc.get_stats()[0]["collections"]
-        loaded = values_of(saver)
-        assert gc.get_stats()[0]["collections"] - before <= 2
-        assert gc.isenabled() == is_on
-    finally:
-        gc.enable()
-    assert loaded == {"messages": messages}

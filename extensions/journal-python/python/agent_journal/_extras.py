@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from importlib import metadata
 
 BOUNDS = {
-    "langgraph": {"langgraph": ("1.3", "1.4"), "langgraph-checkpoint": ("4.4", "4.5")},
+    "langgraph": {"langgraph": ("1.0.6", "1.4"), "langgraph-checkpoint": ("4.4", "4.5")},
     "openai": {"openai-agents": ("0.30", "0.31")},
     "claude": {"claude-agent-sdk": ("0.2.205", "0.3")},
 }

@@ -3,11 +3,8 @@
 //! That works for plain data, and for the models whose whole state is in their fields. It runs no
 //! Python code. Anything else can't be frozen, and is left to the serializer.
 
-use std::sync::Arc;
-
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 
 use super::encode::MIN_BLOB_BYTES;
@@ -28,12 +25,12 @@ pub enum Frozen {
 
 /// An object of a pydantic class.
 pub struct Model {
-    pub class: Py<PyType>,
-    pub fields: Frozen,
+    class: Py<PyType>,
+    fields: Frozen,
     /// The fields that its class doesn't declare.
-    pub extra: Frozen,
+    extra: Frozen,
     /// The set of the names of the fields that it was given. No caller has this set.
-    pub given: Py<PyAny>,
+    given: Py<PyAny>,
 }
 
 /// The methods of `object` by which `copy.copy` makes a model.
@@ -50,33 +47,21 @@ impl<'py> Maker<'py> {
     }
 }
 
-/// Fills the given places of `list` with new objects.
-///
-/// The garbage collector is off meanwhile. Python 3.11 would run it many times, take the objects that
-/// survive for long-lived ones, and so go through the whole heap every few turns. No other thread sees
-/// it off, since nothing here gives up the GIL.
-pub fn thaw_into(list: &Bound<'_, PyList>, items: &[(usize, Arc<Frozen>)]) -> PyResult<()> {
-    static GC: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    let (py, maker) = (list.py(), Maker::new(list.py())?);
-    let gc = GC.get_or_try_init(py, || py.import("gc").map(Bound::unbind))?.bind(py);
-    let was_on = gc.call_method0("isenabled")?.is_truthy()?;
-    gc.call_method0("disable")?;
-    let result = items.iter().try_for_each(|(at, item)| list.set_item(*at, item.thaw(&maker)?));
-    if was_on {
-        gc.call_method0("enable")?;
-    }
-    result
-}
-
 fn is_atom(object: &Object<'_>) -> bool {
     if object.is_exact_instance_of::<PyString>() || object.is_exact_instance_of::<PyBytes>() {
-        // A thread's size counts no blob, so its cache must hold none.
+        // A blob may be erased, and would crowd whole threads out of the cache.
         return object.len().is_ok_and(|len| len < MIN_BLOB_BYTES);
     }
     object.is_none()
         || object.is_exact_instance_of::<PyInt>()
         || object.is_exact_instance_of::<PyBool>()
         || object.is_exact_instance_of::<PyFloat>()
+}
+
+/// The bytes of an object, without those of the objects that it refers to.
+fn size_of_object(object: &Py<PyAny>, py: Python<'_>) -> usize {
+    let size = object.bind(py).call_method0(intern!(py, "__sizeof__"));
+    size.and_then(|size| size.extract()).unwrap_or_default()
 }
 
 /// `==` would take 1 for `True`, and 0.0 for -0.0.
@@ -143,6 +128,22 @@ impl Frozen {
             Self::Dict(entries) => entries.iter().map(|(_, value)| value.count_models()).sum(),
             Self::Model(model) => 1 + model.fields.count_models() + model.extra.count_models(),
         }
+    }
+
+    /// The bytes that it keeps alive, if it shares none of its atoms with anything else.
+    pub fn size(&self, py: Python<'_>) -> usize {
+        let entry = |(key, value): &(Py<PyAny>, Self)| {
+            size_of_val(key) + size_of_object(key, py) + value.size(py)
+        };
+        size_of::<Self>()
+            + match self {
+                Self::Atom(atom) => size_of_object(atom, py),
+                Self::List(items) | Self::Tuple(items) => items.iter().map(|it| it.size(py)).sum(),
+                Self::Dict(entries) => entries.iter().map(entry).sum(),
+                Self::Model(model) => {
+                    model.fields.size(py) + model.extra.size(py) + size_of_object(&model.given, py)
+                }
+            }
     }
 
     /// A new object, which shares nothing with any other that could be changed.

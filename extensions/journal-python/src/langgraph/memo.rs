@@ -3,21 +3,20 @@
 //! The memo has them frozen. It compares a caller's objects with those, and hands out new copies.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::example::Example;
 use super::frozen::{Frozen, Object};
-use super::value::{NodeId, Value};
+use super::value::NodeId;
 
-/// How many elements are loaded one by one, in the hope that they are examples for others.
-const MAX_TRIALS: usize = 48;
+/// About what an element takes in the memo's own tables.
+const ELEMENT_BYTES: usize = 128;
 
 struct Element {
     node: NodeId,
-    frozen: Arc<Frozen>,
+    frozen: Frozen,
+    size: usize,
     /// Whether this is what the serializer makes of the node, and not only what it was given.
     is_loaded: bool,
     /// The index of the element that came after it in the last list.
@@ -36,18 +35,48 @@ pub struct Memo {
     hashed: usize,
     /// The index of the element that was found or loaded last.
     last: usize,
-    examples: Vec<Example>,
-    trials: usize,
+    /// The bytes that the elements take.
+    pub size: usize,
+    /// The bytes of the elements that the saver's current call has used, and the most that any has.
+    used: usize,
+    most_used: usize,
 }
 
 impl Memo {
     pub fn new(serde: Py<PyAny>, models: Py<PyTuple>) -> Self {
         let (by_node, by_hash) = (HashMap::new(), HashMap::new());
-        let (elements, examples) = (Vec::new(), Vec::new());
-        Self { serde, models, elements, by_node, by_hash, hashed: 0, last: 0, examples, trials: 0 }
+        let (elements, size, used, most_used) = (Vec::new(), 0, 0, 0);
+        Self {
+            serde,
+            models,
+            elements,
+            by_node,
+            by_hash,
+            hashed: 0,
+            last: 0,
+            size,
+            used,
+            most_used,
+        }
     }
 
-    pub fn freeze(&self, object: &Object<'_>) -> Option<Frozen> {
+    /// Forgets all elements. From now on it notes what `serde` does.
+    pub fn restart(&mut self, py: Python<'_>, serde: Py<PyAny>) {
+        *self = Self::new(serde, self.models.clone_ref(py));
+    }
+
+    /// Begins a call of the saver, on a thread whose records have `record_bytes`.
+    ///
+    /// The versions of an element that grows share their parts on the disk, but not here. So all is
+    /// forgotten once there is far more than one call uses. What is in use comes back with the next list.
+    pub fn begin_call(&mut self, py: Python<'_>, record_bytes: usize) {
+        self.most_used = self.most_used.max(std::mem::take(&mut self.used));
+        if self.size > record_bytes + 2 * self.most_used {
+            self.restart(py, self.serde.clone_ref(py));
+        }
+    }
+
+    fn freeze(&self, object: &Object<'_>) -> Option<Frozen> {
         Frozen::of(object, self.models.bind(object.py()))
     }
 
@@ -56,6 +85,7 @@ impl Memo {
             last.next = index;
         }
         self.last = index;
+        self.used += self.elements[index].size;
         &self.elements[index]
     }
 
@@ -79,27 +109,24 @@ impl Memo {
     }
 
     /// Notes that `frozen` is stored as `node` or, if `is_loaded`, is what the serializer makes of it.
-    pub fn insert(
-        &mut self,
-        py: Python<'_>,
-        node: NodeId,
-        frozen: Frozen,
-        is_loaded: bool,
-    ) -> &Arc<Frozen> {
-        let (mut index, element) =
-            (self.elements.len(), Element { node, frozen: frozen.into(), is_loaded, next: 0 });
+    pub fn insert(&mut self, py: Python<'_>, node: NodeId, frozen: Frozen, is_loaded: bool) {
+        let size = ELEMENT_BYTES + frozen.size(py);
+        let element = Element { node, frozen, size, is_loaded, next: 0 };
+        let mut index = self.elements.len();
+        self.size += size;
         // What was loaded takes the place of what was stored, since callers have that from now on.
         match self.by_node.get(&node).copied().filter(|_| is_loaded) {
             Some(stored) => {
                 self.by_hash.insert(element.frozen.hash(py), stored);
-                (self.elements[stored], index) = (element, stored);
+                self.size -= std::mem::replace(&mut self.elements[stored], element).size;
+                index = stored;
             }
             None => {
                 self.by_node.entry(node).or_insert(index);
                 self.elements.push(element);
             }
         }
-        &self.visit(index).frozen
+        self.visit(index);
     }
 
     /// Notes what the serializer has just made of an element, if that has a node, which spells
@@ -117,25 +144,8 @@ impl Memo {
     }
 
     /// What the serializer makes of a node that has been loaded before.
-    pub fn loaded(&mut self, node: NodeId) -> Option<&Arc<Frozen>> {
+    pub fn loaded(&mut self, node: NodeId) -> Option<&Frozen> {
         let index = *self.by_node.get(&node).filter(|&&index| self.elements[index].is_loaded)?;
         Some(&self.visit(index).frozen)
-    }
-
-    /// What the serializer would make of `value`, by an [`Example`].
-    pub fn by_example(&self, py: Python<'_>, value: &Value<'_>) -> Option<Frozen> {
-        let frozen = self.examples.iter().find_map(|example| example.follow(py, value))?;
-        (frozen.count_models() == value.count_objects()).then_some(frozen)
-    }
-
-    /// Whether to load `value` alone, and then to [`learn`](Self::learn) from it.
-    pub fn wants_to_try(&self, value: &Value<'_>) -> bool {
-        self.trials < MAX_TRIALS && Example::may_be_one(value)
-    }
-
-    pub fn learn(&mut self, value: &Value<'_>, loaded: &Object<'_>) {
-        self.trials += 1;
-        let frozen = self.freeze(loaded);
-        self.examples.extend(frozen.and_then(|frozen| Example::new(value, loaded, frozen)));
     }
 }

@@ -6,17 +6,18 @@
 //! | `value`, `nodes` | A value as the serializer gives it; the pieces that it is stored as |
 //! | `encode`, `decode` | From one to the other |
 //! | `records`, `conversation` | The records; the events that make messages readable |
-//! | `memo`, `frozen`, `example` | Sparing the serializer the elements of a list that it has seen |
+//! | `memo`, `frozen` | Sparing the serializer the elements of a list that it has seen |
+//! | `losses` | Where a salvaged thread lacks records |
 //! | `access` | Blobs and the cipher |
 //!
-//! An object is only ever made by the caller's serializer, or in the likeness of one that it made.
+//! A loaded object is made by the caller's serializer, or is a copy of what that made of the same node.
 
 mod access;
 mod conversation;
 mod decode;
 mod encode;
-mod example;
 mod frozen;
+mod losses;
 mod memo;
 mod nodes;
 mod records;

@@ -94,6 +94,11 @@ impl Nodes {
         self.at((*self.spans.get(usize::try_from(id).ok()?)?)?)
     }
 
+    /// How many nodes there are.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// The highest number so far, or zero.
     pub fn last(&self) -> NodeId {
         self.spans.len().saturating_sub(1) as NodeId

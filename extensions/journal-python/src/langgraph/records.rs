@@ -14,19 +14,26 @@ use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use journal_core::json::validate;
-use journal_core::{AgentEvent, Event, IntoEvent, JsonBuf, MAX_RECORD_DEPTH, Record, now_micros};
+use journal_core::{AgentEvent, Event, IntoEvent, JsonBuf, MAX_RECORD_DEPTH, Record};
 use memchr::memmem::Finder;
 
 use super::access::Access;
 use super::conversation::Conversation;
+use super::losses::{self, Loss};
 use super::nodes::{Nodes, Span, Text};
 use super::value::NodeId;
 use crate::error::Result;
 
 const KEY: &str = "langgraph";
 const TYPE_PREFIX: &str = "langgraph_";
+/// The kind of a record that has no entry.
+const NODES: &str = "nodes";
 /// Once a record has this many bytes of nodes, the rest go into another.
 const MAX_NODE_BYTES: usize = 4 << 20;
+/// For a node's span and hash, and for the fingerprint or the transcript's entry that Python may keep of it.
+const BYTES_PER_NODE: usize = 160;
+/// For an entry's key and list, and for what a record takes beside its line.
+const BYTES_PER_ENTRY: usize = 600;
 
 /// A record's entry, which is JSON that only the saver reads.
 pub struct Entry {
@@ -35,10 +42,21 @@ pub struct Entry {
     pub namespace: String,
     pub key: String,
     pub json: String,
+    /// The events of the messages that are new in it, each with the node whose text it has.
+    pub messages: Vec<(AgentEvent, Option<NodeId>)>,
+    /// Its time and that of its messages, in microseconds since the Unix epoch.
+    pub time: i64,
+}
+
+/// The offset and the time of a record.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    pub offset: u64,
+    pub time: Option<i64>,
 }
 
 /// The entries of one kind, by namespace and key, each list in the order of its records.
-pub type Entries = BTreeMap<String, BTreeMap<String, Vec<Span>>>;
+pub type Entries = BTreeMap<String, BTreeMap<String, Vec<(Span, Stamp)>>>;
 
 /// What a thread's records hold.
 #[derive(Default)]
@@ -46,12 +64,37 @@ pub struct Contents {
     pub nodes: Nodes,
     pub conversation: Conversation,
     pub entries: BTreeMap<String, Entries>,
+    pub losses: Vec<Loss>,
+    /// The time of the last record that has one.
+    pub last_activity: Option<i64>,
+    /// The bytes of the records.
+    pub record_bytes: usize,
+    entry_count: usize,
 }
 
 impl Contents {
+    /// About how much memory the indexes take, here and in Python.
+    pub fn index_bytes(&self) -> usize {
+        BYTES_PER_NODE * self.nodes.count() + BYTES_PER_ENTRY * self.entry_count
+    }
+
     /// It is `damaged` for a record that is malformed, and fails as the cipher does.
-    pub fn take_in(&mut self, record: Record, access: &Access) -> Result<()> {
+    pub fn take_in(&mut self, records: Vec<Record>, access: &Access) -> Result<()> {
+        self.losses.extend(losses::find(&records));
+        for record in records {
+            let offset = record.offset().get();
+            if !self.losses.iter().any(|loss| loss.offsets.contains(&offset)) {
+                self.take_in_one(record, access)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_in_one(&mut self, record: Record, access: &Access) -> Result<()> {
         let offset = record.offset();
+        let stamp = Stamp { offset: offset.get(), time: record.ts() };
+        self.last_activity = stamp.time.or(self.last_activity);
+        self.record_bytes += record.line().len();
         let malformed = || access.damaged(&format!("has a malformed record at offset {offset}"));
         let event_type = record.event_type().unwrap_or_default();
         let Some(kind) = event_type.strip_prefix(TYPE_PREFIX).map(str::to_owned) else {
@@ -59,14 +102,16 @@ impl Contents {
         };
         let ours = KEYS.ours.split(record.line()).ok_or_else(malformed)?.1;
         if !ours.starts_with(r#"{"base64":"#) {
-            return self.add(&kind, Text::Record(record)).ok_or_else(malformed);
+            return self.add(&kind, stamp, Text::Record(record)).ok_or_else(malformed);
         }
         let parts = record.json().get(KEY).map(|ours| ours.pick(["sealed", "base64"]));
         let Some([Some(cipher), Some(sealed)]) = parts else { return Err(malformed()) };
         let sealed = BASE64_STANDARD.decode(&*sealed.to_text()).map_err(|_| malformed())?;
         let plain = access.unseal(&cipher.to_text(), &sealed)?;
         let plain = str::from_utf8(&plain).ok().and_then(|it| validate(it, MAX_RECORD_DEPTH).ok());
-        plain.and_then(|plain| self.add(&kind, Text::Decrypted(plain.into()))).ok_or_else(malformed)
+        plain
+            .and_then(|plain| self.add(&kind, stamp, Text::Decrypted(plain.into())))
+            .ok_or_else(malformed)
     }
 
     /// Takes in any other record, such as a message's event.
@@ -80,8 +125,8 @@ impl Contents {
         Some(())
     }
 
-    fn add(&mut self, kind: &str, whole: Text) -> Option<()> {
-        let (Self { nodes, entries, .. }, keys) = (self, &*KEYS);
+    fn add(&mut self, kind: &str, stamp: Stamp, whole: Text) -> Option<()> {
+        let (Self { nodes, entries, entry_count, .. }, keys) = (self, &*KEYS);
         let (head, rest) = keys.nodes.split(whole.json().text())?;
         let (listed, tail) = keys.namespace.split(rest)?;
         let mut rest = keys.node.split(listed).map(|(_, rest)| rest);
@@ -95,10 +140,12 @@ impl Contents {
             )?;
             rest = next.map(|(_, rest)| rest);
         }
-        if kind != "nodes" {
+        if kind != NODES {
             let (entry, key) = keys.key.split(keys.entry.split(head)?.1)?;
             let by_key = child(child(entries, kind), &leading_string(tail)?);
-            by_key.entry(leading_string(key)?).or_default().push(nodes.span_of(entry, &whole)?);
+            let span = nodes.span_of(entry, &whole)?;
+            by_key.entry(leading_string(key)?).or_default().push((span, stamp));
+            *entry_count += 1;
         }
         nodes.keep(whole);
         Some(())
@@ -154,47 +201,51 @@ fn child<'a, T: Default>(map: &'a mut BTreeMap<String, T>, key: &str) -> &'a mut
     map.entry(key.to_owned()).or_default()
 }
 
-/// The events that store `entries`, the `nodes` that are new in them, and their `messages`.
+/// The events that store `entries`, their messages, and the `nodes` that are new in them.
 pub fn events(
-    messages: Vec<(AgentEvent, Option<NodeId>)>,
     mut nodes: BTreeMap<NodeId, String>,
-    entries: Vec<Entry>,
+    mut entries: Vec<Entry>,
     access: &Access,
 ) -> Result<Vec<Event>> {
     let mut events = Vec::new();
-    for (mut event, node) in messages {
-        if let Some(node) = node {
-            nodes.remove(&node);
-            event = event.key(KEY, JsonBuf::object([("text", node)]));
+    for entry in &mut entries {
+        for (mut event, node) in entry.messages.drain(..) {
+            if let Some(node) = node {
+                nodes.remove(&node);
+                event = event.key(KEY, JsonBuf::object([("text", node)]));
+            }
+            events.push(event.at(entry.time).into_event().map_err(journal_fs::Error::from)?);
         }
-        events.push(event.into_event().map_err(journal_fs::Error::from)?);
     }
-    let mut listed = String::new();
-    for (id, text) in nodes {
-        if listed.len() >= MAX_NODE_BYTES {
-            let ours = format!(r#"{{"nodes":[{}],"ns":""}}"#, std::mem::take(&mut listed));
-            events.push(event("nodes", ours, access)?);
+    for Entry { kind, namespace, key, json, time, .. } in entries {
+        // The first entry takes all the nodes.
+        let mut listed = String::new();
+        for (id, text) in std::mem::take(&mut nodes) {
+            if listed.len() >= MAX_NODE_BYTES {
+                events.push(nodes_event(&std::mem::take(&mut listed), time, access)?);
+            }
+            let comma = if listed.is_empty() { "" } else { "," };
+            listed.extend([comma, r#"{"is":"#, &text, r#","ref":"#, &id.to_string(), "}"]);
         }
-        let comma = if listed.is_empty() { "" } else { "," };
-        listed.extend([comma, r#"{"is":"#, &text, r#","ref":"#, &id.to_string(), "}"]);
-    }
-    for Entry { kind, namespace, key, json } in entries {
         let (namespace, key) = (JsonBuf::from(namespace), JsonBuf::from(key));
-        let nodes = std::mem::take(&mut listed);
-        let ours = format!(r#"{{"entry":{json},"key":{key},"nodes":[{nodes}],"ns":{namespace}}}"#);
-        events.push(event(&kind, ours, access)?);
+        let ours = format!(r#"{{"entry":{json},"key":{key},"nodes":[{listed}],"ns":{namespace}}}"#);
+        events.push(event(&kind, ours, time, access)?);
     }
     Ok(events)
 }
 
-fn event(kind: &str, mut ours: String, access: &Access) -> Result<Event> {
+/// An event that has only the `listed` nodes, which may be none.
+pub fn nodes_event(listed: &str, time: i64, access: &Access) -> Result<Event> {
+    event(NODES, format!(r#"{{"nodes":[{listed}],"ns":""}}"#), time, access)
+}
+
+fn event(kind: &str, mut ours: String, time: i64, access: &Access) -> Result<Event> {
     if access.seals {
         let (cipher, sealed) = access.seal(ours.as_bytes())?;
         let members = [("base64", BASE64_STANDARD.encode(sealed)), ("sealed", cipher)];
         ours = JsonBuf::object(members).into_text();
     }
-    let now = now_micros();
     let text =
-        format!(r#"{{"family":"meta","{KEY}":{ours},"ts":{now},"type":"{TYPE_PREFIX}{kind}"}}"#);
+        format!(r#"{{"family":"meta","{KEY}":{ours},"ts":{time},"type":"{TYPE_PREFIX}{kind}"}}"#);
     Ok(Event::from_json(&text).map_err(journal_fs::Error::from)?)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use journal_core::Json;
+use journal_core::{Json, now_micros};
 use journal_fs::Journal;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
@@ -11,9 +11,11 @@ use super::access::{Access, Typed, dumps, loads};
 use super::conversation::Message;
 use super::decode::{Decoder, KEEP_ALL, KEEP_NONE, Keep};
 use super::encode::{Encoder, Staged};
-use super::frozen::{Maker, Object, thaw_into};
+use super::frozen::{Maker, Object};
+use super::losses::Loss;
 use super::memo::Memo;
-use super::records::{self, Contents, Entries, Entry};
+use super::nodes::Span;
+use super::records::{self, Contents, Entries, Entry, Stamp};
 use super::value::{MAX_NESTING, NodeId, Value, wrapper};
 use crate::adapters::{Cursor, Records};
 use crate::error::{Error, Result};
@@ -28,7 +30,6 @@ pub struct Thread {
     staged: Staged,
     staged_entries: Vec<Entry>,
     memo: Memo,
-    models: Py<PyTuple>,
     /// For each node of another thread that was copied, the copy.
     copies: HashMap<NodeId, NodeId>,
 }
@@ -46,13 +47,17 @@ impl Thread {
 
     fn ready_memo_for(&mut self, serde: &Object<'_>) {
         if !self.memo.serde.is(serde) {
-            self.memo = Memo::new(serde.clone().unbind(), self.models.clone_ref(serde.py()));
+            self.memo.restart(serde.py(), serde.clone().unbind());
         }
     }
 
     fn of_kind(&self, kind: &str) -> &Entries {
         static NONE: Entries = Entries::new();
         self.contents.entries.get(kind).unwrap_or(&NONE)
+    }
+
+    fn under_key(&self, kind: &str, namespace: &str, key: &str) -> &[(Span, Stamp)] {
+        self.of_kind(kind).get(namespace).and_then(|it| it.get(key)).map_or(&[], Vec::as_slice)
     }
 
     fn typed<'py>(&self, py: Python<'py>, value: Value<'_>) -> Result<Typed<'py>> {
@@ -68,44 +73,29 @@ impl Thread {
         let decoder = |keep| Decoder { nodes: &contents.nodes, access, keep };
         let malformed = || access.damaged("has a malformed list");
         let Value::Array(items) = decoder(KEEP_ALL).decode(node)? else { return Err(malformed()) };
-        let py = serde.py();
-        let load = |value: &Value<'_>| {
-            let data = PyBytes::new(py, &value.to_bytes().ok_or_else(malformed)?);
-            Ok::<_, Error>(loads(serde, ("msgpack".to_owned(), data))?)
-        };
+        let (py, maker) = (serde.py(), Maker::new(serde.py())?);
         let list = PyList::new(py, items.iter().map(|_| py.None()))?;
-        let mut known = Vec::new();
         // Those that are left to the serializer, all in one call.
         let (mut places, mut values) = (Vec::new(), Vec::new());
         for (index, item) in items.into_iter().enumerate() {
             let node = if let Value::Stored(node) = item { Some(node) } else { None };
             if let Some(frozen) = node.and_then(|node| memo.loaded(node)) {
-                known.push((index, frozen.clone()));
+                list.set_item(index, frozen.thaw(&maker)?)?;
                 continue;
             }
             let value = decoder(KEEP_NONE).expand(item)?;
-            if let Some((node, frozen)) = node.zip(memo.by_example(py, &value)) {
-                known.push((index, memo.insert(py, node, frozen, true).clone()));
-            } else if memo.wants_to_try(&value) {
-                let object = load(&value)?;
-                memo.learn(&value, &object);
-                memo.note_loaded(node, value.count_objects(), &object);
-                list.set_item(index, object)?;
-            } else {
-                places.push((index, node, value.count_objects()));
-                values.push(value);
-            }
+            places.push((index, node, value.count_objects()));
+            values.push(value);
         }
         if !places.is_empty() {
-            for ((index, node, objects), object) in
-                places.into_iter().zip(load(&Value::Array(values))?.try_iter()?)
-            {
+            let data = PyBytes::new(py, &Value::Array(values).to_bytes().ok_or_else(malformed)?);
+            let loaded = loads(serde, ("msgpack".to_owned(), data))?;
+            for ((index, node, objects), object) in places.into_iter().zip(loaded.try_iter()?) {
                 let object = object?;
                 memo.note_loaded(node, objects, &object);
                 list.set_item(index, object)?;
             }
         }
-        thaw_into(&list, &known)?;
         Ok(list.into_any())
     }
 
@@ -134,10 +124,9 @@ impl Thread {
     /// Puts the staged blobs, and then appends all else as one batch.
     fn write(&mut self, py: Python<'_>, journal: &Journal) -> Result<()> {
         let Staged { nodes, blobs, .. } = std::mem::take(&mut self.staged);
-        let messages = std::mem::take(&mut self.contents.conversation.events);
         let entries = std::mem::take(&mut self.staged_entries);
         self.copies.clear();
-        let events = records::events(messages, nodes, entries, &self.access)?;
+        let events = records::events(nodes, entries, &self.access)?;
         py.detach(|| {
             for (content, media) in blobs {
                 journal.put_blob(&content[..], Some(media))?;
@@ -161,18 +150,53 @@ impl Thread {
         models: Py<PyTuple>,
     ) -> Self {
         Self {
-            memo: Memo::new(serde.clone_ref(py), models.clone_ref(py)),
+            memo: Memo::new(serde.clone_ref(py), models),
             access: Access { reader: cursor.reader().clone(), serde, seals },
             contents: Contents::default(),
             staged: Staged::default(),
             staged_entries: Vec::new(),
-            models,
             copies: HashMap::new(),
         }
     }
 
-    fn take_in(&mut self, records: &mut Records) -> Result<()> {
-        records.0.drain(..).try_for_each(|record| self.contents.take_in(record, &self.access))
+    fn take_in(&mut self, py: Python<'_>, records: &mut Records) -> Result<()> {
+        self.contents.take_in(std::mem::take(&mut records.0), &self.access)?;
+        self.memo.begin_call(py, self.contents.record_bytes);
+        Ok(())
+    }
+
+    /// About how much memory it holds beyond the bytes of its records.
+    #[getter]
+    fn extra_bytes(&self) -> usize {
+        self.memo.size + self.contents.index_bytes()
+    }
+
+    /// Whether it is a salvaged copy that lacks some of the records.
+    #[getter]
+    fn has_losses(&self) -> bool {
+        !self.contents.losses.is_empty()
+    }
+
+    /// It is `damaged` if a salvage lost a record that may belong to the checkpoint at `offset`.
+    ///
+    /// That is any record before the offset `until` that came after the checkpoint was made, at `time`.
+    /// A checkpoint is saved in the background, so such a record may lie before the checkpoint's own.
+    fn check_losses(&self, offset: u64, time: Option<i64>, until: Option<u64>) -> Result<()> {
+        let losses = &self.contents.losses;
+        let may_belong = |loss: &Loss| {
+            let is_later = loss.offsets.end > offset || time.is_none_or(|it| loss.next_time >= it);
+            let is_soon_enough = until.is_none_or(|until| loss.offsets.start <= until);
+            is_later && is_soon_enough && offset < loss.reported_at
+        };
+        if !losses.iter().any(may_belong) {
+            return Ok(());
+        }
+        let mut what = "was salvaged, and lacks records that this state may depend on".to_owned();
+        if let Some(first @ 2..) = losses.iter().map(|loss| loss.offsets.start).min() {
+            what +=
+                &format!("; `journal fork --at {}` gives the thread as it was before", first - 1);
+        }
+        Err(self.access.damaged(&what))
     }
 
     /// The namespaces that have entries of this kind, in order.
@@ -199,20 +223,33 @@ impl Thread {
         key: &str,
         skip: usize,
     ) -> Result<Vec<Object<'py>>> {
-        let entries = self.of_kind(kind).get(namespace).and_then(|it| it.get(key));
-        let texts = entries.into_iter().flatten().skip(skip).map(|&at| self.contents.nodes.at(at));
+        let entries = self.under_key(kind, namespace, key).iter().skip(skip);
+        let texts = entries.map(|&(span, _)| self.contents.nodes.at(span));
         texts.map(|json| decode(py, json.map_or("", Json::text))).collect()
     }
 
-    /// Stages an entry. The values that it names must have been stored.
+    /// The offset of the first entry under a key, or zero.
+    fn offset(&self, kind: &str, namespace: &str, key: &str) -> u64 {
+        self.under_key(kind, namespace, key).first().map_or(0, |(_, stamp)| stamp.offset)
+    }
+
+    /// When the last entry under a key was stored, in microseconds since the Unix epoch.
+    fn time(&self, kind: &str, namespace: &str, key: &str) -> Option<i64> {
+        self.under_key(kind, namespace, key).last()?.1.time
+    }
+
+    /// Stages an entry, with a `time` that defaults to now. The values that it names must have been stored.
     fn add(
         &mut self,
         kind: String,
         namespace: String,
         key: String,
         entry: &Object<'_>,
+        time: Option<i64>,
     ) -> Result<()> {
-        self.staged_entries.push(Entry { kind, namespace, key, json: encode(entry)? });
+        let (json, time) = (encode(entry)?, time.unwrap_or_else(now_micros));
+        let messages = std::mem::take(&mut self.contents.conversation.events);
+        self.staged_entries.push(Entry { kind, namespace, key, json, messages, time });
         Ok(())
     }
 
@@ -306,10 +343,16 @@ impl Thread {
     }
 
     /// Makes what is staged the whole of the cursor's session, in one step. All else is deleted.
-    fn replace(&mut self, py: Python<'_>, cursor: &Cursor) -> Result<()> {
+    /// `old` is the thread as it was, whose last activity the session keeps.
+    fn replace(&mut self, py: Python<'_>, cursor: &Cursor, old: &Self) -> Result<()> {
         let (store, journal) = (cursor.store(), cursor.journal()?);
         let draft = py.detach(|| store.replacement(journal))?;
         self.write(py, &draft)?;
+        // A session is dated by its last record, and the newest one may be among those that go.
+        if let Some(time) = old.contents.last_activity {
+            let last = records::nodes_event("", time, &self.access)?;
+            py.detach(|| draft.append(last))?;
+        }
         Ok(py.detach(|| draft.publish())?)
     }
 }

@@ -3,6 +3,9 @@
 graph = builder.compile(checkpointer=JournalSaver("sessions"))
 """
 
-from ._saver import JournalSaver
+from .._extras import needs
+
+with needs("langgraph"):
+    from ._saver import JournalSaver
 
 __all__ = ["JournalSaver"]

@@ -29,8 +29,9 @@ from .._sessions import Sessions, UnknownId
 from .._store import StrPath
 from .._threads import run_blocking, run_mutation
 from ..errors import CorruptError, NotFoundError
+from . import _copying, _pruning
 from ._sqlite import Database
-from ._thread import Entry, Held, Key, Thread, Write, pointers
+from ._thread import Entry, Held, Key, Thread, Write, pointers, time_of
 from ._values import Serializer, picklable
 
 _T = TypeVar("_T")
@@ -129,6 +130,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
     def _tuple(self, thread: Thread, thread_id: object, key: Key) -> CheckpointTuple | None:
         namespace, id = key
+        thread.check_checkpoint(key)
         if not (entry := thread.entry(namespace, id)):
             return None
         checkpoint = self._load(thread, entry["checkpoint"])
@@ -203,7 +205,9 @@ class JournalSaver(BaseCheckpointSaver[str]):
         def read(thread: Thread) -> dict[str, DeltaChannelHistory]:
             loaded: dict[str, DeltaChannelHistory] = {}
             key = namespace, id or thread.latest(namespace) or ""
-            for channel, (seed, writes) in thread.histories(key, channels).items():
+            if not (id and thread.entry(*key)):
+                thread.check_checkpoint(key)
+            for channel, (seed, writes, _) in thread.histories(key, channels).items():
                 values = [(task, channel, self._load(thread, value)) for task, value in writes]
                 loaded[channel] = {"writes": values}
                 if seed is not None:
@@ -267,6 +271,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
         changed: Mapping[str, object],
+        time: int | None = None,
     ) -> None:
         store = partial(self._store, thread)
         parent = thread.entry(namespace, parent_id)
@@ -287,12 +292,12 @@ class JournalSaver(BaseCheckpointSaver[str]):
             thread.transcripts(namespace).check_replay(transcript_writes, stored)
         elif transcript_writes:
             thread.transcripts(namespace).add(
-                transcript_writes, changed, pointers(inherited), store
+                transcript_writes, changed, pointers(inherited), store, time
             )
         # A value that is left out, though its version has not changed, is still the channel's.
         left_out = [it for it in inherited if it[0] not in channels and it[0] not in changed]
         if parent and left_out:
-            before = self._load(thread, parent["checkpoint"])["channel_versions"]
+            before = thread.fields(parent)["channel_versions"]
             for channel, held in left_out:
                 version = checkpoint["channel_versions"].get(channel)
                 if version is not None and version == before.get(channel):
@@ -308,13 +313,11 @@ class JournalSaver(BaseCheckpointSaver[str]):
             entry["step"] = step
         if earlier and "history" in earlier and earlier["parent"] == parent_id:
             entry["history"] = earlier["history"]
-        elif parent_id and not parent:
-            # A copy of a checkpoint has the same parent, which may be deleted. A run that was
-            # started from that parent found nothing, and so has no versions yet.
-            left = thread.history_before((namespace, parent_id))
-            if history := [it for it in left if it[0] in checkpoint["channel_versions"]]:
-                entry["history"] = history
-        thread.add_checkpoint((namespace, checkpoint["id"]), entry)
+        elif parent_id and not parent and metadata.get("source") == "fork":
+            # A copy of a checkpoint has the same parent, which may be deleted. Anything else that
+            # was started from that parent found nothing.
+            entry["history"] = thread.history_before((namespace, parent_id))
+        thread.add_checkpoint((namespace, checkpoint["id"]), entry, time)
 
     def put_writes(
         self,
@@ -333,13 +336,18 @@ class JournalSaver(BaseCheckpointSaver[str]):
             key = namespace, config["configurable"]["checkpoint_id"]
             self._stage_writes(thread, key, staged)
 
-    def _stage_writes(self, thread: Thread, key: Key, writes: Iterable[tuple[Any, ...]]) -> None:
-        thread.add_writes(
-            key, [Write._make((*it[:4], self._store(thread, it[4]))) for it in writes]
-        )
+    def _stage_writes(
+        self, thread: Thread, key: Key, writes: Iterable[tuple[Any, ...]], time: int | None = None
+    ) -> None:
+        stored = [Write._make((*it[:4], self._store(thread, it[4]))) for it in writes]
+        thread.add_writes(key, stored, time)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        """Adds all of one thread to another, all or nothing. The two share nothing afterwards."""
+        """Adds all of one thread to another, all or nothing. The two share nothing afterwards.
+
+        It raises `ValueError` if the two have gone on differently from a checkpoint that both have,
+        so that a state of one would change.
+        """
         threads, source_id, target_id = (
             self._threads(),
             str(source_thread_id),
@@ -351,7 +359,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         source = threads.read_uncached(source_id)
         if source.exists:
             with self._write(target_id) as target:
-                target.copy_from(source.state, (), {})
+                _copying.add_thread(source.state, target)
 
     def import_sqlite(self, path: StrPath, thread_ids: Iterable[str] | None = None) -> int:
         """Copies threads from the database of a `SqliteSaver`, and returns how many checkpoints.
@@ -367,12 +375,16 @@ class JournalSaver(BaseCheckpointSaver[str]):
                     str(thread_id)
                 ):
                     key, versions = (namespace, checkpoint["id"]), checkpoint["channel_versions"]
+                    time = time_of(checkpoint)
                     with self._write(thread_id) as thread:
                         if not thread.entry(*key):
-                            self._stage(thread, namespace, parent, checkpoint, metadata, versions)
+                            self._stage(
+                                thread, namespace, parent, checkpoint, metadata, versions, time
+                            )
                             count += 1
                         held = {write[1:3] for write in thread.writes(key)}
-                        self._stage_writes(thread, key, [w for w in writes if w[1:3] not in held])
+                        lacking = [write for write in writes if write[1:3] not in held]
+                        self._stage_writes(thread, key, lacking, time)
         return count
 
     # Deleting
@@ -382,14 +394,14 @@ class JournalSaver(BaseCheckpointSaver[str]):
         self._threads().remove(str(thread_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        """Deletes all but the newest checkpoint of each namespace or, with `"delete"`, the threads."""
+        """Deletes all but what each thread goes on from or, with `"delete"`, the threads."""
         if strategy not in ("keep_latest", "delete"):
             raise ValueError(f'the strategy must be "keep_latest" or "delete", not {strategy!r}')
         for thread_id in _several(thread_ids):
             if strategy == "delete":
                 self.delete_thread(thread_id)
             else:
-                self._drop(thread_id, _all_but_latest)
+                self._drop(thread_id, _pruning.all_but_latest)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         """Deletes the checkpoints whose metadata has one of these `run_id`s. It reads every thread.
@@ -397,18 +409,10 @@ class JournalSaver(BaseCheckpointSaver[str]):
         If one is damaged, it deletes from all the others and then raises `CorruptError`.
         """
         runs = set(_several(run_ids))
-
-        def of_runs(thread: Thread) -> set[Key]:
-            run_of = {
-                key: self._metadata(thread, thread.entry(*key)).get("run_id")
-                for key in thread.checkpoints()
-            }
-            return {key for key, run in run_of.items() if run is not None and str(run) in runs}
-
         damage = None
         for name in self._threads().names() if runs else ():
             try:
-                self._drop(UnknownId(name), of_runs)
+                self._drop(UnknownId(name), partial(_pruning.of_runs, runs))
             except CorruptError as error:
                 damage = damage or error
         if damage:
@@ -417,28 +421,16 @@ class JournalSaver(BaseCheckpointSaver[str]):
     def _drop(self, thread_id: str, choose: Callable[[Thread], set[Key]]) -> None:
         """Replaces a thread by one without the checkpoints that `choose` gives, and their writes."""
         threads = self._threads()
-        threads.sweep()
+        threads.sweep(thread_id)
         if not self._read(thread_id, choose):
             return
         with threads.write(thread_id, create=False) as session:
             old = session.state
             if dropped := choose(old):
                 new = Thread(self._serializer, session.cursor)
-                new.copy_from(old, dropped, self._delta_channels(old))
+                _copying.copy_entries(old, new, _pruning.kept_entries(old, dropped))
                 session.forget()
-                new.native.replace(session.cursor)
-
-    def _delta_channels(self, thread: Thread) -> dict[str, set[str]]:
-        """The `DeltaChannel`s of each namespace. Only LangGraph's count of their updates names them."""
-        channels: dict[str, set[str]] = {}
-        for key in thread.checkpoints():
-            names = channels.setdefault(key[0], set())
-            if entry := thread.entry(*key):
-                names.update(
-                    self._metadata(thread, entry).get("counters_since_delta_snapshot") or ()
-                )
-                names.update(channel for channel, _, _ in entry.get("history", ()))
-        return channels
+                new.native.replace(session.cursor, old.native)
 
     # The async forms, which do the same on the loop's executor
 
@@ -514,8 +506,3 @@ def _several(ids: Sequence[str]) -> list[str]:
     if isinstance(ids, str):
         raise TypeError("expected a list of ids, not one id")
     return [str(id) for id in ids]
-
-
-def _all_but_latest(thread: Thread) -> set[Key]:
-    keys = [*thread.checkpoints(), *thread.with_writes()]
-    return {(namespace, id) for namespace, id in keys if id < (thread.latest(namespace) or "")}

@@ -1,18 +1,19 @@
 """One thread's checkpoints and writes. Here a value is only its number."""
 
+from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from langgraph.checkpoint.base import writes_sort_key
 from langgraph.checkpoint.serde.types import _TranscriptRef
 
 from .. import _native
-from . import _transcripts
 from ._transcripts import Transcripts
 from ._values import MODELS, Serializer, Values
 
-_CHECKPOINT = "checkpoint"
-_WRITES = "writes"
+CHECKPOINT = "checkpoint"
+WRITES = "writes"
 
 Held = int | list[Any]
 """What a channel holds: a value's number, or a transcript's id and head."""
@@ -52,6 +53,22 @@ class History(NamedTuple):
     seed: Held | None
     writes: list[tuple[str, int]]
     """Each write since the seed, oldest first: its task, and its value."""
+    after_seed: str | None
+    """The id of the first checkpoint without the seed, if the one that has it is still stored."""
+
+
+def time_of(checkpoint: Mapping[str, Any]) -> int | None:
+    """When a checkpoint says that it was made, in microseconds since the Unix epoch."""
+    try:
+        return round(datetime.fromisoformat(checkpoint["ts"]).timestamp() * 1e6)
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def is_subgraph_run(namespace: str) -> bool:
+    """Whether a namespace belongs to one task, whose id comes after a colon. That of a subgraph with
+    `checkpointer=True` has no such id, and lasts as long as the thread."""
+    return ":" in namespace
 
 
 def pointers(held: Iterable[tuple[str, Held | None]]) -> dict[str, _TranscriptRef]:
@@ -66,7 +83,12 @@ class Thread:
         seals = serializer.cipher is not None
         self.native = _native.Thread(cursor, serializer.serde, seals, MODELS)
         self.values = Values(self.native)
+        self._serializer = serializer
         self._transcripts: dict[str, Transcripts] = {}
+
+    @property
+    def extra_bytes(self) -> int:
+        return self.native.extra_bytes
 
     def take_in(self, records: _native.Records) -> None:
         self.native.take_in(records)
@@ -78,11 +100,11 @@ class Thread:
 
     def checkpoints(self, namespace: str | None = None) -> list[Key]:
         """The checkpoints of one namespace or of all, each namespace's oldest first."""
-        return list(self._keys(_CHECKPOINT, namespace))
+        return list(self._keys(CHECKPOINT, namespace))
 
-    def with_writes(self) -> list[Key]:
-        """A task's writes may be stored before their checkpoint is."""
-        return list(self._keys(_WRITES, None))
+    def all_keys(self) -> set[Key]:
+        """The checkpoints, and those of which only writes are stored so far."""
+        return {*self._keys(CHECKPOINT, None), *self._keys(WRITES, None)}
 
     def _keys(self, kind: str, only: str | None) -> Iterator[Key]:
         for namespace in self.native.namespaces(kind) if only is None else [only]:
@@ -90,108 +112,108 @@ class Thread:
                 yield namespace, id
 
     def latest(self, namespace: str) -> str | None:
-        return self.native.last_key(_CHECKPOINT, namespace)
+        return self.native.last_key(CHECKPOINT, namespace)
 
     def entry(self, namespace: str, id: str | None) -> Entry | None:
-        entries: list[Entry] = self.native.entries(_CHECKPOINT, namespace, id) if id else []
+        entries: list[Entry] = self.native.entries(CHECKPOINT, namespace, id) if id else []
         return entries[-1] if entries else None
 
-    def add_checkpoint(self, key: Key, entry: Entry) -> None:
-        self.native.add(_CHECKPOINT, *key, entry)
+    def fields(self, entry: Entry) -> dict[str, Any]:
+        """A checkpoint's own fields, such as `ts` and `channel_versions`."""
+        fields: dict[str, Any] = self.values.load(entry["checkpoint"], self._serializer)
+        return fields
+
+    def metadata(self, entry: Entry) -> dict[str, Any]:
+        """A checkpoint's metadata, less its `step`."""
+        metadata: dict[str, Any] = self.values.load(entry["metadata"], self._serializer)
+        return metadata
+
+    def children(self, key: Key) -> Iterator[tuple[str, Entry]]:
+        """The id and the entry of each checkpoint that goes on from this one."""
+        ids = self.native.keys(CHECKPOINT, key[0])
+        # A child is newer than its parent, and most often is the next checkpoint.
+        for id in ids[bisect(ids, key[1]) :]:
+            if (entry := self.entry(key[0], id)) and entry["parent"] == key[1]:
+                yield id, entry
+
+    def add_checkpoint(self, key: Key, entry: Entry, time: int | None) -> None:
+        self.native.add(CHECKPOINT, *key, entry, time)
 
     def writes(self, key: Key) -> list[Write]:
         """A checkpoint's pending writes, in the order in which LangGraph applies them."""
         writes: dict[tuple[str, int], Write] = {}
-        for task_path, task_id, stored in self.native.entries(_WRITES, *key):
+        for task_path, task_id, stored in self.native.entries(WRITES, *key):
             for position, channel, value in stored:
                 if position < 0 or (task_id, position) not in writes:
                     writes[task_id, position] = Write(task_path, task_id, position, channel, value)
         return sorted(writes.values(), key=lambda write: writes_sort_key(*write[:3]))
 
-    def add_writes(self, key: Key, writes: Iterable[Write]) -> None:
+    def add_writes(self, key: Key, writes: Iterable[Write], time: int | None) -> None:
         by_task: dict[tuple[str, str], list[Any]] = {}
         for write in writes:
             by_task.setdefault(write[:2], []).append(write[2:])
         for task, stored in by_task.items():
-            self.native.add(_WRITES, *key, [*task, stored])
+            self.native.add(WRITES, *key, [*task, stored], time)
 
     def histories(self, key: Key, channels: Collection[str]) -> dict[str, History]:
         """For each channel: its value at the nearest ancestor that has one, and the writes since."""
         namespace, id = key
         newest_first: dict[str, list[tuple[str, int]]] = {channel: [] for channel in channels}
         seeds: dict[str, Held | None] = {}
+        after_seed: dict[str, str] = {}
         entry, passed = self.entry(namespace, id), {id}
-        while entry and len(seeds) < len(newest_first):
+        while entry:
             for channel, seed, writes in entry.get("history", ()):
                 if channel in newest_first and channel not in seeds:
                     newest_first[channel] += reversed(writes)
                     seeds[channel] = seed
             parent = entry["parent"]
-            if not parent or parent in passed or not (entry := self.entry(namespace, parent)):
+            if len(seeds) == len(newest_first) or not parent or parent in passed:
+                break
+            self.check_parent((namespace, id), entry)
+            if not (entry := self.entry(namespace, parent)):
                 break
             passed.add(parent)
             for write in reversed(self.writes((namespace, parent))):
                 if write.channel in newest_first and write.channel not in seeds:
                     newest_first[write.channel].append((write.task_id, write.value))
             for channel, held in entry["channels"]:
-                if channel in newest_first:
-                    seeds.setdefault(channel, held)
-        return {name: History(seeds.get(name), it[::-1]) for name, it in newest_first.items()}
+                if channel in newest_first and channel not in seeds:
+                    seeds[channel], after_seed[channel] = held, id
+            id = parent
+        return {
+            name: History(seeds.get(name), writes[::-1], after_seed.get(name))
+            for name, writes in newest_first.items()
+        }
 
     def history_before(self, parent: Key) -> list[_ChannelHistory]:
         """What a deleted checkpoint left to its children, which is the same for each of them."""
-        found: dict[str, _ChannelHistory] = {}
-        for key in self.checkpoints(parent[0]):
-            if (entry := self.entry(*key)) and entry["parent"] == parent[1]:
-                found.update((history[0], history) for history in entry.get("history", ()))
+        found = {it[0]: it for _, entry in self.children(parent) for it in entry.get("history", ())}
         return list(found.values())
 
-    def copy_from(
-        self, source: "Thread", dropped: Collection[Key], delta_channels: Mapping[str, set[str]]
-    ) -> None:
-        """Stages all of `source` but the `dropped` checkpoints, and what only they need.
+    # A salvage does not say what the records were that it lost. So these raise `CorruptError` if any
+    # was lost where one that they need could have been.
 
-        A checkpoint that loses its parent takes along the history of the `delta_channels` of its
-        namespace, so its state stays as it was.
+    def check_checkpoint(self, key: Key) -> None:
+        """Checks that a checkpoint has all its writes and, if it has no child, that none was lost.
+
+        An empty id stands for the newest checkpoint of a namespace that has none.
         """
+        if self.native.has_losses and (key[1] or not is_subgraph_run(key[0])):
+            child = next((id for id, _ in self.children(key)), None)
+            self._check_until(key, child)
 
-        def copy(held: Any) -> Any:
-            return self.native.copy(source.native, held) if isinstance(held, int) else held
+    def check_parent(self, key: Key, entry: Entry) -> None:
+        """Checks that the parent of a checkpoint is there, with the writes that led from it."""
+        if self.native.has_losses and entry["parent"]:
+            parent = key[0], entry["parent"]
+            if "history" not in entry or self.entry(*parent):
+                self._check_until(parent, key[1])
 
-        kept = {*source.checkpoints(), *source.with_writes()}.difference(dropped)
-        entries = {key: source._entry_without(key, dropped, delta_channels) for key in kept}
-        reached: dict[str, list[_TranscriptRef]] = {}
-        for (namespace, _), entry in entries.items():
-            if entry:
-                seeds = [(channel, seed) for channel, seed, _ in entry.get("history", ())]
-                for held in entry["channels"], seeds:
-                    reached.setdefault(namespace, []).extend(pointers(held).values())
-        for namespace, heads in reached.items():
-            for id, addition in source.transcripts(namespace).reached_by(heads).items():
-                addition["entries"] = [[*it[:2], copy(it[2])] for it in addition["entries"]]
-                self.native.add(_transcripts.KIND, namespace, id, addition)
-        # In the order of their ids, which is that of time, so that the conversation is in order.
-        for key in sorted(kept, key=lambda key: key[::-1]):
-            if entry := entries[key]:
-                if "history" in entry:
-                    entry["history"] = [
-                        (channel, copy(seed), [(task, copy(value)) for task, value in writes])
-                        for channel, seed, writes in entry["history"]
-                    ]
-                entry["channels"] = [(channel, copy(held)) for channel, held in entry["channels"]]
-                entry["checkpoint"] = copy(entry["checkpoint"])
-                entry["metadata"] = copy(entry["metadata"])
-                self.add_checkpoint(key, entry)
-            self.add_writes(key, [it._replace(value=copy(it.value)) for it in source.writes(key)])
-
-    def _entry_without(
-        self, key: Key, dropped: Collection[Key], delta_channels: Mapping[str, set[str]]
-    ) -> Entry | None:
-        """What a checkpoint's entry must be once the `dropped` ones are gone."""
-        namespace = key[0]
+    def _check_until(self, key: Key, child: str | None) -> None:
         entry = self.entry(*key)
-        if entry and (namespace, entry["parent"]) in dropped:
-            rebuilt = delta_channels.get(namespace, set()).difference(dict(entry["channels"]))
-            histories = self.histories(key, sorted(rebuilt))
-            entry["history"] = [(channel, *history) for channel, history in histories.items()]
-        return entry
+        self.native.check_losses(
+            self.native.offset(CHECKPOINT, *key),
+            time_of(self.fields(entry)) if entry else None,
+            self.native.offset(CHECKPOINT, key[0], child) if child else None,
+        )

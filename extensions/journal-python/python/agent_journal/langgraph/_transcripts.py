@@ -64,7 +64,8 @@ class Transcripts:
             id, head = transcript.parent, min(head, transcript.shared)
 
     def resolve(self, pointer: _TranscriptRef) -> list[tuple[int, str, int]]:
-        """The entries up to the pointer's head. It raises `ValueError` if some are not stored."""
+        """The entries up to the pointer's head. It raises `ValueError` if some are not stored, or
+        `CorruptError` if a salvage may have lost them."""
         entries = [
             (seq, *entry)
             for _, transcript, head in self.lineage(pointer)
@@ -72,6 +73,7 @@ class Transcripts:
             if seq <= head
         ]
         if len(entries) != pointer.head:
+            self._native.check_losses(0, None, None)
             raise ValueError(
                 f"transcript {pointer.transcript_id} has {len(entries)} entries, not {pointer.head}"
             )
@@ -115,6 +117,7 @@ class Transcripts:
         changed: Collection[str],
         parents: Mapping[str, _TranscriptRef],
         store: Callable[[Any], int],
+        time: int | None,
     ) -> None:
         """Checks and stages a new checkpoint's writes, by channel. `parents` has the pointers of the
         checkpoint before, and `changed` the channels that have a new version."""
@@ -137,7 +140,10 @@ class Transcripts:
                 "fork": _fork_of(transcript) if transcript else _fork_named_by(write),
                 "entries": [[it.seq, it.message_id, store([it.value])] for it in write.entries],
             }
-            self._native.add(KIND, self._namespace, id, addition)
+            self.stage(id, addition, time)
+
+    def stage(self, id: str, addition: Addition, time: int | None) -> None:
+        self._native.add(KIND, self._namespace, id, addition, time)
 
     def _fault(
         self,

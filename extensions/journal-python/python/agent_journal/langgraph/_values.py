@@ -5,6 +5,7 @@ it stands for. What any other serializer writes is opaque. So for those a long l
 apart here, and each part is serialized alone.
 """
 
+import copy
 import hashlib
 import io
 import pickle
@@ -163,7 +164,8 @@ class Values:
         if type(value) is _DeltaSnapshot:
             return ["snapshot", inner(value.value)]
         if _is_send(value):
-            empty = type(value)(value.node, None, timeout=value.timeout)
+            empty = copy.copy(value)
+            empty.arg = None
             return ["send", self._store_part(empty, dump), inner(value.arg)]
 
         def entry(pair: tuple[Any, Any]) -> Any:
@@ -245,7 +247,7 @@ class Values:
 
 
 def _is_send(value: Any) -> bool:
-    # The class is in the package `langgraph`, which a checkpointer does not depend on.
+    # The class is in the package `langgraph`, which a checkpointer does not import.
     return type(value).__name__ == "Send" and type(value).__module__ == "langgraph.types"
 
 
