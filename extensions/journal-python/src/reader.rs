@@ -62,6 +62,11 @@ impl Reader {
         })
     }
 
+    /// The offset in `HEAD`, which may lag the records. It costs one small read.
+    fn durable_offset(&self, py: Python<'_>) -> Result<u64> {
+        Ok(py.detach(|| self.0.durable_offset())?.get())
+    }
+
     /// In microseconds since the Unix epoch.
     fn last_activity(&self, py: Python<'_>) -> Option<i64> {
         py.detach(|| self.0.last_activity())

@@ -124,7 +124,7 @@ def test_a_session_with_no_chain_is_told_from_another_copy_too(
 ) -> None:
     elsewhere = tmp_path / "elsewhere"
     reader, writer, there = adapter(base), adapter(base), adapter(elsewhere)
-    command(base, "append", writer.name, "/dev/null")
+    command(base, "append", writer.name, "--plain", "/dev/null")
     writer.say("hello")
     release_locks(base)
     shutil.copytree(base, elsewhere)
@@ -233,6 +233,7 @@ def test_the_extras_have_the_bounds_that_the_imports_check() -> None:
     [
         ("openai", "openai-agents", "agents"),
         ("claude", "claude-agent-sdk", "claude_agent_sdk"),
+        ("langgraph", "langgraph", "langgraph"),
     ],
 )
 @pytest.mark.parametrize("fault", ["too old", "absent"])

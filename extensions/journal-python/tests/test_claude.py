@@ -299,15 +299,29 @@ async def test_a_listing_does_not_believe_the_cache_of_other_records(
     base: Path, tmp_path: Path
 ) -> None:
     ours, theirs = JournalSessionStore(base), JournalSessionStore(tmp_path / "theirs")
-    for store, text, day in [(ours, "Ours", "2020-01-01"), (theirs, "Hers", "2021-01-01")]:
-        await store.append(KEY, [prompt(text, timestamp=f"{day}T00:00:00Z")])
+    for store, text in [(ours, "Ours"), (theirs, "Hers")]:
+        await store.append(KEY, [prompt(text)])
         store.close()
     [cache] = (base / ours.name(KEY)).glob("claude-listing*")
     shutil.copy(cache, tmp_path / "theirs" / ours.name(KEY))
     [summary] = await theirs.list_session_summaries(KEY["project_key"])
-    [listed] = await theirs.list_sessions(KEY["project_key"])
     assert summary["data"]["first_prompt"] == "Hers"
-    assert summary["mtime"] == listed["mtime"] == 1_609_459_200_000
+
+
+async def test_a_session_that_a_pull_has_added_to_is_dated_by_its_last_entry(
+    store: Store, base: Path, tmp_path: Path
+) -> None:
+    other, url = tmp_path / "other", (tmp_path / "remote").as_uri()
+    ours, theirs = JournalSessionStore(base), JournalSessionStore(other)
+    await ours.append(KEY, [prompt("Here")])
+    store.push(name := ours.name(KEY), url)
+    Store(other).pull(name, url)
+    await theirs.append(KEY, [prompt("There", timestamp="2070-01-01T00:00:00Z")])
+    Store(other).push(name, url)
+    store.pull(name, url)
+    [listed] = await ours.list_sessions(KEY["project_key"])
+    [summary] = await ours.list_session_summaries(KEY["project_key"])
+    assert summary["mtime"] == listed["mtime"] == 3_155_760_000_000
 
 
 def test_the_sdks_contracts_and_the_order_of_appends_hold_under_trio(

@@ -68,17 +68,19 @@ def test_it_has_every_hook_that_the_sdk_looks_for_on_sqlite() -> None:
 
 
 @pytest.mark.parametrize("limit", [None, 21])
-@pytest.mark.parametrize("is_encrypted", [False, True])
+@pytest.mark.parametrize("encryption", [None, "inside", "outside"])
 async def test_a_runner_compacts_as_it_does_with_sqlite(
-    base: Path, limit: int | None, is_encrypted: bool
+    base: Path, limit: int | None, encryption: str | None
 ) -> None:
     results, settings = [], {"limit": limit}
     for store in [
         JournalSession("s", base, session_settings=settings),
         SQLiteSession("s", session_settings=settings),
     ]:
-        session = compacting(store)
-        if is_encrypted:
+        session = compacting(
+            EncryptedSession("s", store, "key") if encryption == "inside" else store
+        )
+        if encryption == "outside":
             session = EncryptedSession("s", session, "key")
         await session.add_items([user(f"early {number}") for number in range(30)])
         results.append([await talk(session, range(23)), await session.get_items(1000)])
@@ -197,7 +199,7 @@ def test_without_an_exchange_a_compaction_that_is_cut_anywhere_is_undone(base: P
     asyncio.run(session.add_items(old))
     session.close()
     segment, head = base / "openai-s/journal/000001.jsonl", base / "openai-s/HEAD"
-    length, anchor = segment.stat().st_size, head.read_bytes()
+    before, anchor = segment.read_bytes(), head.read_bytes()
 
     def compact() -> None:
         refuse_exchange()
@@ -205,7 +207,8 @@ def test_without_an_exchange_a_compaction_that_is_cut_anywhere_is_undone(base: P
 
     assert in_child(compact) == 0
     whole = segment.read_bytes()
-    for end in range(length, len(whole) + 1):
+    assert whole.startswith(before)
+    for end in range(len(before), len(whole) + 1):
         segment.write_bytes(whole[:end])
         head.write_bytes(anchor)
         items = asyncio.run(JournalSession("s", base).get_items())

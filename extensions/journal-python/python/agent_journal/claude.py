@@ -193,7 +193,9 @@ class JournalSessionStore(SessionStore):
         for id, reader in self._main_sessions(project_key):
             listing = _listing(reader)
             try:
-                if listing["data"] is None:
+                offset, head = reader.head()
+                # Version 0.1.0 stored no hash.
+                if (listing["through"], listing.get("head", head)) != (offset, head):
                     with self._sessions.read_named(reader.id) as session:
                         listing["data"] = _native.copy(session.state.summary["data"])
             except NotFoundError:
@@ -216,16 +218,13 @@ class JournalSessionStore(SessionStore):
 
 
 def _listing(reader: _native.Reader) -> dict[str, Any]:
-    """The session's `mtime`, and its summary as `data` if the cache has that.
+    """What the last append cached, unless a pull has added records since.
 
-    A copy of the session lacks the cache. A crash may spoil it, and a pull or a backup may put other
-    records beside it.
+    A copy of the session lacks the cache, and a crash may spoil it.
     """
     with suppress(CorruptError, NotFoundError):
         match _native.decode_exact(reader.cache(_LISTING) or ""):
             case {"mtime": int(), "data": dict(), "through": int(through)} as listing:
-                offset, head = reader.head()
-                # Version 0.1.0 stored no hash.
-                if (through, listing.get("head", head)) == (offset, head):
+                if reader.durable_offset() <= through:
                     return dict(listing)
-    return {"mtime": (reader.last_activity() or 0) // 1000, "data": None}
+    return {"mtime": (reader.last_activity() or 0) // 1000, "data": {}, "through": None}
