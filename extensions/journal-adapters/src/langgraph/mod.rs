@@ -1,0 +1,3 @@
+//! The threads of LangGraph.
+
+pub mod format;

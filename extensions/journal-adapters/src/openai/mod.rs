@@ -1,0 +1,3 @@
+//! The sessions of the OpenAI Agents SDK.
+
+pub mod format;
