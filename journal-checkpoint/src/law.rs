@@ -11,13 +11,12 @@
 //! # Ok::<(), law::Violation>(())
 //! ```
 
-use journal_core::internal::PathWalk;
 use journal_core::json::Normalizer;
 use journal_core::{
     AgentEvent, Event, EventError, Fold, IntoEvent, JsonBuf, Offset, Record, SCHEMA_VERSION, Stamp,
 };
 
-use crate::restore::{Folder, Typed};
+use crate::history::PathWalk;
 use crate::{Error, SnapshotFault, folds, snapshot};
 
 /// How a fold broke the law.
@@ -107,8 +106,8 @@ fn check_path<F: Fold>(fold: &F, history: &[Record]) -> Result<(), Violation> {
     let records = given_to(fold, history);
     let Some(last) = records.last().map(|record| record.offset()) else { return Ok(()) };
     let apply =
-        |state: &mut F::State, record| Typed(fold).offer(state, record).map_err(Violation::Failed);
-    let reload = |state: &F::State| Typed(fold).load(snapshot::encode(fold, state)?);
+        |state: &mut _, record| folds::apply(fold, state, record).map_err(Violation::Failed);
+    let reload = |state: &F::State| folds::load(fold, snapshot::encode(fold, state)?.as_json());
     // Folds the records from `first` on, and gives the last snapshot with its keys sorted.
     let finish = |mut state: F::State, first: usize| {
         for record in &records[first..] {

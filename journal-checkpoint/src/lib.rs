@@ -41,6 +41,7 @@
 //! |---|---|
 //! | Get a state without writing to the session | [`resume`], with a [`Reader`] |
 //! | Undo and redo, or decide an approval | The methods of [`Projection`], or [`rewind`], [`undo_turn`], [`decide`] |
+//! | Tell live records from undone ones, or put a rewind in a batch of your own | [`history`], [`rewind_events`] |
 //! | Test or audit checkpoints | [`restore`], [`restore_checkpoint`], [`fold_all`], [`fold_to`] |
 //! | Checkpoint a state that you fold yourself | [`checkpoint`] |
 //! | Work with folds by name and states as JSON, as another language must | [`Checkpointer`], [`restore_by_name`] |
@@ -50,7 +51,7 @@
 mod copy;
 mod error;
 pub mod folds;
-mod history;
+pub mod history;
 pub mod law;
 mod restore;
 mod save;
@@ -63,13 +64,15 @@ pub use error::{Error, Result, SnapshotFault};
 pub use history::LivePath;
 pub use restore::{
     ExternalTail, NamedState, Query, Restored, Skipped, Start, close_and_resume_by_name, fold_all,
-    fold_to, restore, restore_by_name, restore_checkpoint, resume,
+    fold_to, restore, restore_by_name, restore_checkpoint, resume, resume_dyn,
 };
 pub use save::{
-    Checkpointer, Content, Due, Projection, checkpoint, checkpoint_tip_only, gc, gc_dry_run,
-    rewind, undo_turn,
+    Checkpointer, Content, Due, DynProjection, Projection, checkpoint, checkpoint_tip_only, gc,
+    gc_dry_run, rewind, undo_turn,
 };
-pub use turns::{Rewound, close_interrupted, close_interrupted_keeping, decide, interrupted};
+pub use turns::{
+    Rewound, close_interrupted, close_interrupted_keeping, decide, interrupted, rewind_events,
+};
 pub use verify::{CorruptSnapshot, Snapshots, check_snapshots};
 #[cfg(feature = "chain")]
 pub use verify::{Verified, verify, verify_against};

@@ -2,10 +2,8 @@
 //! any release, and it skips checks that the public API makes.
 
 use crate::json::{JsonError, validate};
+use crate::turns::OpenWork;
 use crate::{Checkpoint, Event, EventError, JsonBuf, Offset, SessionId, now_micros};
-
-pub use crate::rewind::PathWalk;
-pub use crate::turns::{Mark, OpenWork, Relation, closers, missing_result};
 
 /// The record for a checkpoint or savepoint, at which `open` is open. From `run_from` on, all records
 /// are of its branch, and none is permanent. Appending it is right only

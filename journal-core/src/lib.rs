@@ -41,7 +41,7 @@ mod session;
 #[doc(hidden)]
 pub mod text;
 mod time;
-mod turns;
+pub mod turns;
 mod usage;
 
 pub use agent::{AgentEvent, now_micros};

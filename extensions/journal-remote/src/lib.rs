@@ -41,7 +41,7 @@
 //! default provider for rustls.
 
 // From the bottom up: `transport` moves bytes, `layout` says which objects make up a session,
-// `transfer` fetches them for one call, `history`, `standing` and `snapshots` compare two copies,
+// `transfer` fetches them for one call, `history` and `snapshots` compare two copies,
 // and `push`, `follow`, `pull` and `list` are the operations of `remote`.
 mod error;
 mod follow;
@@ -55,7 +55,6 @@ mod remote;
 mod settings;
 mod sink;
 mod snapshots;
-mod standing;
 mod subagents;
 mod transfer;
 mod transport;

@@ -1,15 +1,16 @@
 //! Finding the snapshots that one copy lacks, for records that both have.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use journal_checkpoint::history::live_pointers;
 use journal_core::{BlobLedger, Offset, Record};
-use journal_fs::{Reader, SnapshotFile};
+use journal_fs::{Reader, SnapshotFile, View};
 
 use crate::error::{Error, Result};
 use crate::history::Copies;
 use crate::layout::{Holds, Newest, Object, Pointer, Series, Sha};
 use crate::sink::Warning;
-use crate::standing::visit_standing;
+use crate::transport::Call;
 
 /// What the local session has under a snapshot's name.
 pub enum LocalSnapshot {
@@ -104,8 +105,31 @@ fn table_of(copies: Copies<'_>, pointers: &[Pointer]) -> Result<Newest> {
     Ok(newest)
 }
 
+/// Shows `visit` the pointers of each of `series` that no rewind has undone, newest first, until it
+/// returns true for one of that series. The journal is read backward only as far as that takes.
+pub fn visit_live_pointers(
+    call: &Call<'_>,
+    view: &View,
+    mut series: HashSet<Sha>,
+    mut visit: impl FnMut(Pointer) -> Result<bool>,
+) -> Result<()> {
+    let mut records = live_pointers(view);
+    while !series.is_empty()
+        && let Some(record) = records.next()
+    {
+        call.report_if_due()?;
+        if let Some(pointer) = Pointer::of(&record?)
+            && series.contains(&pointer.series)
+            && visit(pointer)?
+        {
+            series.remove(&pointer.series);
+        }
+    }
+    Ok(())
+}
+
 /// The snapshots that a resume needs because rewinds have undone newer ones: for each series, the
-/// newest that still stands and that either copy has, if it is the remote that has it.
+/// newest that is still live and that either copy has, if it is the remote that has it.
 pub fn lacking_after_rewinds(
     copies: Copies<'_>,
     reader: &Reader,
@@ -114,7 +138,7 @@ pub fn lacking_after_rewinds(
     let Copies { transfer, manifest, view } = copies;
     let series = newest.series().filter(|series| series.stored().is_some()).map(Series::name);
     let (mut lacking, mut stored) = (Vec::new(), None);
-    visit_standing(&transfer.call, view, series.collect(), |pointer| {
+    visit_live_pointers(&transfer.call, view, series.collect(), |pointer| {
         if is_intact(reader, pointer)? {
             return Ok(true);
         }

@@ -1,12 +1,12 @@
 //! The built-in folds by name. A new one is added here.
 
-use journal_core::{Fold, FoldId, JsonBuf};
+use journal_core::{Fold, FoldId, OnBranch};
 
-use super::json_state::{JsonState, Typed};
+use super::dynamic::{BoxedFold, WithState};
 use super::rules::Rules;
 use super::transcript_json::TranscriptJson;
 use super::{applied, context, summary, transcript};
-use crate::SnapshotFault;
+use crate::{Error, Result};
 
 /// The names of the built-in folds, listed for a person.
 pub const BUILT_IN: &str = "transcript, context, summary and applied";
@@ -17,35 +17,38 @@ pub const DEFAULT: &str = transcript::NAME;
 /// The name under which a state that another program folded is checkpointed.
 pub const EXTERNAL: &str = "external";
 
-type Start = fn(Option<JsonBuf>) -> Result<Box<dyn JsonState>, SnapshotFault>;
-
-/// A built-in fold that was chosen at run time.
-pub(crate) struct BuiltIn {
-    pub id: FoldId,
-    pub sees_undone: bool,
-    /// Makes a state from a snapshot or, given none, the state before any record.
-    pub start: Start,
+/// The built-in fold that `label` names, as `name` or `name@version`, on `branch`. An older version
+/// stands for today's.
+///
+/// # Errors
+///
+/// `unknown_fold` if there is none.
+pub fn built_in(label: &str, branch: &str) -> Result<BoxedFold> {
+    choose(label, branch, usize::MAX)
 }
 
-impl BuiltIn {
-    fn new(fold: impl Fold, start: Start) -> Self {
-        Self { id: fold.id(), sees_undone: fold.sees_undone(), start }
-    }
+/// Like [`built_in`], but a transcript gives up as soon as it can't fit in a snapshot.
+pub(crate) fn built_in_to_save(label: &str, branch: &str) -> Result<BoxedFold> {
+    choose(label, branch, journal_core::SnapshotRef::MAX_BYTES)
+}
 
-    /// The fold that `label` names, as `name` or `name@version`. An older version stands for today's.
-    pub fn named(label: &str) -> Option<Self> {
-        let all = [
-            Self::new(transcript::Transcript, TranscriptJson::start),
-            Self::new(context::Context, Typed::<context::Context>::start),
-            Self::new(summary::Summary, Typed::<summary::Summary>::start),
-            Self::new(applied::Applied, Typed::<applied::Applied>::start),
-        ];
-        let is_named = |id: &FoldId| match FoldId::parse(label) {
-            Some(asked) => asked.name == id.name && (1..=id.version).contains(&asked.version),
-            None => label == id.name,
-        };
-        all.into_iter().find(|fold| is_named(&fold.id))
+fn choose(label: &str, branch: &str, max_bytes: usize) -> Result<BoxedFold> {
+    fn boxed<F: Fold<State: Send + Sync> + Send + Sync + 'static>(
+        fold: F,
+        branch: &str,
+    ) -> BoxedFold {
+        Box::new(WithState::<OnBranch<F>>::built_in(OnBranch(fold, branch.to_owned())))
     }
+    let asked = FoldId::parse(label);
+    let fold: Option<BoxedFold> = match asked.as_ref().map_or(label, |asked| &asked.name) {
+        transcript::NAME => Some(Box::new(TranscriptJson::new(branch, max_bytes))),
+        context::NAME => Some(boxed(context::Context, branch)),
+        summary::NAME => Some(boxed(summary::Summary, branch)),
+        FoldId::UNLABELLED => Some(boxed(applied::Applied, branch)),
+        _ => None,
+    };
+    fold.filter(|fold| asked.is_none_or(|asked| (1..=fold.id().version).contains(&asked.version)))
+        .ok_or_else(|| Error::UnknownFold { name: label.to_owned(), built_in: BUILT_IN })
 }
 
 /// The rules for the snapshots of the fold called `name`, built in or not.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 
-use journal_core::internal::{OpenWork, missing_result};
+use journal_core::turns::{OpenWork, missing_result};
 use journal_core::{Body, Fold, Json, JsonBuf, LoadError, MAX_RECORD_DEPTH, Offset, Record};
 use serde::{Deserialize, Serialize};
 

@@ -1,10 +1,10 @@
-//! The built-in folds.
+//! The built-in folds, and the form in which any fold can be chosen at run time.
 
 mod applied;
 mod built_in;
 mod context;
 mod conversation;
-mod json_state;
+mod dynamic;
 mod rules;
 mod splice;
 mod summary;
@@ -12,11 +12,12 @@ mod transcript;
 mod transcript_json;
 
 pub use applied::{Applied, AppliedState};
-pub use built_in::{BUILT_IN, DEFAULT, EXTERNAL};
+pub use built_in::{BUILT_IN, DEFAULT, EXTERNAL, built_in};
 pub use context::{Context, ContextItem, ContextItemType, ContextState};
 pub use conversation::{Item, ItemType, Outcome, Turn, TurnStatus};
+pub use dynamic::{BoxedFold, DynFold, WithState};
 pub use summary::{Summary, SummaryState};
 pub use transcript::{Conversation, Transcript};
 
-pub(crate) use built_in::{BuiltIn, rules};
-pub(crate) use json_state::{JsonState, load};
+pub(crate) use built_in::{built_in_to_save, rules};
+pub(crate) use dynamic::{External, apply, load, restorable_snapshot};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 
-use journal_core::internal::{OpenWork, Relation};
+use journal_core::turns::{OpenWork, Relation};
 use journal_core::{Body, Fold, LoadError, MAX_RECORD_DEPTH, Offset, Record};
 use serde::{Deserialize, Serialize};
 

@@ -9,15 +9,15 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use journal_core::json::{utf8, validate};
-use journal_core::{Fold, Json, JsonBuf, Record};
+use journal_core::{Fold, FoldId, Json, JsonBuf, Record};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::conversation::{Item, Outcome, Turn, TurnStatus};
-use super::json_state::JsonState;
+use super::dynamic::DynFold;
 use super::splice::Splice;
 use super::transcript::{Conversation, RULES, Transcript};
-use crate::SnapshotFault;
+use crate::{Error, SnapshotFault};
 
 type Result<T> = std::result::Result<T, SnapshotFault>;
 
@@ -33,6 +33,9 @@ const MIN_BATCH_BYTES: usize = 64 << 10;
 const BATCH_FRACTION: usize = 64;
 
 pub(super) struct TranscriptJson {
+    branch: String,
+    /// The size of the text past which it refuses to go on.
+    max_bytes: usize,
     /// A whole snapshot, as of the last write.
     text: Vec<u8>,
     /// Where the `]` that ends `turns` is.
@@ -60,11 +63,20 @@ struct Place {
 }
 
 impl TranscriptJson {
-    pub fn start(snapshot: Option<JsonBuf>) -> Result<Box<dyn JsonState>> {
-        let snapshot = match snapshot {
-            Some(snapshot) => snapshot,
-            None => JsonBuf::parse(EMPTY)?,
-        };
+    pub fn new(branch: &str, max_bytes: usize) -> Self {
+        Self {
+            branch: branch.to_owned(),
+            max_bytes,
+            text: EMPTY.into(),
+            turns_end: OPENING.len() + 1,
+            live: Conversation::default(),
+            places: Vec::new(),
+            batch_bytes: 0,
+        }
+    }
+
+    /// Takes over the text of a snapshot, and finds in it what a later record can change.
+    fn start_from(&mut self, snapshot: JsonBuf) -> Result<()> {
         let root = snapshot.as_json();
         let turns = list(root, "turns")?;
         let (mut live, mut places) = (Conversation::default(), Vec::new());
@@ -97,7 +109,9 @@ impl TranscriptJson {
         let (before, turns_end) = (range_in(root, turns).start, range_of(turns).end - 1);
         let mut text = snapshot.into_text().into_bytes();
         text.splice(..before, OPENING.bytes());
-        Ok(Box::new(Self { text, turns_end, live: live.indexed(), places, batch_bytes: 0 }))
+        (self.text, self.turns_end, self.batch_bytes) = (text, turns_end, 0);
+        (self.live, self.places) = (live.indexed(), places);
+        Ok(())
     }
 
     /// Brings the text up to date, and drops from `live` what can no longer change.
@@ -177,23 +191,42 @@ impl TranscriptJson {
     }
 }
 
-impl JsonState for TranscriptJson {
-    fn offer(&mut self, record: &Record) -> Result<bool> {
+impl DynFold for TranscriptJson {
+    fn id(&self) -> FoldId {
+        Transcript.id()
+    }
+
+    fn branch(&self) -> &str {
+        &self.branch
+    }
+
+    fn sees_undone(&self) -> bool {
+        Transcript.sees_undone()
+    }
+
+    fn reset(&mut self) {
+        *self = Self::new(&self.branch, self.max_bytes);
+    }
+
+    fn load(&mut self, snapshot: JsonBuf) -> Result<()> {
+        self.start_from(snapshot)
+    }
+
+    fn offer(&mut self, record: &Record) -> crate::Result<()> {
         if !Transcript.accepts(record) {
-            return Ok(false);
+            return Ok(());
         }
         Transcript.apply(&mut self.live, record);
         self.batch_bytes += record.line().len();
         // Each write also spells out all that is open, which follows the turns.
         let cost = self.text.len() / BATCH_FRACTION + (self.text.len() - self.turns_end);
         if self.batch_bytes > MIN_BATCH_BYTES.max(cost) {
-            self.write_changes()?;
+            self.write_changes().map_err(Error::UnrestorableSnapshot)?;
         }
-        Ok(true)
-    }
-
-    fn known_size(&self) -> usize {
-        self.text.len()
+        match self.text.len() > self.max_bytes {
+            true => Err(Error::UnrestorableSnapshot(SnapshotFault::TooLarge)),
+            false => Ok(()),
+        }
     }
 
     fn snapshot(&mut self) -> Result<Cow<'_, [u8]>> {
@@ -201,9 +234,11 @@ impl JsonState for TranscriptJson {
         Ok(Cow::Borrowed(&self.text))
     }
 
-    fn into_snapshot(mut self: Box<Self>) -> Result<Vec<u8>> {
+    fn take_snapshot(&mut self) -> Result<Vec<u8>> {
         self.write_changes()?;
-        Ok(self.text)
+        let text = std::mem::take(&mut self.text);
+        self.reset();
+        Ok(text)
     }
 }
 

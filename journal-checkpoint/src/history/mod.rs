@@ -1,10 +1,14 @@
-//! Reading the end of a journal, and telling the live records from those that a rewind has undone.
+//! Which records are live, and which a rewind has undone. A fold needs none of this; it is for programs
+//! that show, count or copy a history.
 //!
 //! A branch's *path* is found by walking back from the end, and jumping at each rewind to its target.
-//! `tail` reads the records, and `path` walks.
 
 mod path;
 mod tail;
+mod walk;
 
-pub use path::LivePath;
+pub use path::{LivePath, rewind_target};
+pub use tail::live_pointers;
+
 pub(crate) use tail::{Tail, run_from};
+pub(crate) use walk::PathWalk;

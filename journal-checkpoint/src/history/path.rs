@@ -1,9 +1,9 @@
 //! Which records of one branch are live.
 
-use journal_core::internal::PathWalk;
-use journal_core::{Offset, Record};
+use journal_core::{Offset, Record, Target};
 use journal_fs::{Backward, View};
 
+use super::walk::PathWalk;
 use crate::{Error, Result};
 
 /// The records of one branch that no rewind has undone, for a program that shows a history.
@@ -124,6 +124,24 @@ impl LivePath {
     }
 }
 
+/// Where a rewind of either form goes back to: afterwards its branch is as it was just after the record
+/// at this offset, or at the start for zero. `view` must have the records before `rewind`.
+///
+/// # Errors
+///
+/// `invalid_rewind` if `rewind` is no rewind or has no valid target, and the journal's own errors.
+pub fn rewind_target(view: &View, rewind: &Record) -> Result<Offset> {
+    match rewind.rewind() {
+        Some(Target::After(to)) if to < rewind.offset() => Ok(to),
+        Some(Target::DroppedTurn(_)) => {
+            let first_live = |record: &Record, is_live: bool| is_live.then(|| record.offset());
+            Ok(LivePath::find(view, &rewind.branch(), rewind.offset(), first_live)?
+                .unwrap_or_default())
+        }
+        _ => Err(Error::InvalidRewind(rewind.offset())),
+    }
+}
+
 /// Gets records at falling offsets. It searches the segments only when it has to jump.
 pub(super) struct Cursor {
     view: View,
@@ -136,7 +154,7 @@ impl Cursor {
         Self { backward: view.backward(), next: view.last_offset(), view }
     }
 
-    pub fn get(&mut self, offset: Offset) -> Result<Option<Record>> {
+    pub fn get(&mut self, offset: Offset) -> journal_fs::Result<Option<Record>> {
         if offset < self.view.first_offset() {
             return Ok(None);
         }
@@ -144,6 +162,6 @@ impl Cursor {
             self.backward = self.view.up_to(offset)?.backward();
         }
         self.next = offset.previous();
-        Ok(self.backward.next().transpose()?)
+        self.backward.next().transpose()
     }
 }

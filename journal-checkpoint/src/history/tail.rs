@@ -3,12 +3,10 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use journal_core::{Offset, Record};
-use journal_fs::{Backward, View};
+use journal_core::{Checkpoint, Offset, Record};
+use journal_fs::{Backward, Result, View};
 
-use super::LivePath;
-use super::path::Cursor;
-use crate::Result;
+use super::path::{Cursor, LivePath};
 
 /// How much memory the records that are kept may take, give or take one record.
 const KEPT_BYTES: usize = 4 << 20;
@@ -17,7 +15,7 @@ const KEPT_BYTES: usize = 4 << 20;
 const NEARBY_RECORDS: u64 = 16;
 
 /// Undone records are skipped only if there are this many. As many again are read after the rewind's
-/// target, since a pointer that follows it closely is likely to stand.
+/// target, since a pointer that follows it closely is likely to be live.
 const FEW_RECORDS: u64 = 8;
 
 /// The offset from which on the records before a pointer are all of its branch, with no permanent one
@@ -25,6 +23,24 @@ const FEW_RECORDS: u64 = 8;
 pub(crate) fn run_from(pointer: &Record) -> Offset {
     let stated = pointer.json().get("run_from").and_then(|it| it.as_u64()).map(Offset::new);
     stated.unwrap_or(Offset::MAX).min(pointer.offset())
+}
+
+/// The checkpoints and savepoints whose state no rewind has undone, on all branches and newest first. It
+/// reads `view` backward only as far as the caller goes, and leaves out a pointer that is malformed.
+pub fn live_pointers(view: &View) -> impl Iterator<Item = Result<Record>> + use<> {
+    let (mut tail, mut newer) = (Tail::new(view.clone()), 0);
+    let mut next = move || {
+        while let Some(record) = tail.pointer(newer, Offset::FIRST)? {
+            newer += 1;
+            if let Ok(pointer) = Checkpoint::parse(&record)
+                && tail.state_is_live(&pointer.branch, pointer.reaches())?
+            {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
+    };
+    std::iter::from_fn(move || next().transpose())
 }
 
 /// The end of a journal. It reads backward on demand and keeps the newest records, so that going
@@ -41,8 +57,10 @@ pub(crate) struct Tail {
     /// The oldest record that has been read, and the bytes from there on.
     read_from: Offset,
     read_bytes: u64,
-    /// The checkpoints and savepoints that have been read, newest first.
-    pointers: Vec<Record>,
+    /// The checkpoints and savepoints that have been read, newest first, each with the bytes after it.
+    pointers: Vec<(Record, u64)>,
+    /// An offset before which no record of each branch has been read or skipped.
+    branch_starts: HashMap<String, Offset>,
     /// Rewinds after this offset don't count.
     as_of: Offset,
     /// The branches on which a rewind has been read.
@@ -76,6 +94,7 @@ impl Tail {
             read_from: view.last_offset().next(),
             read_bytes: 0,
             pointers: Vec::new(),
+            branch_starts: HashMap::new(),
             as_of: offset.min(view.last_offset()),
             rewound: HashMap::new(),
             may_skip: false,
@@ -113,6 +132,9 @@ impl Tail {
             self.backward = self.view.up_to(next)?.backward();
             self.skipped.push((next.next(), self.read_from.previous()));
             self.rewound.values_mut().for_each(|it| it.path.pass_over_to(next));
+            if let Some((pointer, _)) = self.pointers.last() {
+                self.branch_starts.insert(pointer.branch().into_owned(), next.next());
+            }
             // The records that are kept must have none missing.
             (self.read_from, self.kept_bytes) = (next.next(), KEPT_BYTES);
         }
@@ -133,9 +155,14 @@ impl Tail {
     fn note(&mut self, record: &Record) {
         let offset = record.offset();
         self.read_from = offset;
+        let bytes_after = self.read_bytes;
         self.read_bytes += record.line().len() as u64 + 1;
+        match self.branch_starts.get_mut(&*record.branch()) {
+            Some(start) => *start = offset,
+            None => _ = self.branch_starts.insert(record.branch().into_owned(), offset),
+        }
         if record.is_pointer() {
-            self.pointers.push(record.clone());
+            self.pointers.push((record.clone(), bytes_after));
             if self.may_skip
                 && offset <= self.as_of
                 && let Some(Rewound { path, .. }) = self.rewound.get(&*record.branch())
@@ -150,14 +177,6 @@ impl Tail {
         }
         // A walk may want any branch's record next, so each is shown to all.
         self.rewound.values_mut().for_each(|it| it.path.take(record));
-    }
-
-    /// Spares it the reading of the records from `first` on, for a caller who has found no rewind
-    /// among them. `pointers` are those of theirs that the caller wants found, newest first.
-    pub fn skip_back_to(&mut self, first: Offset, pointers: Vec<Record>) {
-        if first < self.read_from {
-            (self.read_from, self.pointers, self.skip_to) = (first, pointers, None);
-        }
     }
 
     /// Lets it leave long runs of undone records unread. Only [`unskipped`](Self::unskipped) shows that.
@@ -186,6 +205,28 @@ impl Tail {
         self.read_bytes
     }
 
+    /// The bytes that it has read after the pointer at `offset`, or all of them if it has read no such one.
+    pub fn bytes_after(&self, offset: Offset) -> u64 {
+        let pointer = self.pointers.iter().find(|(pointer, _)| pointer.offset() == offset);
+        pointer.map_or(self.read_bytes, |(_, bytes)| *bytes)
+    }
+
+    /// Where each branch starts, if it has read back to the start of a journal that was never pruned.
+    pub fn branch_starts(&self) -> Option<HashMap<String, Offset>> {
+        (self.read_from == Offset::FIRST).then(|| self.branch_starts.clone())
+    }
+
+    /// The newest record that `is_wanted` picks, live or not.
+    pub fn newest(&mut self, is_wanted: impl Fn(&Record) -> bool) -> Result<Option<Offset>> {
+        self.read_back_to(self.as_of)?;
+        if let Some(record) = self.kept.iter().find(|record| is_wanted(record)) {
+            return Ok(Some(record.offset()));
+        }
+        let mut older = self.view.up_to(self.kept_from().previous())?.backward();
+        let found = older.find(|record| record.as_ref().map_or(true, &is_wanted));
+        Ok(found.transpose()?.map(|record| record.offset()))
+    }
+
     /// Whether no rewind that has been read undoes `record`.
     pub fn is_live(&self, record: &Record) -> bool {
         !self.has_rewinds()
@@ -194,12 +235,12 @@ impl Tail {
 
     /// Whether a state of `branch` as of `offset` can be gone on from: no later rewind has undone any
     /// of it, or brought anything back that it lacks.
-    pub fn stands(&mut self, branch: &str, offset: Offset) -> Result<bool> {
+    pub fn state_is_live(&mut self, branch: &str, offset: Offset) -> Result<bool> {
         self.find_rewinds_after(offset)?;
         let walk = self.rewound.get(branch).and_then(|it| it.path.walk_past(branch, offset));
         let Some(walk) = walk else { return Ok(true) };
         let (mut cursor, mut furthest) = (Cursor::new(self.view.clone()), None);
-        let stands = walk.extends(offset, |next| {
+        let is_live = walk.extends(offset, |next| {
             // This is the usual case, and going on backward costs far less than a search.
             if next.next() == self.read_from {
                 self.find_rewinds_after(next.previous())?;
@@ -214,17 +255,17 @@ impl Tail {
             cursor.get(next)
         })?;
         // The caller goes on to older pointers, which will lead to the records near that one too.
-        if let (false, Some(offset)) = (stands, furthest) {
+        if let (false, Some(offset)) = (is_live, furthest) {
             self.read_back_to(offset)?;
         }
-        Ok(stands)
+        Ok(is_live)
     }
 
-    /// Like [`stands`](Self::stands), for all branches at once.
-    pub fn all_stand(&mut self, offset: Offset) -> Result<bool> {
+    /// Like [`state_is_live`](Self::state_is_live), for all branches at once.
+    pub fn all_states_are_live(&mut self, offset: Offset) -> Result<bool> {
         self.find_rewinds_after(offset)?;
         for branch in Vec::from_iter(self.rewound.keys().cloned()) {
-            if !self.stands(&branch, offset)? {
+            if !self.state_is_live(&branch, offset)? {
                 return Ok(false);
             }
         }
@@ -238,7 +279,7 @@ impl Tail {
     }
 
     /// Fails if the path of `branch` has a rewind after `offset` whose target is not valid.
-    pub fn require_valid_rewinds(&self, branch: &str, offset: Offset) -> Result<()> {
+    pub fn require_valid_rewinds(&self, branch: &str, offset: Offset) -> crate::Result<()> {
         self.rewound
             .get(branch)
             .map_or(Ok(()), |it| it.path.require_valid_after(offset, &self.view))
@@ -248,7 +289,7 @@ impl Tail {
     /// `not_before`.
     pub fn pointer(&mut self, newer: usize, not_before: Offset) -> Result<Option<Record>> {
         while self.pointers.len() <= newer && not_before < self.read_from && self.step_back()? {}
-        Ok(self.pointers.get(newer).cloned())
+        Ok(self.pointers.get(newer).map(|(pointer, _)| pointer.clone()))
     }
 
     /// The offset from which on all records are kept.
@@ -295,12 +336,8 @@ impl Tail {
     }
 
     /// Shows `visit` each record after `offset`, oldest first, live or not.
-    pub fn visit_after(
-        &mut self,
-        offset: Offset,
-        mut visit: impl FnMut(&Record) -> Result<()>,
-    ) -> Result<()> {
+    pub fn visit_after(&mut self, offset: Offset, mut visit: impl FnMut(&Record)) -> Result<()> {
         self.read_back_to(offset.next())?;
-        self.records(offset.next(), Offset::MAX).try_for_each(|record| visit(&*record?))
+        self.records(offset.next(), Offset::MAX).try_for_each(|record| record.map(|it| visit(&it)))
     }
 }

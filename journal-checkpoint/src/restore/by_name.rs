@@ -6,10 +6,9 @@ use journal_core::internal::json_object;
 use journal_core::{FoldId, Interrupted, JsonBuf, Keep, Offset, Record};
 use journal_fs::{Journal, Reader, View};
 
-use super::folder::{External, Folder};
 use super::replay::{Replay, Restored};
 use super::select::{Selector, Start, snapshot_fold};
-use crate::folds::{self, BuiltIn};
+use crate::folds::{self, BoxedFold, DynFold, External};
 use crate::history::Tail;
 use crate::{Error, Result, turns};
 
@@ -64,7 +63,7 @@ impl ExternalTail {
     fn matching(&self, wanted: impl Fn(&Record) -> bool) -> impl Iterator<Item = Result<Record>> {
         self.tail.unskipped(self.first).filter_map(move |record| match record {
             Ok(record) if !wanted(&record) || !self.tail.is_live(&record) => None,
-            record => Some(record.map(Cow::into_owned)),
+            record => Some(record.map(Cow::into_owned).map_err(Error::from)),
         })
     }
 }
@@ -105,9 +104,9 @@ fn run(
     let tail = Tail::as_of(view, query.to.unwrap_or(Offset::MAX));
     let mut job = Job { reader, query, close_in, tail };
     let label = job.label()?;
-    match BuiltIn::named(&label) {
-        Some(fold) => job.fold_built_in(fold),
-        None => job.load_external(&label),
+    match folds::built_in(&label, query.branch) {
+        Ok(fold) => job.fold_built_in(fold),
+        Err(_) => job.load_external(&label),
     }
 }
 
@@ -147,42 +146,40 @@ impl Job<'_> {
 
     /// Folds, and also returns what is open at the end. If that is to be ended, it appends and folds
     /// the closing events, and returns what they ended.
-    fn fold<F: Folder>(
+    fn fold(
         &mut self,
-        folder: &F,
+        fold: &mut dyn DynFold,
         selector: &Selector<'_>,
-    ) -> Result<(Replay, F::State, Interrupted)> {
+    ) -> Result<(Replay, Interrupted)> {
         let start = self.query.start;
-        let run = |tail: &mut Tail| {
-            Replay::run(folder, selector, tail, start, start == Start::NewestGood)
-        };
-        let (mut replay, mut state) = run(&mut self.tail)?;
+        let mut replay =
+            Replay::run(fold, selector, &mut self.tail, start, start == Start::NewestGood)?;
         let (Some((journal, keep)), Some(tracker)) = (self.close_in, &replay.tracker) else {
             let interrupted = replay.interrupted();
-            return Ok((replay, state, interrupted));
+            return Ok((replay, interrupted));
         };
         let closed = turns::close(journal, tracker.clone(), keep)?;
         if self.tail.extend_to(journal.latest()?)? {
-            replay.advance(folder, &mut state, &self.tail, |_| true)?;
+            replay.advance(fold, &self.tail, |_| true)?;
         } else {
+            fold.reset();
             self.tail = Tail::new(journal.latest()?);
-            (replay, state) = run(&mut self.tail)?;
+            replay = Replay::run(fold, selector, &mut self.tail, start, true)?;
         }
-        Ok((replay, state, closed))
+        Ok((replay, closed))
     }
 
-    fn fold_built_in(mut self, fold: BuiltIn) -> Result<Restored<NamedState>> {
-        let selector =
-            Selector::for_fold(self.reader, &fold.id, self.query.branch, fold.sees_undone);
-        let (replay, state, interrupted) = self.fold(&fold, &selector)?;
-        let rules = folds::rules(&fold.id.name);
+    fn fold_built_in(mut self, mut fold: BoxedFold) -> Result<Restored<NamedState>> {
+        let selector = Selector::for_fold(self.reader, &fold);
+        let (replay, interrupted) = self.fold(&mut fold, &selector)?;
+        let rules = folds::rules(&selector.name);
         rules.warn("restore", self.reader.id(), replay.tip);
-        let json = state.into_snapshot().and_then(|text| Ok(json_object(text, rules.max_depth)?));
+        let json = fold.take_snapshot().and_then(|text| Ok(json_object(text, rules.max_depth)?));
         let json = Some(json.map_err(Error::UnrestorableSnapshot)?);
         Ok(Restored {
             interrupted,
             ..replay.finish(NamedState {
-                fold: fold.id,
+                fold: fold.id(),
                 json,
                 tail: None,
                 is_rewound: self.tail.has_rewinds(),
@@ -194,13 +191,15 @@ impl Job<'_> {
     fn load_external(mut self, label: &str) -> Result<Restored<NamedState>> {
         let asked = FoldId::parse(label);
         let named = asked.clone().unwrap_or_else(|| FoldId::new(label, 1));
+        let mut external = External::new(named, self.query.branch);
         let selector = Selector {
             version: asked.map(|fold| fold.version),
             takes_tip_only: false,
-            ..Selector::for_fold(self.reader, &named, self.query.branch, false)
+            ..Selector::for_fold(self.reader, &external)
         };
         // The caller streams the tail, and should learn of damage in it before starting to.
-        let (replay, json, interrupted) = self.fold(&External, &selector)?;
+        let (replay, interrupted) = self.fold(&mut external, &selector)?;
+        let External { id: named, snapshot: json, .. } = external;
         let snapshot = replay.started_from.as_ref().and_then(|it| it.snapshot.as_ref());
         let fold = snapshot.map_or(named, |snapshot| snapshot.fold.clone());
         let (branch, first) = (self.query.branch.to_owned(), replay.began_at.next());

@@ -4,7 +4,6 @@
 //! whole engine. `typed` runs it for a `Fold`, and `by_name` for a caller who has only a fold's name.
 
 mod by_name;
-mod folder;
 mod replay;
 mod select;
 mod typed;
@@ -12,9 +11,7 @@ mod typed;
 pub use by_name::{ExternalTail, NamedState, Query, close_and_resume_by_name, restore_by_name};
 pub use replay::Restored;
 pub use select::{Skipped, Start};
-pub use typed::{fold_all, fold_to, restore, restore_checkpoint, resume};
+pub use typed::{fold_all, fold_to, restore, restore_checkpoint, resume, resume_dyn};
 
-pub(crate) use folder::{Folder, Typed};
-pub(crate) use replay::{Replay, Unsaved};
-pub(crate) use select::Selector;
-pub(crate) use typed::replay_fold;
+pub(crate) use replay::Replay;
+pub(crate) use select::{Seed, Selector};

@@ -1,10 +1,10 @@
 //! Folding the records that come after a snapshot.
 
-use journal_core::{Body, Checkpoint, Interrupted, Offset};
+use journal_core::{Checkpoint, Interrupted, Offset, Record};
 
-use super::folder::Folder;
-use super::select::{Selector, Skipped, Start, require_history};
+use super::select::{Seed, Selector, Skipped, Start, require_history};
 use crate::Result;
+use crate::folds::DynFold;
 use crate::history::Tail;
 use crate::turns::Tracker;
 
@@ -26,103 +26,76 @@ pub struct Restored<S> {
     pub interrupted: Interrupted,
 }
 
-/// How far a state has got in a journal. The caller holds the state itself.
+/// How far a fold has got in a journal.
 #[derive(Debug)]
 pub(crate) struct Replay {
-    branch: String,
-    sees_undone: bool,
-    /// The pointer that was selected, and those that were passed over.
+    /// The pointer that was selected, the snapshot that was loaded, and the pointers that were passed over.
     pub started_from: Option<Checkpoint>,
+    pub seed: Option<Seed>,
     pub skipped: Vec<Skipped>,
     /// What the first state was as of.
     pub began_at: Offset,
     /// The last record that was seen.
-    pub reached: Offset,
+    reached: Offset,
     /// The last conversational record that counts for the state.
     pub tip: Option<Offset>,
+    /// The bytes of the snapshot and of the records since, which the state is unlikely to outgrow.
+    pub state_bytes: u64,
     /// What is open at `reached`, if it keeps track.
     pub tracker: Option<Tracker>,
-    pub unsaved: Unsaved,
-}
-
-/// What has happened since a fold's last snapshot.
-#[derive(Debug, Default)]
-pub(crate) struct Unsaved {
-    /// The pointer to that snapshot, or zero, and the snapshot's size.
-    pub since: Offset,
-    pub snapshot_bytes: u64,
-    /// The bytes of the records after the pointer, on all branches.
-    pub bytes: u64,
-    /// Whether a new snapshot would spare a resume any work on the branch.
-    pub has_news: bool,
-    /// The newest compaction, which may have made the state smaller.
-    pub compacted_at: Offset,
 }
 
 impl Replay {
-    /// Selects a pointer, loads its snapshot, and folds the records after it to the end of `tail`.
-    /// With `tracks_open`, it also finds out what is open there.
-    pub fn run<F: Folder>(
-        folder: &F,
+    /// Selects a pointer, loads its snapshot into `fold`, and folds the records after it to the end of
+    /// `tail`. With `tracks_open`, it also finds out what is open there. `fold` must have its initial state.
+    pub fn run(
+        fold: &mut dyn DynFold,
         selector: &Selector<'_>,
         tail: &mut Tail,
         start: Start,
         tracks_open: bool,
-    ) -> Result<(Self, F::State)> {
-        if !selector.sees_undone {
-            tail.skip_undone();
-        }
+    ) -> Result<Self> {
         loop {
-            let selection = selector.select(tail, start, |json| folder.load(json))?;
-            let (mut state, saved, snapshot_bytes) = match selection.seed {
-                Some(seed) => (seed.state, Some(seed.checkpoint), seed.snapshot_bytes),
-                None => (folder.init()?, None, 0),
-            };
-            let began_at =
-                saved.as_ref().map_or(selector.not_before.previous(), Checkpoint::reaches);
+            let selection = selector.select(tail, start, &mut |json| fold.load(json))?;
+            let saved = selection.seed.as_ref().map(|seed| &seed.checkpoint);
+            let began_at = saved.map_or(selector.not_before.previous(), Checkpoint::reaches);
             require_history(tail.view(), began_at.next())?;
             let tracker = tracks_open.then(|| Tracker::at_newest_pointer(tail)).transpose()?;
             if tail.has_rewinds() {
                 tail.find_rewinds_after(began_at)?;
             }
             if !selector.sees_undone {
-                tail.require_valid_rewinds(selector.branch, began_at)?;
+                tail.require_valid_rewinds(&selector.branch, began_at)?;
             }
             let mut replay = Self {
-                branch: selector.branch.to_owned(),
-                sees_undone: selector.sees_undone,
+                tip: saved.map(|it| it.tip).filter(|tip| *tip > Offset::ZERO),
+                state_bytes: selection.seed.as_ref().map_or(0, |seed| seed.snapshot_bytes),
                 started_from: selection.checkpoint,
+                seed: selection.seed,
                 skipped: selection.skipped,
                 began_at,
                 reached: tracker.as_ref().map_or(began_at, |it| it.reached.min(began_at)),
-                tip: saved.as_ref().map(|it| it.tip).filter(|tip| *tip > Offset::ZERO),
                 tracker,
-                unsaved: Unsaved { snapshot_bytes, ..Unsaved::default() },
             };
-            match saved {
-                Some(saved) if saved.through.is_some() => replay.unsaved.since = saved.offset,
-                // A resume from this one reads all that is before it too, so it is soon replaced.
-                Some(_) => replay.unsaved.has_news = true,
-                None => {}
-            }
             // Most histories have no rewind, so what hasn't been read yet is taken to have none.
             let read_from = tail.read_from();
-            if replay.advance(folder, &mut state, tail, |rewind| rewind >= read_from)? {
-                return Ok((replay, state));
+            if replay.advance(fold, tail, |rewind| rewind >= read_from)? {
+                return Ok(replay);
             }
+            fold.reset();
             tail.find_rewinds_after(began_at)?;
         }
     }
 
     /// Goes on to the end of `tail`. It stops and returns `false` at a rewind that `is_known` doesn't
     /// know, and then the state is of no use. After an error, it is of no use either.
-    pub fn advance<F: Folder>(
+    pub fn advance(
         &mut self,
-        folder: &F,
-        state: &mut F::State,
+        fold: &mut dyn DynFold,
         tail: &Tail,
         is_known: impl Fn(Offset) -> bool,
     ) -> Result<bool> {
+        let (branch, sees_undone) = (fold.branch().to_owned(), fold.sees_undone());
         for record in tail.unskipped(self.reached.next()) {
             let record = &*record?;
             let (offset, is_rewind) = (record.offset(), record.rewind().is_some());
@@ -133,23 +106,24 @@ impl Replay {
             if let Some(tracker) = &mut self.tracker {
                 tracker.take(record, is_live);
             }
-            if offset > self.began_at && record.branch() == self.branch && !record.is_pointer() {
-                self.unsaved.has_news |= is_rewind;
-                if self.sees_undone || (is_live && !is_rewind) {
-                    self.unsaved.has_news |= folder.offer(state, record)?;
-                    if record.is_conversational(&self.branch) {
-                        self.tip = Some(offset);
-                    } else if let Body::Compaction { .. } = record.body() {
-                        self.unsaved.compacted_at = offset;
-                    }
-                }
-            }
-            if offset > self.unsaved.since {
-                self.unsaved.bytes += record.line().len() as u64 + 1;
+            let is_event =
+                offset > self.began_at && !record.is_pointer() && record.branch() == branch;
+            if is_event && (sees_undone || (is_live && !is_rewind)) {
+                self.offer(fold, record)?;
             }
             self.reached = offset;
         }
         Ok(true)
+    }
+
+    /// Offers `fold` the next event of its branch that counts for it.
+    pub fn offer(&mut self, fold: &mut dyn DynFold, record: &Record) -> Result<()> {
+        fold.offer(record)?;
+        self.state_bytes += record.line().len() as u64;
+        if record.is_conversational(fold.branch()) {
+            self.tip = Some(record.offset());
+        }
+        Ok(())
     }
 
     pub fn interrupted(&self) -> Interrupted {

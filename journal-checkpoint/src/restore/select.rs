@@ -3,6 +3,7 @@
 use journal_core::{Checkpoint, CheckpointFault, FoldId, JsonBuf, Offset, Record};
 use journal_fs::{Reader, View};
 
+use crate::folds::DynFold;
 use crate::history::Tail;
 use crate::{Error, Result, SnapshotFault, folds, snapshot};
 
@@ -34,13 +35,14 @@ pub struct Skipped {
 }
 
 /// Which checkpoints count.
+#[derive(Clone)]
 pub(crate) struct Selector<'a> {
     pub reader: &'a Reader,
     /// The fold's name.
-    pub name: &'a str,
+    pub name: String,
     /// The fold's version. `None` takes any.
     pub version: Option<u32>,
-    pub branch: &'a str,
+    pub branch: String,
     /// Whether tip-only checkpoints count. They do for a caller that can fold the history itself.
     pub takes_tip_only: bool,
     /// Whether the fold takes undone records too, so that no rewind spoils its snapshots.
@@ -49,23 +51,26 @@ pub(crate) struct Selector<'a> {
     pub not_before: Offset,
 }
 
-/// The state in a snapshot that passed every check.
-pub(crate) struct Seed<T> {
+/// A snapshot that passed every check.
+#[derive(Debug)]
+pub(crate) struct Seed {
     pub checkpoint: Checkpoint,
-    pub state: T,
     pub snapshot_bytes: u64,
 }
 
-pub(crate) struct Selection<T> {
+pub(crate) struct Selection {
     /// The newest checkpoint that passed. If it is tip-only, `seed` is from an older one or absent.
     pub checkpoint: Option<Checkpoint>,
-    pub seed: Option<Seed<T>>,
+    pub seed: Option<Seed>,
     pub skipped: Vec<Skipped>,
 }
 
+/// Takes a snapshot, or says why it can't be used.
+type Load<'a> = &'a mut dyn FnMut(JsonBuf) -> Result<(), SnapshotFault>;
+
 /// What a pointer that passed its checks is good for.
-enum Opened<T> {
-    Seed(Seed<T>),
+enum Opened {
+    Seed(Seed),
     /// It marks a place, but has no state that can be used: it is tip-only, or an older version wrote it.
     Place(Checkpoint),
     Undone,
@@ -73,32 +78,30 @@ enum Opened<T> {
 
 impl<'a> Selector<'a> {
     /// Selects among the pointers of a fold that this program has.
-    pub fn for_fold(
-        reader: &'a Reader,
-        fold: &'a FoldId,
-        branch: &'a str,
-        sees_undone: bool,
-    ) -> Self {
+    pub fn for_fold(reader: &'a Reader, fold: &dyn DynFold) -> Self {
+        let FoldId { name, version, .. } = fold.id();
         Self {
             reader,
-            name: &fold.name,
-            version: Some(fold.version),
-            branch,
+            name,
+            version: Some(version),
+            branch: fold.branch().to_owned(),
             takes_tip_only: true,
-            sees_undone,
+            sees_undone: fold.sees_undone(),
             not_before: Offset::FIRST,
         }
     }
 
+    pub fn not_before(self, not_before: Offset) -> Self {
+        Self { not_before, ..self }
+    }
+
     /// Finds the pointer that `start` asks for, and has `load` make a state of its snapshot.
-    pub fn select<T>(
-        &self,
-        tail: &mut Tail,
-        start: Start,
-        load: impl Fn(JsonBuf) -> Result<T, SnapshotFault>,
-    ) -> Result<Selection<T>> {
+    pub fn select(&self, tail: &mut Tail, start: Start, load: Load<'_>) -> Result<Selection> {
         let mut selection = Selection { checkpoint: None, seed: None, skipped: Vec::new() };
-        let no_checkpoint = |at| Error::NoCheckpoint { fold: self.name.to_owned(), at };
+        let no_checkpoint = |at| Error::NoCheckpoint { fold: self.name.clone(), at };
+        if !self.sees_undone {
+            tail.skip_undone();
+        }
         if start == Start::Beginning {
             return Ok(selection);
         }
@@ -106,7 +109,7 @@ impl<'a> Selector<'a> {
             let record = tail.get(offset)?.filter(|record| self.is_on_branch(record));
             let record = record.filter(|record| self.takes_tip_only || has_snapshot(record));
             let record = record.ok_or_else(|| no_checkpoint(Some(offset)))?;
-            selection.take(self.open(tail, &record, &load)?);
+            selection.take(self.open(tail, &record, load)?);
             return Ok(selection);
         }
         let (mut newer, mut has_met_undone) = (0, false);
@@ -118,7 +121,7 @@ impl<'a> Selector<'a> {
             if !is_of_use || !is_right_kind || !self.is_candidate(&record, tail.end()) {
                 continue;
             }
-            match self.open(tail, &record, &load) {
+            match self.open(tail, &record, load) {
                 Ok(Opened::Undone) => has_met_undone = true,
                 Ok(opened) => {
                     selection.take(opened);
@@ -149,7 +152,7 @@ impl<'a> Selector<'a> {
         if !self.sees_undone {
             tail.skip_undone();
         }
-        match self.open(tail, record, &|_| Ok(())) {
+        match self.open(tail, record, &mut |_| Ok(())) {
             Ok(opened) => Ok(matches!(opened, Opened::Seed(_))),
             Err(error @ Error::Journal(_)) => Err(error),
             Err(_) => Ok(false),
@@ -172,24 +175,19 @@ impl<'a> Selector<'a> {
     fn check_fold(&self, record: &Record) -> Result<bool> {
         let Some(found) = snapshot_fold(record) else { return Ok(false) };
         let version = self.version.unwrap_or(found.version);
-        let is_older = found.version < version && folds::rules(self.name).takes_older_versions;
+        let is_older = found.version < version && folds::rules(&self.name).takes_older_versions;
         if found.name == self.name && (found.version == version || is_older) {
             return Ok(is_older);
         }
         let wanted = match self.version {
-            Some(version) => FoldId::new(self.name, version).to_string(),
-            None => self.name.to_owned(),
+            Some(version) => FoldId::new(&self.name, version).to_string(),
+            None => self.name.clone(),
         };
         Err(Error::FoldMismatch { checkpoint: record.offset(), found, wanted })
     }
 
     /// Makes every check on one pointer, and loads its snapshot if that can be used.
-    fn open<T>(
-        &self,
-        tail: &mut Tail,
-        record: &Record,
-        load: &impl Fn(JsonBuf) -> Result<T, SnapshotFault>,
-    ) -> Result<Opened<T>> {
+    fn open(&self, tail: &mut Tail, record: &Record, load: Load<'_>) -> Result<Opened> {
         let offset = record.offset();
         let is_older_version = self.check_fold(record)?;
         let invalid_tip = |tip| Error::InvalidTip { checkpoint: Some(offset), tip };
@@ -204,11 +202,11 @@ impl<'a> Selector<'a> {
         require_history(tail.view(), reaches.next())?;
         // This comes first because a rewind may have undone many, and finding a tip takes a search.
         let can_be_undone = checkpoint.snapshot.is_some() && !self.sees_undone;
-        if can_be_undone && reaches <= tail.end() && !tail.stands(self.branch, reaches)? {
+        if can_be_undone && reaches <= tail.end() && !tail.state_is_live(&self.branch, reaches)? {
             return Ok(Opened::Undone);
         }
         if reaches > tail.end()
-            || tail.get(tip)?.is_some_and(|tip| !tip.is_conversational(self.branch))
+            || tail.get(tip)?.is_some_and(|tip| !tip.is_conversational(&self.branch))
         {
             return Err(invalid_tip(Some(tip)));
         }
@@ -221,7 +219,7 @@ impl<'a> Selector<'a> {
         // A pointer without `through` was written by a program that knew nothing of rewinds.
         if can_be_undone
             && checkpoint.through.is_none()
-            && tail.is_rewound_by(self.branch, reaches)?
+            && tail.is_rewound_by(&self.branch, reaches)?
         {
             return Ok(if self.takes_tip_only {
                 Opened::Place(checkpoint)
@@ -231,14 +229,14 @@ impl<'a> Selector<'a> {
         }
         let seed = snapshot::read(self.reader, &checkpoint, |json| {
             let snapshot_bytes = json.text().len() as u64;
-            Ok(Seed { checkpoint: checkpoint.clone(), state: load(json)?, snapshot_bytes })
+            load(json).map(|()| Seed { checkpoint: checkpoint.clone(), snapshot_bytes })
         })?;
         Ok(seed.map_or(Opened::Place(checkpoint), Opened::Seed))
     }
 }
 
-impl<T> Selection<T> {
-    fn take(&mut self, opened: Opened<T>) {
+impl Selection {
+    fn take(&mut self, opened: Opened) {
         match opened {
             Opened::Seed(seed) => {
                 self.checkpoint.get_or_insert_with(|| seed.checkpoint.clone());

@@ -1,11 +1,11 @@
 //! Restoring the state of a [`Fold`].
 
 use journal_core::{Fold, Offset};
-use journal_fs::{Reader, View};
+use journal_fs::Reader;
 
-use super::folder::Typed;
 use super::replay::{Replay, Restored};
 use super::select::{Selector, Start};
+use crate::folds::{DynFold, WithState};
 use crate::history::Tail;
 use crate::{Result, folds};
 
@@ -56,23 +56,21 @@ pub fn fold_to<F: Fold>(reader: &Reader, fold: &F, offset: Offset) -> Result<Res
     run(reader, fold, Start::NewestIfAny, offset)
 }
 
-fn run<F: Fold>(reader: &Reader, fold: &F, start: Start, to: Offset) -> Result<Restored<F::State>> {
-    let (replay, state) = replay_fold(reader, reader.current()?, fold, start, to)?;
-    Ok(replay.finish(state))
+/// Like [`resume`], for a fold that is chosen at run time. The state is left in `fold`.
+pub fn resume_dyn(reader: &Reader, fold: &mut dyn DynFold) -> Result<Restored<()>> {
+    Ok(replay(reader, fold, Start::NewestGood, Offset::MAX)?.finish(()))
 }
 
-/// Folds `view` from `start` up to `to` or the end.
-pub(crate) fn replay_fold<F: Fold>(
-    reader: &Reader,
-    view: View,
-    fold: &F,
-    start: Start,
-    to: Offset,
-) -> Result<(Replay, F::State)> {
-    let (id, mut tail) = (fold.id(), Tail::as_of(view, to));
-    let selector = Selector::for_fold(reader, &id, fold.branch(), fold.sees_undone());
-    let tracks_open = start == Start::NewestGood;
-    let (replay, state) = Replay::run(&Typed(fold), &selector, &mut tail, start, tracks_open)?;
-    folds::rules(&id.name).warn("restore", reader.id(), replay.tip);
-    Ok((replay, state))
+fn run<F: Fold>(reader: &Reader, fold: &F, start: Start, to: Offset) -> Result<Restored<F::State>> {
+    let mut fold = WithState::<F, &F>::new(fold);
+    Ok(replay(reader, &mut fold, start, to)?.finish(fold.state))
+}
+
+/// Folds the journal from `start` up to `to` or the end.
+fn replay(reader: &Reader, fold: &mut dyn DynFold, start: Start, to: Offset) -> Result<Replay> {
+    let (selector, mut tail) =
+        (Selector::for_fold(reader, fold), Tail::as_of(reader.current()?, to));
+    let replay = Replay::run(fold, &selector, &mut tail, start, start == Start::NewestGood)?;
+    folds::rules(&selector.name).warn("restore", reader.id(), replay.tip);
+    Ok(replay)
 }

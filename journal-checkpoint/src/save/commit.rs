@@ -4,7 +4,7 @@
 //! pointer is appended, in one exclusive step with a last look at what is open.
 
 use journal_core::internal::unchecked_pointer_event;
-use journal_core::{Checkpoint, Fold, FoldId, JsonBuf, Offset, Reason, Snapshot, SnapshotRef};
+use journal_core::{Checkpoint, FoldId, Offset, Reason, Snapshot, SnapshotRef};
 use journal_fs::{Journal, View};
 
 use crate::turns::Tracker;
@@ -44,24 +44,24 @@ pub(super) struct Commit<'a> {
     /// The offset that the state is as of.
     pub through: Offset,
     /// What was open a moment ago.
-    pub tracker: &'a Tracker,
+    pub tracker: Tracker,
     pub reason: Reason,
 }
 
 impl Commit<'_> {
     /// Stores a snapshot that has passed its checks, and appends the pointer to it.
-    pub fn with_snapshot(&self, fold: FoldId, bytes: &[u8]) -> Result<Checkpoint> {
+    pub fn with_snapshot(self, fold: FoldId, bytes: &[u8]) -> Result<Checkpoint> {
         folds::rules(&fold.name).warn("checkpoint", self.journal.id(), self.tip);
         let file = SnapshotRef::new(snapshot::hash(bytes));
         let snapshot = Snapshot { fold, file: Some(file), hash: Some(file.hash()) };
         self.journal.with_snapshot(&file, bytes, || self.append_pointer(Some(snapshot)))
     }
 
-    pub fn tip_only(&self) -> Result<Checkpoint> {
+    pub fn tip_only(self) -> Result<Checkpoint> {
         self.append_pointer(None)
     }
 
-    fn append_pointer(&self, snapshot: Option<Snapshot>) -> Result<Checkpoint> {
+    fn append_pointer(mut self, snapshot: Option<Snapshot>) -> Result<Checkpoint> {
         let mut pointer = Checkpoint {
             offset: Offset::ZERO,
             is_savepoint: false,
@@ -72,9 +72,9 @@ impl Commit<'_> {
             reason: Some(self.reason),
         };
         let appended = self.journal.append_checked(|now: &View| {
-            let mut tracker = self.tracker.clone();
+            let tracker = &mut self.tracker;
             tracker.catch_up(now)?;
-            pointer.is_savepoint = self.kind.is_savepoint(self.tip, &tracker)?;
+            pointer.is_savepoint = self.kind.is_savepoint(self.tip, tracker)?;
             let run_from = tracker.run_from(self.branch);
             let event =
                 unchecked_pointer_event(&pointer, &tracker.open, run_from, self.journal.id());
@@ -84,13 +84,6 @@ impl Commit<'_> {
         self.journal.sync()?;
         Ok(Checkpoint { offset: appended.last(), ..pointer })
     }
-}
-
-/// The snapshot of a fold's state, once it has been shown to load again.
-pub(super) fn restorable_snapshot<F: Fold>(fold: &F, state: &F::State) -> Result<JsonBuf> {
-    let json = snapshot::encode(fold, state).map_err(Error::UnrestorableSnapshot)?;
-    folds::load(fold, json.as_json()).map_err(Error::UnrestorableSnapshot)?;
-    Ok(json)
 }
 
 /// Reads the records since the newest pointer again, in case they were damaged on the disk after

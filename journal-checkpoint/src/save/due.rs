@@ -5,13 +5,16 @@ use journal_core::Checkpoint;
 use crate::{Error, Result};
 
 /// Fewer bytes of records than this fold faster than a snapshot is written.
-const MIN_UNSAVED_BYTES: u64 = 16 << 10;
+pub(super) const MIN_UNSAVED_BYTES: u64 = 16 << 10;
+
+/// A rewind saves by itself only past this, since its caller has not asked for a save.
+pub(super) const MIN_BYTES_AFTER_UNDO: u64 = 256 << 10;
 
 /// What came of asking for a checkpoint or savepoint if one is due.
 ///
 /// One is due when the records since the fold's last outweigh both that snapshot and 16 KiB. So
 /// snapshots take space in proportion to the journal, not to its square, and a restore reads
-/// little more than its state.
+/// little more than its state. One is due at once if the newest snapshot is gone or bad.
 #[derive(Clone, Debug)]
 #[must_use = "a checkpoint that was due may have been skipped; look for `Due::Skipped`"]
 pub enum Due {
@@ -38,9 +41,4 @@ impl Due {
             Err(error) => Err(error),
         }
     }
-}
-
-/// Whether the records since a snapshot are worth a new one.
-pub(super) fn outweighs(unsaved_bytes: u64, snapshot_bytes: u64) -> bool {
-    unsaved_bytes > snapshot_bytes.max(MIN_UNSAVED_BYTES)
 }

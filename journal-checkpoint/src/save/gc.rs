@@ -7,6 +7,7 @@ use journal_core::{Checkpoint, Digest, FoldId, SnapshotRef};
 use journal_fs::{Journal, Reader, Removed};
 
 use crate::Result;
+use crate::folds::External;
 use crate::history::Tail;
 use crate::restore::Selector;
 
@@ -76,9 +77,9 @@ fn needed(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<BTreeSet<Snap
         let is_needed = match (keep, &fold) {
             (None, _) => true,
             (Some(keep), Some(fold)) => {
-                let live = Selector::for_fold(reader, fold, &branch, false);
+                let live = Selector::for_fold(reader, &External::new(fold.clone(), &branch));
                 // Nothing stored says whether a fold sees undone records, and a redo may follow.
-                let any = Selector { sees_undone: true, ..live };
+                let any = Selector { sees_undone: true, ..live.clone() };
                 let is_first_live = !kept.has_live && live.is_good(&mut tail, &record)?;
                 kept.has_live |= is_first_live;
                 is_first_live

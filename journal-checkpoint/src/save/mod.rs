@@ -1,21 +1,19 @@
 //! Writing checkpoints, deciding when one is due, and collecting the snapshots that aren't needed.
 //!
-//! A `Projection` writes the checkpoints of a `Fold`, and a `Checkpointer` writes all others. Both
-//! end in `commit`.
+//! The `engine` does the work, with a `progress` for each fold, and ends in `commit`. A `Projection`
+//! runs it for one fold, and a `Checkpointer` for many.
 
 mod checkpointer;
 mod commit;
 mod due;
+mod engine;
 mod gc;
-mod index;
-mod live_states;
+mod progress;
 mod projection;
-mod request;
 mod undo;
 
-pub use checkpointer::{Checkpointer, checkpoint, checkpoint_tip_only};
+pub use checkpointer::{Checkpointer, Content, checkpoint, checkpoint_tip_only};
 pub use due::Due;
 pub use gc::{gc, gc_dry_run};
-pub use projection::Projection;
-pub use request::Content;
+pub use projection::{DynProjection, Projection};
 pub use undo::{rewind, undo_turn};

@@ -8,7 +8,7 @@ mod tracker;
 mod undo;
 
 pub use recover::{close_interrupted, close_interrupted_keeping, decide, interrupted};
-pub use undo::Rewound;
+pub use undo::{Rewound, rewind_events};
 
 pub(crate) use recover::{append_decision, close};
 pub(crate) use tracker::Tracker;

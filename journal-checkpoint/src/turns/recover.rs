@@ -1,6 +1,5 @@
 //! Finding and ending what an interruption left open.
 
-use journal_core::internal::closers;
 use journal_core::{Body, Interrupted, Keep, Offset};
 use journal_fs::{Journal, Reader};
 
@@ -43,7 +42,7 @@ pub(crate) fn close(journal: &Journal, mut tracker: Tracker, keep: &Keep) -> Res
     journal.append_checked(|now| {
         tracker.catch_up(now)?;
         closed = tracker.open.to_close(keep, |offset| journal.is_anothers(offset));
-        let events = closers(&closed, "interrupted").into_iter();
+        let events = closed.closing_events("interrupted").into_iter();
         Ok::<_, Error>(events.map(|event| event.session(journal.id())))
     })?;
     Ok(closed)

@@ -1,6 +1,6 @@
 //! Keeping track of what is open.
 
-use journal_core::internal::{Mark, OpenWork};
+use journal_core::turns::{Mark, OpenWork};
 use journal_core::{Checkpoint, Offset, Record};
 use journal_fs::View;
 
@@ -42,7 +42,7 @@ impl Tracker {
             let reached = pointer.offset();
             if reached <= tail.end()
                 && let Some(marks) = marks(&pointer)
-                && tail.all_stand(reached)?
+                && tail.all_states_are_live(reached)?
                 && let Some(open) = reopen(tail, marks, reached)?
             {
                 let run = Some((pointer.branch().into_owned(), run_from(&pointer)));
@@ -82,7 +82,6 @@ impl Tracker {
             if !is_rewound {
                 self.take(record, true);
             }
-            Ok(())
         })?;
         if is_rewound {
             *self = Self::at_end_of(view)?;

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use journal_core::internal::closers;
-use journal_core::{AgentEvent, Body, Interrupted, MAIN_BRANCH, Offset};
+use journal_core::{AgentEvent, Body, MAIN_BRANCH, Offset, OpenTurn};
 use journal_fs::{Journal, View};
 use serde::Serialize;
 
@@ -48,15 +47,35 @@ pub(crate) fn append_rewind(
             return Err(Error::NothingToUndo);
         }
         tracker.catch_up(now)?;
-        // Raxol Journal doesn't read this rewind, and would take such a turn for open for ever.
-        let mut events = closers(&undone_turns(&tracker, now, branch, to)?, "rewound");
-        events.push(match branch {
-            MAIN_BRANCH => AgentEvent::rewind(to),
-            _ => AgentEvent::rewind(to).branch(branch),
-        });
+        let events = cancel_and_rewind(&tracker, now, branch, to)?;
         Ok::<_, Error>(events.into_iter().map(|event| event.session(journal.id())))
     })?;
     Ok(Rewound { offset: appended.last(), ..rewound })
+}
+
+/// The events with which [`rewind`](crate::rewind) would take `branch` back to `to`, for a caller who
+/// appends them in a batch of its own: a cancel for each open turn that is undone, and then the rewind.
+///
+/// # Errors
+///
+/// If the records of `view` since its newest checkpoint are damaged or can't be read.
+pub fn rewind_events(view: &View, branch: &str, to: Offset) -> Result<Vec<AgentEvent>> {
+    cancel_and_rewind(&Tracker::at_end_of(view)?, view, branch, to)
+}
+
+fn cancel_and_rewind(
+    tracker: &Tracker,
+    view: &View,
+    branch: &str,
+    to: Offset,
+) -> Result<Vec<AgentEvent>> {
+    // Raxol Journal doesn't read this rewind, and would take such a turn for open for ever.
+    let turns = undone_turns(tracker, view, branch, to)?;
+    let rewind = match branch {
+        MAIN_BRANCH => AgentEvent::rewind(to),
+        _ => AgentEvent::rewind(to).branch(branch),
+    };
+    Ok(turns.iter().map(|turn| turn.canceled("rewound")).chain([rewind]).collect())
 }
 
 /// The start of the newest live turn of `branch`, unless another turn went on after it.
@@ -96,19 +115,18 @@ fn last_record(view: &View, branch: &str, offset: Offset) -> Result<Offset> {
 }
 
 /// The open turns of `branch` that were not live at `to`.
-fn undone_turns(tracker: &Tracker, view: &View, branch: &str, to: Offset) -> Result<Interrupted> {
-    let mut open = tracker.open.open_turns(branch);
-    let mut undone = open.turns.split_off(open.turns.partition_point(|turn| turn.offset <= to));
+fn undone_turns(tracker: &Tracker, view: &View, branch: &str, to: Offset) -> Result<Vec<OpenTurn>> {
+    let mut older = tracker.open.open_turns(branch);
+    let mut undone = older.split_off(older.partition_point(|turn| turn.offset <= to));
     // An older turn stays, unless this is a redo that leaves the present path.
-    if !open.turns.is_empty() && !Tail::new(view.clone()).stands(branch, to)? {
+    if !older.is_empty() && !Tail::new(view.clone()).state_is_live(branch, to)? {
         let mut then = Tail::new(view.up_to(to)?);
-        for turn in std::mem::take(&mut open.turns).into_iter().rev() {
+        for turn in older.into_iter().rev() {
             then.find_rewinds_after(turn.offset.previous())?;
             if then.get(turn.offset)?.is_some_and(|start| !then.is_live(&start)) {
                 undone.insert(0, turn);
             }
         }
     }
-    open.turns = undone;
-    Ok(open)
+    Ok(undone)
 }

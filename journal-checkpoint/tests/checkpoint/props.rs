@@ -6,7 +6,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use journal_checkpoint::folds::{Applied, Context, ContextItemType, Outcome, Summary, Transcript};
-use journal_checkpoint::journal_core::internal::OpenWork;
+use journal_checkpoint::journal_core::turns::OpenWork;
 use journal_checkpoint::{
     AgentEvent, Checkpoint, Checkpointer, Content, Fold, Offset, OnBranch, Projection, Query,
     Reason, Record, Result, Start, Target, check_snapshots, checkpoint, checkpoint_tip_only,

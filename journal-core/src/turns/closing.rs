@@ -30,14 +30,15 @@ impl OpenWork {
         self.list(|_| true)
     }
 
-    /// What is open, less what `keep` spares. A turn is spared too if `is_anothers` says of its
-    /// first or newest record, or of anything open in it, that someone else is at work there.
-    pub fn to_close(&self, keep: &Keep, is_anothers: impl Fn(Offset) -> bool) -> Interrupted {
+    /// What is open, less what `keep` spares. A turn is spared too if another live handle
+    /// appended its first or newest record, or anything that is open in it.
+    pub fn to_close(&self, keep: &Keep, by_other_handle: impl Fn(Offset) -> bool) -> Interrupted {
         // Something outside any turn stands for itself.
         let turn_of = |entry: &Entry| entry.mark.turn.unwrap_or(entry.mark.offset);
         let (mut spared, mut waiting) = (BTreeSet::new(), BTreeSet::new());
         for entry in self.open_entries() {
-            if is_anothers(entry.mark.offset) || entry.mark.latest.is_some_and(&is_anothers) {
+            if by_other_handle(entry.mark.offset) || entry.mark.latest.is_some_and(&by_other_handle)
+            {
                 spared.insert(turn_of(entry));
             }
             if entry.kind == Kind::Approval
@@ -60,9 +61,9 @@ impl OpenWork {
         self.list(self.closable(is_kept))
     }
 
-    /// The open turns of `branch`. Nothing in them is listed.
-    pub fn open_turns(&self, branch: &str) -> Interrupted {
-        self.list(|entry| entry.kind == Kind::Turn && entry.branch == branch)
+    /// The open turns of `branch`, oldest first.
+    pub fn open_turns(&self, branch: &str) -> Vec<OpenTurn> {
+        self.list(|entry| entry.kind == Kind::Turn && entry.branch == branch).turns
     }
 
     /// Which entries can be closed without touching one that is kept. A closer that has no id to
@@ -118,26 +119,33 @@ impl OpenWork {
     }
 }
 
-/// The events that end all of `open`, giving `reason`. They go oldest first, because a closer that
-/// has no id to give ends the oldest that is open.
-pub fn closers(open: &Interrupted, reason: &str) -> Vec<AgentEvent> {
-    let approvals = open.approvals.iter().map(|approval| approval.decided("canceled"));
-    let calls = open.calls.iter().map(|call| {
-        let result = AgentEvent::new("loop", "item_completed");
-        let fields = missing_result(call.offset, &call.call_id, &call.name, call.not_run);
-        let result =
-            fields.into_iter().fold(result, |result, (field, value)| result.with(field, value));
-        placed(result, &call.branch, &call.turn_id)
-    });
-    let reserves = open.reserves.iter().map(|reserve| {
-        let release = AgentEvent::meta("release").with("reason", reason);
-        placed(with(release, "cost_ref", &reserve.cost_ref), &reserve.branch, &None)
-    });
-    let turns = open.turns.iter().map(|turn| {
+impl Interrupted {
+    /// The events that end all of this, giving `reason`. They go oldest first, because an event that
+    /// has no id to give ends the oldest that is open.
+    pub fn closing_events(&self, reason: &str) -> Vec<AgentEvent> {
+        let approvals = self.approvals.iter().map(|approval| approval.decided("canceled"));
+        let calls = self.calls.iter().map(|call| {
+            let result = AgentEvent::new("loop", "item_completed");
+            let fields = missing_result(call.offset, &call.call_id, &call.name, call.not_run);
+            let result =
+                fields.into_iter().fold(result, |result, (field, value)| result.with(field, value));
+            placed(result, &call.branch, &call.turn_id)
+        });
+        let reserves = self.reserves.iter().map(|reserve| {
+            let release = AgentEvent::meta("release").with("reason", reason);
+            placed(with(release, "cost_ref", &reserve.cost_ref), &reserve.branch, &None)
+        });
+        let turns = self.turns.iter().map(|turn| turn.canceled(reason));
+        approvals.chain(calls).chain(reserves).chain(turns).collect()
+    }
+}
+
+impl OpenTurn {
+    /// The event that cancels this turn.
+    pub fn canceled(&self, reason: &str) -> AgentEvent {
         let canceled = AgentEvent::new("loop", "turn_canceled").with("reason", reason);
-        placed(canceled, &turn.branch, &turn.turn_id)
-    });
-    approvals.chain(calls).chain(reserves).chain(turns).collect()
+        placed(canceled, &self.branch, &self.turn_id)
+    }
 }
 
 /// The payload fields of the result that stands in for one that a call never got, in key order.

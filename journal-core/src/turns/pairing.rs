@@ -40,6 +40,7 @@ const REFUSALS: [&str; 16] = [
 
 /// How a record relates to what was open before it.
 #[derive(Debug, Default)]
+#[non_exhaustive]
 pub struct Relation {
     /// The turn that it belongs to, starts or ends.
     pub turn: Option<Offset>,

@@ -1,28 +1,21 @@
 //! Folds and their states.
 
-mod any;
-mod built_in;
+mod chosen;
 mod projection;
 mod python;
 
 use journal_checkpoint::law;
 use journal_core::ErrorKind;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use self::any::AnyFold;
+use self::chosen::Chosen;
 pub use self::projection::Projection;
+use self::python::PythonFold;
 use crate::error::{Error, Result};
 use crate::json::{event_texts, to_python};
 use crate::reader::Reader;
-
-/// Takes a built-in fold's name, or an `agent_journal.Fold`.
-fn choose(fold: &Bound<'_, PyAny>, branch: &str) -> Result<AnyFold> {
-    match fold.extract::<&str>() {
-        Ok(name) => built_in::named(name, branch),
-        Err(_) => python::wrap(fold, branch),
-    }
-}
 
 /// A fold's state and how it was reached, with no write to the session.
 #[pyfunction]
@@ -31,13 +24,14 @@ pub fn resume<'py>(
     fold: &Bound<'py, PyAny>,
     branch: &str,
 ) -> Result<Bound<'py, PyDict>> {
-    let (py, fold) = (fold.py(), choose(fold, branch)?);
-    let resumed = py.detach(|| journal_checkpoint::resume(&reader.0, &fold));
+    let (py, fold) = (fold.py(), Chosen::new(fold, branch)?);
+    let mut state = fold.start()?;
+    let resumed = py.detach(|| journal_checkpoint::resume_dyn(&reader.0, &mut state));
     fold.check()?;
     let resumed = resumed?;
     projection::log_skipped(py, &resumed.skipped)?;
     let result = PyDict::new(py);
-    result.set_item("state", resumed.state.to_python(py)?)?;
+    result.set_item("state", state.to_python(py)?)?;
     result.set_item("last_offset", resumed.last_offset.get())?;
     result.set_item("checkpoint", resumed.checkpoint.map(|pointer| pointer.offset.get()))?;
     result.set_item("interrupted", to_python(py, &resumed.interrupted)?)?;
@@ -46,11 +40,16 @@ pub fn resume<'py>(
 
 #[pyfunction]
 pub fn check_law(fold: &Bound<'_, PyAny>, events: &Bound<'_, PyAny>, branch: &str) -> Result<()> {
-    let (py, fold, events) = (fold.py(), choose(fold, branch)?, event_texts(events)?);
-    // The check goes on with a history of its own making, which a strict fold may refuse.
-    let checked = law::check(&fold.applying_at_once(), events);
+    let (py, events) = (fold.py(), event_texts(events)?);
+    let fold = PythonFold::new(fold, branch)?.applying_at_once();
+    let checked = law::check(&fold, events);
     py.check_signals()?;
-    let Err(violation) = checked else { return fold.check_interrupted(py) };
-    fold.check()?;
+    let violation = match (checked, fold.check()) {
+        // The check goes on with a history of its own making, which a strict fold may refuse.
+        (Ok(()), Err(raised)) if raised.is_instance_of::<PyException>(py) => return Ok(()),
+        (_, Err(raised)) => return Err(raised.into()),
+        (Ok(()), Ok(())) => return Ok(()),
+        (Err(violation), Ok(())) => violation,
+    };
     Err(Error::new(ErrorKind::Invalid, "law_violated", violation))
 }

@@ -5,18 +5,18 @@ use journal_core::Offset;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
-use super::any::AnyFold;
+use super::chosen::{Chosen, State};
 use crate::error::{Error, Result};
 use crate::journal::Journal;
 use crate::json::to_python;
 use crate::waiting::log_warning;
 
-type Live = journal_checkpoint::Projection<AnyFold>;
+type Live = journal_checkpoint::DynProjection<Box<dyn State>>;
 
 #[pyclass(module = "agent_journal._native")]
 pub struct Projection {
     journal: Py<Journal>,
-    fold: AnyFold,
+    fold: Chosen,
     /// `None` after the fold has raised, which may have left its state half changed.
     live: Option<Live>,
     /// Whether the last save that was due was skipped, and that has been logged.
@@ -35,7 +35,7 @@ impl Projection {
         &mut self,
         py: Python<'_>,
         work: impl FnOnce(&mut Live) -> journal_checkpoint::Result<T> + Send,
-    ) -> Result<(T, &Live)> {
+    ) -> Result<(T, &mut Live)> {
         let (result, live) = self.attempt(py, work)?;
         self.fold.check()?;
         let live = self.live.insert(live);
@@ -73,7 +73,8 @@ impl Projection {
         let mut live = match self.live.take() {
             Some(live) => live,
             None => {
-                let resumed = py.detach(|| Live::resume(&journal, self.fold.clone()));
+                let state = self.fold.start()?;
+                let resumed = py.detach(|| Live::resume_dyn(&journal, state));
                 self.fold.check()?;
                 let live = resumed?;
                 log_skipped(py, live.skipped())?;
@@ -81,13 +82,12 @@ impl Projection {
             }
         };
         let result = py.detach(|| work(&mut live));
-        // An exception here is found by the check.
-        let _ = live.state().settle();
+        live.fold().settle();
         Ok((result, live))
     }
 
-    fn catch_up(&mut self, py: Python<'_>) -> Result<&Live> {
-        Ok(self.run(py, |live| live.catch_up().map(drop))?.1)
+    fn catch_up(&mut self, py: Python<'_>) -> Result<&mut Live> {
+        Ok(self.run(py, Live::catch_up_dyn)?.1)
     }
 }
 
@@ -95,7 +95,7 @@ impl Projection {
 impl Projection {
     #[new]
     fn new(journal: Py<Journal>, fold: &Bound<'_, PyAny>, branch: &str) -> Result<Self> {
-        let (py, fold) = (fold.py(), super::choose(fold, branch)?);
+        let (py, fold) = (fold.py(), Chosen::new(fold, branch)?);
         let mut projection = Self { journal, fold, live: None, has_warned: false };
         projection.catch_up(py)?;
         Ok(projection)
@@ -107,7 +107,7 @@ impl Projection {
     }
 
     fn state<'py>(&mut self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        self.catch_up(py)?.state().to_python(py)
+        self.catch_up(py)?.fold().to_python(py)
     }
 
     fn interrupted<'py>(&mut self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {

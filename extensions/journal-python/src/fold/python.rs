@@ -5,13 +5,12 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use journal_core::{FoldId, LoadError, Record};
+use journal_checkpoint::folds;
+use journal_core::{Fold, FoldId, LoadError, Record};
 use pyo3::intern;
 use pyo3::prelude::*;
 use serde_json::value::RawValue;
 
-use super::any::{AnyFold, Raised, Rules, State};
-use super::built_in;
 use crate::callbacks;
 use crate::error::{Error, Result};
 use crate::json::{Dialect, Place, copy, decode, records_to_python, to_text};
@@ -19,59 +18,131 @@ use crate::json::{Dialect, Place, copy, decode, records_to_python, to_text};
 /// How many bytes of records are saved up.
 const MAX_PENDING_BYTES: usize = 256 << 10;
 
-/// Takes an `agent_journal.Fold`. It fails if that lacks a name or a version of its own.
-pub fn wrap(fold: &Bound<'_, PyAny>, branch: &str) -> Result<AnyFold> {
-    let name: String = fold.getattr("name")?.extract()?;
-    if name.is_empty() || built_in::named(&name, branch).is_ok() {
-        return Err(Error::invalid_option("a fold's name can't be empty, or a built-in fold's"));
-    }
-    let id = FoldId::new(&name, fold.getattr("version")?.extract()?);
-    let sees_undone = fold.getattr("sees_undone")?.is_truthy()?;
-    let raised = Raised::default();
-    let rules = PythonFold { object: Arc::new(fold.clone().unbind()), raised: raised.clone() };
-    Ok(AnyFold::new(id, branch, sees_undone, rules, raised))
-}
-
 #[derive(Clone)]
-struct PythonFold {
+pub struct PythonFold {
     object: Arc<Py<PyAny>>,
-    raised: Raised,
+    id: FoldId,
+    branch: String,
+    sees_undone: bool,
+    max_pending_bytes: usize,
+    /// The first exception from the fold's code. The engine can't carry it, so it waits here until the
+    /// engine has returned.
+    raised: Arc<Mutex<Option<PyErr>>>,
 }
 
 impl PythonFold {
-    /// Runs the fold's code with the GIL, and keeps any exception for the caller.
-    fn run<T>(&self, work: impl FnOnce(&Bound<'_, PyAny>) -> Result<T>) -> Result<T, LoadError> {
-        callbacks::run(|py| work(self.object.bind(py)).map_err(|it| self.raised.keep(it.into())))
+    /// Takes an `agent_journal.Fold`. It fails if that lacks a name or a version of its own.
+    pub fn new(fold: &Bound<'_, PyAny>, branch: &str) -> Result<Self> {
+        let name: String = fold.getattr("name")?.extract()?;
+        if name.is_empty() || folds::built_in(&name, branch).is_ok() {
+            return Err(Error::invalid_option(
+                "a fold's name can't be empty, or a built-in fold's",
+            ));
+        }
+        Ok(Self {
+            object: Arc::new(fold.clone().unbind()),
+            id: FoldId::new(&name, fold.getattr("version")?.extract()?),
+            branch: branch.to_owned(),
+            sees_undone: fold.getattr("sees_undone")?.is_truthy()?,
+            max_pending_bytes: MAX_PENDING_BYTES,
+            raised: Arc::default(),
+        })
     }
 
-    fn state(&self, value: Option<Py<PyAny>>) -> Box<dyn State> {
-        let progress = Progress { value, pending: Vec::new(), pending_bytes: 0 };
-        Box::new(PythonState { fold: self.clone(), progress: Mutex::new(progress) })
+    /// The same fold, but one that fails at the very record that it refuses.
+    pub fn applying_at_once(self) -> Self {
+        Self { max_pending_bytes: 0, ..self }
+    }
+
+    /// Fails with the exception that the fold has raised since the last check, if any.
+    pub fn check(&self) -> PyResult<()> {
+        lock(&self.raised).take().map_or(Ok(()), Err)
+    }
+
+    /// Runs the fold's code with the GIL, and keeps any exception for the caller.
+    fn run<T>(&self, work: impl FnOnce(&Bound<'_, PyAny>) -> Result<T>) -> Result<T, LoadError> {
+        callbacks::run(|py| {
+            work(self.object.bind(py)).map_err(|error| {
+                lock(&self.raised).get_or_insert(error.into());
+                "the fold raised an exception".into()
+            })
+        })
+    }
+
+    /// Has `state` take in the records that were saved up.
+    pub fn settle(&self, state: &PythonState) -> Result<(), LoadError> {
+        self.run(|fold| state.settled(fold).map(drop))
+    }
+
+    /// The state as an object that the caller may change.
+    pub fn copy_of<'py>(&self, py: Python<'py>, state: &PythonState) -> Result<Bound<'py, PyAny>> {
+        Ok(copy(&callbacks::run(|_| state.settled(self.object.bind(py)))?)?)
     }
 }
 
-impl Rules for PythonFold {
+impl Fold for PythonFold {
+    type State = PythonState;
+    /// `None` is written as `null`, which the engine refuses for a snapshot.
+    type Snapshot = Option<Box<RawValue>>;
+
+    fn name(&self) -> &str {
+        &self.id.name
+    }
+
+    fn version(&self) -> u32 {
+        self.id.version
+    }
+
+    fn branch(&self) -> &str {
+        &self.branch
+    }
+
+    fn sees_undone(&self) -> bool {
+        self.sees_undone
+    }
+
     fn accepts(&self, _: &Record) -> bool {
         true
     }
 
-    fn init(&self) -> Box<dyn State> {
-        self.state(None)
+    fn init(&self) -> PythonState {
+        PythonState::default()
     }
 
-    fn load(&self, snapshot: &str) -> Result<Box<dyn State>, LoadError> {
-        let value = self
-            .run(|fold| Ok(fold.call_method1("load", (decode(fold.py(), snapshot)?,))?.unbind()))?;
-        Ok(self.state(Some(value)))
+    fn apply(&self, state: &mut PythonState, record: &Record) {
+        // The engine calls only `try_apply`, and an exception is kept in `raised` either way.
+        let _ = self.try_apply(state, record);
+    }
+
+    fn try_apply(&self, state: &mut PythonState, record: &Record) -> Result<(), LoadError> {
+        let progress = state.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        progress.pending.push(record.clone());
+        progress.pending_bytes += record.line().len();
+        if progress.pending_bytes >= self.max_pending_bytes { self.settle(state) } else { Ok(()) }
+    }
+
+    fn save(&self, state: &PythonState) -> Self::Snapshot {
+        let text = self.run(|fold| {
+            let snapshot = fold.call_method1("save", (state.settled(fold)?,))?;
+            to_text(&snapshot, Dialect::Plain, Place::Named("snapshot"))
+        });
+        RawValue::from_string(text.ok()?).ok()
+    }
+
+    fn load(&self, snapshot: Self::Snapshot) -> Result<PythonState, LoadError> {
+        let snapshot = snapshot.ok_or("the snapshot is null")?;
+        let value = self.run(|fold| {
+            Ok(fold.call_method1("load", (decode(fold.py(), snapshot.get())?,))?.unbind())
+        })?;
+        Ok(PythonState(Mutex::new(Progress { value: Some(value), ..Progress::default() })))
     }
 }
 
-struct PythonState {
-    fold: PythonFold,
-    /// Only one thread has a state at a time. The mutex lets `&self` settle it.
-    progress: Mutex<Progress>,
-}
+/// Only one thread has a state at a time. The mutex lets `&self` settle it.
+#[derive(Default)]
+pub struct PythonState(Mutex<Progress>);
 
+#[derive(Default)]
 struct Progress {
     /// `None` until the fold's `init` has been called.
     value: Option<Py<PyAny>>,
@@ -81,13 +152,9 @@ struct Progress {
 }
 
 impl PythonState {
-    fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The fold's own object, once it has taken in every record.
     fn settled<'py>(&self, fold: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        let (py, mut progress) = (fold.py(), self.progress());
+        let (py, mut progress) = (fold.py(), lock(&self.0));
         let pending = std::mem::take(&mut progress.pending);
         progress.pending_bytes = 0;
         let mut value = match progress.value.take() {
@@ -110,27 +177,6 @@ impl PythonState {
     }
 }
 
-impl State for PythonState {
-    fn apply(&mut self, record: &Record) -> Result<(), LoadError> {
-        let progress = self.progress.get_mut().unwrap_or_else(PoisonError::into_inner);
-        progress.pending.push(record.clone());
-        progress.pending_bytes += record.line().len();
-        if progress.pending_bytes >= MAX_PENDING_BYTES { self.settle() } else { Ok(()) }
-    }
-
-    fn settle(&self) -> Result<(), LoadError> {
-        self.fold.run(|fold| self.settled(fold).map(drop))
-    }
-
-    fn save(&self) -> Option<Box<RawValue>> {
-        let text = self.fold.run(|fold| {
-            let snapshot = fold.call_method1("save", (self.settled(fold)?,))?;
-            to_text(&snapshot, Dialect::Plain, Place::Named("snapshot"))
-        });
-        RawValue::from_string(text.ok()?).ok()
-    }
-
-    fn to_python<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        Ok(copy(&callbacks::run(|_| self.settled(self.fold.object.bind(py)))?)?)
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

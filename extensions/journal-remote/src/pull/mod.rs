@@ -135,7 +135,7 @@ impl Puller<'_> {
             return Ok(None);
         };
         if let Some(newest) = newest.filter(|_| self.manifest.holds.rewinds) {
-            pulled.snapshots += self.add_standing_snapshots(&newest)?;
+            pulled.snapshots += self.add_live_snapshots(&newest)?;
             pulled.traffic = self.transfer.call.bucket.traffic();
         }
         Ok(Some(pulled))
@@ -211,7 +211,7 @@ impl Puller<'_> {
 
     /// Brings back the older snapshots that rewinds have made a resume need, and returns how many.
     /// Which those are shows only once the new records are in the journal.
-    fn add_standing_snapshots(&self, newest: &Newest) -> Result<u64> {
+    fn add_live_snapshots(&self, newest: &Newest) -> Result<u64> {
         let view = self.reader.view()?;
         let lacking = lacking_after_rewinds(self.copies(&view), &self.reader, newest)?;
         let Some(staged) = self.stage_snapshots(lacking)? else { return Ok(0) };

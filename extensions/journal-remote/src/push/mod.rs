@@ -139,7 +139,7 @@ impl<'a> Pusher<'a> {
         let mut outgoing = Outgoing::new(transfer, &reader, view, base, newest)?;
         outgoing.send_records(reader.durable_end(view, start)?)?;
         self.send_late_files(&mut outgoing)?;
-        outgoing.send_standing_snapshots()?;
+        outgoing.send_live_snapshots()?;
         let sent = outgoing.finish()?;
         if sent.is_new && !call.run(session.clone().commit(sent.manifest.clone()))? {
             return Ok(Round::Lost(sent.manifest.number));

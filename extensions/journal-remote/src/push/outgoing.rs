@@ -15,8 +15,7 @@ use crate::layout::{
     Fingerprint, Holds, Kind, Listing, Manifest, Newest, NewestField, Object, ObjectAt, PART_BYTES,
     Part, Pointer, Series, Sha, to_json,
 };
-use crate::snapshots::{LocalSnapshot, confirm, names_blobs, wanted_blobs};
-use crate::standing::visit_standing;
+use crate::snapshots::{LocalSnapshot, confirm, names_blobs, visit_live_pointers, wanted_blobs};
 use crate::transfer::Transfer;
 use crate::transport::Window;
 
@@ -42,7 +41,7 @@ pub struct Outgoing<'a> {
     /// How many blobs were sent.
     blobs: u64,
     /// Whether a resume may now start from a snapshot that is not the newest, and that the remote lacks.
-    must_check_standing: bool,
+    must_check_live_snapshots: bool,
 }
 
 /// A push whose objects are all stored.
@@ -82,7 +81,7 @@ impl<'a> Outgoing<'a> {
             sealed: Vec::new(),
             snapshots: HashMap::new(),
             blobs: 0,
-            must_check_standing: is_table_rebuilt,
+            must_check_live_snapshots: is_table_rebuilt,
         })
     }
 
@@ -143,7 +142,7 @@ impl<'a> Outgoing<'a> {
             }
             ledger.take_in(line);
             if line.rewind().is_some() {
-                (self.manifest.holds.rewinds, self.must_check_standing) = (true, true);
+                (self.manifest.holds.rewinds, self.must_check_live_snapshots) = (true, true);
             }
             if offset == last || body.len() as u64 >= PART_BYTES {
                 self.send_part(first, offset, take(&mut body))?;
@@ -187,15 +186,15 @@ impl<'a> Outgoing<'a> {
 
     /// After a rewind, a resume starts from an older snapshot. This sends that one, for each series
     /// in which the remote may lack it.
-    pub fn send_standing_snapshots(&mut self) -> Result<()> {
-        if !(self.must_check_standing && self.manifest.holds.rewinds) {
+    pub fn send_live_snapshots(&mut self) -> Result<()> {
+        if !(self.must_check_live_snapshots && self.manifest.holds.rewinds) {
             return Ok(());
         }
         let all = self.newest.iter().flat_map(Newest::series);
         let series = all.filter(|it| it.may_have_gaps() && !it.is_of_blob()).map(Series::name);
         let (transfer, series) = (self.transfer, series.collect());
         let pushed = self.view.up_to(self.manifest.head.offset)?;
-        visit_standing(&transfer.call, &pushed, series, |pointer| {
+        visit_live_pointers(&transfer.call, &pushed, series, |pointer| {
             let local = LocalSnapshot::read(self.reader, pointer.file)?;
             let LocalSnapshot::Intact(object, body) = local else { return Ok(false) };
             let stored = transfer.snapshots_after(&self.manifest, pointer.offset.previous())?;
@@ -242,7 +241,7 @@ impl<'a> Outgoing<'a> {
         self.begin_change()?;
         self.upload_snapshot(object, body)?;
         self.list_snapshot(pointer, object, is_savepoint);
-        self.must_check_standing = true;
+        self.must_check_live_snapshots = true;
         Ok(())
     }
 

@@ -38,10 +38,10 @@ fn a_session_goes_on_elsewhere_and_comes_back_identical() {
 #[test]
 fn the_results_have_the_documented_keys() {
     let (here, remote) = (Sandbox::with("--chain", &notes(1)), Remote::new());
-    let push = "blobs bytes hash last_offset pending pushed requests session snapshots";
+    let push = "blobs bytes hash last_offset pending pushed requests session snapshots subagent_records subagents";
     assert_eq!(keys(&remote.push(&here).json()), push);
-    let pull =
-        "blobs bytes created hash last_offset pulled remote_offset requests session snapshots";
+    let pull = "blobs bytes created hash last_offset pulled remote_offset requests session snapshots \
+         subagent_records subagents";
     assert_eq!(keys(&remote.pull(&here).json()), pull);
     let list = "bytes chained hash last_offset pushed_at pushes records session";
     assert_eq!(keys(&remote.list().json()), list);
