@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use journal_core::json::JsonError;
-use journal_core::{Digest, ErrorKind, FoldId, Offset};
+use journal_core::{Classify, Digest, ErrorClass, ErrorKind, FoldId, Offset};
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -257,110 +257,45 @@ impl SnapshotFault {
     }
 }
 
-impl Error {
-    /// Whether the same call, on the same handle, may work later: once the disk has room, say, or
-    /// the open turn has ended.
-    pub fn is_retryable(&self) -> bool {
-        match self {
-            Self::Journal(error) => error.is_retryable(),
-            Self::MidTurn(_) | Self::MidReserve(_) => true,
-            _ => false,
-        }
-    }
-
-    /// Whether the journal's handle is of no more use, so that the session must be opened again.
-    pub fn needs_reopen(&self) -> bool {
-        matches!(self, Self::Journal(error) if error.needs_reopen())
-    }
-
-    /// The error's stable name, such as `mid_turn`.
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Journal(error) => error.code(),
-            Self::Blob(error) => error.code(),
-            Self::NoTip => "no_tip",
-            Self::InvalidTip { .. } | Self::NotLive(_) => "invalid_tip",
-            Self::InvalidRewind(_) => "invalid_rewind",
-            Self::NothingToUndo => "nothing_to_undo",
-            Self::TurnsOverlap(_) => "turns_overlap",
-            Self::AlreadyDecided(_) => "already_decided",
-            Self::NoSuchRequest(_) => "no_such_request",
-            Self::FoldFailed { .. } => "fold_failed",
-            Self::MidTurn(_) => "mid_turn",
-            Self::MidReserve(_) => "mid_reserve",
-            Self::UnrestorableSnapshot(_) => "unrestorable_snapshot",
-            Self::UnknownFold { .. } => "unknown_fold",
-            Self::HeadMismatch { .. } => "head_mismatch",
-            Self::NoCheckpoint { .. } => "no_checkpoint",
-            Self::FoldMismatch { .. } => "fold_mismatch",
-            Self::MalformedCheckpoint { .. } => "malformed_checkpoint",
-            Self::MalformedPointer(_) => "malformed_pointer",
-            Self::SnapshotMissing { .. } => "snapshot_missing",
-            Self::SnapshotCorrupt { .. } => "snapshot_corrupt",
-            Self::NoSuchOffset { .. } => "invalid_offset",
-            Self::Unredactable { .. } => "unredactable",
-            Self::HistoryMissing { .. } => "history_missing",
-        }
-    }
-
-    /// The group that the error belongs to.
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Journal(error) => error.kind(),
-            Self::Blob(error) => error.kind(),
-            Self::UnrestorableSnapshot(_)
-            | Self::UnknownFold { .. }
-            | Self::NoSuchRequest(_)
-            | Self::FoldFailed { .. }
-            | Self::NoSuchOffset { .. }
-            | Self::Unredactable { .. } => ErrorKind::Invalid,
-            Self::MalformedCheckpoint { .. }
-            | Self::MalformedPointer(_)
-            | Self::SnapshotMissing { .. }
-            | Self::SnapshotCorrupt { .. }
-            | Self::HeadMismatch { .. }
-            | Self::InvalidRewind(_)
-            | Self::HistoryMissing { .. } => ErrorKind::Corrupt,
-            Self::NoCheckpoint { .. } => ErrorKind::NotFound,
-            Self::NoTip
-            | Self::InvalidTip { .. }
-            | Self::NotLive(_)
-            | Self::NothingToUndo
-            | Self::TurnsOverlap(_)
-            | Self::AlreadyDecided(_)
-            | Self::MidTurn(_)
-            | Self::MidReserve(_)
-            | Self::FoldMismatch { .. } => ErrorKind::Refused,
-        }
-    }
-
-    /// The record that the error is about, if it is about one.
-    pub fn offset(&self) -> Option<Offset> {
-        match self {
-            Self::Journal(error) => error.damage().map(|damage| damage.offset),
-            Self::NoTip
-            | Self::Blob(_)
-            | Self::NothingToUndo
-            | Self::UnrestorableSnapshot(_)
-            | Self::UnknownFold { .. } => None,
-            Self::InvalidTip { checkpoint, tip } => checkpoint.or(*tip),
-            Self::NoCheckpoint { at, .. } | Self::Unredactable { offset: at } => *at,
-            Self::MidTurn(offset)
-            | Self::MidReserve(offset)
-            | Self::NotLive(offset)
-            | Self::InvalidRewind(offset)
-            | Self::TurnsOverlap(offset)
-            | Self::AlreadyDecided(offset)
-            | Self::NoSuchRequest(offset)
-            | Self::FoldFailed { offset, .. }
-            | Self::MalformedPointer(offset)
-            | Self::HeadMismatch { offset, .. }
-            | Self::NoSuchOffset { wanted: offset, .. }
-            | Self::HistoryMissing { needed: offset, .. }
-            | Self::FoldMismatch { checkpoint: offset, .. }
-            | Self::MalformedCheckpoint { checkpoint: offset, .. }
-            | Self::SnapshotMissing { checkpoint: offset, .. }
-            | Self::SnapshotCorrupt { checkpoint: offset, .. } => Some(*offset),
+impl Classify for Error {
+    fn class(&self) -> ErrorClass {
+        use ErrorKind::{Corrupt, Invalid, NotFound, Refused};
+        match *self {
+            Self::Journal(ref error) => error.class(),
+            Self::Blob(ref error) => error.class(),
+            Self::NoTip => Refused.named("no_tip"),
+            Self::InvalidTip { checkpoint, tip } => {
+                Refused.named("invalid_tip").at(checkpoint.or(tip))
+            }
+            Self::MidTurn(offset) => Refused.named("mid_turn").at(offset).retryable(true),
+            Self::MidReserve(offset) => Refused.named("mid_reserve").at(offset).retryable(true),
+            Self::NotLive(offset) => Refused.named("invalid_tip").at(offset),
+            Self::InvalidRewind(offset) => Corrupt.named("invalid_rewind").at(offset),
+            Self::NothingToUndo => Refused.named("nothing_to_undo"),
+            Self::TurnsOverlap(offset) => Refused.named("turns_overlap").at(offset),
+            Self::AlreadyDecided(offset) => Refused.named("already_decided").at(offset),
+            Self::NoSuchRequest(offset) => Invalid.named("no_such_request").at(offset),
+            Self::FoldFailed { offset, .. } => Invalid.named("fold_failed").at(offset),
+            Self::UnrestorableSnapshot(_) => Invalid.named("unrestorable_snapshot"),
+            Self::UnknownFold { .. } => Invalid.named("unknown_fold"),
+            Self::NoCheckpoint { at, .. } => NotFound.named("no_checkpoint").at(at),
+            Self::FoldMismatch { checkpoint, .. } => Refused.named("fold_mismatch").at(checkpoint),
+            Self::MalformedCheckpoint { checkpoint, .. } => {
+                Corrupt.named("malformed_checkpoint").at(checkpoint)
+            }
+            Self::MalformedPointer(offset) => Corrupt.named("malformed_pointer").at(offset),
+            Self::SnapshotMissing { checkpoint, .. } => {
+                Corrupt.named("snapshot_missing").at(checkpoint)
+            }
+            Self::SnapshotCorrupt { checkpoint, .. } => {
+                Corrupt.named("snapshot_corrupt").at(checkpoint)
+            }
+            Self::HeadMismatch { offset, .. } => Corrupt.named("head_mismatch").at(offset),
+            Self::NoSuchOffset { wanted, .. } => Invalid.named("invalid_offset").at(wanted),
+            Self::Unredactable { offset } => Invalid.named("unredactable").at(offset),
+            Self::HistoryMissing { needed, .. } => Corrupt.named("history_missing").at(needed),
         }
     }
 }
+
+journal_core::error_methods!(Error);

@@ -7,7 +7,9 @@ use serde::Serialize;
 
 use crate::json::{self, Json, JsonError, Member, Normal, Normalizer, Problem};
 use crate::record::has_savepoint_keys;
-use crate::{Digest, MAX_RECORD_BYTES, MAX_RECORD_DEPTH, Offset, Record};
+use crate::{
+    Classify, Digest, ErrorClass, ErrorKind, MAX_RECORD_BYTES, MAX_RECORD_DEPTH, Offset, Record,
+};
 
 /// The keys that a writer sets, in sorted order. All but the last are its alone.
 const STAMPED: [&str; 5] = ["batch_size", "hash", "id", "prev_hash", "schema_version"];
@@ -57,19 +59,20 @@ fn advice(problem: Problem) -> &'static str {
     }
 }
 
-impl EventError {
-    /// The error's stable name: `invalid_event`, `invalid_rewind`, `too_large` or `too_deep`.
-    pub fn code(&self) -> &'static str {
-        match self {
+impl Classify for EventError {
+    fn class(&self) -> ErrorClass {
+        ErrorKind::Invalid.named(match self {
             Self::Json(JsonError { problem: Problem::TooDeep(_), .. }) => "too_deep",
             Self::Json(JsonError { problem: Problem::IntegerTooLong, .. }) | Self::TooLarge => {
                 "too_large"
             }
             Self::InvalidRewind => "invalid_rewind",
             _ => "invalid_event",
-        }
+        })
     }
 }
+
+crate::error_methods!(EventError);
 
 /// A JSON object that has passed an append's checks, held in [normal form](crate::json).
 ///

@@ -8,6 +8,7 @@
 //! - A [`BlobRef`] stands in an event for a file of the session, such as a picture.
 //! - [`Interrupted`] lists the turns, calls, approvals and reserves that are open.
 //! - A [`UsageLedger`] counts the [`Tokens`] that records report, each once.
+//! - An [`ErrorClass`] tells a program what to do about an error from any of our crates.
 //!
 //! No input makes anything here panic, and no error quotes a value from the input.
 //!
@@ -27,13 +28,14 @@ mod blob;
 mod body;
 mod checkpoint;
 mod digest;
-mod error_kind;
+mod error;
 mod event;
 mod fold;
 #[doc(hidden)]
 pub mod internal;
 pub mod json;
 mod offset;
+mod progress;
 mod record;
 mod rewind;
 mod session;
@@ -49,11 +51,12 @@ pub use blob::{BlobLedger, BlobRef};
 pub use body::Body;
 pub use checkpoint::{Checkpoint, CheckpointFault, FoldId, Reason, Snapshot, SnapshotRef};
 pub use digest::{Digest, Head, InvalidHead};
-pub use error_kind::ErrorKind;
+pub use error::{Classify, ErrorClass, ErrorKind};
 pub use event::{Event, EventError, IntoEvent, Stamp};
 pub use fold::{Fold, LoadError, OnBranch};
 pub use json::{Json, JsonBuf};
 pub use offset::Offset;
+pub use progress::Progress;
 pub use record::{Line, Record, RecordError, tip};
 pub use rewind::Target;
 pub use serde_json;

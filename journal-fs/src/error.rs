@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use journal_core::{ErrorKind, EventError, InvalidSessionId, Offset, SessionId};
+use journal_core::{
+    Classify, ErrorClass, ErrorKind, EventError, InvalidSessionId, Offset, SessionId,
+};
 
 use crate::damage::Damage;
 
@@ -267,90 +269,55 @@ pub enum UntrustedReason {
     Writable,
 }
 
-impl Error {
-    /// The error's stable name, such as `journal_locked`.
-    pub fn code(&self) -> &'static str {
+impl Classify for Error {
+    fn class(&self) -> ErrorClass {
+        use ErrorKind::{Corrupt, Invalid, Locked, NotFound, Refused, System};
         match self {
-            Self::Io { .. } | Self::NoBase | Self::SegmentChanged { .. } => "io",
-            Self::UnsupportedBase { .. } => "unsupported_base",
-            Self::InvalidSessionId(_) => "invalid_session_id",
-            Self::InvalidOption(_) => "invalid_option",
-            Self::Refused { cause, .. } => cause.code(),
-            Self::InvalidRewind { .. } => EventError::InvalidRewind.code(),
-            Self::SessionNotFound { .. } => "session_not_found",
-            Self::AmbiguousPrefix { .. } => "ambiguous_session",
-            Self::Replaced { .. } => "session_replaced",
-            Self::SessionExists { .. } | Self::NameTaken { .. } => "session_exists",
-            Self::Damaged(_) | Self::BadMeta { .. } => "damaged",
-            Self::Locked { .. } => "journal_locked",
-            Self::LockUnavailable { .. } => "lock_unavailable",
-            Self::UntrustedDir { .. } => "untrusted_dir",
-            Self::ChainRequired(_) => "chain_required",
-            Self::ZstdRequired(_) => "zstd_required",
-            Self::Unchained(_) => "unchained_journal",
-            Self::Conflict { .. } | Self::KeyConflict { .. } => "conflict",
-            Self::Poisoned(cause) => cause.code(),
-            Self::Closed => "journal_closed",
-            Self::Panicked => "writer_panicked",
-            Self::Inherited(_) => "inherited_handle",
-            Self::Reentrant => "reentrant_append",
-        }
-    }
-
-    /// The group that the error belongs to.
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Io { .. } | Self::NoBase | Self::SegmentChanged { .. } | Self::Panicked => {
-                ErrorKind::System
+            Self::Io { cause, .. } => System.named("io").retryable(!is_permanent(cause)),
+            Self::NoBase | Self::SegmentChanged { .. } => System.named("io"),
+            Self::UnsupportedBase { .. } => Invalid.named("unsupported_base"),
+            Self::InvalidSessionId(_) => Invalid.named("invalid_session_id"),
+            Self::InvalidOption(_) => Invalid.named("invalid_option"),
+            Self::Refused { cause, .. } => cause.class(),
+            Self::InvalidRewind { .. } => EventError::InvalidRewind.class(),
+            Self::SessionNotFound { .. } => NotFound.named("session_not_found"),
+            Self::AmbiguousPrefix { .. } => Invalid.named("ambiguous_session"),
+            Self::Replaced { .. } => NotFound.named("session_replaced").reopen(true),
+            Self::SessionExists { .. } | Self::NameTaken { .. } => Refused.named("session_exists"),
+            Self::Damaged(damage) => Corrupt.named("damaged").at(damage.offset),
+            Self::BadMeta { .. } => Corrupt.named("damaged"),
+            Self::Locked { .. } => Locked.named("journal_locked").retryable(true),
+            Self::LockUnavailable { .. } => Locked.named("lock_unavailable"),
+            Self::UntrustedDir { .. } => Refused.named("untrusted_dir"),
+            Self::ChainRequired(_) => Invalid.named("chain_required"),
+            Self::ZstdRequired(_) => Invalid.named("zstd_required"),
+            Self::Unchained(_) => Refused.named("unchained_journal"),
+            Self::Conflict { actual: offset, .. } | Self::KeyConflict { first: offset } => {
+                Refused.named("conflict").at(*offset)
             }
-            Self::InvalidSessionId(_)
-            | Self::UnsupportedBase { .. }
-            | Self::AmbiguousPrefix { .. }
-            | Self::InvalidOption(_)
-            | Self::Refused { .. }
-            | Self::InvalidRewind { .. }
-            | Self::ChainRequired(_)
-            | Self::ZstdRequired(_)
-            | Self::Reentrant => ErrorKind::Invalid,
-            Self::Damaged(_) | Self::BadMeta { .. } => ErrorKind::Corrupt,
-            Self::Locked { .. } | Self::LockUnavailable { .. } => ErrorKind::Locked,
-            Self::SessionNotFound { .. } | Self::Replaced { .. } => ErrorKind::NotFound,
-            Self::SessionExists { .. }
-            | Self::NameTaken { .. }
-            | Self::Closed
-            | Self::Inherited(_)
-            | Self::UntrustedDir { .. }
-            | Self::Unchained(_)
-            | Self::KeyConflict { .. }
-            | Self::Conflict { .. } => ErrorKind::Refused,
-            Self::Poisoned(cause) => cause.kind(),
+            Self::Poisoned(cause) => cause.class().retryable(false).reopen(true),
+            Self::Closed => Refused.named("journal_closed"),
+            Self::Panicked => System.named("writer_panicked"),
+            Self::Inherited(_) => Refused.named("inherited_handle").reopen(true),
+            Self::Reentrant => Invalid.named("reentrant_append"),
         }
     }
+}
 
-    /// Whether the same call, on the same handle, may work later: once the disk has room, say, or
-    /// the other writer has finished.
-    pub fn is_retryable(&self) -> bool {
-        use io::ErrorKind::{
-            InvalidFilename, NotADirectory, PermissionDenied, ReadOnlyFilesystem, Unsupported,
-        };
-        match self {
-            Self::Io { cause, .. } => !matches!(
-                cause.kind(),
-                InvalidFilename
-                    | NotADirectory
-                    | PermissionDenied
-                    | ReadOnlyFilesystem
-                    | Unsupported
-            ),
-            other => matches!(other, Self::Locked { .. }),
-        }
-    }
+journal_core::error_methods!(Error);
 
-    /// Whether the handle is of no more use, so that the session must be opened again.
-    pub fn needs_reopen(&self) -> bool {
-        matches!(self, Self::Poisoned(_) | Self::Inherited(_) | Self::Replaced { .. })
-    }
+/// Whether the operating system would refuse again, however long the caller waited.
+fn is_permanent(error: &io::Error) -> bool {
+    use io::ErrorKind::{
+        InvalidFilename, NotADirectory, PermissionDenied, ReadOnlyFilesystem, Unsupported,
+    };
+    matches!(
+        error.kind(),
+        InvalidFilename | NotADirectory | PermissionDenied | ReadOnlyFilesystem | Unsupported
+    )
+}
 
+impl Error {
     /// Which of the call's events was refused, counting from 0, if that is the error.
     pub fn refused_event(&self) -> Option<usize> {
         match self {

@@ -3,14 +3,15 @@
 use std::io;
 use std::path::PathBuf;
 
-use journal_core::{ErrorKind, Offset, SessionId};
+use journal_core::{Classify, ErrorClass, ErrorKind, Offset, SessionId};
 use journal_fs::BlobError;
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, with a stable name from [`code`](Self::code). It never quotes stored content, a
-/// credential, or the text of a server's reply.
+/// credential, or the text of a server's reply. A [`Remote`](crate::Remote) can still be used after
+/// any error.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -177,69 +178,44 @@ impl From<BlobError> for Error {
     }
 }
 
-impl Error {
-    /// The error's stable name, such as `conflict`.
-    pub fn code(&self) -> &'static str {
-        self.classify().0
-    }
-
-    /// The group that the error belongs to.
-    pub fn kind(&self) -> ErrorKind {
-        self.classify().1
-    }
-
-    fn classify(&self) -> (&'static str, ErrorKind) {
+impl Classify for Error {
+    fn class(&self) -> ErrorClass {
         use ErrorKind::{Corrupt, Invalid, NotFound, Refused, System};
         match self {
-            Self::Local(error) => (error.code(), error.kind()),
-            Self::Blob(error) => (error.code(), error.kind()),
-            Self::Io { .. } | Self::Contended => ("io", System),
+            // Each call opens the session anew, so a retry is also a reopen.
+            Self::Local(error) => {
+                error.class().retryable(error.is_retryable() || error.needs_reopen()).reopen(false)
+            }
+            Self::Blob(error) => error.class(),
+            Self::Io { .. } | Self::Contended => System.named("io").retryable(true),
             Self::Request { source, .. } => match source {
-                RequestError::Unavailable(_) => ("io", System),
-                RequestError::AccessDenied(_) => ("access_denied", Invalid),
-                RequestError::NoSuchBucket(_) => ("no_such_bucket", Invalid),
-                RequestError::WrongRegion(_) => ("wrong_region", Invalid),
-                RequestError::Unsupported(_) => ("unsupported_remote", Invalid),
-                RequestError::Refused(_) => ("request_refused", Invalid),
+                RequestError::Unavailable(_) => System.named("io").retryable(true),
+                RequestError::AccessDenied(_) => Invalid.named("access_denied"),
+                RequestError::NoSuchBucket(_) => Invalid.named("no_such_bucket"),
+                RequestError::WrongRegion(_) => Invalid.named("wrong_region"),
+                RequestError::Unsupported(_) => Invalid.named("unsupported_remote"),
+                RequestError::Refused(_) => Invalid.named("request_refused"),
             },
-            Self::InvalidSetting(_) => ("usage", Invalid),
-            Self::NoCredentials => ("no_credentials", Invalid),
-            Self::Unsupported(_) => ("unsupported_remote", Invalid),
-            Self::SessionNotFound { .. } => ("session_not_found", NotFound),
-            Self::Damaged { .. } | Self::Unreadable(_) => ("damaged", Corrupt),
-            Self::HeadMismatch { .. } => ("head_mismatch", Corrupt),
-            Self::HistoryMissing { .. } => ("history_missing", Corrupt),
-            Self::SnapshotCorrupt { .. } => ("snapshot_corrupt", Corrupt),
-            Self::Diverged { .. } | Self::Behind { .. } => ("conflict", Refused),
-            Self::Stopped => ("stopped", Refused),
+            Self::InvalidSetting(_) => Invalid.named("usage"),
+            Self::NoCredentials => Invalid.named("no_credentials"),
+            Self::Unsupported(_) => Invalid.named("unsupported_remote"),
+            Self::SessionNotFound { .. } => NotFound.named("session_not_found"),
+            Self::Damaged { offset, .. } => Corrupt.named("damaged").at(*offset),
+            Self::Unreadable(_) => Corrupt.named("damaged"),
+            Self::HeadMismatch { offset, .. } => Corrupt.named("head_mismatch").at(*offset),
+            Self::HistoryMissing { .. } => Corrupt.named("history_missing"),
+            Self::SnapshotCorrupt { offset, .. } => Corrupt.named("snapshot_corrupt").at(*offset),
+            Self::Diverged { offset, .. } | Self::Behind { offset, .. } => {
+                Refused.named("conflict").at(*offset)
+            }
+            Self::Stopped => Refused.named("stopped"),
         }
     }
+}
 
-    /// Whether the same call may work later with nothing else changed: once the network is back,
-    /// say, or the session's writer has finished. A [`Remote`](crate::Remote) outlives any error.
-    pub fn is_retryable(&self) -> bool {
-        match self {
-            // Each call opens the session anew.
-            Self::Local(error) => error.is_retryable() || error.needs_reopen(),
-            Self::Request { source, .. } => matches!(source, RequestError::Unavailable(_)),
-            Self::Io { .. } | Self::Contended => true,
-            _ => false,
-        }
-    }
+journal_core::error_methods!(Error);
 
-    /// The record that the error is about, if there is one.
-    pub fn offset(&self) -> Option<Offset> {
-        match self {
-            Self::Local(error) => error.damage().map(|damage| damage.offset),
-            Self::Damaged { offset, .. } => *offset,
-            Self::HeadMismatch { offset, .. }
-            | Self::Diverged { offset, .. }
-            | Self::Behind { offset, .. }
-            | Self::SnapshotCorrupt { offset, .. } => Some(*offset),
-            _ => None,
-        }
-    }
-
+impl Error {
     pub(crate) fn io(action: impl Into<String>, source: impl Into<io::Error>) -> Self {
         Self::Io { action: action.into(), source: source.into() }
     }

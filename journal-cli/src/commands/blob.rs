@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use journal_core::{BlobRef, Digest};
-use journal_fs::{Blob, BlobError, Journal};
+use journal_fs::{Blob, Journal};
 
 use super::LockArgs;
 use super::creation::{CreationArgs, from_here};
@@ -137,18 +137,5 @@ fn show(blob: Blob, context: &mut Context) -> Result<()> {
             return Ok(());
         }
         context.out.raw_line(line.strip_suffix(b"\n").unwrap_or(&line), true)?;
-    }
-}
-
-impl From<BlobError> for Failure {
-    fn from(error: BlobError) -> Self {
-        let failure = Self::new(error.kind(), error.code(), error.to_string());
-        match error {
-            BlobError::Journal(error) => error.into(),
-            BlobError::Corrupt { .. } => {
-                failure.advise("`journal blob put` of the right content replaces it")
-            }
-            _ => failure,
-        }
     }
 }

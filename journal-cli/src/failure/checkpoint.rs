@@ -2,16 +2,12 @@
 
 use journal_checkpoint::{Error, SnapshotFault};
 
-use super::Failure;
+use super::{Advice, Failure};
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        if let Error::Journal(error) = error {
-            return error.into();
-        }
-        let failure = Self::new(error.kind(), error.code(), error.to_string());
-        let failure = Self { offset: error.offset(), ..failure };
-        match error {
+impl Advice for Error {
+    fn add_advice(self, failure: Failure) -> Failure {
+        match self {
+            Error::Journal(error) => error.add_advice(failure),
             Error::MidTurn(_) | Error::MidReserve(_) => {
                 failure.advise("after a crash, `journal resume --close` does that")
             }

@@ -5,7 +5,7 @@ mod storage;
 
 use std::io;
 
-use journal_core::{ErrorKind, Offset};
+use journal_core::{Classify, ErrorKind, Offset};
 use serde::Serialize;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -29,6 +29,23 @@ pub struct Failure {
     /// Standard output's reader has gone. That is no error: it has seen enough.
     #[serde(skip)]
     pub closed_pipe: bool,
+}
+
+/// A library's error that the command can report. The libraries' messages name no command or flag,
+/// so this is where the command adds them.
+pub trait Advice: Classify + Sized {
+    /// Adds what the user can do about this error to `failure`, which has the error's class and message.
+    fn add_advice(self, failure: Failure) -> Failure {
+        failure
+    }
+}
+
+impl<E: Advice> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let class = error.class();
+        let failure = Self::new(class.kind, class.code, error.to_string());
+        error.add_advice(Self { offset: class.offset, ..failure })
+    }
 }
 
 impl Failure {
@@ -60,7 +77,7 @@ impl Failure {
         Self { closed_pipe, ..Self::io("could not write the output", &cause) }
     }
 
-    /// Adds what to do about it. The libraries' messages name no command or flag.
+    /// Appends to the message what the user can do about the failure.
     pub fn advise(self, advice: impl std::fmt::Display) -> Self {
         Self { message: format!("{}; {advice}", self.message), ..self }
     }

@@ -1,25 +1,21 @@
-//! The errors of events and of the session directory, with the command that helps.
+//! The errors of events, sessions and blobs, with the command that helps.
 
-use journal_core::{ErrorKind, EventError};
-use journal_fs::{Error, UntrustedReason};
+use journal_core::EventError;
+use journal_fs::{BlobError, Error, UntrustedReason};
 
-use super::Failure;
+use super::{Advice, Failure};
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let mut failure = Self::new(error.kind(), error.code(), error.to_string());
-        if let Some(damage) = error.damage() {
-            failure.offset = Some(damage.offset);
+impl Advice for Error {
+    fn add_advice(self, failure: Failure) -> Failure {
+        if let Some(damage) = self.damage() {
             let session = &damage.session;
             return failure.advise(format_args!(
                 "`journal salvage {session} NEW` copies what can still be read"
             ));
         }
-        match error {
-            Error::Locked { pid, .. } => Self { pid, ..failure },
-            Error::Conflict { actual, .. } => Self { offset: Some(actual), ..failure },
-            Error::KeyConflict { first } => Self { offset: Some(first), ..failure },
-            Error::Refused { cause, .. } => cause.into(),
+        match self {
+            Error::Locked { pid, .. } => Failure { pid, ..failure },
+            Error::Refused { cause, .. } => cause.add_advice(failure),
             Error::Unchained(session) => failure.advise(format_args!(
                 "for a chained copy, run `journal read {session} --events | journal append NEW`"
             )),
@@ -31,14 +27,25 @@ impl From<Error> for Failure {
     }
 }
 
-impl From<EventError> for Failure {
-    fn from(error: EventError) -> Self {
-        let failure = Self::new(ErrorKind::Invalid, error.code(), error.to_string());
-        match error {
+impl Advice for EventError {
+    fn add_advice(self, failure: Failure) -> Failure {
+        match self {
             EventError::Checkpoint => failure.advise(
                 "run `journal checkpoint`, and leave checkpoints out of a copy \
                  with `journal read --events`",
             ),
+            _ => failure,
+        }
+    }
+}
+
+impl Advice for BlobError {
+    fn add_advice(self, failure: Failure) -> Failure {
+        match self {
+            BlobError::Journal(error) => error.add_advice(failure),
+            BlobError::Corrupt { .. } => {
+                failure.advise("`journal blob put` of the right content replaces it")
+            }
             _ => failure,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use journal_core::ErrorKind;
+use journal_core::{Classify, ErrorClass, ErrorKind};
 
 use crate::error::{Error, IoCause};
 
@@ -51,36 +51,16 @@ pub enum BlobFault {
     WrongHash,
 }
 
-impl BlobError {
-    /// The error's stable name, such as `blob_missing`.
-    pub fn code(&self) -> &'static str {
+impl Classify for BlobError {
+    fn class(&self) -> ErrorClass {
         match self {
-            Self::Journal(error) => error.code(),
-            Self::Missing { .. } => "blob_missing",
-            Self::Corrupt { .. } => "blob_corrupt",
-            Self::TooLarge => "too_large",
-            Self::Input(_) => "io",
+            Self::Journal(error) => error.class(),
+            Self::Missing { .. } => ErrorKind::NotFound.named("blob_missing"),
+            Self::Corrupt { .. } => ErrorKind::Corrupt.named("blob_corrupt"),
+            Self::TooLarge => ErrorKind::Invalid.named("too_large"),
+            Self::Input(_) => ErrorKind::System.named("io"),
         }
-    }
-
-    /// The group that the error belongs to.
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Journal(error) => error.kind(),
-            Self::Missing { .. } => ErrorKind::NotFound,
-            Self::Corrupt { .. } => ErrorKind::Corrupt,
-            Self::TooLarge => ErrorKind::Invalid,
-            Self::Input(_) => ErrorKind::System,
-        }
-    }
-
-    /// Whether the same call, on the same handle, may work later: once the disk has room, say.
-    pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::Journal(error) if error.is_retryable())
-    }
-
-    /// Whether the journal's handle is of no more use, so that the session must be opened again.
-    pub fn needs_reopen(&self) -> bool {
-        matches!(self, Self::Journal(error) if error.needs_reopen())
     }
 }
+
+journal_core::error_methods!(BlobError);

@@ -2,14 +2,12 @@
 
 use journal_remote::Error;
 
-use crate::failure::Failure;
+use crate::failure::{Advice, Failure};
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let failure = Self::new(error.kind(), error.code(), error.to_string());
-        let failure = Self { offset: error.offset(), ..failure };
-        match error {
-            Error::Local(error) => error.into(),
+impl Advice for Error {
+    fn add_advice(self, failure: Failure) -> Failure {
+        match self {
+            Error::Local(error) => error.add_advice(failure),
             Error::NoCredentials => failure.advise(
                 "or set neither, and pass --instance-credentials to use this machine's role",
             ),
