@@ -38,6 +38,7 @@
 mod base;
 #[cfg(feature = "blobs")]
 mod blob;
+mod cache;
 mod catalog;
 mod checker;
 mod damage;
@@ -63,13 +64,13 @@ mod segment;
 mod session_dir;
 mod store;
 mod sync;
-#[doc(hidden)]
 pub mod threads;
 mod trust;
 mod write;
 
 #[cfg(feature = "blobs")]
 pub use blob::{Blob, BlobError, BlobFault, Erased};
+pub use cache::Cache;
 pub use catalog::{Listed, Selection, Subagents};
 pub use damage::{Damage, Flaw};
 pub use error::{Error, IoCause, Result, RewindFault, UntrustedReason};
@@ -81,7 +82,10 @@ pub use lineage::{Parent, Relation};
 pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
 pub use quarantine::{quarantine_names, quarantined_from};
-pub use read::{Backward, Depth, Follower, Overview, Reader, Records, State, Status, View};
+pub use read::{
+    Backward, Depth, Finding, Findings, Follower, Overview, Reader, Records, Sieve, Skim, State,
+    Status, View, skim_all,
+};
 pub use seal::Seal;
 pub use store::{Store, default_base};
 #[cfg(feature = "zstd")]
@@ -92,6 +96,6 @@ pub use write::{AppendOptions, Appended, Draft, Journal, Partial, Pending, Remov
 #[doc(hidden)]
 pub use {
     checker::LineChecker,
-    read::{Left, RawEntry, RawScan, Sieve, Skim, SnapshotFile},
+    read::{Left, RawEntry, RawScan, SnapshotFile},
     write::Sweeper,
 };

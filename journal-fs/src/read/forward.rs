@@ -8,10 +8,14 @@ use super::lines::{FIRST_READ, STEADY_READ, Stop};
 use super::view::View;
 use super::walk::Walk;
 use crate::position::Position;
+use crate::threads::map_on_all_cores;
 use crate::{Error, Flaw, Result};
 
 /// A sparse file can claim any length, so a view is split into no more runs than this.
 const MAX_RUNS: u64 = 1 << 16;
+
+/// About how many records a thread takes at a time, when all of them are read.
+const RECORDS_PER_RUN: u64 = 500;
 
 /// A stream of records, oldest first. Each is checked as it is read, and an error is the last item.
 #[derive(Debug)]
@@ -40,6 +44,18 @@ impl View {
             Bound::Unbounded => Offset::MAX,
         };
         Records::new(self.clone(), from, to)
+    }
+
+    /// Reads all the records. A long journal is read on all cores, since most of the time goes on
+    /// checking them. If the view ends at damage, or a record can't be read, that is the error.
+    pub fn read_all(&self) -> Result<Vec<Record>> {
+        let runs = self.split(self.len().div_ceil(RECORDS_PER_RUN));
+        let read = |run: &RangeInclusive<Offset>| self.records(run.clone()).collect();
+        let mut records = Vec::new();
+        for run in map_on_all_cores::<_, Result<Vec<_>>>(&runs, 1, read) {
+            records.append(&mut run?);
+        }
+        Ok(records)
     }
 
     /// Splits the offsets into about `count` runs of equal length, for threads to read apart. There is

@@ -14,6 +14,7 @@ mod parallel;
 mod raw;
 mod reader;
 mod scan;
+mod sieve;
 mod skim;
 mod survey;
 mod view;
@@ -25,7 +26,8 @@ pub use forward::Records;
 pub use overview::Overview;
 pub use raw::{RawEntry, RawScan};
 pub use reader::{Reader, SnapshotFile, Status};
-pub use skim::{Left, Sieve, Skim};
+pub use sieve::{Finding, Findings, Sieve, skim_all};
+pub use skim::{Left, Skim};
 pub use survey::Depth;
 pub use view::{State, View};
 

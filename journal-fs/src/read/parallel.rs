@@ -5,7 +5,6 @@
 //! what is plainly good and not above `HEAD`, and leaves the rest to the classifier.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use journal_core::{Digest, Offset};
 
@@ -14,16 +13,17 @@ use super::scan::{Notes, Scan};
 use super::walk::Walk;
 use crate::Result;
 use crate::position::Position;
-use crate::threads::map_on_all_cores;
+use crate::threads::{Emit, reading_threads, stream_in_order};
 
 /// A segment this large is worth starting threads for.
 const WORTHWHILE_BYTES: u64 = 1 << 20;
-/// A sparse file can claim any length, so the plan is made a part at a time.
-const STRETCHES_A_ROUND: usize = 1024;
+/// So many stretches are worth starting threads for, however small they are.
+const WORTHWHILE_STRETCHES: usize = 64;
 
 /// The lines that start within some bytes of one segment.
 struct Stretch {
     segment: u32,
+    segment_len: u64,
     bytes: Range<u64>,
 }
 
@@ -40,50 +40,42 @@ pub(crate) fn advance(scan: &mut Scan, layout: &Layout) -> Result<()> {
     if !layout.contiguous || layout.anchor == Offset::ZERO {
         return Ok(());
     }
-    let (mut plan, mut is_worth_it) = (Vec::new(), false);
-    for segment in scan.end.segment..layout.with_bytes().end {
-        let stat = layout.session.stat_segment(segment)?.unwrap_or_default();
-        for bytes in stat.stretches(stat.len.min(layout.extent(segment).limit)) {
-            is_worth_it |= (stat.len > WORTHWHILE_BYTES && !plan.is_empty()) || plan.len() >= 64;
-            plan.push(Stretch { segment, bytes });
-            if plan.len() == STRETCHES_A_ROUND && !round(scan, layout, &std::mem::take(&mut plan)) {
-                return Ok(());
-            }
-        }
-    }
-    if is_worth_it {
-        round(scan, layout, &plan);
+    let segments = scan.end.segment..layout.with_bytes().end;
+    let stat = |segment| Ok((segment, layout.session.stat_segment(segment)?.unwrap_or_default()));
+    let stats = segments.map(stat).collect::<Result<Vec<_>>>()?;
+    // A sparse file can claim any length, so the stretches are never all listed.
+    let stretches = || {
+        stats.iter().flat_map(|&(segment, stat)| {
+            let ranges = stat.stretches(stat.len.min(layout.extent(segment).limit));
+            ranges.map(move |bytes| Stretch { segment, segment_len: stat.len, bytes })
+        })
+    };
+    let is_worthwhile = stretches().enumerate().skip(1).any(|(index, stretch)| {
+        stretch.segment_len > WORTHWHILE_BYTES || index >= WORTHWHILE_STRETCHES
+    });
+    if is_worthwhile {
+        let work = |stretch, emit: Emit<'_, Checked>| _ = emit(check(layout, &stretch));
+        let threads = stretches().take(reading_threads()).count();
+        stream_in_order(stretches(), threads, work, |checked| link(scan, checked));
     }
     Ok(())
 }
 
-/// Returns whether `scan` got through all of `plan`.
-fn round(scan: &mut Scan, layout: &Layout, plan: &[Stretch]) -> bool {
-    let stop = AtomicUsize::new(plan.len());
-    let numbered: Vec<_> = plan.iter().enumerate().collect();
-    let done = map_on_all_cores(&numbered, 1, |&(index, stretch)| {
-        // Nothing after a stretch that fell short is of any use.
-        if index >= stop.load(Relaxed) {
-            return None;
-        }
-        let checked = check(layout, stretch);
-        if !checked.whole {
-            stop.fetch_min(index, Relaxed);
-        }
-        Some(checked)
-    });
-
-    done.into_iter().all(|checked| {
-        let Some(mut checked) = checked else { return false };
+/// Moves `scan` over the checked stretches, until one doesn't follow from the one before or was not
+/// passed whole.
+fn link(scan: &mut Scan, stretches: impl Iterator<Item = Checked>) {
+    for mut checked in stretches {
         if let Some((first, prev_hash, end)) = checked.ends {
             if scan.end.admits(first, || prev_hash).is_err() {
-                return false;
+                return;
             }
             scan.end = end;
             scan.notes.absorb(&mut checked.notes);
         }
-        checked.whole
-    })
+        if !checked.whole {
+            return;
+        }
+    }
 }
 
 fn check(layout: &Layout, stretch: &Stretch) -> Checked {

@@ -11,7 +11,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use journal_core::{Line, Offset};
+use journal_core::{Head, Line, Offset};
 use memchr::memchr2_iter;
 
 use super::layout::Layout;
@@ -27,9 +27,9 @@ const CHECKED_PART_BYTES: u64 = 2 << 20;
 
 /// Picks lines by their bytes. It is given whole lines with newlines between them, and pushes the place
 /// of any byte of each line that may be wanted, in any order.
-pub type Sieve<'a> = &'a dyn Fn(&[u8], &mut Vec<usize>);
+pub type Pick<'a> = &'a dyn Fn(&[u8], &mut Vec<usize>);
 
-/// A journal in parts that threads can go through apart.
+/// The plan for a quick pass over one session. [`skim_all`](crate::skim_all) carries it out.
 #[derive(Debug)]
 pub struct Skim {
     reader: Reader,
@@ -56,9 +56,12 @@ pub enum Left {
 }
 
 impl Reader {
-    /// Plans a skim, reading no record of a sound journal. With `check_all`, every record will be checked,
-    /// as in any other read. An error comes out of the first part.
-    #[doc(hidden)]
+    /// Plans a quick pass over the session, in which only the records that a [`Sieve`](crate::Sieve)
+    /// picks are checked. It notices a segment that is missing, cut or zeroed, and a line too many or
+    /// too few, but not a changed byte in some other record. With `check_all`, every record is checked,
+    /// as in any other read.
+    ///
+    /// If the session can't be read, the error comes when the plan is carried out.
     pub fn skim(&self, check_all: bool) -> Skim {
         let reader = self.clone();
         if !check_all
@@ -93,7 +96,20 @@ fn size_if_skimmable(layout: &Layout) -> Option<u64> {
     Some(bytes)
 }
 
+impl AsRef<Skim> for Skim {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
 impl Skim {
+    /// The head that a chained journal's `HEAD` named when the plan was made. It is `None` if every
+    /// record will be checked. Records may have been appended after it.
+    pub fn head(&self) -> Option<Head> {
+        let Parts::Segments(layout) = &self.parts else { return None };
+        Some(Head { offset: layout.anchor, hash: layout.anchor_hash?? })
+    }
+
     /// How many parts there are: at least one.
     pub fn parts(&self) -> usize {
         match &self.parts {
@@ -103,7 +119,7 @@ impl Skim {
         }
     }
 
-    /// About how many bytes they have together.
+    /// About how many bytes the records have, not counting what packing saves.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
@@ -129,7 +145,7 @@ impl Skim {
     pub fn visit<E: From<Error>>(
         &self,
         part: usize,
-        sieve: Sieve<'_>,
+        sieve: Pick<'_>,
         mut visit: impl FnMut(&Line<&str>) -> Result<(), E>,
     ) -> Result<Left, E> {
         let (records, left) = match &self.parts {
@@ -189,7 +205,7 @@ impl<'a> SegmentSkim<'a> {
     /// Returns whether it got through the segment without a doubt.
     fn run<E>(
         &mut self,
-        sieve: Sieve<'_>,
+        sieve: Pick<'_>,
         visit: &mut impl FnMut(&Line<&str>) -> Result<(), E>,
     ) -> Result<bool, E> {
         let Layout { session, .. } = self.layout;

@@ -86,6 +86,11 @@ impl Draft {
         Ok(Self { journal, disk, staging, base, target, replaces: None })
     }
 
+    /// Closes the journal and every clone of it. The draft can then be read as it will be published.
+    pub fn close(&self) -> Result<()> {
+        self.journal.close_all()
+    }
+
     /// Closes the journal and [packs](crate::Store::pack) it, so that its plain segments need never
     /// reach the disk. `prepare` is shown the closed session first. It can be published even if this fails.
     #[cfg(feature = "zstd")]

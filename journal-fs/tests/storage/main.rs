@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod caches;
 mod catalog;
 mod fixture;
 mod keys;

@@ -22,6 +22,22 @@ fn bulk(fixture: &Fixture, count: usize) {
 }
 
 #[test]
+fn reading_all_of_a_view_gives_every_record_in_order_or_the_first_damage() {
+    for fixture in both() {
+        assert!(fixture.open().latest().unwrap().read_all().unwrap().is_empty());
+        fixture.fill(2003, 1 << 20);
+        let view = fixture.reader().view().unwrap();
+        assert_eq!(offsets(view.read_all().unwrap().into_iter().map(Ok)), Vec::from_iter(1..=2003));
+        fixture.edit(1, |lines| {
+            for index in [700, 1900] {
+                lines[index] = lines[index].replacen('"', "'", 1);
+            }
+        });
+        assert_eq!(view.read_all().unwrap_err().offset(), Some(Offset::new(701)));
+    }
+}
+
+#[test]
 fn every_range_gives_exactly_its_records() {
     for fixture in both() {
         let journal = fixture.store.open("s", fixture.options().segment_cap(200_000)).unwrap();
