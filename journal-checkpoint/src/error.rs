@@ -185,16 +185,6 @@ pub enum Error {
         /// The journal's last offset.
         last: Offset,
     },
-    /// A redacting fork would have left a match behind, so no session was made.
-    #[error(
-        "the pattern would still match in {}: it runs across the quotes or escapes of the stored \
-         JSON; narrow it to the characters that the secret itself can have",
-        offset.map_or("meta.json".to_owned(), |offset| format!("the record at offset {offset}"))
-    )]
-    Unredactable {
-        /// The record, or `None` for `meta.json`.
-        offset: Option<Offset>,
-    },
     /// The fold needs records from before the start of a pruned journal.
     #[error(
         "the fold needs the records from offset {needed} on, but the journal starts at {first}; \
@@ -292,7 +282,6 @@ impl Classify for Error {
             }
             Self::HeadMismatch { offset, .. } => Corrupt.named("head_mismatch").at(offset),
             Self::NoSuchOffset { wanted, .. } => Invalid.named("invalid_offset").at(wanted),
-            Self::Unredactable { offset } => Invalid.named("unredactable").at(offset),
             Self::HistoryMissing { needed, .. } => Corrupt.named("history_missing").at(needed),
         }
     }

@@ -59,7 +59,9 @@ mod snapshot;
 mod turns;
 mod verify;
 
-pub use copy::{EventLines, ForkOptions, Forked, Salvaged, Span, Unreadable, fork, salvage};
+pub use copy::{
+    EventLines, Fork, ForkOptions, Forked, Restamper, Salvaged, Span, Unreadable, fork, salvage,
+};
 pub use error::{Error, Result, SnapshotFault};
 pub use history::LivePath;
 pub use restore::{

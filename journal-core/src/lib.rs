@@ -35,13 +35,11 @@ mod fold;
 pub mod internal;
 pub mod json;
 mod offset;
+mod picture;
 mod progress;
 mod record;
 mod rewind;
 mod session;
-#[cfg(feature = "text")]
-#[doc(hidden)]
-pub mod text;
 mod time;
 pub mod turns;
 mod usage;
@@ -56,8 +54,9 @@ pub use event::{Event, EventError, IntoEvent, Stamp};
 pub use fold::{Fold, LoadError, OnBranch};
 pub use json::{Json, JsonBuf};
 pub use offset::Offset;
+pub use picture::{is_picture, picture_len};
 pub use progress::Progress;
-pub use record::{Line, Record, RecordError, tip};
+pub use record::{Line, Record, RecordError, SOURCE_LINE, tip};
 pub use rewind::Target;
 pub use serde_json;
 pub use session::{InvalidSessionId, SessionId};

@@ -8,6 +8,9 @@ use crate::json::{Json, JsonError, scan_object};
 use crate::rewind::Target;
 use crate::{Body, Digest, MAIN_BRANCH, MAX_RECORD_BYTES, MAX_RECORD_DEPTH, Offset};
 
+/// The type of the meta records in which an import keeps each line of its transcript.
+pub const SOURCE_LINE: &str = "source_line";
+
 /// Why a line is not a record.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -292,6 +295,12 @@ impl<T: AsRef<str>> Line<T> {
     /// Whether it counts for a fold even where a rewind has passed over it.
     pub fn is_permanent(&self) -> bool {
         !self.is_undoable() && !self.is_pointer() && self.rewind().is_none()
+    }
+
+    /// Whether it holds a line of an imported transcript.
+    pub fn is_source_line(&self) -> bool {
+        self.event_type().is_some_and(|name| name == SOURCE_LINE)
+            && self.family().is_some_and(|family| family == "meta")
     }
 
     /// Whether an import wrote it, from a line of a transcript.

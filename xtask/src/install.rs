@@ -11,13 +11,17 @@ use crate::binary::{self, Cli, cargo, root, sample};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Each library, with the crates that it must not bring into a user's build.
-const LIBRARIES: [(&str, &[&str]); 8] = [
+const LIBRARIES: [(&str, &[&str]); 9] = [
     ("journal-core", &["clap", "tokio", "sha2"]),
     ("journal-fs", &["clap", "tokio", "sha2", "zstd"]),
     ("journal-chain", &["clap", "tokio"]),
-    ("journal-checkpoint", &["clap", "tokio", "zstd"]),
+    (
+        "journal-checkpoint",
+        &["clap", "tokio", "zstd", "regex", "rmp", "anstyle-parse", "unicode-normalization"],
+    ),
     ("journal-import", &["clap", "tokio", "indicatif"]),
     ("journal-search", &["clap", "tokio", "indicatif"]),
+    ("journal-redact", &["clap", "tokio", "indicatif"]),
     ("journal-usage", &["clap", "tokio", "indicatif"]),
     ("journal-remote", &["clap", "indicatif"]),
 ];

@@ -46,7 +46,7 @@ pub fn run(args: &Args) -> Result<()> {
             "--all-features",
             "--",
             "props",
-            "redacted_ids",
+            "goes_on_as_its_original",
             "scanners",
             "normal_form",
             "accessors",

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Read;
 
-use journal_core::text::SOURCE_LINE;
+use journal_core::SOURCE_LINE;
 use journal_core::{AgentEvent, BlobRef, Body, EventError, Json, JsonBuf, Offset, Record, Target};
 use journal_fs::{AppendOptions, Journal, View};
 use serde::{Deserialize, Serialize};

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use journal_core::text::is_picture;
+use journal_core::is_picture;
 use journal_core::{BlobRef, Digest, JsonBuf};
 use regex::Regex;
 

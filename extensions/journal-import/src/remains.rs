@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use journal_core::text::SOURCE_LINE;
+use journal_core::SOURCE_LINE;
 use journal_core::{Offset, Record};
 use journal_fs::{RawEntry, Reader};
 

@@ -7,7 +7,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use journal_core::text::is_source_line;
 use journal_core::{AgentEvent, BlobRef, Body, Digest, Json, Line, Offset, Record};
 use journal_fs::{Reader, View};
 use serde::{Deserialize, Serialize};
@@ -162,7 +161,7 @@ impl Sources {
         let name = || payload.get("name").and_then(Json::as_str).map(String::from);
         let content = || payload.get("content").and_then(BlobRef::from_json);
         match &*record.event_type().unwrap_or_default() {
-            _ if is_source_line(record) => {
+            _ if record.is_source_line() => {
                 if let Some(Provenance { format, line, reading }) = Provenance::of(record) {
                     self.format.get_or_insert_with(|| format.into());
                     self.has_earlier_reading |= reading.is_none();
@@ -332,7 +331,7 @@ impl Sources {
 
 /// Whether an import wrote this record to keep a line.
 pub(crate) fn is_imported_line(record: &Record) -> bool {
-    is_source_line(record) && Provenance::of(record).is_some()
+    record.is_source_line() && Provenance::of(record).is_some()
 }
 
 /// The blobs that an import stored for this record. A reference elsewhere, as in a call's
@@ -341,7 +340,7 @@ pub(crate) fn stored_blobs(record: &Line<impl AsRef<str>>) -> Vec<BlobRef> {
     match record.event_type().as_deref() {
         _ if record.blobs().is_empty() => Vec::new(),
         Some(SOURCE_REST | SIDE_FILE) => record.blobs(),
-        _ if is_source_line(record) => match StoredLine::of(record) {
+        _ if record.is_source_line() => match StoredLine::of(record) {
             Some(StoredLine::Exact(_, pictures)) => pictures,
             Some(StoredLine::Large(blob, _)) => vec![blob],
             _ => Vec::new(),

@@ -127,6 +127,16 @@ impl From<journal_search::Error> for Error {
     }
 }
 
+impl From<journal_redact::Error> for Error {
+    fn from(error: journal_redact::Error) -> Self {
+        if let journal_redact::Error::Fork(error) = error {
+            return error.into();
+        }
+        Failure { offset: error.offset(), ..Failure::new(error.kind(), error.code(), &error) }
+            .into()
+    }
+}
+
 impl From<journal_import::Error> for Error {
     fn from(error: journal_import::Error) -> Self {
         if let journal_import::Error::Journal(error) = error {

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use journal_checkpoint::{Durability, ForkOptions, Meta, Options, Overview, State};
-use journal_core::{ErrorKind, JsonBuf, Offset};
+use journal_core::{JsonBuf, Offset};
 use journal_fs::Selection;
-use journal_search::Matcher;
+use journal_redact::Redaction;
 use pyo3::prelude::*;
 use serde_json::json;
 
@@ -133,22 +133,14 @@ impl Store {
         at: Option<u64>,
         redact: Option<&str>,
     ) -> Result<Bound<'py, PyAny>> {
-        let matcher = redact.map(Matcher::new).transpose()?;
-        if matcher.as_ref().is_some_and(|matcher| !matcher.find_all("").is_empty()) {
-            let message = "the pattern matches empty text; make it match the secret itself";
-            return Err(Error::new(ErrorKind::Invalid, "invalid_pattern", message));
-        }
-        let store = self.0.clone();
+        let (store, pattern) = (self.0.clone(), redact.map(str::to_owned));
+        let options = ForkOptions::default();
+        let options = at.map_or(options, |at| options.at(Offset::new(at)));
         let forked = interruptibly(py, move |_| {
-            let find = matcher.map(|matcher| move |text: &str| matcher.find_all(text));
-            let mut options = ForkOptions::default();
-            if let Some(at) = at {
-                options = options.at(Offset::new(at));
-            }
-            if let Some(find) = &find {
-                options = options.redact(find);
-            }
-            Ok(journal_checkpoint::fork(&store, &source, &new, options)?)
+            Ok(match pattern.as_deref().map(Redaction::of_pattern).transpose()? {
+                Some(redaction) => journal_redact::fork(&store, &source, &new, options, redaction)?,
+                None => journal_checkpoint::fork(&store, &source, &new, options)?.into(),
+            })
         })?;
         to_python(py, &forked)
     }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use crate::text::without_terminal_codes;
 use journal_core::Offset;
-use journal_core::text::without_terminal_codes;
 use memchr::memchr_iter;
 
 use crate::hit::{MAX_CHARS, cut_end};

@@ -1,7 +1,7 @@
 //! Which hits are wanted.
 
 use journal_core::Period;
-use journal_core::text::SOURCE_LINE;
+use journal_core::SOURCE_LINE;
 
 use crate::Hit;
 

@@ -59,6 +59,7 @@ mod repeats;
 mod searcher;
 mod sieve;
 mod sink;
+pub mod text;
 mod values;
 
 pub use error::{Error, Result};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use journal_core::text::{self, Spellings, composed, without_terminal_codes};
+use crate::text::{self, Spellings, composed, without_terminal_codes};
 use regex::{Regex, RegexBuilder};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::Hir;

@@ -4,8 +4,8 @@
 //! picked if it has something that could hide a match from that: an unusual escape of a character that
 //! the pattern can match, a terminal code, or an accent that composing would change.
 
+use crate::text::{composing_can_give, first_one_character_introducer, first_uncomposed};
 use journal_core::json::utf8;
-use journal_core::text::{composing_can_give, first_one_character_introducer, first_uncomposed};
 use memchr::memmem::Finder;
 use memchr::{memchr, memchr_iter, memrchr};
 use regex::bytes::{Regex, RegexBuilder};
@@ -266,8 +266,8 @@ fn rewrite(pattern: &Hir) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use crate::text::composed;
     use journal_core::JsonBuf;
-    use journal_core::text::composed;
 
     use proptest::prelude::*;
     use proptest::sample::select;

@@ -5,8 +5,9 @@ use std::fmt::Write;
 use std::ops::ControlFlow::{self, Continue};
 use std::ops::Range;
 
+use crate::text::is_picture_member;
+use journal_core::SOURCE_LINE;
 use journal_core::json::{Cursor, Part, validate};
-use journal_core::text::{SOURCE_LINE, is_picture_member, is_source_line};
 use journal_core::{Json, Line, MAX_RECORD_DEPTH, Offset};
 
 use crate::Hit;
@@ -36,7 +37,7 @@ pub(crate) fn search_record(query: &Query, record: &Line<&str>, emit: Emit<'_>) 
         return Continue(());
     }
     let mut walk = Walk::new(query, record.offset(), &label, emit);
-    walk.in_source_line = is_source_line(record);
+    walk.in_source_line = record.is_source_line();
     let (json, cursor) = (record.json(), &mut Cursor::new(record.json()));
     cursor.step();
     while let Some((key, value)) = cursor.member() {
@@ -78,7 +79,7 @@ fn is_imported_usage(record: &Line<&str>) -> bool {
 fn is_own_field(record: &Line<&str>, field: &str) -> bool {
     match field {
         "item_type" => true,
-        "pictures" | "blob" => is_source_line(record),
+        "pictures" | "blob" => record.is_source_line(),
         "content" => {
             record.event_type().is_some_and(|name| name == "side_file" || name == "source_rest")
         }
@@ -99,7 +100,7 @@ pub(crate) fn search_value(
 
 /// The item's type, else the record's.
 fn label(record: &Line<&str>) -> String {
-    if is_source_line(record) {
+    if record.is_source_line() {
         return SOURCE_LINE.to_owned();
     }
     let item_type = record.payload().and_then(|payload| payload.get("item_type")?.as_str());

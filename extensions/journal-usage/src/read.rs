@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use journal_core::text::{SOURCE_LINE, is_source_line};
+use journal_core::SOURCE_LINE;
 use journal_core::{Json, Line, Offset, Record, SessionId, UsageReport};
 use journal_fs::threads::map_on_all_cores;
 use journal_fs::{Depth, Left, Reader, Skim};
@@ -202,7 +202,7 @@ impl Part {
                 || is_salvage_report(record)
             {
                 records.push(record.to_record());
-            } else if is_old_import.get().is_none() && is_source_line(record) {
+            } else if is_old_import.get().is_none() && record.is_source_line() {
                 let provenance = record.json().get("provenance");
                 is_old_import.set(
                     provenance

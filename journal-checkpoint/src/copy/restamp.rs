@@ -1,13 +1,4 @@
 //! Turning records back into events, for a journal with another chain and other offsets.
-//!
-//! A field that holds an offset follows its record. If that record is not in the copy:
-//!
-//! | Field | Becomes |
-//! |---|---|
-//! | `request_ref`, `call_ref` | Null. Left alone, it could make a decision answer some other request |
-//! | A rewind's `to` | The last record of its branch before it, or 0 |
-//! | A pointer's `through` and `tip_offset` | The last record before it, or 0 |
-//! | A compaction's `keep_from` | The first record after it |
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -51,9 +42,19 @@ impl Moves {
     }
 }
 
-/// Where the records that were copied so far have gone.
+/// Turns records back into events, for a copy with another chain and perhaps other offsets. Ask it for
+/// each record's [`event`](Self::event) in order, and tell it where that was [`copied`](Self::copied) to.
+///
+/// A field that holds an offset follows its record. If that record is not in the copy:
+///
+/// | Field | Becomes |
+/// |---|---|
+/// | `request_ref`, `call_ref` | Null. Left alone, it could make a decision answer some other request |
+/// | A rewind's `to` | The last record of its branch before it, or 0 |
+/// | A pointer's `through` and `tip_offset` | The last record before it, or 0 |
+/// | A compaction's `keep_from` | The first record after it |
 #[derive(Debug, Default)]
-pub(crate) struct Restamper {
+pub struct Restamper {
     /// Whether every record keeps its offset, so that none needs to be noted.
     is_in_place: bool,
     /// A `request_ref` or `call_ref` below this offset is left as it is.
@@ -72,7 +73,7 @@ impl Restamper {
 
     /// For a copy that was asked to begin at `start`. What comes before that is not lost, so no
     /// reference to it becomes null.
-    pub fn starting_at(start: Offset) -> Self {
+    pub(super) fn starting_at(start: Offset) -> Self {
         Self { start, ..Self::default() }
     }
 
@@ -90,7 +91,8 @@ impl Restamper {
         }
     }
 
-    /// The event that the next record was.
+    /// The event that the next record was. A checkpoint or savepoint gives a meta event, since its
+    /// snapshot would not be true of the copy.
     pub fn event(&self, record: &Line<impl AsRef<str>>) -> JsonBuf {
         if record.is_pointer() {
             return self.former_pointer(record);
@@ -99,7 +101,7 @@ impl Restamper {
     }
 
     /// The next record's payload with its offsets as they are in the copy, if that changes any.
-    pub fn moved_payload(&self, record: &Line<impl AsRef<str>>) -> Option<JsonBuf> {
+    pub(super) fn moved_payload(&self, record: &Line<impl AsRef<str>>) -> Option<JsonBuf> {
         let payload = record.payload().filter(|it| it.is_object() && !self.is_in_place)?;
         let body = record.body();
         let moved = |field: &str, value: Json<'_>| {

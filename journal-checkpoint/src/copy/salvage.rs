@@ -6,8 +6,7 @@ use journal_core::{AgentEvent, BlobLedger, Digest, Head, JsonBuf, Offset, Record
 use journal_fs::{Draft, Flaw, RawEntry, Store};
 use serde::Serialize;
 
-use super::blobs;
-use super::fork::{draft, inherit};
+use super::draft;
 use super::restamp::Restamper;
 use crate::Result;
 
@@ -167,8 +166,8 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
 
     let origin =
         JsonBuf::object([("session", JsonBuf::from(source)), ("damaged_at", damaged_at.into())]);
-    let meta = inherit(&reader, &[("salvaged_from", origin)])?;
-    let draft = draft(store, &reader, new, meta.as_json(), chained)?;
+    let meta = draft::inherited_meta(&reader, &[("salvaged_from", origin)])?;
+    let draft = draft::start(store, &reader, new, meta.as_json(), chained)?;
     let (mut copied, mut unverified, mut altered) =
         (Runs::default(), Runs::default(), Runs::default());
     let (mut restamper, mut ledger) = (Restamper::default(), BlobLedger::default());
@@ -201,8 +200,8 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
             }
         }
     }
-    let carried = blobs::share_all(&reader, &status.view, &ledger, &draft)?;
-    (report.blobs, report.blobs_missing) = (carried.blobs, carried.missing);
+    let blobs = reader.wanted_blobs(&status.view, &ledger)?;
+    (report.blobs, report.blobs_missing) = draft::share_blobs(&reader, blobs, &draft)?;
     report.gaps = copied.gaps(head_offset.max(previous.0));
     report.unverified = if proof.is_void() { copied.spans() } else { unverified.spans() };
     report.altered = altered.spans();

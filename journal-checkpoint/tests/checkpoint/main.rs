@@ -9,8 +9,6 @@ mod folds;
 mod model;
 mod props;
 mod recovering;
-mod redacted_ids;
-mod redaction;
 mod restoring;
 mod savepoints;
 mod undoing;

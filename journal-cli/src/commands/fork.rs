@@ -1,11 +1,11 @@
 //! `journal fork`.
 
 use journal_checkpoint::{ForkOptions, fork};
-use journal_core::{ErrorKind, Offset};
-use journal_search::Matcher;
+use journal_core::Offset;
+use journal_redact::{Error, Redaction};
 
 use crate::context::Context;
-use crate::failure::{Failure, Result};
+use crate::failure::{Advice, Failure, Result};
 use crate::output::count;
 use crate::report;
 
@@ -25,43 +25,33 @@ pub struct Args {
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let Args { session, new, at, redact } = &args;
-    let matcher = redact.as_deref().map(Matcher::new).transpose()?;
-    let find = |text: &str| matcher.as_ref().map(|it| it.find_all(text)).unwrap_or_default();
-    if !find("").is_empty() {
-        return Err(Failure::new(
-            ErrorKind::Invalid,
-            "invalid_pattern",
-            "the pattern matches empty text; make it match the secret itself",
-        ));
-    }
-    let mut options = ForkOptions::default();
-    if let Some(at) = at {
-        options = options.at(*at);
-    }
-    if redact.is_some() {
-        options = options.redact(&find);
-    }
+    let options = at.map_or_else(ForkOptions::default, |at| ForkOptions::default().at(at));
+    let redaction = redact.as_deref().map(Redaction::of_pattern).transpose()?;
     let session = &context.find(session)?.id().to_string();
-    let forked = context.reading("copying", || fork(&context.store, session, new, options))?;
-    if redact.is_some() && forked.redacted == 0 && forked.names_kept.is_empty() {
+    let copy = context.reading("copying", || match redaction {
+        Some(redaction) => journal_redact::fork(&context.store, session, new, options, redaction),
+        None => Ok(fork(&context.store, session, new, options)?.into()),
+    })?;
+    let forked = &copy.forked;
+    if redact.is_some() && copy.redacted == 0 && copy.names_kept.is_empty() {
         report::warn("the pattern matched nothing; `journal search` shows what it finds");
     }
-    if !forked.names_kept.is_empty() {
-        let names = forked.names_kept.join(", ");
+    if !copy.names_kept.is_empty() {
+        let names = copy.names_kept.join(", ");
         report::warn(&format!("kept these names, since the graph's code needs them: {names}"));
     }
     if forked.blobs_missing > 0 {
         report::warn(&format!("blobs that were gone or corrupt: {}", forked.blobs_missing));
     }
     if context.json {
-        let mut object = serde_json::json!(forked);
+        let mut object = serde_json::json!(copy);
         object["session"] = new.as_str().into();
         return context.out.json(&object);
     }
     let rest = match (redact, forked.snapshots_missing) {
-        (Some(_), _) if forked.redacted == 0 => "nothing matched".to_owned(),
+        (Some(_), _) if copy.redacted == 0 => "nothing matched".to_owned(),
         (Some(_), _) => {
-            format!("{} replaced; {session} still holds the text", count(forked.redacted, "secret"))
+            format!("{} replaced; {session} still holds the text", count(copy.redacted, "secret"))
         }
         (None, 0) => count(forked.snapshots, "snapshot"),
         (None, missing) => {
@@ -73,8 +63,17 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         copied = format!("{copied}, {}", count(forked.blobs, "blob"));
     }
     context.out.line(format_args!("forked {session} into {new}: {copied}, {rest}"))?;
-    for hash in &forked.blobs_unread {
+    for hash in &copy.blobs_unread {
         context.out.line(format_args!("  not searched: blobs/{hash} could not be read as text"))?;
     }
     Ok(())
+}
+
+impl Advice for Error {
+    fn add_advice(self, failure: Failure) -> Failure {
+        match self {
+            Self::Fork(error) => error.into(),
+            _ => failure,
+        }
+    }
 }

@@ -7,6 +7,7 @@ use journal_checkpoint::{ForkOptions, fork, salvage};
 use journal_core::Record;
 use journal_fs::Journal;
 use journal_fs::disk::{Disk, Open};
+use journal_redact::Redaction;
 
 use super::audit::{Since, audit, process};
 use super::disk::SimDisk;
@@ -24,9 +25,7 @@ impl World<'_> {
             entries[at].ends_unit = true;
             options = options.at((at as u64 + 1).into());
         }
-        let find = |text: &str| Vec::from_iter(text.find(SECRET).map(|at| at..at + SECRET.len()));
         if redact {
-            options = options.redact(&find);
             // What comes before the first match is copied as it is.
             for entry in entries.iter_mut().skip_while(|it| !it.label.contains(SECRET)) {
                 *entry = resealed(entry);
@@ -35,7 +34,18 @@ impl World<'_> {
             entries.push(added("redacted"));
         }
         let name = self.expect_session(entries);
-        let forked = fork(&self.store, source.id().as_str(), &name, options);
+        let (store, id) = (&self.store, source.id().as_str());
+        let forked = if redact {
+            let find =
+                |text: &str| Vec::from_iter(text.find(SECRET).map(|at| at..at + SECRET.len()));
+            match journal_redact::fork(store, id, &name, options, Redaction::new(find)) {
+                Ok(copy) => Ok(copy.forked),
+                Err(journal_redact::Error::Fork(error)) => Err(error),
+                Err(error) => return Err(error.into()),
+            }
+        } else {
+            fork(store, id, &name, options)
+        };
         let Some(copy) = self.confirm(forked)?.filter(|_| !redact) else { return Ok(()) };
         let calm = process(SimDisk::calm(self.machine.clone()));
         let original = calm.reader(source.id())?.read_all(..)?;

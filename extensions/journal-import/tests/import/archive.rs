@@ -7,8 +7,9 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 use std::sync::mpsc;
 
-use journal_checkpoint::{ForkOptions, fork};
+use journal_checkpoint::ForkOptions;
 use journal_import::{Archive, Error, Importer, Input, Options, Progress, Sink, Warning};
+use journal_redact::{Redaction, fork};
 use serde_json::json;
 
 use crate::fixture::{CLAUDE, CODEX, EVENTS, PI};
@@ -317,10 +318,8 @@ fn the_start_of_a_line_or_a_side_file_is_not_kept_once_there_is_more() {
         home.assert_restores();
     }
     assert_eq!(home.store.reader("one").unwrap().blob_files().unwrap().len(), 1);
-    let find = |text: &str| {
-        Vec::from_iter(text.match_indices("sk-0123456789").map(|(at, it)| at..at + it.len()))
-    };
-    fork(&home.store, "one", "clean", ForkOptions::default().redact(&find)).unwrap();
+    let redaction = Redaction::of_pattern("sk-0123456789").unwrap();
+    fork(&home.store, "one", "clean", ForkOptions::default(), redaction).unwrap();
     assert!(
         files(&home.path("store/clean"))
             .values()

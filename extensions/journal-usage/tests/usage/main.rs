@@ -269,8 +269,8 @@ fn a_redacted_fork_adds_nothing_though_its_ids_and_counts_have_changed() {
         AgentEvent::usage("t777", "m", usage).with("id", id)
     };
     fixture.add("s", [used("a777", 1), used("b777", 2), end("t777", 7)]);
-    let find = |text: &str| Vec::from_iter(text.contains("777").then_some(0..text.len()));
-    fork(&fixture.store, "s", "clean", ForkOptions::default().redact(&find)).unwrap();
+    let redaction = journal_redact::Redaction::of_pattern(".*777.*").unwrap();
+    journal_redact::fork(&fixture.store, "s", "clean", ForkOptions::default(), redaction).unwrap();
     fixture.fork("clean", "again");
     assert_eq!(fixture.by(GroupBy::Session), "s=7");
     fixture.store.remove("s").unwrap();

@@ -5,39 +5,41 @@
 
 use std::collections::BTreeSet;
 
-use journal_core::{BlobLedger, Digest, Offset, Record};
-use journal_fs::{Draft, Reader, View};
+use journal_checkpoint::Fork;
+use journal_core::{BlobLedger, Digest, Record};
+use journal_fs::{BlobError, Draft};
+use sha2::{Digest as _, Sha256};
 
-use super::redactor::{Redactor, is_half_line};
-use crate::copy::blobs::{Carried, if_intact};
-use crate::{Error, Result, snapshot};
+use crate::redactor::{Redactor, is_half_line};
+use crate::{Error, Result};
+
+pub(crate) fn sha256(text: &str) -> Digest {
+    Digest::from_bytes(Sha256::digest(text).into())
+}
 
 /// The blobs of a session that is being redacted.
-pub(in crate::copy) struct Blobs<'a> {
-    source: &'a Reader,
-    /// Those that the copy should have, and does not have yet.
-    wanted: BTreeSet<Digest>,
+pub(crate) struct Blobs<'a> {
+    fork: &'a Fork<'a>,
+    /// Those that the copy should have as they are, unless they turn out to have a match.
+    pub to_share: BTreeSet<Digest>,
     /// Those that are text, and whose content in the copy is not settled yet.
     unsettled: BTreeSet<Digest>,
     /// Those that are not text, or are gone or corrupt, so that a match in them can't be found.
     pub unread: Vec<Digest>,
     /// How many had a match.
     pub rewritten: u64,
-    carried: Carried,
+    /// How many of those the copy has, and how many it should have but lacks.
+    pub stored: u64,
+    pub lost: u64,
 }
 
 impl<'a> Blobs<'a> {
-    /// Reads the blobs that the records up to `last` name, and tells `redactor` which have a match. It
+    /// Reads the blobs that the records of `fork` name, and tells `redactor` which have a match. It
     /// also shows it each record.
     /// This comes before all else, since a text may mention a hash before its blob is put.
-    pub fn survey(
-        source: &'a Reader,
-        view: &View,
-        last: Offset,
-        redactor: &mut Redactor<'_>,
-    ) -> Result<Self> {
+    pub fn survey(fork: &'a Fork<'a>, redactor: &mut Redactor<'_>) -> Result<Self> {
         let (mut ledger, mut half_lines) = (BlobLedger::default(), BTreeSet::new());
-        view.records(..=last).visit::<Error>(|record| {
+        fork.records().visit::<Error>(|record| {
             ledger.take_in(record);
             redactor.learn_from(record);
             if is_half_line(record) {
@@ -49,25 +51,26 @@ impl<'a> Blobs<'a> {
         // out, and whatever else names it gets the hash of no bytes.
         for hash in &half_lines {
             redactor.distrust(hash);
-            redactor.blob_becomes(*hash, snapshot::hash(b""), 0);
+            redactor.blob_becomes(*hash, sha256(""), 0);
         }
-        let wanted = &source.wanted_blobs(view, &ledger)? - &half_lines;
-        // An erased blob is not copied, but it may have been put again after `last`.
+        let wanted = &fork.source().wanted_blobs(fork.view(), &ledger)? - &half_lines;
+        // An erased blob is not copied, but it may have been put again after the fork's end.
         let mut clean: Vec<_> = wanted.iter().copied().chain(ledger.erased()).collect();
         clean.retain(|hash| !half_lines.contains(hash));
         let mut blobs = Self {
-            source,
-            wanted,
+            fork,
+            to_share: wanted,
             unsettled: BTreeSet::new(),
             unread: Vec::new(),
             rewritten: 0,
-            carried: Carried::default(),
+            stored: 0,
+            lost: 0,
         };
         // One blob may mention the hash of another, so each new match calls for another look.
         let mut has_new_match = true;
         while std::mem::take(&mut has_new_match) {
             for hash in std::mem::take(&mut clean) {
-                match blobs.text(&hash)? {
+                match fork.blob_text(&hash)? {
                     Some(text) if !redactor.has_match_in_blob(&text) => clean.push(hash),
                     Some(_) => {
                         redactor.distrust(&hash);
@@ -79,7 +82,7 @@ impl<'a> Blobs<'a> {
             }
         }
         for hash in clean.iter().chain(&blobs.unread) {
-            if let Some(bytes) = source.blob_len(hash)? {
+            if let Some(bytes) = fork.source().blob_len(hash)? {
                 redactor.blob_becomes(*hash, *hash, bytes);
             }
         }
@@ -87,12 +90,8 @@ impl<'a> Blobs<'a> {
         Ok(blobs)
     }
 
-    fn text(&self, hash: &Digest) -> Result<Option<String>> {
-        Ok(if_intact(self.source.read_blob_text(hash), self.source)?.flatten())
-    }
-
     /// Notes that `record` was copied unchanged, so that its blobs must be too.
-    pub(super) fn keep_those_of(&mut self, record: &Record) {
+    pub(crate) fn keep_those_of(&mut self, record: &Record) {
         for blob in record.blobs() {
             self.unsettled.remove(&blob.hash);
         }
@@ -100,7 +99,7 @@ impl<'a> Blobs<'a> {
 
     /// Rewrites the blobs that `record` is the first to mention. That waits until now because they
     /// may hold the hashes of the changed records before it.
-    pub(super) fn rewrite_those_of(
+    pub(crate) fn rewrite_those_of(
         &mut self,
         record: &Record,
         draft: &Draft,
@@ -116,34 +115,30 @@ impl<'a> Blobs<'a> {
 
     /// If the blob has a match, gives `draft` its content without that.
     fn rewrite(&mut self, hash: Digest, draft: &Draft, redactor: &mut Redactor<'_>) -> Result<()> {
-        let Some(text) = self.text(&hash)? else {
+        let Some(text) = self.fork.blob_text(&hash)? else {
             // It was erased a moment ago. If it is put again, it must not be shared unread.
-            self.carried.missing += u64::from(self.wanted.remove(&hash));
+            self.lost += u64::from(self.to_share.remove(&hash));
             return Ok(());
         };
         let Some(clean) = redactor.blob_text(&text) else { return Ok(()) };
-        let new_hash = snapshot::hash(clean.as_bytes());
+        let new_hash = sha256(&clean);
         redactor.distrust(&hash);
         redactor.blob_becomes(hash, new_hash, clean.len() as u64);
         self.rewritten += 1;
-        if self.wanted.remove(&hash) {
-            // The marks may have made it too large to be stored.
-            match if_intact(draft.stage_blob(&new_hash, clean.as_bytes()), self.source)? {
-                Some(()) => self.carried.blobs += 1,
-                None => self.carried.missing += 1,
+        if self.to_share.remove(&hash) {
+            match draft.stage_blob(&new_hash, clean.as_bytes()) {
+                Ok(()) => self.stored += 1,
+                Err(BlobError::Journal(error)) => return Err(error.into()),
+                // The marks have made it too large to be stored.
+                Err(_) => self.lost += 1,
             }
         }
         Ok(())
     }
 
-    /// Gives `draft` the blobs that it still lacks, once it has all its records.
-    pub fn finish(&mut self, draft: &Draft, redactor: &mut Redactor<'_>) -> Result<Carried> {
-        for hash in std::mem::take(&mut self.unsettled) {
-            self.rewrite(hash, draft, redactor)?;
-        }
-        for hash in &self.wanted {
-            self.carried.share(self.source, hash, draft)?;
-        }
-        Ok(self.carried)
+    /// Rewrites the blobs that are still unsettled, once `draft` has all its records.
+    pub fn rewrite_the_rest(&mut self, draft: &Draft, redactor: &mut Redactor<'_>) -> Result<()> {
+        let mut rest = std::mem::take(&mut self.unsettled).into_iter();
+        rest.try_for_each(|hash| self.rewrite(hash, draft, redactor))
     }
 }

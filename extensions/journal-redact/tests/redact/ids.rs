@@ -5,17 +5,57 @@ use std::ops::Range;
 
 use journal_checkpoint::folds::{Context, Transcript};
 use journal_checkpoint::{
-    AgentEvent, ForkOptions, Journal, JsonBuf, Options, close_interrupted, fold_all, fork,
-    interrupted, undo_turn,
+    AgentEvent, ForkOptions, Journal, JsonBuf, Options, close_interrupted, fold_all, interrupted,
+    undo_turn,
 };
+use journal_redact::{Redaction, fork};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use crate::fixture::Fixture;
-use crate::props::event;
+
+/// Few names, each of which may be missing, so that turns interleave and pairings collide.
+fn event() -> impl Strategy<Value = AgentEvent> {
+    let kinds = [
+        ("loop", "turn_started turn_started turn_completed turn_canceled error item_started idle"),
+        ("loop", "approval_requested reserve settle release"),
+        ("meta", "approval compaction state retry rewind"),
+        ("item", "message reasoning tool_use tool_use tool_result tool_result odd"),
+    ];
+    let blanks = kinds.into_iter().flat_map(|(family, kinds)| {
+        kinds.split(' ').map(move |kind| match family {
+            "item" => AgentEvent::new("loop", "item_completed").with("item_type", kind),
+            "meta" => AgentEvent::meta(kind),
+            _ => AgentEvent::new(family, kind),
+        })
+    });
+    let blank = prop::sample::select(Vec::from_iter(blanks));
+    let name = || prop::option::weighted(0.8, prop::sample::select(vec!["x", "y"]));
+    (blank, [name(), name(), name()], prop::bool::weighted(0.2), 0..40_u64).prop_map(
+        |(blank, [turn, id, tool], is_elsewhere, number)| {
+            blank
+                .key("turn_id", turn)
+                .with("call_id", id)
+                .with("cost_ref", id)
+                .with("name", tool)
+                .with("final", tool != Some("y"))
+                .with("decision", id.map(|_| "denied"))
+                .with("summary", "so far")
+                .with("keep_from", number)
+                .with("key", turn)
+                .with("value", id)
+                .with("dropped_turn", turn)
+                .with("prompt", tool)
+                .with("arguments", json!({"items": [], "of": id}))
+                .with("result", json!([number]))
+                .with("usage", json!({"tokens": 3}))
+                .branch(if is_elsewhere { "alt" } else { "main" })
+        },
+    )
+}
 
 fn redacted(fixture: &Fixture, find: &dyn Fn(&str) -> Vec<Range<usize>>) -> Journal {
-    fork(&fixture.store, "s", "new", ForkOptions::default().redact(find)).unwrap();
+    fork(&fixture.store, "s", "new", ForkOptions::default(), Redaction::new(find)).unwrap();
     fixture.store.open("new", Options::default()).unwrap()
 }
 
@@ -71,7 +111,7 @@ proptest! {
         let fixture = Fixture::new(true);
         for event in events {
             // A rewind of a turn that was never started is refused.
-            let _ = fixture.journal.append(event.key("padding", ""));
+            let _ = fixture.journal.append(event);
         }
         let copy = redacted(&fixture, &|text| Vec::from_iter(matches!(text, "x" | "y").then_some(0..1)));
         // This keeps the offsets in step with the copy, which ends in its report.

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use journal_core::text::json_escapes;
+use journal_search::text::json_escapes;
 
 /// A key, string or number in JSON text.
-pub(super) struct Token {
+pub(crate) struct Token {
     /// Where it lies, without its quotes.
     pub at: Range<usize>,
     /// What it says, with its escapes undone.
@@ -51,7 +51,7 @@ impl Token {
 }
 
 /// The tokens of `json`, which must be well formed.
-pub(super) fn tokens(json: &str) -> impl Iterator<Item = Token> {
+pub(crate) fn tokens(json: &str) -> impl Iterator<Item = Token> {
     let (bytes, mut at) = (json.as_bytes(), 0);
     std::iter::from_fn(move || {
         at += bytes[at..].iter().position(|byte| matches!(byte, b'"' | b'-' | b'0'..=b'9'))?;
@@ -70,7 +70,7 @@ pub(super) fn tokens(json: &str) -> impl Iterator<Item = Token> {
 }
 
 /// Parts of a token's `text`, in order, and the JSON string's content that takes the place of each.
-pub(super) struct Edit {
+pub(crate) struct Edit {
     pub token: Token,
     pub parts: Vec<Range<usize>>,
     pub mark: String,
@@ -78,7 +78,7 @@ pub(super) struct Edit {
 
 /// `json` with the `edits` made. A number that is changed becomes a string. With `number_keys`, each
 /// changed key gets a number of its own, so that no two become the same.
-pub(super) fn apply(json: &str, edits: &[Edit], number_keys: bool) -> String {
+pub(crate) fn apply(json: &str, edits: &[Edit], number_keys: bool) -> String {
     let (mut edited, mut copied) = (String::new(), 0);
     for (index, Edit { token, parts, mark }) in edits.iter().enumerate() {
         let quote = if token.is_quoted { "" } else { "\"" };

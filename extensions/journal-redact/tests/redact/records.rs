@@ -1,70 +1,27 @@
-//! Forking without a secret.
+//! What a redaction takes out of records, snapshots and blobs, and what it leaves.
 
 use std::fs;
-use std::ops::Range;
 
-use journal_checkpoint::folds::{Summary, Transcript};
+use journal_checkpoint::folds::{Context, Summary, Transcript};
 use journal_checkpoint::{
-    AgentEvent, ForkOptions, Forked, Options, Projection, Reason, fork, restore, resume, salvage,
+    AgentEvent, ForkOptions, Options, Projection, Reader, Reason, restore, resume, salvage,
 };
+use journal_redact::Redaction;
 use serde_json::{Value, json};
 
-use crate::copies::{checkpointed_turn, history_with_an_undo, sent};
-use crate::fixture::{Fixture, Saves, both, files};
-
-fn finder(needle: &'static str) -> impl Fn(&str) -> Vec<Range<usize>> {
-    move |text| text.match_indices(needle).map(|(at, _)| at..at + needle.len()).collect()
-}
-
-/// Finds runs of at least `len` letters, digits and underscores, as `\w{len,}` would.
-fn long_words(len: usize) -> impl Fn(&str) -> Vec<Range<usize>> {
-    move |text| {
-        let words = text.split(|it: char| !it.is_alphanumeric() && it != '_' && it != '\u{301}');
-        let start = |word: &str| word.as_ptr() as usize - text.as_ptr() as usize;
-        let long = words.filter(|word| word.chars().count() >= len);
-        long.map(|word| start(word)..start(word) + word.len()).collect()
-    }
-}
-
-/// A redacted fork of `source`, called `new`.
-struct Copy {
-    forked: Forked,
-    lines: Vec<String>,
-    records: Vec<Value>,
-    /// The text of all its files.
-    stored: String,
-}
-
-fn redact(fixture: &Fixture, source: &str, find: &dyn Fn(&str) -> Vec<Range<usize>>) -> Copy {
-    let store = &fixture.store;
-    let forked = fork(store, source, "new", ForkOptions::default().redact(find)).unwrap();
-    let status = store.reader("new").unwrap().status().unwrap();
-    let records = status.view.intact().unwrap().records(..);
-    let lines: Vec<_> = records.map(|record| record.unwrap().into_line()).collect();
-    let stored = files(&store.base().join("new")).into_values().flatten().collect();
-    store.remove("new").unwrap();
-    let records = lines.iter().map(|line| serde_json::from_str(line).unwrap()).collect();
-    Copy { forked, lines, records, stored: String::from_utf8(stored).unwrap() }
-}
-
-fn lines(fixture: &Fixture) -> Vec<String> {
-    fixture.journal.read_all(..).unwrap().into_iter().map(|record| record.into_line()).collect()
-}
+use crate::fixture::{Fixture, Saves, both, files, fork, redact, stored_text};
 
 #[test]
 fn a_redacting_fork_leaves_the_secret_in_no_file() {
     for fixture in both() {
         let store = &fixture.store;
-        checkpointed_turn(&fixture, "title and title");
+        fixture.checkpointed_turn("title and title");
         let hidden =
             r#"{"title1":{"ti\u0074le":[77123],"[REDACTED]":0},"text":"{\"a\":\"ti\\u0074le\"}"}"#;
         fixture.journal.append(hidden).unwrap();
-        let forked =
-            fork(store, "s", "new", ForkOptions::default().redact(&finder("title"))).unwrap();
+        let forked = fork(store, "s", "new", "title").unwrap().forked;
         assert_eq!((forked.records, forked.snapshots), (6, 0));
-        let stored =
-            String::from_utf8(files(&store.base().join("new")).into_values().flatten().collect())
-                .unwrap();
+        let stored = stored_text(store, "new");
         assert_eq!(stored.matches("title").count(), 1, "only the key in meta.json: {stored}");
         assert!(!stored.contains("u0074") && stored.contains("A [REDACTED]"), "{stored}");
 
@@ -76,13 +33,13 @@ fn a_redacting_fork_leaves_the_secret_in_no_file() {
         );
         assert!(status.checkpoints.is_empty() && resume(&new, &Summary).unwrap().state.turns == 1);
 
-        fork(store, "s", "digits", ForkOptions::default().redact(&finder("77123"))).unwrap();
+        fork(store, "s", "digits", "77123").unwrap();
         assert!(
             store.reader("digits").unwrap().read_all(..).unwrap()[4]
                 .line()
                 .contains(r#"["[REDACTED]"]"#)
         );
-        let spanning = fork(store, "s", "no", ForkOptions::default().redact(&finder(":[77123]")));
+        let spanning = fork(store, "s", "no", r":\[77123\]");
         assert_eq!(spanning.unwrap_err().code(), "unredactable");
         assert!(!store.base().join("no").exists());
     }
@@ -101,7 +58,7 @@ fn redaction_sees_through_escapes_and_spares_only_the_envelopes_own_values() {
     ];
     let fixture = Fixture::new(true);
     fixture.journal.append_many(rows).unwrap();
-    let forked = fork(&fixture.store, "s", "new", ForkOptions::default().redact(&finder(secret)));
+    let forked = fork(&fixture.store, "s", "new", secret);
     assert_eq!(forked.unwrap().redacted, 7);
     let records = fixture.store.reader("new").unwrap().read_all(..).unwrap();
     assert!(
@@ -111,7 +68,7 @@ fn redaction_sees_through_escapes_and_spares_only_the_envelopes_own_values() {
 
     // The `n` of `\n` is no letter.
     fixture.journal.append(json!({"text": "\nice"})).unwrap();
-    let forked = fork(&fixture.store, "s", "nice", ForkOptions::default().redact(&finder("nice")));
+    let forked = fork(&fixture.store, "s", "nice", "nice");
     assert_eq!(forked.unwrap().redacted, 0);
 }
 
@@ -121,8 +78,7 @@ fn ids_that_are_redacted_still_pair_the_same_records() {
     let calls = ["idA", "idB"].map(|id| AgentEvent::tool_use("t", id, "ls", id == "idA"));
     let results = ["idB", "idA"].map(|id| AgentEvent::tool_result("t", id, "ls", id == "idA"));
     fixture.journal.append_many(calls.into_iter().chain(results)).unwrap();
-    let find = |text: &str| [finder("idA")(text), finder("idB")(text)].concat();
-    fork(&fixture.store, "s", "new", ForkOptions::default().redact(&find)).unwrap();
+    fork(&fixture.store, "s", "new", "idA|idB").unwrap();
     let state = resume(&fixture.store.reader("new").unwrap(), &Transcript).unwrap().state;
     assert_eq!(state.turns()[0].items.iter().filter(|it| it.arguments == it.result).count(), 2);
 }
@@ -165,11 +121,11 @@ fn a_secret_is_found_under_any_mixture_of_layers() {
     let events = texts.iter().map(|text| json!({"text": format!("<\u{e9}{text}e\u{301}>")}));
     fixture.journal.append_many(events).unwrap();
     for pattern in spellings {
-        let copy = redact(&fixture, "s", &finder(pattern));
+        let copy = redact(&fixture.store, "s", &pattern.replace("+", r"\+"));
         for (record, text) in copy.records.iter().zip(&texts) {
             assert_eq!(record["text"], "<\u{e9}[REDACTED]e\u{301}>", "{pattern} in {text:?}");
         }
-        assert_eq!(copy.forked.redacted, texts.len() as u64);
+        assert_eq!(copy.report.redacted, texts.len() as u64);
     }
 }
 
@@ -177,14 +133,14 @@ fn a_secret_is_found_under_any_mixture_of_layers() {
 fn decomposing_an_accent_makes_no_match_of_its_own() {
     let fixture = Fixture::new(true);
     fixture.journal.append(json!({"text": "caf\u{e9} r\u{e9}p\u{e9}titivit\u{e9}s"})).unwrap();
-    assert_eq!(redact(&fixture, "s", &finder("cafe")).forked.redacted, 0);
-    assert_eq!(redact(&fixture, "s", &long_words(14)).forked.redacted, 0);
+    assert_eq!(redact(&fixture.store, "s", "cafe").report.redacted, 0);
+    assert_eq!(redact(&fixture.store, "s", r"\w{14,}").report.redacted, 0);
 }
 
 #[test]
 fn the_formats_own_words_are_spared_and_nothing_can_pose_as_one() {
     for fixture in both() {
-        checkpointed_turn(&fixture, "hi");
+        fixture.checkpointed_turn("hi");
         Projection::resume(&fixture.journal, Summary).unwrap().checkpoint(Reason::Manual).unwrap();
         fixture.turn("item_completed");
         let secret = "correct_horse_battery";
@@ -202,8 +158,8 @@ fn the_formats_own_words_are_spared_and_nothing_can_pose_as_one() {
         let pictures = json!([picture, format!("data:image/png;base64,{picture}")]);
         fixture.journal.append(json!({"pictures": pictures})).unwrap();
 
-        let copy = redact(&fixture, "s", &long_words(14));
-        assert_eq!((&copy.lines[..5], copy.forked.snapshots), (&lines(&fixture)[..5], 2));
+        let copy = redact(&fixture.store, "s", r"\w{14,}");
+        assert_eq!((&copy.lines[..5], copy.report.forked.snapshots), (&fixture.lines()[..5], 2));
         let types = Value::from_iter(copy.records[5..8].iter().map(|it| it["type"].clone()));
         assert_eq!(types, json!(["turn_started", "item_completed", "turn_completed"]));
         assert_eq!(
@@ -223,8 +179,7 @@ fn the_formats_own_words_are_spared_and_nothing_can_pose_as_one() {
         assert_eq!(copy.records[15]["pictures"], pictures);
 
         // Even a pattern that matches every word leaves a conversation.
-        let every_word = long_words(1);
-        fork(&fixture.store, "s", "all", ForkOptions::default().redact(&every_word)).unwrap();
+        fork(&fixture.store, "s", "all", r"\w+").unwrap();
         let all = fixture.store.reader("all").unwrap();
         let state = resume(&all, &Summary).unwrap().state;
         assert_eq!((state.turns, state.turns_completed, state.messages), (2, 2, 2));
@@ -235,17 +190,17 @@ fn the_formats_own_words_are_spared_and_nothing_can_pose_as_one() {
 #[test]
 fn what_comes_before_the_first_match_is_copied_as_it_is_with_its_snapshots() {
     for fixture in both() {
-        checkpointed_turn(&fixture, "a");
+        fixture.checkpointed_turn("a");
         // The first match is in the middle of a batch.
         let batch = ["b", "hunter2", "hunter2", "c"].map(|text| AgentEvent::message("t", text));
         fixture.journal.append_many(batch).unwrap();
-        checkpointed_turn(&fixture, "d");
+        fixture.checkpointed_turn("d");
         fixture.journal.append(AgentEvent::approval_decided(2.into(), "allow")).unwrap();
 
-        let copy = redact(&fixture, "s", &finder("hunter2"));
-        assert_eq!(copy.lines[..5], lines(&fixture)[..5]);
-        let Forked { records, snapshots, redacted, .. } = copy.forked;
-        assert_eq!((records, snapshots, redacted), (14, 1, 2));
+        let copy = redact(&fixture.store, "s", "hunter2");
+        assert_eq!(copy.lines[..5], fixture.lines()[..5]);
+        let forked = &copy.report.forked;
+        assert_eq!((forked.records, forked.snapshots, copy.report.redacted), (14, 1, 2));
         assert_eq!(copy.records[12]["payload"]["request_ref"], 2);
         let changed = json!([{"from": 6, "to": 7}, {"from": 12, "to": 12}]);
         assert_eq!(
@@ -257,9 +212,9 @@ fn what_comes_before_the_first_match_is_copied_as_it_is_with_its_snapshots() {
         );
 
         for at in 4..=13 {
-            let (find, name) = (finder("hunter2"), format!("at{at}"));
-            let options = ForkOptions::default().at(at.into()).redact(&find);
-            fork(&fixture.store, "s", &name, options).unwrap();
+            let (redaction, name) = (Redaction::of_pattern("hunter2").unwrap(), format!("at{at}"));
+            let options = ForkOptions::default().at(at.into());
+            journal_redact::fork(&fixture.store, "s", &name, options, redaction).unwrap();
             let new = fixture.store.open(&name, Options::default()).unwrap();
             assert_eq!(new.append("{}").unwrap(), at + 2);
             assert_eq!(new.status().unwrap().view.state().as_str(), "ok");
@@ -275,7 +230,7 @@ fn a_batch_that_the_first_match_splits_is_whole_though_a_segment_ends_in_it() {
     let journal = fixture.store.open("tiny", Options::default().segment_cap(1)).unwrap();
     journal.append_many(["a", "hunter2", "b"].map(|text| AgentEvent::message("t", text))).unwrap();
     journal.close().unwrap();
-    let copy = redact(&fixture, "tiny", &finder("hunter2"));
+    let copy = redact(&fixture.store, "tiny", "hunter2");
     assert_eq!((copy.records.len(), &copy.records[0]["batch_size"]), (4, &json!(3)));
 }
 
@@ -284,7 +239,7 @@ fn the_list_of_changed_offsets_is_bounded() {
     let fixture = Fixture::new(false);
     let events = (0..2100).map(|index| json!({"text": (["hunter2", "a"][index % 2])}));
     fixture.journal.append_many(events).unwrap();
-    let report = &redact(&fixture, "s", &finder("hunter2")).records[2100]["payload"];
+    let report = &redact(&fixture.store, "s", "hunter2").records[2100]["payload"];
     assert_eq!(
         json!([
             report["changed"].as_array().unwrap().len(),
@@ -298,18 +253,18 @@ fn the_list_of_changed_offsets_is_bounded() {
 #[test]
 fn no_hash_that_covers_the_secret_is_kept() {
     let fixture = Fixture::new(true);
-    checkpointed_turn(&fixture, "a");
+    fixture.checkpointed_turn("a");
     // Only this snapshot has the secret, so its checkpoint is the first record to change.
-    let leaky = Saves(|count| json!({"count": count, "env": "KEY=hunter%32"}));
+    let leaky = Saves(json!({"env": "KEY=hunter%32"}));
     let written = Projection::resume(&fixture.journal, leaky).unwrap().checkpoint(Reason::Manual);
     let snapshot = written.unwrap().file().unwrap();
     let head = fixture.journal.latest().unwrap().head().unwrap();
     fixture.turn(&format!("verify printed {head}, and ls printed {snapshot}"));
-    fork(&fixture.store, "s", "plain", ForkOptions::default()).unwrap();
+    journal_checkpoint::fork(&fixture.store, "s", "plain", ForkOptions::default()).unwrap();
 
     for source in ["s", "plain"] {
-        let copy = redact(&fixture, source, &finder("hunter2"));
-        assert_eq!((&copy.lines[..4], copy.forked.snapshots), (&lines(&fixture)[..4], 1));
+        let copy = redact(&fixture.store, source, "hunter2");
+        assert_eq!((&copy.lines[..4], copy.report.forked.snapshots), (&fixture.lines()[..4], 1));
         assert_eq!(copy.records[4]["type"], "former_checkpoint");
         let covering = fixture.journal.read_all(..).unwrap().split_off(4);
         for hash in covering.iter().map(|it| it.hash().unwrap()).chain([snapshot.hash()]) {
@@ -325,11 +280,11 @@ fn a_line_that_a_salvage_kept_as_text_loses_its_old_hashes() {
     fixture.journal.append(json!({"a": "hunter2", "b": 1})).unwrap();
     let hash = fixture.journal.latest().unwrap().head().unwrap().hash;
     // An append refuses a key that is there twice.
-    let segment = fixture.path("journal/000001.jsonl");
+    let segment = fixture.journal.dir().join("journal/000001.jsonl");
     fs::write(&segment, fs::read_to_string(&segment).unwrap().replace("\"b\":1", "\"a\":1"))
         .unwrap();
     salvage(&fixture.store, "s", "saved").unwrap();
-    let copy = redact(&fixture, "saved", &finder("hunter2"));
+    let copy = redact(&fixture.store, "saved", "hunter2");
     assert_eq!(copy.records[0]["type"], "salvaged_line");
     assert!(!copy.stored.contains("hunter2") && !copy.stored.contains(hash.as_str()));
 }
@@ -346,9 +301,9 @@ fn a_summary_keeps_no_piece_of_a_secret_even_if_the_prompt_was_pruned() {
     let first_segment = journal.dir().join("journal/000001.jsonl");
     journal.close().unwrap();
 
-    assert!(!redact(&fixture, "cut", &finder("open sesame 42")).stored.contains("open sesa"));
+    assert!(!redact(&fixture.store, "cut", "open sesame 42").stored.contains("open sesa"));
     fs::remove_file(first_segment).unwrap();
-    let copy = redact(&fixture, "cut", &finder("open sesame 42"));
+    let copy = redact(&fixture.store, "cut", "open sesame 42");
     assert!(!copy.stored.contains("open sesa") && copy.records[0]["id"] == 2, "{}", copy.stored);
 }
 
@@ -362,7 +317,7 @@ fn a_text_blob_with_a_match_is_stored_anew_and_its_old_hash_is_kept_nowhere() {
         let old = old.put_blob(&b"key=hunter2\n"[..], None).unwrap().hash;
         // Its hash is in a snapshot, a text and another blob before the blob itself is put.
         fixture.turn("a");
-        let mention = Saves(|count| json!({ "count": count, "seen": old }));
+        let mention = Saves(json!({ "seen": old }));
         Projection::resume(journal, mention).unwrap().checkpoint(Reason::Manual).unwrap();
         fixture.turn(&format!("sha256sum says {old}"));
         let listing = put(format!("{old}  secrets.env").as_bytes());
@@ -372,10 +327,9 @@ fn a_text_blob_with_a_match_is_stored_anew_and_its_old_hash_is_kept_nowhere() {
         let result = json!([secret, {"deep": clean}, binary]);
         let at = journal.append(AgentEvent::tool_result("t", "c", "cat", result)).unwrap();
 
-        let find = finder("hunter2");
-        let forked = fork(store, "s", "new", ForkOptions::default().redact(&find)).unwrap();
-        assert_eq!((forked.blobs, forked.blobs_redacted, forked.snapshots), (4, 2, 0));
-        assert_eq!(forked.blobs_unread, [binary.hash]);
+        let copy = fork(store, "s", "new", "hunter2").unwrap();
+        assert_eq!((copy.forked.blobs, copy.blobs_redacted, copy.forked.snapshots), (4, 2, 0));
+        assert_eq!(copy.blobs_unread, [binary.hash]);
         let new = store.open("new", Options::default()).unwrap();
         let named = new.view().unwrap().get(at).unwrap().unwrap().blobs();
         assert_eq!(new.read_blob(&named[0].hash).unwrap(), b"key=[REDACTED]\n");
@@ -403,11 +357,11 @@ fn a_reference_is_spared_only_if_its_blob_is_there() {
     let blob = fixture.journal.put_blob(&b"abc"[..], None).unwrap();
     let fake = "5".repeat(64);
     fixture.journal.append(json!({"payload": [blob, {"$blob": format!("blobs/{fake}")}]})).unwrap();
-    let copy = redact(&fixture, "s", &long_words(60));
+    let copy = redact(&fixture.store, "s", r"\w{60,}");
     assert_eq!(copy.records[1]["payload"], json!([blob, {"$blob": "blobs/[REDACTED]"}]));
     assert!(!copy.stored.contains(&fake));
     for word in ["blob", "bytes", "3"] {
-        assert_eq!(redact(&fixture, "s", &finder(word)).lines[0], lines(&fixture)[0], "{word}");
+        assert_eq!(redact(&fixture.store, "s", word).lines[0], fixture.lines()[0], "{word}");
     }
 }
 
@@ -427,17 +381,44 @@ fn a_verbatim_value_stays_json_and_changes_only_where_it_matched() {
     ] {
         let fixture = Fixture::new(true);
         fixture.journal.append(json!({"payload": {"arguments": {"$json": text}}})).unwrap();
-        let copy = redact(&fixture, "s", &finder(needle));
+        let copy = redact(&fixture.store, "s", needle);
         assert_eq!(copy.records[0]["payload"]["arguments"], json!({"$json": expected}));
     }
+}
+
+/// Writes a history whose `context` is the summary `short`, then `kept`, `also kept` and `last`. Its
+/// rewind goes to a savepoint.
+fn history_with_an_undo(fixture: &Fixture) {
+    let journal = &fixture.journal;
+    let savepoint = || Projection::resume(journal, Context).unwrap().savepoint(Reason::Manual);
+    let say = |text: &str| journal.append(AgentEvent::message("t", text)).unwrap();
+    fixture.checkpointed_turn("compacted");
+    journal.append(AgentEvent::turn_started("t", "compacted too")).unwrap();
+    savepoint().unwrap();
+    let keep_from = say("kept");
+    say("also kept");
+    journal.append(AgentEvent::compaction("short", Some(keep_from))).unwrap();
+    journal.append(AgentEvent::meta("note").branch("other")).unwrap();
+    let to = savepoint().unwrap().offset;
+    say("undone");
+    journal.append(AgentEvent::rewind(to)).unwrap();
+    say("last");
+    savepoint().unwrap();
+}
+
+/// Which texts of [`history_with_an_undo`] a model would be sent.
+fn sent(reader: &Reader) -> Vec<&'static str> {
+    let context = json!(resume(reader, &Context).unwrap().state).to_string();
+    let texts = ["compacted", "compacted too", "short", "kept", "also kept", "undone", "last"];
+    texts.into_iter().filter(|text| context.contains(&format!("\"{text}\""))).collect()
 }
 
 #[test]
 fn a_redaction_keeps_rewinds_compactions_and_the_savepoints_before_the_first_match() {
     for fixture in both() {
         history_with_an_undo(&fixture);
-        let (store, find) = (&fixture.store, finder("also "));
-        let forked = fork(store, "s", "clean", ForkOptions::default().redact(&find)).unwrap();
+        let store = &fixture.store;
+        let forked = fork(store, "s", "clean", "also ").unwrap().forked;
         let clean = store.reader("clean").unwrap();
         assert_eq!(sent(&clean), ["short", "kept", "last"]);
         assert_eq!((forked.snapshots, clean.status().unwrap().savepoints.len()), (2, 1));
@@ -447,8 +428,7 @@ fn a_redaction_keeps_rewinds_compactions_and_the_savepoints_before_the_first_mat
 
         // The format's own words and offsets are no secret.
         for word in ["rewind", "keep_from", "summary", "savepoint", "through", "parents", "7"] {
-            let find = finder(word);
-            fork(store, "s", word, ForkOptions::default().redact(&find)).unwrap();
+            fork(store, "s", word, word).unwrap();
             let copy = store.reader(word).unwrap();
             assert_eq!(sent(&copy), ["short", "kept", "also kept", "last"], "{word}");
             assert_eq!(copy.meta().unwrap().parents().len(), 1, "{word}");
@@ -466,8 +446,7 @@ fn redacted_settings_stay_apart_and_a_dropped_turn_stays_dropped() {
         AgentEvent::meta("rewind").with("dropped_turn", "secret3"),
     ];
     fixture.journal.append_many(events).unwrap();
-    let find = |text: &str| Vec::from_iter(text.starts_with("secret").then_some(0..text.len()));
-    let records = redact(&fixture, "s", &find).records;
+    let records = redact(&fixture.store, "s", "^secret.*").records;
     assert_ne!(records[0]["payload"]["key"], records[1]["payload"]["key"]);
     assert_eq!(records[2]["turn_id"], records[3]["payload"]["dropped_turn"]);
 }
@@ -478,8 +457,8 @@ fn a_stored_rewind_that_is_not_valid_stays_so_in_every_copy() {
     fixture.turn("hunter2");
     let line = r#"{"family":"meta","id":4,"payload":{"to":9},"type":"rewind"}"#;
     fixture.journal.copy_lines([Ok::<_, journal_checkpoint::Error>(line)]).unwrap();
-    let (store, find) = (&fixture.store, finder("hunter2"));
-    fork(store, "s", "clean", ForkOptions::default().redact(&find)).unwrap();
+    let store = &fixture.store;
+    fork(store, "s", "clean", "hunter2").unwrap();
     salvage(store, "s", "saved").unwrap();
     for name in ["clean", "saved"] {
         let error = resume(&store.reader(name).unwrap(), &Transcript).unwrap_err();

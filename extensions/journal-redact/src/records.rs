@@ -1,60 +1,32 @@
-//! Copying a session without a secret.
+//! Copying the records without a secret.
 //!
 //! Records are copied byte for byte up to the first that has a match, or that points at a snapshot or
 //! a blob with one. Every hash from there on covers the secret, so the rest is stamped anew.
 
-mod adapters;
-mod aliases;
-mod blobs;
-mod cuts;
-mod finder;
-mod langgraph;
-mod redactor;
-mod tainted;
-mod titles;
-mod verbatim;
-mod words;
-
 use std::collections::BTreeSet;
 
+use journal_checkpoint::{Fork, Restamper};
 use journal_core::json::validate;
 use journal_core::{Checkpoint, FoldId, Json, JsonBuf, Offset, Record, SnapshotRef};
-use journal_fs::{Draft, Reader, View};
+use journal_fs::Draft;
 
-pub(super) use self::blobs::Blobs;
-pub(super) use self::redactor::Redactor;
-use self::words::Place;
-use super::restamp::Restamper;
-use super::snapshots::read_intact;
+use crate::blobs::Blobs;
+use crate::redactor::Redactor;
+use crate::words::Place;
 use crate::{Error, Result};
 
 /// The most runs of changed offsets that the last record lists.
 const MAX_LISTED: usize = 1000;
 
-/// A source's `meta.json` without its matches, and without the pieces of matches that were cut
-/// from the records of `view`.
-pub(super) fn meta(
-    source: &Reader,
-    view: &View,
-    meta: Json<'_>,
-    redactor: &mut Redactor<'_>,
-) -> Result<JsonBuf> {
-    let meta = titles::without_cut_matches(source, view, meta, redactor)?;
-    redactor.meta(meta.as_json(), view.last_offset()).ok_or(Error::Unredactable { offset: None })
-}
-
-/// Copies the records of `view` up to `last` into `draft`, and appends the record that says what
-/// changed.
-pub(super) fn records(
-    source: &Reader,
-    view: &View,
-    last: Offset,
+/// Copies the records of `fork` into `draft`, and appends the record that says what changed.
+pub(crate) fn copy(
+    fork: &Fork<'_>,
     draft: &Draft,
     blobs: &mut Blobs<'_>,
     redactor: &mut Redactor<'_>,
 ) -> Result<Snapshots> {
-    let mut records = view.records(..=last);
-    let mut start = CleanStart { source, view, snapshots: Snapshots::default() };
+    let mut records = fork.records();
+    let mut start = CleanStart { fork, snapshots: Snapshots::default() };
     let (mut first_match, replaced_before, followed_before) =
         (None, redactor.replaced, redactor.followed);
     let copied = draft.copy_lines(std::iter::from_fn(|| {
@@ -80,7 +52,7 @@ pub(super) fn records(
     // The first record with a match is about to be redacted again, and must not count twice.
     let replaced_so_far = std::mem::replace(&mut redactor.replaced, replaced_before);
     // Only a pruned journal starts above 1, and only copied lines can start the copy there.
-    let offsets_shift = copied.is_empty() && view.first_offset() > Offset::FIRST;
+    let offsets_shift = copied.is_empty() && fork.view().first_offset() > Offset::FIRST;
     let mut restamper = if offsets_shift { Restamper::default() } else { Restamper::in_place() };
     let mut changed = Changed::default();
     for record in first_match.into_iter().map(Ok).chain(records) {
@@ -96,13 +68,15 @@ pub(super) fn records(
         // Its matches may have been in a snapshot, which is dropped instead.
         redactor.replaced = redactor.replaced.max(replaced_so_far);
     }
-    draft.append(changed.into_event(redactor.uncounted(source.id().as_str()), last))?;
+    draft.append(
+        changed.into_event(redactor.uncounted(fork.source().id().as_str()), fork.last_offset()),
+    )?;
     Ok(start.snapshots)
 }
 
 /// The snapshots that the unchanged records point at.
 #[derive(Default)]
-pub(super) struct Snapshots {
+pub(crate) struct Snapshots {
     /// Those that hold no match.
     pub clean: BTreeSet<SnapshotRef>,
     /// Those that are gone or corrupt.
@@ -111,8 +85,7 @@ pub(super) struct Snapshots {
 
 /// Looks for the first match.
 struct CleanStart<'a> {
-    source: &'a Reader,
-    view: &'a View,
+    fork: &'a Fork<'a>,
     snapshots: Snapshots,
 }
 
@@ -120,12 +93,12 @@ impl CleanStart<'_> {
     /// Has `redactor` count the matches in a record as it is stored, and in its snapshot.
     fn check(&mut self, record: &Record, redactor: &mut Redactor<'_>) -> Result<()> {
         let before = redactor.replaced;
-        redactor.stored_record(record, self.view.head().is_some())?;
+        redactor.stored_record(record, self.fork.is_chained())?;
         let Some(file) = Checkpoint::file_of(record) else { return Ok(()) };
         if redactor.replaced > before || self.snapshots.clean.contains(&file) {
             return Ok(());
         }
-        let Some(bytes) = read_intact(self.source, &file)? else {
+        let Some(bytes) = self.fork.snapshot(&file)? else {
             self.snapshots.missing.insert(file);
             return Ok(());
         };
@@ -133,7 +106,7 @@ impl CleanStart<'_> {
         let fold = FoldId::of(record).map(|fold| fold.name).unwrap_or_default();
         match validate(&text, journal_core::MAX_RECORD_DEPTH) {
             Ok(state) => {
-                let is_pruned = self.view.first_offset() > Offset::FIRST;
+                let is_pruned = self.fork.view().first_offset() > Offset::FIRST;
                 redactor.snapshot(state, Place::of_snapshot(&fold, is_pruned));
                 // The whole prompt may be gone, and then nothing shows that the cut missed a match.
                 if is_pruned && fold == "summary" && has_cut_prompt(state) {

@@ -6,24 +6,25 @@
 
 use std::ops::Range;
 
-use journal_core::text::{is_source_line, merge};
+use journal_checkpoint::Fork;
 use journal_core::{Body, Json, JsonBuf, Offset};
 use journal_fs::{Reader, View};
+use journal_search::text::merge;
 
-use super::adapters::UserId;
-use super::cuts::{for_each_text, pieces};
-use super::finder::MARKS;
-use super::redactor::Redactor;
 use crate::Result;
+use crate::adapters::UserId;
+use crate::cuts::{for_each_text, pieces};
+use crate::finder::MARKS;
+use crate::redactor::Redactor;
 
 /// `meta` without the pieces of matches in its cut values. A value that may have been cut from a
 /// text that the session no longer has can't be checked, and becomes null.
-pub(super) fn without_cut_matches(
-    source: &Reader,
-    view: &View,
+pub(crate) fn without_cut_matches(
+    fork: &Fork<'_>,
     meta: Json<'_>,
     redactor: &mut Redactor<'_>,
 ) -> Result<JsonBuf> {
+    let (source, view) = (fork.source(), fork.view());
     let mut members = Vec::new();
     for (key, value) in meta.members() {
         let text = value.as_str().unwrap_or_default();
@@ -98,7 +99,7 @@ impl Trace {
                 break;
             }
             let record = record?;
-            trace.is_import |= is_source_line(&record);
+            trace.is_import |= record.is_source_line();
             if trace.first_prompt.is_none()
                 && let Body::TurnStarted { prompt: Some(prompt) } = record.body()
             {

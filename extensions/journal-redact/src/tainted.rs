@@ -11,7 +11,7 @@ const HASH_PREFIX: usize = 16;
 
 /// The texts that count as matches, though the pattern doesn't find them.
 #[derive(Default)]
-pub(super) struct Tainted {
+pub(crate) struct Tainted {
     /// The start of each hash.
     hashes: HashSet<u64>,
     /// Whether any hash counts: a salvage keeps a line as text, with the hashes of an older chain.

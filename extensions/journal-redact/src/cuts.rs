@@ -10,7 +10,7 @@ use std::ops::Range;
 use journal_core::{Json, JsonBuf};
 
 /// Shows `visit` the text of each key, string and number in `json`.
-pub(super) fn for_each_text(json: Json<'_>, visit: &mut dyn FnMut(&str)) {
+pub(crate) fn for_each_text(json: Json<'_>, visit: &mut dyn FnMut(&str)) {
     if !json.is_object() && !json.is_array() {
         return visit(&json.to_text());
     }
@@ -23,7 +23,7 @@ pub(super) fn for_each_text(json: Json<'_>, visit: &mut dyn FnMut(&str)) {
 
 /// The parts of a `cut` out of some text that belong to `matches` which run past either of its
 /// ends, counted from the cut's start. The matches must be in order.
-pub(super) fn pieces(matches: &[Range<usize>], cut: Range<usize>) -> Vec<Range<usize>> {
+pub(crate) fn pieces(matches: &[Range<usize>], cut: Range<usize>) -> Vec<Range<usize>> {
     let across = |edge: usize| {
         let found = matches.get(matches.partition_point(|found| found.end <= edge))?;
         (found.start < edge)
@@ -42,7 +42,7 @@ fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
 
 /// A line of an imported transcript that had matches.
 #[derive(Default)]
-pub(super) struct MatchedLine {
+pub(crate) struct MatchedLine {
     /// Its texts that have matches, with those.
     matched: Vec<(String, Vec<Range<usize>>)>,
     /// Its other texts. An event's text that is one of these was not cut.

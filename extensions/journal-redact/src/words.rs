@@ -6,11 +6,11 @@
 
 use std::ops::Range;
 
-use journal_core::text::SOURCE_LINE;
+use journal_core::SOURCE_LINE;
 use journal_core::{Digest, Json, Offset, SnapshotRef};
 
-use super::aliases::is_id_key;
-use super::{adapters, langgraph};
+use crate::aliases::is_id_key;
+use crate::{adapters, langgraph};
 
 const ENVELOPE_KEYS: &str = "actor append_key batch_size branch_id family fold hash id kind open \
     payload prev_hash provenance reason schema_version scope session_id snapshot_hash snapshot_ref \
@@ -153,13 +153,13 @@ const SOURCE_NOTICES: [&str; 2] =
 /// None of those tools' words or notices is longer than this.
 const MAX_WORD_BYTES: usize = 48;
 
-pub(super) fn has(list: &str, word: &str) -> bool {
+pub(crate) fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
 /// Where in a session a JSON value stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+pub(crate) enum Place {
     /// The top level of a record.
     Envelope,
     /// A record's payload, or one of the format's own objects in a record.
@@ -188,7 +188,7 @@ pub(super) enum Place {
 
 /// What decides whether a value in a record is the format's own.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Context {
+pub(crate) struct Context {
     pub offset: Offset,
     pub is_source_line: bool,
     /// Whether the record is a checkpoint or a savepoint.
@@ -318,7 +318,7 @@ impl Place {
 }
 
 /// Whether `key` is one of those that a blob's reference has.
-pub(super) fn is_reference_key(key: &str) -> bool {
+pub(crate) fn is_reference_key(key: &str) -> bool {
     has("$blob bytes media", key)
 }
 

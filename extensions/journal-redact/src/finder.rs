@@ -2,19 +2,19 @@
 
 use std::ops::Range;
 
-use journal_core::text::{self, Find, Spellings, json_escapes};
+use journal_search::text::{self, Find, Spellings, json_escapes};
 
-use super::aliases::Marked;
-use super::langgraph::Links;
-use super::tainted::Tainted;
-use super::verbatim;
-use super::words::Place;
+use crate::aliases::Marked;
+use crate::langgraph::Links;
+use crate::tainted::Tainted;
+use crate::verbatim;
+use crate::words::Place;
 
 /// What stands in for a match: the first that doesn't make a match itself.
-pub(super) const MARKS: [&str; 3] = ["[REDACTED]", "***", "\u{2588}"];
+pub(crate) const MARKS: [&str; 3] = ["[REDACTED]", "***", "\u{2588}"];
 
 /// The caller's pattern, with what one session adds to its matches and takes from them.
-pub(super) struct Finder<'a> {
+pub(crate) struct Finder<'a> {
     find: Find<'a>,
     pub tainted: Tainted,
     pub links: Links,

@@ -5,21 +5,21 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use journal_core::{Json, Line};
 
-use super::adapters::{is_base64, is_ciphertext};
+use crate::adapters::{is_base64, is_ciphertext};
 
-pub(super) const KEY: &str = "langgraph";
+pub(crate) const KEY: &str = "langgraph";
 
-pub(super) const TYPES: &str =
+pub(crate) const TYPES: &str =
     "langgraph_checkpoint langgraph_nodes langgraph_transcript langgraph_writes";
 
-pub(super) const KEYS: &str = "base64 channels checkpoint digest entries entry ext file float fork \
+pub(crate) const KEYS: &str = "base64 channels checkpoint digest entries entry ext file float fork \
     history is key kind map metadata nodes ns of padded parent ref run sealed step text utf8";
 
 /// The keys whose numbers are those of stored values, of versions and of types.
 const NUMBER_KEYS: [&str; 5] = ["ext", "padded", "ref", "run", "text"];
 
 /// The fields of a checkpoint and of a message, and the names of the classes that they are loaded by.
-pub(super) const WORDS: &str = "AIMessage HumanMessage Interrupt RemoveMessage Send SystemMessage \
+pub(crate) const WORDS: &str = "AIMessage HumanMessage Interrupt RemoveMessage Send SystemMessage \
     ToolMessage __error__ __input__ __interrupt__ __pregel_tasks __resume__ __start__ \
     additional_kwargs ai args artifact bytes channel_values channel_versions content \
     counters_since_delta_snapshot fork human id input invalid_tool_calls langchain_core.messages.ai \
@@ -29,14 +29,14 @@ pub(super) const WORDS: &str = "AIMessage HumanMessage Interrupt RemoveMessage S
     tool_call_id tool_calls ts type updated_channels usage_metadata v versions_seen";
 
 /// The parts of names that are LangGraph's own.
-pub(super) const NAME_PARTS: &str = "branch join to ~__pregel_pull ~__pregel_push";
+pub(crate) const NAME_PARTS: &str = "branch join to ~__pregel_pull ~__pregel_push";
 
 /// What LangGraph joins ids and names with, in namespaces, channels and the paths of tasks.
 const SEPARATORS: [char; 5] = [':', '|', '+', ',', ' '];
 
 /// Whether the value under `key` is one of our numbers, or bytes. A pattern matches in their base64
 /// only by chance.
-pub(super) fn is_own_value(key: &str, value: Json<'_>) -> bool {
+pub(crate) fn is_own_value(key: &str, value: Json<'_>) -> bool {
     match key {
         "base64" => value.as_str().is_some_and(|text| is_base64(&text)),
         _ => NUMBER_KEYS.contains(&key) && value.as_u64().is_some(),
@@ -44,13 +44,13 @@ pub(super) fn is_own_value(key: &str, value: Json<'_>) -> bool {
 }
 
 /// Whether `text` is a channel's version as the stock savers spell it: 32 digits and a random part.
-pub(super) fn is_version(text: &str) -> bool {
+pub(crate) fn is_version(text: &str) -> bool {
     let is_random = |byte: u8| byte.is_ascii_hexdigit() || b".-".contains(&byte);
     text.starts_with("0000000000000000000000") && text.len() <= 65 && text.bytes().all(is_random)
 }
 
 /// The digits of a value that is one of Python's `UUID`s.
-pub(super) fn uuid_in(value: Json<'_>) -> Option<String> {
+pub(crate) fn uuid_in(value: Json<'_>) -> Option<String> {
     let mut parts = value.get("of")?.elements().map(Json::as_str);
     let is_uuid = parts.next()?? == "uuid" && parts.next()?? == "UUID";
     Some(parts.next().filter(|_| is_uuid)??.into_owned())
@@ -62,7 +62,7 @@ pub(super) fn uuid_in(value: Json<'_>) -> Option<String> {
 /// id of an interrupt from that of its task. A graph's code has the names of its nodes, channels and
 /// classes. If one of those changed, a finished task would run again, or a pending one never.
 #[derive(Default)]
-pub(super) struct Links {
+pub(crate) struct Links {
     ids: HashSet<String>,
     /// The parts of names, which the user chose.
     pub names: BTreeSet<String>,

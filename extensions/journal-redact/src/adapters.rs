@@ -3,10 +3,10 @@
 use journal_core::{Json, JsonBuf};
 
 /// The keys of `meta.json` under which the adapters keep the user's id for a session.
-pub(super) const KINDS: &str = "claude langgraph openai";
+pub(crate) const KINDS: &str = "claude langgraph openai";
 
 /// The keys and names in the items of the OpenAI Agents SDK, and in our spelling of Python's values.
-pub(super) const OPENAI_WORDS: &str = "$bytes $dict $float $tuple __enc__ acknowledged_safety_checks \
+pub(crate) const OPENAI_WORDS: &str = "$bytes $dict $float $tuple __enc__ acknowledged_safety_checks \
     action annotations apply_patch_call apply_patch_call_output approval_request_id approve arguments \
     assistant auto call_id code_interpreter_call compaction completed computer_call \
     computer_call_output computer_screenshot container_file_citation content custom_tool_call \
@@ -20,7 +20,7 @@ pub(super) const OPENAI_WORDS: &str = "$bytes $dict $float $tuple __enc__ acknow
     type url_citation user v web_search_call";
 
 /// The user's id for a session.
-pub(super) struct UserId {
+pub(crate) struct UserId {
     /// One of [`KINDS`].
     pub kind: &'static str,
     /// A string or, for Claude, an object of strings.
@@ -50,7 +50,7 @@ impl UserId {
 
 /// Whether `text`, under `key`, is what a model API or a framework has encrypted or signed. A general
 /// pattern matches in it by chance, and a change would get the next request refused.
-pub(super) fn is_ciphertext(key: &str, text: &str) -> bool {
+pub(crate) fn is_ciphertext(key: &str, text: &str) -> bool {
     /// Longer than a key or a hash that someone might call a signature.
     const MIN_BYTES: usize = 140;
     let is_labelled = matches!(key, "encrypted_content" | "signature" | "thinkingSignature")
@@ -59,6 +59,6 @@ pub(super) fn is_ciphertext(key: &str, text: &str) -> bool {
 }
 
 /// Whether `text` has only the characters of base64, in either alphabet.
-pub(super) fn is_base64(text: &str) -> bool {
+pub(crate) fn is_base64(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/-_=".contains(&byte))
 }

@@ -15,7 +15,7 @@ const API_PREFIXES: [&str; 10] =
     ["call_", "ctc_", "fc_", "mcp_", "msg_", "resp_", "rs_", "srvtoolu_", "toolu_", "ws_"];
 
 /// The aliases of one session.
-pub(super) struct Aliases {
+pub(crate) struct Aliases {
     /// Keeps the ids of this copy apart from those of any other redaction.
     salt: String,
     /// By the word, and the word with plain marks.
@@ -26,7 +26,7 @@ pub(super) struct Aliases {
 
 /// Some text with matches, and the mark that can stand for them.
 #[derive(Clone, Copy)]
-pub(super) struct Marked<'a> {
+pub(crate) struct Marked<'a> {
     pub text: &'a str,
     pub matches: &'a [Range<usize>],
     pub mark: &'a str,
@@ -45,7 +45,7 @@ impl Marked<'_> {
 }
 
 /// Says whether some text has no match.
-pub(super) type IsClean<'a> = &'a dyn Fn(&str) -> bool;
+pub(crate) type IsClean<'a> = &'a dyn Fn(&str) -> bool;
 
 impl Aliases {
     pub fn new(salt: String) -> Self {
@@ -122,7 +122,7 @@ impl Aliases {
 }
 
 /// Whether `key` is spelled as the key of an id, or of a list of ids, is in any format.
-pub(super) fn is_id_key(key: &str) -> bool {
+pub(crate) fn is_id_key(key: &str) -> bool {
     let key = key.strip_suffix('s').unwrap_or(key);
     key == "id" || ["_id", "Id", "ID", "uuid", "Uuid"].into_iter().any(|end| key.ends_with(end))
 }

@@ -3,24 +3,24 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use journal_core::text::{self, Find, is_picture_member, is_source_line, json_escapes};
 use journal_core::{BlobRef, Body, Checkpoint, Digest, Json, JsonBuf, Line, Offset, Record};
+use journal_search::text::{self, Find, is_picture_member, json_escapes};
 
-use super::adapters::{UserId, is_ciphertext};
-use super::aliases::{Aliases, Marked, is_id_key};
-use super::cuts::{MatchedLine, for_each_text};
-use super::finder::{Finder, MARKS};
-use super::langgraph;
-use super::verbatim::{self, Edit, Token};
-use super::words::{Context, Place, has, is_reference_key};
+use crate::adapters::{UserId, is_ciphertext};
+use crate::aliases::{Aliases, Marked, is_id_key};
+use crate::cuts::{MatchedLine, for_each_text};
+use crate::finder::{Finder, MARKS};
+use crate::langgraph;
+use crate::verbatim::{self, Edit, Token};
+use crate::words::{Context, Place, has, is_reference_key};
 use crate::{Error, Result};
 
 /// Redacts the parts of one session, in their order.
-pub(in crate::copy) struct Redactor<'a> {
-    pub(super) finder: Finder<'a>,
+pub(crate) struct Redactor<'a> {
+    pub(crate) finder: Finder<'a>,
     aliases: Aliases,
     /// The id that an adapter named the session after, if that has a match.
-    pub(super) matched_id: Option<UserId>,
+    pub(crate) matched_id: Option<UserId>,
     /// The place of what verbatim values and blobs hold.
     values_place: Place,
     /// The transcript's line that the next events came from, if it had a match.
@@ -61,7 +61,7 @@ impl<'a> Redactor<'a> {
     }
 
     /// Takes note of what a record says of others. It must be shown them all before any is redacted.
-    pub(super) fn learn_from(&mut self, record: &Line<&str>) {
+    pub(crate) fn learn_from(&mut self, record: &Line<&str>) {
         self.finder.links.learn_from(record);
         if record.event_type().is_some_and(|it| it == "redacted" || it == "salvaged")
             && let Some(source) = record.payload().and_then(|it| it.get("source")?.as_str())
@@ -85,29 +85,29 @@ impl<'a> Redactor<'a> {
     }
 
     /// A `meta.json` without its matches, or `None` if some can't be taken out.
-    pub(super) fn meta(&mut self, meta: Json<'_>, last_offset: Offset) -> Option<JsonBuf> {
+    pub(crate) fn meta(&mut self, meta: Json<'_>, last_offset: Offset) -> Option<JsonBuf> {
         self.context = Context { offset: last_offset, ..Context::default() };
         self.document(meta, Place::Meta)
     }
 
     /// Counts the matches in a record, stamps included, without changing it.
-    pub(super) fn stored_record(&mut self, record: &Record, is_sealed: bool) -> Result<()> {
+    pub(crate) fn stored_record(&mut self, record: &Record, is_sealed: bool) -> Result<()> {
         self.redact_record(record, record.json(), is_sealed).map(drop)
     }
 
     /// The `event` that `record` was, without its matches.
-    pub(super) fn record(&mut self, record: &Record, event: Json<'_>) -> Result<JsonBuf> {
+    pub(crate) fn record(&mut self, record: &Record, event: Json<'_>) -> Result<JsonBuf> {
         self.redact_record(record, event, false)
     }
 
     /// Counts the matches in a snapshot.
-    pub(super) fn snapshot(&mut self, state: Json<'_>, place: Place) {
+    pub(crate) fn snapshot(&mut self, state: Json<'_>, place: Place) {
         let is_clean = self.document(state, place).is_some();
         self.replaced += u64::from(!is_clean);
     }
 
     /// From now on, takes out the hashes of `record` and of its snapshot too.
-    pub(super) fn distrust_hashes_of(&mut self, record: &Record) {
+    pub(crate) fn distrust_hashes_of(&mut self, record: &Record) {
         let hashes = [record.hash(), Checkpoint::file_of(record).map(|file| file.hash())];
         hashes.iter().flatten().for_each(|hash| self.distrust(hash));
         self.finder.tainted.has_all_hashes =
@@ -115,28 +115,28 @@ impl<'a> Redactor<'a> {
     }
 
     /// From now on, takes out this hash too.
-    pub(super) fn distrust(&mut self, hash: &Digest) {
+    pub(crate) fn distrust(&mut self, hash: &Digest) {
         self.finder.tainted.add_hash(hash.as_str());
     }
 
     /// From now on, references to the blob `old` get this hash and length.
-    pub(super) fn blob_becomes(&mut self, old: Digest, hash: Digest, bytes: u64) {
+    pub(crate) fn blob_becomes(&mut self, old: Digest, hash: Digest, bytes: u64) {
         self.blobs.insert(old, (hash, bytes));
     }
 
     /// A blob's text without its matches, if it has any.
-    pub(super) fn blob_text(&mut self, text: &str) -> Option<String> {
+    pub(crate) fn blob_text(&mut self, text: &str) -> Option<String> {
         self.finder.tainted.has_all_hashes = false;
         self.text(text, self.values_place, false, |_| false)
     }
 
     /// Whether [`blob_text`](Self::blob_text) would change `text`.
-    pub(super) fn has_match_in_blob(&self, text: &str) -> bool {
+    pub(crate) fn has_match_in_blob(&self, text: &str) -> bool {
         !self.finder.matches_at(text, self.values_place).is_empty()
     }
 
     /// `text` without its matches, and without these `pieces` of matches.
-    pub(super) fn text_with_pieces(&mut self, text: &str, mut pieces: Vec<Range<usize>>) -> String {
+    pub(crate) fn text_with_pieces(&mut self, text: &str, mut pieces: Vec<Range<usize>>) -> String {
         pieces.extend(self.finder.matches(text));
         text::merge(&mut pieces);
         self.replaced += pieces.len() as u64;
@@ -144,7 +144,7 @@ impl<'a> Redactor<'a> {
     }
 
     /// `text` without its matches, which are not counted as replaced.
-    pub(super) fn uncounted(&self, text: &str) -> String {
+    pub(crate) fn uncounted(&self, text: &str) -> String {
         self.finder.replace(text, &self.finder.matches(text), Place::User)
     }
 
@@ -154,7 +154,7 @@ impl<'a> Redactor<'a> {
         json: Json<'_>,
         is_sealed: bool,
     ) -> Result<JsonBuf> {
-        let (offset, is_source_line) = (record.offset(), is_source_line(record));
+        let (offset, is_source_line) = (record.offset(), record.is_source_line());
         self.context = Context {
             offset,
             is_source_line,
@@ -418,7 +418,7 @@ impl<'a> Redactor<'a> {
 }
 
 /// Whether `record` names the blob in which an archive keeps a transcript's half-written last line.
-pub(super) fn is_half_line(record: &Line<impl AsRef<str>>) -> bool {
+pub(crate) fn is_half_line(record: &Line<impl AsRef<str>>) -> bool {
     record.event_type().is_some_and(|it| it == "source_rest")
         && record.family().is_some_and(|it| it == "meta")
 }

@@ -1,0 +1,46 @@
+//! What the caller wants taken out.
+
+use std::fmt;
+use std::ops::Range;
+
+use journal_search::Matcher;
+
+use crate::{Error, Result};
+
+type Find<'a> = Box<dyn Fn(&str) -> Vec<Range<usize>> + 'a>;
+
+/// What to take out of one session.
+///
+/// A match is looked for in each decoded string, key and number. It is also looked for with the
+/// text's terminal codes and its JSON, percent and form encoding undone, up to five layers deep, and
+/// with its accents composed and decomposed. The data of pictures is left alone.
+#[must_use]
+pub struct Redaction<'a> {
+    pub(crate) find: Find<'a>,
+}
+
+impl<'a> Redaction<'a> {
+    /// Takes out the matches of a regular expression, which is read as a search reads it.
+    ///
+    /// # Errors
+    ///
+    /// `invalid_pattern` if it is not a regular expression, is too large, or matches empty text.
+    pub fn of_pattern(pattern: &str) -> Result<Self> {
+        let matcher = Matcher::new(pattern)?;
+        if !matcher.find_all("").is_empty() {
+            return Err(Error::MatchesEmptyText);
+        }
+        Ok(Self::new(move |text| matcher.find_all(text)))
+    }
+
+    /// Takes out the byte ranges that `find` returns for a text.
+    pub fn new(find: impl Fn(&str) -> Vec<Range<usize>> + 'a) -> Self {
+        Self { find: Box::new(find) }
+    }
+}
+
+impl fmt::Debug for Redaction<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redaction").finish_non_exhaustive()
+    }
+}
