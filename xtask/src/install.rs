@@ -19,10 +19,11 @@ const LIBRARIES: [(&str, &[&str]); 9] = [
         "journal-checkpoint",
         &["clap", "tokio", "zstd", "regex", "rmp", "anstyle-parse", "unicode-normalization"],
     ),
+    ("journal-transcript", &["clap", "tokio", "notify", "zstd"]),
     ("journal-import", &["clap", "tokio", "indicatif"]),
     ("journal-search", &["clap", "tokio", "indicatif"]),
     ("journal-redact", &["clap", "tokio", "indicatif"]),
-    ("journal-usage", &["clap", "tokio", "indicatif"]),
+    ("journal-usage", &["clap", "tokio", "indicatif", "notify"]),
     ("journal-remote", &["clap", "indicatif"]),
 ];
 

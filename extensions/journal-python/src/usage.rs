@@ -1,6 +1,6 @@
 //! Token totals.
 
-use journal_usage::{Counter, GroupBy, JournalError};
+use journal_usage::{Counter, GroupBy};
 use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
@@ -33,9 +33,8 @@ pub fn usage<'py>(
         for (_, error) in totals.unreadable {
             match error {
                 // It was removed meanwhile.
-                journal_usage::Error::Journal(JournalError::SessionNotFound { .. }) => {}
-                journal_usage::Error::Journal(error) => return Err(error.into()),
-                error => return Err(Error::new(error.kind(), error.code(), error)),
+                journal_usage::Error::SessionNotFound { .. } => {}
+                error => return Err(error.into()),
             }
         }
         Ok(totals.rows)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use journal_core::{Offset, Tokens};
 use journal_fs::Reader;
-use journal_import::Feed;
+use journal_transcript::READING;
 use serde::{Deserialize, Serialize};
 
 use crate::entries::{Entry, hash};
@@ -30,7 +30,7 @@ struct StoredEntry(Offset, Option<i64>, Option<usize>, [Option<u64>; 2], u64, [u
 
 /// The entries have hashes in them, which another build may compute otherwise. Then this one differs too.
 fn seal(label: &str, body: &[u8]) -> [u8; 8] {
-    hash((VERSION, Feed::READING, label, body)).to_le_bytes()
+    hash((VERSION, READING, label, body)).to_le_bytes()
 }
 
 pub(crate) fn store(

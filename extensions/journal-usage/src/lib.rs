@@ -33,13 +33,11 @@ mod cache_file;
 mod copies;
 mod counter;
 mod entries;
-mod error;
 mod models;
 mod read;
 
 pub use counter::{Counter, GroupBy, Row, Totals};
-pub use error::Error;
 pub use jiff::tz::TimeZone;
 pub use journal_core::{ErrorKind, Period, SessionId, Tokens};
-pub use journal_fs::{Error as JournalError, Reader, Selection};
+pub use journal_fs::{Error, Reader, Selection};
 pub use read::cache;

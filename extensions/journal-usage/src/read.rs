@@ -8,7 +8,7 @@ use journal_core::SOURCE_LINE;
 use journal_core::{Json, Line, Offset, Record, SessionId, UsageReport};
 use journal_fs::threads::map_on_all_cores;
 use journal_fs::{Depth, Left, Reader, Skim};
-use journal_import::Feed;
+use journal_transcript::Provenance;
 use memchr::memmem;
 use regex::bytes::Regex;
 
@@ -116,18 +116,17 @@ impl Scan {
     fn run(&mut self, reader: &Reader, skim: &Skim) -> Result<(), Error> {
         let scanned = self.scan_records(skim);
         if self.is_old_import != Some(true) {
-            return Ok(scanned?);
+            return scanned;
         }
         let view = reader.survey(Depth::Whole)?;
         let scanned = scanned.and(view.clone().intact());
         let intact = view.mended();
-        let reread = journal_import::reread(&intact, |event| {
+        let reread = journal_transcript::reread(&intact, |event| {
             if let Some(report) = UsageReport::of_event(event) {
                 self.entries.add(&report, event.get("ts").and_then(Json::as_i64));
             }
         });
-        scanned?;
-        Ok(reread?)
+        scanned.and(reread)
     }
 
     /// Writes what a whole run has found as the session's cache.
@@ -203,11 +202,7 @@ impl Part {
             {
                 records.push(record.to_record());
             } else if is_old_import.get().is_none() && record.is_source_line() {
-                let provenance = record.json().get("provenance");
-                is_old_import.set(
-                    provenance
-                        .map(|it| it.get("reading").and_then(Json::as_u64) != Some(Feed::READING)),
-                );
+                is_old_import.set(Provenance::of(record).map(|it| !it.is_current_reading()));
             }
             Ok(())
         });

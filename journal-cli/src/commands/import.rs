@@ -40,11 +40,9 @@ pub struct ExportArgs {
 
 fn format_parser() -> impl TypedValueParser<Value = Format> {
     let values = Format::ALL.iter().map(|format| {
-        PossibleValue::new(format.name()).help(format!(
-            "{}, from ~/{}",
-            format.tool(),
-            format.folder()
-        ))
+        let (tool, layout) = (format.tool(), format.layout());
+        let help = format!("{tool}, from ~/{}/{}", layout.home, layout.folders[0]);
+        PossibleValue::new(format.name()).help(help)
     });
     PossibleValuesParser::new(values)
         .try_map(|name| Format::from_name(&name).ok_or("unknown format"))

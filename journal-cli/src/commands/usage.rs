@@ -1,6 +1,6 @@
 //! `journal usage`.
 
-use journal_usage::{Counter, Error, GroupBy, JournalError, Tokens, Totals};
+use journal_usage::{Counter, Error, GroupBy, Tokens, Totals};
 
 use super::filters::FilterArgs;
 use crate::context::Context;
@@ -56,20 +56,10 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
 
     // Nobody misses a session that was removed meanwhile, unless they named it.
     let is_missed = |error: &Error| {
-        !args.sessions.is_empty()
-            || !matches!(error, Error::Journal(JournalError::SessionNotFound { .. }))
+        !args.sessions.is_empty() || !matches!(error, Error::SessionNotFound { .. })
     };
     let errors = totals.unreadable.into_iter().map(|(_, error)| error);
     report::fail_with_last(errors.filter(is_missed).map(Failure::from).collect())
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Journal(error) => error.into(),
-            error => Self::new(error.kind(), error.code(), error.to_string()),
-        }
-    }
 }
 
 fn print_table(totals: &Totals, heading: &str, by: By, out: &mut Output) -> Result<()> {

@@ -7,13 +7,12 @@ use journal_fs::Reader;
 use super::health::{self, Health};
 use super::job::{Done, Job, Setting};
 use super::memory::{Entry, Memory};
-use crate::compare::shared_lines;
 use crate::error::{Conflict, Error, Result};
-use crate::input::Input;
-use crate::notes::Notes;
-use crate::sink::Reporter;
-use crate::sources::Sources;
-use crate::transcript::Transcript;
+use crate::input::lines::Input;
+use crate::input::transcript::Transcript;
+use crate::report::warning::Reporter;
+use crate::session::compare::shared_lines;
+use crate::session::notes::Notes;
 
 /// Imports a transcript into the first of these sessions that takes it:
 ///
@@ -116,7 +115,7 @@ fn is_source_of(job: &Job, session: &Reader, memory: &Memory) -> bool {
 /// file that has been rewritten since is such a one, and needs no session of its own.
 fn note_if_held(job: &Job, session: &Reader, mut memory: Memory) -> Result<Option<Done>> {
     let (view, mut sink) = (session.view()?, ());
-    let (sources, _) = Sources::with_notes(session, &view)?;
+    let (sources, _) = crate::session::notes::with_sources(session, &view)?;
     for (side_file, _) in &job.found.side_files {
         if !side_file.is_held(session, &sources)? {
             return Ok(None);

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use super::memory::{Entry, Stamp};
 use crate::error::Error;
-use crate::layout::{set_aside, without_zst};
-use crate::side::{self, SideFile, SideFolder};
-use crate::sink::{Reporter, SkipReason, Warning};
-use crate::titles::{Title, Titles};
+use crate::report::warning::{Reporter, SkipReason, Warning};
+use crate::tools::names::{set_aside, without_zst};
+use crate::tools::side_folder::{self as side, SideFile, SideFolder};
+use crate::tools::titles::{Title, Titles};
 
 /// A file that may be a transcript.
 #[derive(Debug, Default)]

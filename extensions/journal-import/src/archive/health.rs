@@ -11,8 +11,8 @@ use journal_fs::{BlobError, Depth, Reader, View};
 use super::memory::Memory;
 use super::packing::last_unpacked_event;
 use crate::error::{Error, Result};
-use crate::fingerprint::Fingerprint;
-use crate::sources::{Sources, stored_blobs};
+use journal_transcript::Fingerprint;
+use journal_transcript::{Sources, imported_blobs};
 
 /// The blobs that are lost or corrupt, and the length of each.
 pub(super) type LostBlobs = BTreeMap<Digest, u64>;
@@ -85,12 +85,12 @@ pub(super) fn check(session: &Reader, memory: &mut Memory, verifies: bool) -> Re
 
 /// Reads the records of `view`, and every blob that the session should have for them.
 pub(super) fn lost_blobs(session: &Reader, view: &View, memory: &mut Memory) -> Result<LostBlobs> {
-    let (mut sources, mut ledger) = (Sources::new(), BlobLedger::default());
+    let (mut sources, mut ledger) = (Sources::default(), BlobLedger::default());
     let mut stored = LostBlobs::new();
     view.records(..).visit::<Error>(|record| {
-        sources.take_in(record);
+        sources.observe(record);
         ledger.take_in(record);
-        stored.extend(stored_blobs(record).iter().map(|it| (it.hash, it.bytes.unwrap_or(0))));
+        stored.extend(imported_blobs(record).iter().map(|it| (it.hash, it.bytes.unwrap_or(0))));
         Ok(())
     })?;
     (memory.last_offset, memory.erased) = (view.last_offset(), sources.erased);

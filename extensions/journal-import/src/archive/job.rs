@@ -15,16 +15,16 @@ use super::packing::Packer;
 use super::resume::{self, Resume};
 use super::side_files::{self, Entries};
 use crate::error::{Conflict, Error, Result};
-use crate::feed::Feed;
-use crate::importer::{Importer, Subagent};
-use crate::input::Input;
-use crate::layout;
-use crate::notes::Notes;
-use crate::opening::Opening;
-use crate::sink::{Reporter, Warning};
-use crate::sources::Sources;
-use crate::transcript::{OPENING_BYTES, Transcript};
-use crate::transfer::{Mismatch, Standing, Transfer};
+use crate::import::feed::Feed;
+use crate::import::importer::{Importer, Subagent};
+use crate::import::transfer::{Mismatch, Standing, Transfer};
+use crate::input::lines::Input;
+use crate::input::opening::Opening;
+use crate::input::transcript::{OPENING_BYTES, Transcript};
+use crate::report::warning::{Reporter, Warning};
+use crate::session::notes::Notes;
+use crate::tools::names as layout;
+use journal_transcript::Sources;
 
 /// Nearly every transcript shows its tool and its id within this many bytes.
 const GLANCE_BYTES: usize = 16 << 10;
@@ -234,7 +234,7 @@ impl Job {
         let own =
             others.iter().position(|it| it.path == self.found.key).map(|at| others.remove(at));
         let mut feed = resume::load_feed(&journal)
-            .filter(|feed| feed.converter.format == format)
+            .filter(|feed| feed.converter.format() == format)
             .unwrap_or_else(|| Feed::new(format));
         if journal.last_offset() == Offset::ZERO {
             feed.sources.erased = memory.erased.clone();
@@ -254,7 +254,7 @@ impl Job {
         if own.is_none() && twins.iter().any(|twin| twin.name != self.name) {
             return Err(Error::Conflict { session, conflict: Conflict::OtherFile });
         }
-        if own.is_none() && transfer.feed.sources.has_earlier_reading && !standing.is_shorter {
+        if own.is_none() && transfer.feed.sources.has_first_reading && !standing.is_shorter {
             reporter.warn(Warning::EarlierReading { session });
         }
 
@@ -306,7 +306,7 @@ impl Job {
         let has_its_name = |file: &usize| {
             sources.files[*file].name.as_ref().is_some_and(|it| own.is_called_like(it))
         };
-        match sources.current().find(has_its_name) {
+        match sources.current_files().find(has_its_name) {
             Some(file) if !others.iter().any(|other| is_rival(other) && other.exists()) => {
                 others.retain(|other| !is_rival(other));
                 Mismatch::Replace(file)
@@ -324,7 +324,7 @@ impl Job {
         mismatch: Mismatch,
         reporter: &mut Reporter<'_>,
     ) -> Result<(Transcript<'static>, Standing)> {
-        let end = (transfer.feed.sources.newest(), transfer.feed.sources.last_line);
+        let end = (transfer.feed.sources.newest_file(), transfer.feed.sources.last_line);
         let mut transcript = match start {
             Start::Resume((file, resume)) if (file, resume.last_line) == end => {
                 let input = Input::open_at(&self.found.path, resume.place)?;

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::resume::Resume;
 use crate::error::Result;
-use crate::titles::Title;
+use crate::tools::titles::Title;
 
 const CACHE: &str = "archive";
 

@@ -10,15 +10,14 @@ use journal_fs::{Journal, Options, Reader, Store};
 
 use super::health::{self, Health, LostBlobs};
 use super::memory::{Entry, Memory};
-use crate::blobs::digest;
 use crate::error::{Error, Result};
-use crate::input::Input;
-use crate::remains::Remains;
-use crate::side::{self, SideFolder};
-use crate::sink::Reporter;
-use crate::source_line::NewLine;
-use crate::sources::{Sources, stored_blobs};
-use crate::transcript::Transcript;
+use crate::input::lines::Input;
+use crate::input::transcript::Transcript;
+use crate::report::warning::Reporter;
+use crate::session::remains::Remains;
+use crate::tools::side_folder::{self as side, SideFolder};
+use journal_transcript::{NewBlob, NewLine};
+use journal_transcript::{Sources, imported_blobs};
 
 /// Sessions may name each other as parents.
 const MAX_ANCESTORS: usize = 64;
@@ -100,20 +99,22 @@ fn put_back_from(entry: &Entry, journal: &Journal, lost: &mut LostBlobs) -> Resu
         None => Ok(()),
     };
     while let Ok(Some(line)) = transcript.next(quiet) {
-        for picture in NewLine::of_any_size(&line.bytes).pictures {
+        for picture in NewLine::new(&line.bytes).blobs {
             offer(&picture.blob.hash, &picture.content)?;
         }
     }
-    transcript.unfinished().map_or(Ok(()), |rest| offer(&digest(&rest.bytes), &rest.bytes))
+    let rest = transcript.unfinished().map(|rest| NewBlob::new(rest.bytes.clone(), None));
+    rest.map_or(Ok(()), |rest| offer(&rest.blob.hash, &rest.content))
 }
 
 /// The hashes of the blobs that a person has erased from a session, which may be damaged.
 pub(super) fn erasures(session: &Reader) -> BTreeSet<String> {
     let Memory { last_offset, erased: mut remembered, .. } = Memory::of(session);
-    let (mut sources, mut stored, mut accounted_for) = (Sources::new(), Vec::new(), last_offset);
+    let (mut sources, mut stored, mut accounted_for) =
+        (Sources::default(), Vec::new(), last_offset);
     for record in Remains::of(session).intact().into_iter().flatten().map_while(Result::ok) {
-        sources.take_in(&record);
-        stored.extend(stored_blobs(&record).iter().map(|blob| blob.hash.to_string()));
+        sources.observe(&record);
+        stored.extend(imported_blobs(&record).iter().map(|blob| blob.hash.to_string()));
         if record.offset() > last_offset {
             accounted_for = accounted_for.next();
         }

@@ -7,9 +7,9 @@ use journal_fs::{Journal, View};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::feed::Feed;
-use crate::input::Place;
-use crate::source_line::READING;
+use crate::import::feed::Feed;
+use crate::input::lines::Place;
+use journal_transcript::READING;
 
 /// A smaller file is compared line by line, which is quick enough.
 const MIN_BYTES: u64 = 1 << 20;
@@ -44,14 +44,14 @@ pub(super) fn save_feed(journal: &Journal, feed: &Feed) -> Result<()> {
         std::io::Write::write_all(&mut packer, &serde_json::to_vec(&(label?, feed)).ok()?).ok()?;
         packer.finish().ok()
     };
-    let packed = pack(label(&journal.latest()?, feed.sources.seen));
+    let packed = pack(label(&journal.latest()?, feed.sources.last_offset));
     Ok(journal.put_cache(FEED_CACHE, &packed.unwrap_or_default())?)
 }
 
 /// The feed that was saved, if it is whole and is of this session.
 pub(super) fn load_feed(journal: &Journal) -> Option<Feed> {
     let (packed, mut text) = (journal.cache(FEED_CACHE)?, Vec::new());
-    crate::unpack::Unpacker::new(&*packed).ok()?.read_to_end(&mut text).ok()?;
+    crate::input::unpack::Unpacker::new(&*packed).ok()?.read_to_end(&mut text).ok()?;
     let (saved, feed): (String, Feed) = serde_json::from_slice(&text).ok()?;
-    (saved == label(&journal.latest().ok()?, feed.sources.seen)?).then_some(feed)
+    (saved == label(&journal.latest().ok()?, feed.sources.last_offset)?).then_some(feed)
 }

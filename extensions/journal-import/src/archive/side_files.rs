@@ -5,9 +5,9 @@ use std::os::unix::fs::MetadataExt;
 
 use super::find::Found;
 use super::memory::{Entry, Stamp};
-use crate::side::{Precedence, SideFile};
-use crate::sink::Reporter;
-use crate::transfer::Transfer;
+use crate::import::transfer::Transfer;
+use crate::report::warning::Reporter;
+use crate::tools::side_folder::{Precedence, SideFile};
 
 /// What is known of a transcript.
 #[derive(Clone, Copy)]

@@ -9,14 +9,14 @@ use super::index::Index;
 use super::memory::{Entry, Memory};
 use super::resume;
 use super::workers::Workers;
-use crate::blobs::Blobs;
 use crate::error::Result;
-use crate::feed::Feed;
-use crate::formats::Format;
-use crate::layout;
-use crate::side::Precedence;
-use crate::sink::Reporter;
-use crate::transfer::Transfer;
+use crate::import::blobs::Blobs;
+use crate::import::feed::Feed;
+use crate::import::transfer::Transfer;
+use crate::report::warning::Reporter;
+use crate::tools::names as layout;
+use crate::tools::side_folder::Precedence;
+use journal_transcript::Format;
 
 /// Gives each of the `strays` to the session of its transcript, if the store has one.
 pub(super) fn store_all(

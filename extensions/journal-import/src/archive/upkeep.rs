@@ -14,7 +14,7 @@ use super::mend::{Inspection, inspect};
 use super::packing::{self, Packer};
 use super::workers::Workers;
 use crate::error::{Error, Result};
-use crate::sink::Warning;
+use crate::report::warning::Warning;
 
 /// How many sessions are read or packed before the sink is asked whether to go on.
 const AT_A_TIME: usize = 32;

@@ -9,10 +9,10 @@ use notify::{EventKind, RecursiveMode, Watcher};
 
 use super::find::has_transcripts_name;
 use super::index::Index;
-use super::{Archive, Archived, Scope};
+use super::run::{Archive, Archived, Scope};
 use crate::error::{Error, Result};
-use crate::side;
-use crate::sink::{Progress, Sink, Warning};
+use crate::report::warning::{Progress, Sink, Warning};
+use crate::tools::side_folder as side;
 
 /// How long changes are gathered before they are imported.
 const TICK: Duration = Duration::from_millis(500);

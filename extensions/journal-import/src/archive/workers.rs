@@ -15,7 +15,7 @@ use journal_fs::threads::map_on_threads;
 use super::Archived;
 use super::job::{Done, Job};
 use crate::error::{Error, Result};
-use crate::sink::{Progress, Reporter, Sink, Warning};
+use crate::report::warning::{Progress, Reporter, Sink, Warning};
 
 /// A thread often waits for a sync, and another can use its core meanwhile.
 const THREADS_PER_CORE: usize = 2;

@@ -1,0 +1,175 @@
+//! One file of an export: where it goes, whether it is there already, and writing it.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Component, Path, PathBuf};
+
+use journal_core::{Digest, JsonBuf};
+use journal_fs::BlobError;
+use journal_fs::disk::{Disk, DiskFile, OsDisk};
+
+use super::mirror;
+use crate::error::{Error, Result};
+use crate::export::lines::Export;
+use crate::input::unpack::{self, Unpacker};
+use crate::report::warning::Reporter;
+use crate::tools::names as layout;
+
+/// A file to be written.
+pub(crate) struct Target<'a> {
+    pub session: &'a Export,
+    /// Its path in the tool's folder, which comes from the session and can't be trusted.
+    pub name: String,
+    pub content: Content,
+    /// Whether it is only needed as the start of a fork, so that a longer file will do.
+    pub may_have_grown: bool,
+}
+
+pub(crate) enum Content {
+    /// The source file with this number.
+    Transcript(usize),
+    /// The same of a [mirrored](mirror) subagent, less the entries that stand for its `.meta.json`.
+    Subagent(usize),
+    Blob(Digest),
+    Json(JsonBuf),
+}
+
+impl Target<'_> {
+    /// Where the file goes. No part of the path below `dir` is a symbolic link.
+    pub fn path_in(&self, dir: &Path) -> Result<PathBuf> {
+        let parts: Vec<_> = Path::new(&self.name).components().collect();
+        if parts.is_empty() || parts.iter().any(|part| !matches!(part, Component::Normal(_))) {
+            let path = PathBuf::from(&self.name);
+            return Err(Error::InTheWay { path, why: "would lie outside the folder" });
+        }
+        let whole = dir
+            .canonicalize()
+            .or_else(|_| std::path::absolute(dir))
+            .map_err(|source| write_error(dir, source))?;
+        let is_there = |count: &usize| {
+            let start = PathBuf::from_iter(&parts[..*count]);
+            whole.ends_with(&start) || dir.ends_with(&start)
+        };
+        let mut path = dir.to_owned();
+        for part in &parts[(1..parts.len()).rfind(is_there).unwrap_or(0)..] {
+            path.push(part);
+            if path.is_symlink() {
+                return Err(Error::InTheWay {
+                    path,
+                    why: "is a symbolic link, which could lead out of the folder",
+                });
+            }
+        }
+        Ok(path)
+    }
+
+    /// The file that has the content already: at `path`, or where the tool may have moved or compressed
+    /// it to. It fails if that has anything else, which a second file would hide from the tool.
+    pub fn existing(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<Option<PathBuf>> {
+        let places = match self.content {
+            Content::Transcript(_) => layout::places_of(path),
+            _ => vec![path.to_owned()],
+        };
+        for place in places {
+            if self.is_at(&place, reporter)? {
+                return Ok(Some(place));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Hands the content to `write`, piece by piece.
+    fn pieces(
+        &self,
+        reporter: &mut Reporter<'_>,
+        mut write: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let session = self.session;
+        match &self.content {
+            Content::Transcript(file) => {
+                session.lines_of(*file, reporter, |line| {
+                    write(line.bytes)?;
+                    write(if line.has_newline { b"\n" } else { b"" })
+                })?;
+                match &session.sources.files[*file].half_line {
+                    Some(rest) => write(&session.blob_or_nothing(&rest.hash, reporter)?),
+                    None => Ok(()),
+                }
+            }
+            Content::Subagent(file) => {
+                session.lines_of(*file, reporter, |line| match mirror::metadata(line.bytes) {
+                    Some(_) => Ok(()),
+                    None => write(line.bytes).and_then(|()| write(b"\n")),
+                })
+            }
+            Content::Json(json) => write(json.text().as_bytes()),
+            Content::Blob(hash) => {
+                let (mut blob, mut chunk) = (session.reader.open_blob(hash)?, vec![0; 64 << 10]);
+                loop {
+                    match blob.read(&mut chunk).map_err(|error| BlobError::Input(error.into()))? {
+                        0 => return Ok(()),
+                        count => write(&chunk[..count])?,
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether `path` has the content already. It fails if that has anything else.
+    fn is_at(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<bool> {
+        let different =
+            || Error::InTheWay { path: path.to_owned(), why: "is there already, and differs" };
+        match path.symlink_metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            Err(error) => return Err(write_error(path, error)),
+            Ok(file) if !file.is_file() => return Err(different()),
+            Ok(_) => {}
+        }
+        let failed = |error| unpack::error(&path.display().to_string(), error);
+        let mut file = BufReader::new(File::open(path).map_err(failed)?);
+        let is_packed = matches!(self.content, Content::Transcript(_))
+            && unpack::is_packed(file.fill_buf().map_err(failed)?);
+        let mut file: Box<dyn Read> = match is_packed {
+            true => Box::new(Unpacker::new(file).map_err(failed)?),
+            false => Box::new(file),
+        };
+        let mut next = |count: usize| {
+            let mut bytes = Vec::with_capacity(count);
+            file.by_ref().take(count as u64).read_to_end(&mut bytes).map(|_| bytes).map_err(failed)
+        };
+        self.pieces(
+            reporter,
+            |piece| if next(piece.len())? == piece { Ok(()) } else { Err(different()) },
+        )?;
+        if self.may_have_grown || next(1)?.is_empty() { Ok(true) } else { Err(different()) }
+    }
+
+    /// Writes the file whole and durably. It syncs as a journal does, so it works wherever one does.
+    pub fn create(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<()> {
+        let (folder, failed) = (path.parent().unwrap_or(path), |source| write_error(path, source));
+        let new_folders = folder.ancestors().take_while(|it| fs::metadata(it).is_err()).count();
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
+        let mut file = BufWriter::with_capacity(
+            1 << 18,
+            tempfile::NamedTempFile::new_in(folder).map_err(failed)?,
+        );
+        self.pieces(reporter, |piece| file.write_all(piece).map_err(failed))?;
+        let file = file.into_inner().map_err(|error| failed(error.into_error()))?;
+        DiskFile::sync(file.as_file()).map_err(failed)?;
+        match file.persist_noclobber(path) {
+            Ok(_) => {}
+            Err(_) if self.is_at(path, reporter)? => {}
+            // The file system has neither hard links nor a rename that refuses to replace.
+            Err(refused) => drop(refused.file.persist(path).map_err(|it| failed(it.error))?),
+        }
+        for folder in folder.ancestors().take(new_folders + 1) {
+            OsDisk.sync_dir(&Path::new(".").join(folder)).map_err(failed)?;
+        }
+        Ok(())
+    }
+}
+
+fn write_error(path: &Path, source: io::Error) -> Error {
+    Error::Write { path: path.to_owned(), source }
+}

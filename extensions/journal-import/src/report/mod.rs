@@ -1,0 +1,3 @@
+//! Telling the caller how a call is going.
+
+pub(crate) mod warning;

@@ -1,0 +1,82 @@
+//! What an import keeps in `meta.json`: all that may change while the records stay the same.
+
+use std::collections::BTreeSet;
+
+use journal_core::JsonBuf;
+use journal_fs::{Journal, Meta, Reader, View};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use journal_transcript::{Heading, Sources};
+
+pub(crate) const KEY: &str = "transcript";
+
+/// The value under [`KEY`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Notes {
+    /// The tool's id of the session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The path that the first file had in the tool's folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Whether the session's title is the transcript's, and so follows it.
+    pub titled: bool,
+    /// Whether that title came from a file beside the transcript.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub named: bool,
+    /// The numbers of the lines that end a file and have no newline.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unterminated: BTreeSet<u64>,
+}
+
+impl Notes {
+    /// A session's notes, which are empty if it has none that can be read.
+    pub fn of(session: &Reader) -> Self {
+        let notes = |meta: Meta| meta.json().get(KEY)?.parse().ok();
+        session.meta().ok().and_then(notes).unwrap_or_default()
+    }
+
+    pub fn to_json(&self) -> JsonBuf {
+        serde_json::to_value(self).unwrap_or_default().into()
+    }
+}
+
+/// Brings `meta.json` up to date with `heading`, which had the values `before` when the lines of
+/// this import began, and lets `edit` change the notes. A title that a person gave stays.
+pub(crate) fn update(
+    journal: &Journal,
+    heading: &Heading,
+    before: &[(&'static str, Option<String>)],
+    edit: impl FnOnce(&mut Notes),
+) -> Result<()> {
+    let meta = journal.meta()?;
+    let (old_notes, mut changes) = (Notes::of(journal), Vec::new());
+    let mut notes = old_notes.clone();
+    for ((key, value), (_, before)) in heading.meta().into_iter().zip(before) {
+        let stored = meta.json().get(key).and_then(|value| value.as_str());
+        let follows = key == "title" && (notes.titled || stored.as_deref() == before.as_deref());
+        if value.is_some() && value.as_deref() != stored.as_deref() && (follows || stored.is_none())
+        {
+            notes.titled |= key == "title";
+            changes.push((key, JsonBuf::from(value)));
+        }
+    }
+    edit(&mut notes);
+    if notes != old_notes {
+        changes.push((KEY, notes.to_json()));
+    }
+    if !changes.is_empty() {
+        journal.update_meta(changes)?;
+    }
+    Ok(())
+}
+
+/// Reads a whole session's sources, and its notes.
+pub(crate) fn with_sources(session: &Reader, view: &View) -> Result<(Sources, Notes)> {
+    let (mut sources, notes) = (Sources::default(), Notes::of(session));
+    sources.name_first_file(notes.name.clone());
+    sources.catch_up(view)?;
+    Ok((sources, notes))
+}

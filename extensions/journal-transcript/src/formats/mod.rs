@@ -1,0 +1,19 @@
+//! The formats: one module for each tool.
+//!
+//! To add a tool, write a module that implements [`Parser`](parser::Parser) and has a [`Layout`]. Then
+//! give it a variant and a row in `format.rs`.
+
+mod claude;
+mod codex;
+mod content;
+mod detect;
+mod format;
+mod layout;
+mod parser;
+mod pi;
+
+pub use detect::{Detection, detect};
+pub(crate) use format::AnyParser;
+pub use format::Format;
+pub use layout::Layout;
+pub(crate) use parser::Sign;

@@ -1,0 +1,13 @@
+//! The records in which a session keeps a transcript. Nothing here knows any one tool.
+
+pub(crate) mod json;
+pub(crate) mod pictures;
+mod records;
+mod source_line;
+mod sources;
+
+pub use json::lenient_object;
+pub use pictures::NewBlob;
+pub use records::{FileLink, FileRole, SourceEvent, imported_blobs};
+pub use source_line::{NewLine, Provenance, READING, StoredLine, is_imported_line};
+pub use sources::{Records, SourceFile, Sources};
