@@ -71,7 +71,7 @@ impl Base {
 
     pub fn session_at(&self, path: PathBuf, id: SessionId) -> Arc<SessionDir> {
         let Self { disk, seal, bytes_read, .. } = self.clone();
-        Arc::new(SessionDir { disk, seal, id, path, bytes_read, long_line: None })
+        Arc::new(SessionDir { disk, seal, id, path, bytes_read })
     }
 
     /// Everything in the base, sessions or not.

@@ -48,7 +48,6 @@ mod error;
 mod head;
 mod lineage;
 mod lock;
-mod long_line;
 mod meta;
 mod options;
 #[cfg(feature = "zstd")]

@@ -12,7 +12,6 @@ use crate::damage::{Damage, Flaw};
 use crate::disk::{Disk, DiskFile, Kind, Open, Stat, if_present, is_not_regular};
 use crate::error::{Error, Result};
 use crate::error::{IoContext, io_error};
-use crate::long_line::LongLine;
 use crate::seal::Seal;
 
 pub(crate) const META: &str = "meta.json";
@@ -61,8 +60,6 @@ pub(crate) struct SessionDir {
     pub id: SessionId,
     pub path: PathBuf,
     pub bytes_read: Arc<AtomicU64>,
-    /// Set for a quick look, which then reads a very long record only once.
-    pub long_line: Option<Arc<LongLine>>,
 }
 
 impl SessionDir {
@@ -149,14 +146,6 @@ impl SessionDir {
         let count = file.fill(buffer, at)?;
         self.bytes_read.fetch_add(count as u64, Ordering::Relaxed);
         Ok(count)
-    }
-
-    /// See [`LongLine::offer`].
-    #[inline]
-    pub fn keep_if_long(&self, segment: u32, start: u64, line: &[u8]) {
-        if let Some(kept) = &self.long_line {
-            kept.offer(segment, start, line);
-        }
     }
 
     /// Reads a whole file, having checked its kind and size.

@@ -75,7 +75,6 @@ impl Backward {
                 continue;
             }
             let record = mode.examine(line)?.to_record();
-            session.keep_if_long(self.segment, start, line);
             if record.offset() != self.offset {
                 return Err(Flaw::WrongId(record.offset()).into());
             }

@@ -34,11 +34,7 @@ impl Segment {
             Some(file) => file,
             unopened => unopened.insert(self.session.open_segment(self.number, self.bad_frames)?),
         };
-        let mut read = |buffer: &mut [u8], at| file.fill(&self.session, self.number, buffer, at);
-        match &self.session.long_line {
-            Some(kept) => kept.fill(self.number, buffer, at, read),
-            None => read(buffer, at),
-        }
+        file.fill(&self.session, self.number, buffer, at)
     }
 }
 

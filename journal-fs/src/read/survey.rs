@@ -70,14 +70,14 @@ impl Survey {
 
     /// Surveys only what lies after the end of `known`.
     pub fn after(known: &View) -> Result<Self> {
-        let session = Arc::new(SessionDir { long_line: None, ..(*known.session).clone() });
-        let (layout, end) = (Layout::read(&session)?, known.end);
+        let session = &known.session;
+        let (layout, end) = (Layout::read(session)?, known.end);
         if layout.created != known.created {
             session.refuse_gone(known.created)?;
         }
         if layout.live.is_none_or(|live| live < (end.segment, end.byte)) {
             // Nothing is there, not even the known place: look afresh.
-            let afresh = survey(&session, Depth::Glance)?;
+            let afresh = survey(session, Depth::Glance)?;
             return session.require_same(known.created).map(|()| afresh);
         }
         let classified = classify(&layout, Scan::from(end));
@@ -110,8 +110,7 @@ pub(crate) fn survey(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> 
 }
 
 fn survey_once(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> {
-    let long_line = (depth == Depth::Glance).then(Arc::default);
-    let layout = Layout::read(&Arc::new(SessionDir { long_line, ..(**session).clone() }))?;
+    let layout = Layout::read(session)?;
     let classified = classify_to_depth(&layout, depth);
     let survey = Survey::conclude(layout, classified)?;
     session.require_same(survey.layout.created)?;
@@ -201,7 +200,6 @@ fn glance_start(
             if let Some(line) = line.strip_suffix(b"\n")
                 && ChainMode::Plain.examine(line).is_ok_and(|line| line.offset() <= *anchor)
             {
-                session.keep_if_long(segment, start, line);
                 return Ok(Some(Position::jump(segment, start)));
             }
         }

@@ -62,9 +62,6 @@ impl Walk {
         let Some((bytes, end)) = self.lines.next(self.until, is_settled)? else { return Ok(None) };
         let line = self.mode.examine(bytes)?;
         self.at.advance(&line, end, &self.mode)?;
-        if self.at.offset <= self.settled {
-            self.session.keep_if_long(self.at.segment, end - 1 - bytes.len() as u64, bytes);
-        }
         Ok(Some((line, &self.at)))
     }
 
