@@ -5,12 +5,12 @@ use std::sync::PoisonError;
 
 #[cfg(shuttle)]
 pub(crate) use shuttle::{
-    sync::{Condvar, Mutex, MutexGuard, RwLock, mpsc},
+    sync::{Condvar, Mutex, MutexGuard, RwLock},
     thread,
 };
 #[cfg(not(shuttle))]
 pub(crate) use std::{
-    sync::{Condvar, Mutex, MutexGuard, RwLock, mpsc},
+    sync::{Condvar, Mutex, MutexGuard, RwLock},
     thread,
 };
 

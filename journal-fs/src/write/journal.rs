@@ -10,7 +10,7 @@ use super::appended::{Appended, Partial};
 use super::keys::with_key;
 use super::pending::Pending;
 use super::registry::Share;
-use super::request::{Events, Request, Ticket};
+use super::request::{Atomicity, Request};
 use super::snapshot_lock::Role;
 use super::sweep::Sweeper;
 use super::writer::Writer;
@@ -18,12 +18,6 @@ use crate::error::{Error, Result};
 use crate::options::SyncPolicy;
 use crate::read::{Reader, View};
 use crate::session_dir::SNAPSHOTS;
-use crate::sync::mpsc;
-
-/// From this many events on, checking a batch takes longer than waking a second thread for it.
-const LONG_BATCH: usize = 256;
-/// How many events of a long batch are handed over at a time.
-const PART: usize = 32;
 
 #[derive(Debug)]
 struct Handle {
@@ -70,9 +64,9 @@ impl Journal {
         writer.refuse_inherited().map(|()| writer)
     }
 
-    fn request(&self, events: Events) -> Request {
-        let synced = self.handle.policy.syncs(events.checked());
-        Request::new(self.handle.share.open, events, synced)
+    fn request(&self, events: Vec<Event>, atomicity: Atomicity) -> Request {
+        let synced = self.handle.policy.syncs(&events);
+        Request::new(self.handle.share.open, events, atomicity, synced)
     }
 
     fn batch_request(
@@ -85,7 +79,7 @@ impl Journal {
         if let (Some(key), Some(first)) = (&options.key, events.first_mut()) {
             *first = with_key(first, key)?;
         }
-        Ok(Request { options, ..self.request(Events::Batch(events)) })
+        Ok(Request { options, ..self.request(events, Atomicity::Batch) })
     }
 
     /// Appends one event and returns its offset. By default it is durable on return.
@@ -99,15 +93,7 @@ impl Journal {
         &self,
         events: impl IntoIterator<Item = impl IntoEvent>,
     ) -> Result<Appended> {
-        let writer = self.writer()?;
-        let events: Vec<_> = events.into_iter().collect();
-        // Which events a batched handle syncs for can't be told before they have been checked.
-        let ticket = if events.len() >= LONG_BATCH && self.handle.policy.syncs(&[]) {
-            self.hand_over(writer, events)?
-        } else {
-            writer.enqueue(self.request(Events::Batch(checked(events)?)), false)?
-        };
-        Ok(writer.drive(&ticket)?)
+        self.append_with(events, AppendOptions::default())
     }
 
     /// Like [`append_many`](Self::append_many), with a key that makes it safe to retry, or only if
@@ -134,22 +120,13 @@ impl Journal {
         Ok(writer.drive(&ticket)?)
     }
 
-    /// Has the pool hash and write the start of a long batch while this thread checks the rest.
-    fn hand_over(&self, writer: &Arc<Writer>, events: Vec<impl IntoEvent>) -> Result<Arc<Ticket>> {
-        let (sender, parts) = mpsc::channel();
-        let ticket = writer.enqueue(self.request(Events::Arriving(events.len(), parts)), true)?;
-        let mut events = events.into_iter().map(IntoEvent::into_event);
-        // Nobody receives once the batch has failed.
-        while events.len() > 0 && sender.send(events.by_ref().take(PART).collect()).is_ok() {}
-        Ok(ticket)
-    }
-
     /// Appends events that are independent of each other, with one sync. They are consecutive. If
     /// one fails, or the machine crashes, those before it stay.
     pub fn append_each(&self, events: Vec<Event>) -> Result<Appended, Partial> {
         let nothing = |error| Partial { appended: Appended::after(self.last_offset(), 0), error };
         let writer = self.writer().map_err(nothing)?;
-        let ticket = writer.enqueue(self.request(Events::Each(events)), false).map_err(nothing)?;
+        let ticket =
+            writer.enqueue(self.request(events, Atomicity::EachEvent), false).map_err(nothing)?;
         writer.drive(&ticket)
     }
 
@@ -180,7 +157,7 @@ impl Journal {
         let writer = self.writer()?;
         let ticket = writer.write_checked(|view| {
             let events = checked(check(view)?)?;
-            Ok::<_, E>(self.request(Events::Batch(events)))
+            Ok::<_, E>(self.request(events, Atomicity::Batch))
         })?;
         Ok(writer.drive(&ticket).map_err(Error::from)?)
     }

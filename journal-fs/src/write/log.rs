@@ -1,9 +1,6 @@
 //! Putting lines into segments: stamping, writing, rolling back and rotating.
 
-use std::borrow::Borrow;
-use std::cell::OnceCell;
 use std::io;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,7 +9,7 @@ use journal_core::{Event, EventError, JsonBuf, Line, Offset, Stamp};
 use super::appended::Appended;
 use super::commit::Commit;
 use super::keys::{BatchKeys, RecentKeys, stored_as};
-use super::request::{Events, Request};
+use super::request::{Atomicity, Request};
 use super::rewinds::Rewind;
 use super::state::{OpenSegment, State};
 use crate::disk::{DiskFile, Open};
@@ -141,7 +138,7 @@ impl<'a> Log<'a> {
     /// Stages a request's events. If an earlier try has stored them, it returns their offsets.
     fn stage(&mut self, request: &Request) -> Result<Option<Appended>, Failure> {
         if let Some(key) = &request.options.key
-            && let Some(first_try) = self.find_first_try(key, request.events.checked())?
+            && let Some(first_try) = self.find_first_try(key, &request.events)?
         {
             return Ok(Some(first_try.again()));
         }
@@ -149,7 +146,7 @@ impl<'a> Log<'a> {
         if let Some(expected) = request.options.expect.filter(|&expected| expected != actual) {
             return Err(Failure::Request(Error::Conflict { expected, actual }));
         }
-        self.stage_events(&request.events).map(|()| None)
+        self.stage_events(request).map(|()| None)
     }
 
     /// The batch that has `key`, if there is one. It is a conflict unless its events are `events`.
@@ -175,43 +172,24 @@ impl<'a> Log<'a> {
         Ok(View { end: self.staged, ..view.map_err(Failure::Round)? })
     }
 
-    fn stage_events(&mut self, events: &Events) -> Result<(), Failure> {
-        match events {
-            Events::Each(events) => {
-                let mut events = events.iter().enumerate();
-                events.try_for_each(|(index, event)| self.stage_unit(index..index + 1, [Ok(event)]))
-            }
-            Events::Batch(events) => self.stage_unit(0..events.len(), events.iter().map(Ok)),
-            Events::Arriving(len, parts) => {
-                // Freeing an event while its thread allocates the next would contend for the heap.
-                let kept: Vec<_> = (0..*len).map(|_| OnceCell::new()).collect();
-                let events = parts.iter().flatten().zip(&kept);
-                self.stage_unit(
-                    0..*len,
-                    events.map(|(event, cell)| event.map(|it| cell.get_or_init(|| it))),
-                )
+    fn stage_events(&mut self, request: &Request) -> Result<(), Failure> {
+        match request.atomicity {
+            Atomicity::Batch => self.stage_unit(&request.events, 0),
+            Atomicity::EachEvent => {
+                let mut units = request.events.chunks(1).enumerate();
+                units.try_for_each(|(index, unit)| self.stage_unit(unit, index))
             }
         }
     }
 
-    /// Stages the events of a request that have these indices, or none of them.
-    fn stage_unit(
-        &mut self,
-        indices: Range<usize>,
-        events: impl IntoIterator<Item = Result<impl Borrow<Event>, EventError>>,
-    ) -> Result<(), Failure> {
+    /// Stages all of `events` or none of them. The first has the index `first_index` in its request.
+    fn stage_unit(&mut self, events: &[Event], first_index: usize) -> Result<(), Failure> {
         self.make_room().map_err(Failure::Round)?;
-        let (before, mut events) = (self.staged, events.into_iter());
-        let mut batch_size = Some(indices.len() as u64).filter(|&size| size > 1);
+        let before = self.staged;
+        let mut batch_size = Some(events.len() as u64).filter(|&size| size > 1);
         let mut keys = BatchKeys::default();
-        for index in indices {
+        for (index, event) in (first_index..).zip(events) {
             self.spill().map_err(Failure::Round)?;
-            // The events run out early only if the caller's code panicked while making one.
-            let event = match events.next().unwrap_or(Err(EventError::Unserializable)) {
-                Ok(event) => event,
-                Err(cause) => return Err(self.unstage(before, Error::Refused { index, cause })),
-            };
-            let event = event.borrow();
             if event.may_be_rewind() && self.settings.checks_rewinds {
                 self.check_rewind(event, index, before)?;
             }

@@ -2,12 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use journal_core::{Event, EventError};
+use journal_core::Event;
 
 use super::append_options::AppendOptions;
 use super::appended::{Appended, Partial};
 use super::owners::OpenId;
-use crate::sync::mpsc;
 
 /// About how many bytes a record has beyond its event's text: its offset, hashes and version.
 const STAMP_BYTES: usize = 224;
@@ -34,49 +33,31 @@ impl Ticket {
 
 #[derive(Debug)]
 pub(crate) struct Request {
-    pub events: Events,
+    pub events: Vec<Event>,
+    pub atomicity: Atomicity,
     /// If it has a key, the first event has that too.
     pub options: AppendOptions,
     pub ticket: Arc<Ticket>,
 }
 
 impl Request {
-    pub fn new(open: OpenId, events: Events, synced: bool) -> Self {
+    pub fn new(open: OpenId, events: Vec<Event>, atomicity: Atomicity, synced: bool) -> Self {
         let ticket = Arc::new(Ticket { open, synced, written: OnceLock::new() });
-        Self { events, options: AppendOptions::default(), ticket }
+        Self { events, atomicity, options: AppendOptions::default(), ticket }
     }
 
     /// About how many bytes it takes, in memory and then in the segment.
     pub fn size(&self) -> usize {
-        let sizes =
-            self.events.checked().iter().map(|event| event.json().text().len() + STAMP_BYTES);
+        let sizes = self.events.iter().map(|event| event.json().text().len() + STAMP_BYTES);
         size_of::<Self>() + sizes.sum::<usize>()
     }
 }
 
-#[derive(Debug)]
-pub(crate) enum Events {
-    /// Independent events. Those before a failure stay.
-    Each(Vec<Event>),
-    /// An atomic batch.
-    Batch(Vec<Event>),
-    /// An atomic batch of this many events, which its caller is still checking and sends in parts.
-    Arriving(usize, mpsc::Receiver<Vec<Result<Event, EventError>>>),
-}
-
-impl Events {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Each(events) | Self::Batch(events) => events.len(),
-            Self::Arriving(len, _) => *len,
-        }
-    }
-
-    /// The events, unless they are still arriving.
-    pub fn checked(&self) -> &[Event] {
-        match self {
-            Self::Each(events) | Self::Batch(events) => events,
-            Self::Arriving(..) => &[],
-        }
-    }
+/// How much of a request is stored whole or not at all.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Atomicity {
+    /// Each event by itself. The events before a failure stay.
+    EachEvent,
+    /// All the events together.
+    Batch,
 }

@@ -83,9 +83,11 @@ fn a_long_batch_is_all_or_nothing_too() {
     for fixture in both() {
         let journal = fixture.open();
         let text = format!("{{\"a\":\"{}\"}}", "x".repeat(1000));
+        // Only the seal refuses this float, when the start of the batch may be in the file already.
+        let refused = if fixture.chained { r#"{"pi":3.14159265358979323846}"# } else { "[]" };
         for bad in [0, 31, 32, 999] {
             let error = journal
-                .append_many((0..1000).map(|index| if index == bad { "[]" } else { &text }))
+                .append_many((0..1000).map(|index| if index == bad { refused } else { &text }))
                 .unwrap_err();
             assert!(matches!(error, Error::Refused { index, .. } if index == bad), "{error}");
             assert_eq!(fs::read(fixture.segment(1)).unwrap(), b"");

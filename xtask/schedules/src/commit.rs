@@ -40,11 +40,12 @@ fn a_submit_is_answered_however_it_is_awaited() {
 }
 
 #[test]
-fn a_long_batch_that_arrives_in_parts_is_whole_or_absent() {
+fn a_long_batch_is_whole_or_absent() {
     explore(|stage| {
         let journal = stage.open(Synced);
         let refused = choose(2) == 0;
-        let last = if refused { "not JSON".to_owned() } else { event("last") };
+        // Only the seal refuses this float, when the rest of the batch has been staged.
+        let last = if refused { r#"{"pi":3.14159265358979323846}"#.to_owned() } else { event("last") };
         let long = || journal.append_many(std::iter::repeat_n("{}", 255).chain([&*last]));
         together(&[&|| assert_eq!(stage.hear("last", long()).is_err(), refused), &|| {
             stage.append(&journal, "other").unwrap()

@@ -195,7 +195,6 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Replace, Append],
         ],
         Theme::ManySegments => {
-            // A batch this long is handed to the log in parts.
             vec![vec![Each(few), Tick], vec![Append, Checkpoint, Close], vec![Batch(256)]]
         }
         Theme::LargeRecords => vec![vec![Batch(few + 2), Close], vec![Copy(Ending::InsideBatch)]],
