@@ -42,6 +42,7 @@ mod cache;
 mod catalog;
 mod checker;
 mod damage;
+// Only the simulator and the tests of faults use this. It is not public API.
 #[doc(hidden)]
 pub mod disk;
 mod error;
@@ -61,6 +62,7 @@ mod read;
 mod seal;
 mod segment;
 mod session_dir;
+mod stop;
 mod store;
 mod sync;
 pub mod threads;
@@ -71,7 +73,9 @@ mod write;
 pub use blob::{Blob, BlobError, BlobFault, Erased};
 pub use cache::Cache;
 pub use catalog::{Listed, Selection, Subagents};
+pub use checker::LineChecker;
 pub use damage::{Damage, Flaw};
+pub use disk::{sync_dir, sync_file};
 pub use error::{Error, IoCause, Result, RewindFault, UntrustedReason};
 pub use journal_core::{
     self, AgentEvent, BlobRef, Digest, ErrorKind, Event, IntoEvent, Offset, Period, Record,
@@ -82,19 +86,17 @@ pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
 pub use quarantine::{quarantine_names, quarantined_from};
 pub use read::{
-    Backward, Depth, Finding, Findings, Follower, Overview, Reader, Records, Sieve, Skim, State,
-    Status, View, skim_all,
+    Backward, Depth, Finding, Findings, Follower, Overview, RawEntry, RawScan, Reader, Records,
+    Sieve, Skim, SnapshotFile, State, Status, View, skim_all,
 };
 pub use seal::Seal;
 pub use store::{Store, default_base};
 #[cfg(feature = "zstd")]
 pub use write::Packing;
-pub use write::{AppendOptions, Appended, Draft, Journal, Partial, Pending, Removal, Removed};
-
-// For the other crates of this project. These are not public API.
-#[doc(hidden)]
-pub use {
-    checker::LineChecker,
-    read::{Left, RawEntry, RawScan, SnapshotFile},
-    write::Sweeper,
+pub use write::{
+    AppendOptions, Appended, Draft, Journal, Partial, Pending, Removal, Removed, Sweeper,
 };
+
+// Search and usage still go through the parts of a skim by themselves.
+#[doc(hidden)]
+pub use read::Left;

@@ -122,8 +122,8 @@ impl Options {
         self
     }
 
-    /// Forgets the parents that were added.
-    #[doc(hidden)] // For an import, whose subagents share its other options.
+    /// Forgets the [parents](Self::parent) that were added, so that the other options can be used for
+    /// another session.
     pub fn without_parents(self) -> Self {
         Self { parents: Vec::new(), ..self }
     }
@@ -197,8 +197,8 @@ impl Options {
         Self { wait: Some(limit), ..self }
     }
 
-    /// Lets the writer that this starts take any rewind, so that a copy can carry a bad one over.
-    #[doc(hidden)] // For the drafts of `fork` and `salvage`.
+    /// Turns off the check of a rewind's target, so that a copy can carry over a rewind that was invalid
+    /// in its source. It has no effect on an open that joins another open's writer.
     pub fn unchecked_rewinds(self) -> Self {
         Self { checks_rewinds: false, ..self }
     }

@@ -84,7 +84,7 @@ pub(crate) struct BatchTracker {
 
 impl BatchTracker {
     #[inline]
-    pub fn take_in(&mut self, line: &Line<&str>) {
+    pub fn advance(&mut self, line: &Line<&str>) {
         self.reached = line.offset();
         self.end = self.end.max(self.reached.plus(line.batch_size().unwrap_or(1)).previous());
     }

@@ -8,37 +8,17 @@ use std::path::{Path, PathBuf};
 
 use crate::Flaw;
 use crate::disk::{DiskFile, Kind, Open, if_present, is_not_regular};
-use crate::error::{Error, Result, io_error};
+use crate::error::{Result, io_error};
 #[cfg(feature = "zstd")]
 use crate::packed::Packed;
 use crate::session_dir::{SessionDir, packed_path};
+use crate::stop::{BadFrames, Stop};
 
 /// How often both names are tried before a segment is taken to be missing.
 const ROUNDS: usize = 3;
 
 /// About how much of a plain segment a thread takes at a time.
 const STRETCH_BYTES: u64 = 1 << 20;
-
-/// Why reading can't go on.
-#[derive(Debug)]
-pub(crate) enum Stop {
-    Bad(Flaw),
-    Failed(Error),
-}
-
-impl From<Flaw> for Stop {
-    fn from(flaw: Flaw) -> Self {
-        Self::Bad(flaw)
-    }
-}
-
-/// What to do about the parts of a packed file that can't be unpacked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum BadFrames {
-    Refuse,
-    /// Each reads as one NUL byte, and positions after it mean nothing.
-    Skip,
-}
 
 /// What is known of a segment without reading its lines.
 #[derive(Clone, Copy, Debug, Default)]
@@ -122,7 +102,7 @@ impl SessionDir {
     #[cfg(not(feature = "zstd"))]
     fn open_packed(&self, number: u32, _: BadFrames) -> Result<Option<SegmentFile>, Stop> {
         match self.open_to_read(&self.packed_segment(number))? {
-            Some(_) => Err(Stop::Failed(Error::ZstdRequired(self.id.clone()))),
+            Some(_) => Err(Stop::Failed(crate::Error::ZstdRequired(self.id.clone()))),
             None => Ok(None),
         }
     }

@@ -201,9 +201,9 @@ impl Store {
         self.pack_checked_to(id, crate::Depth::Whole)
     }
 
-    /// Like [`pack`](Self::pack), for a caller who has just written or checked the rest.
+    /// Like [`pack`](Self::pack), but checks the session only to `depth` first. It is for a caller who
+    /// has just written or checked all of it.
     #[cfg(feature = "zstd")]
-    #[doc(hidden)]
     pub fn pack_checked_to(
         &self,
         id: impl AsRef<str>,

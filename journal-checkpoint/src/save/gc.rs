@@ -29,9 +29,7 @@ pub fn gc(journal: &Journal, keep: Option<NonZero<usize>>) -> Result<Vec<Removed
     journal.sweep(|sweeper| {
         let needed = needed(journal, keep)?;
         let unneeded = unneeded_blobs(journal)?;
-        let mut removed = sweeper.retain_blobs(|hash| !unneeded.contains(hash))?;
-        removed.extend(sweeper.retain(|file| needed.contains(file))?);
-        Ok(removed)
+        Ok(sweeper.retain(|file| needed.contains(file), |hash| !unneeded.contains(hash))?)
     })
 }
 
@@ -39,9 +37,7 @@ pub fn gc(journal: &Journal, keep: Option<NonZero<usize>>) -> Result<Vec<Removed
 pub fn gc_dry_run(reader: &Reader, keep: Option<NonZero<usize>>) -> Result<Vec<Removed>> {
     let needed = needed(reader, keep)?;
     let unneeded = unneeded_blobs(reader)?;
-    let mut planned = reader.unneeded_blobs(|hash| !unneeded.contains(hash))?;
-    planned.extend(reader.unneeded_files(|file| needed.contains(file))?);
-    Ok(planned)
+    Ok(reader.unneeded_files(|file| needed.contains(file), |hash| !unneeded.contains(hash))?)
 }
 
 /// The blobs that are there and may go.

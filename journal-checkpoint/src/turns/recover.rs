@@ -41,7 +41,7 @@ pub(crate) fn close(journal: &Journal, mut tracker: Tracker, keep: &Keep) -> Res
     let mut closed = Interrupted::default();
     journal.append_checked(|now| {
         tracker.catch_up(now)?;
-        closed = tracker.open.to_close(keep, |offset| journal.is_anothers(offset));
+        closed = tracker.open.to_close(keep, |offset| journal.appended_by_other_handle(offset));
         let events = closed.closing_events("interrupted").into_iter();
         Ok::<_, Error>(events.map(|event| event.session(journal.id())))
     })?;

@@ -92,9 +92,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
 
 fn collect(reader: &Reader, args: &Args, store: &Store) -> Result<Vec<Removed>> {
     // Opening mends a torn tail, so a session is opened only if it is sound and has work to do.
-    let is_worth_reading = !args.sessions.is_empty()
-        || !reader.unneeded_files(|_| false)?.is_empty()
-        || !reader.blob_files()?.is_empty();
+    let is_worth_reading =
+        !args.sessions.is_empty() || !reader.unneeded_files(|_| false, |_| false)?.is_empty();
     let planned = if is_worth_reading { gc_dry_run(reader, args.keep)? } else { Vec::new() };
     match reader.writer_pid()? {
         None if args.dry_run || planned.is_empty() => return Ok(planned),

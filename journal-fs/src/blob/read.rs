@@ -137,8 +137,8 @@ impl Reader {
         Ok(String::from_utf8(content).ok().filter(|_| is_text))
     }
 
-    /// The hashes that the files in `blobs/` are named by, in order, whatever the records say.
-    #[doc(hidden)]
+    /// The hashes of the blobs that are stored, in order, whether or not a record names them. Their
+    /// content is not checked.
     pub fn blob_files(&self) -> Result<Vec<Digest>> {
         let names = unless_damaged(self.session.list(BLOBS))?;
         let mut hashes: Vec<_> = names.iter().filter_map(|name| Digest::from_hex(name)).collect();
@@ -146,8 +146,9 @@ impl Reader {
         Ok(hashes)
     }
 
-    /// The blobs that a session should have, if `ledger` has taken in its records from `view`.
-    #[doc(hidden)]
+    /// The blobs that the session should have, and that a copy of it should take along: those that its
+    /// records name and have not erased. `ledger` must hold the records of `view`, as
+    /// [`View::blobs`] gives it.
     pub fn wanted_blobs(&self, view: &View, ledger: &BlobLedger) -> Result<BTreeSet<Digest>> {
         let mut wanted: BTreeSet<_> = ledger.wanted().collect();
         // The records that named a blob may have been pruned, while a snapshot still does.
@@ -158,8 +159,7 @@ impl Reader {
         Ok(wanted)
     }
 
-    /// The size of a blob's file, if one is there. It reads none of it.
-    #[doc(hidden)]
+    /// The size of a blob, if the session has it. This neither reads nor checks its content.
     pub fn blob_len(&self, hash: &Digest) -> Result<Option<u64>> {
         match Blob::open_unchecked(&self.session, hash) {
             Ok(blob) => Ok(Some(blob.size())),

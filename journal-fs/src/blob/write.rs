@@ -108,7 +108,6 @@ impl Journal {
     /// Stores a blob durably and appends nothing, for a copy whose records name it. It is
     /// `blob_corrupt`, and stores nothing, if `content` does not have this hash. Until a record names
     /// the file a sweep deletes it, so see [`without_sweeps`](Self::without_sweeps).
-    #[doc(hidden)]
     pub fn stage_blob(&self, hash: &Digest, content: impl Read) -> Result<(), BlobError> {
         self.while_storing(|permissions| self.store_blob(content, Some(hash), permissions))?;
         Ok(())
@@ -116,7 +115,6 @@ impl Journal {
 
     /// Like [`stage_blob`](Self::stage_blob), for a blob of another session. They share the file by
     /// a hard link where that can be done. It also fails as [`Reader::open_blob`] does.
-    #[doc(hidden)]
     pub fn share_blob(&self, source: &Reader, hash: &Digest) -> Result<(), BlobError> {
         let blob = source.open_blob(hash)?;
         self.while_storing(|permissions| {

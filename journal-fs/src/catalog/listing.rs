@@ -21,8 +21,8 @@ pub struct Listed {
     pub depth: usize,
 }
 
-/// As much of a session as decides its place.
-struct Entry {
+/// A session that may be listed, with as much of it as decides its place in the list.
+struct Candidate {
     reader: Reader,
     date: Option<i64>,
     parent: Option<SessionId>,
@@ -30,7 +30,7 @@ struct Entry {
     overview: Option<Box<Overview>>,
 }
 
-impl Entry {
+impl Candidate {
     fn read(reader: &Reader, is_listed: bool) -> Self {
         let overview = is_listed.then(|| Box::new(Overview::read(reader)));
         let (date, meta) = match &overview {
@@ -67,7 +67,7 @@ impl Store {
         let readers = self.select(selection)?;
         let lists_all = limit.is_none() && period.is_all_time();
         let mut entries = map_on_all_cores(&readers, SESSIONS_PER_THREAD, |reader| {
-            Entry::read(reader, lists_all)
+            Candidate::read(reader, lists_all)
         });
         entries.retain(|entry| period.contains(entry.date));
         entries.sort_by_key(|entry| Reverse(entry.date));
@@ -92,7 +92,7 @@ fn was_removed(overview: &Overview) -> bool {
 }
 
 /// The first `limit` trees of `entries`, flattened, with each entry's depth. Siblings keep their order.
-fn arrange(entries: &[Entry], limit: usize) -> Vec<(&Entry, usize)> {
+fn arrange(entries: &[Candidate], limit: usize) -> Vec<(&Candidate, usize)> {
     let index_of: HashMap<&SessionId, usize> =
         entries.iter().enumerate().map(|(index, entry)| (entry.reader.id(), index)).collect();
     let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); entries.len()]);

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use os::OsDisk;
+pub use os::{OsDisk, sync_dir, sync_file};
 
 /// Work for the background.
 pub type Job = Box<dyn FnOnce() + Send>;

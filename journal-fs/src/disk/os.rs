@@ -107,6 +107,18 @@ impl Disk for OsDisk {
     }
 }
 
+/// Makes a file's content durable, as a journal does for its own files. Unlike [`File::sync_data`],
+/// it also works on the network file systems of macOS.
+pub fn sync_file(file: &File) -> io::Result<()> {
+    DiskFile::sync(file)
+}
+
+/// Makes a directory's entries durable, as a journal does for its own directories. It succeeds on a
+/// file system that can't sync a directory, such as SMB.
+pub fn sync_dir(dir: &Path) -> io::Result<()> {
+    OsDisk.sync_dir(dir)
+}
+
 impl DiskFile for File {
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
         uninterrupted(|| FileExt::read_at(self, buffer, at))

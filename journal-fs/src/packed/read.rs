@@ -13,8 +13,8 @@ use super::table::{FOOTER_BYTES, Frame, MAX_FRAME_BYTES, Table, max_stored_bytes
 use crate::Flaw;
 use crate::disk::DiskFile;
 use crate::error::io_error;
-use crate::segment::{BadFrames, Stop};
 use crate::session_dir::SessionDir;
+use crate::stop::{BadFrames, Stop};
 
 const FRAME_MAGIC: [u8; 4] = zstd_safe::MAGICNUMBER.to_le_bytes();
 

@@ -2,9 +2,10 @@
 
 use journal_core::{Digest, Offset, Record};
 
-use super::lines::{LinesBackward, Stop};
+use super::lines::LinesBackward;
 use super::survey::{Depth, survey};
 use super::view::View;
+use crate::stop::Stop;
 use crate::{Error, Flaw, Result};
 
 /// A stream of records, newest first. Each is checked as it is read, and an error is the last item.
@@ -57,7 +58,7 @@ impl Backward {
     fn previous(&mut self) -> Result<Record, Stop> {
         let View { session, mode, first_segment, .. } = &self.view;
         loop {
-            let Some((start, line)) = self.lines.previous()? else {
+            let Some((_, line)) = self.lines.previous()? else {
                 if self.segment <= *first_segment {
                     return Err(Flaw::MissingSegment.into());
                 }

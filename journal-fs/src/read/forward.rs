@@ -4,10 +4,11 @@ use std::ops::{Bound, ControlFlow, Range, RangeBounds, RangeInclusive};
 
 use journal_core::{Line, Offset, Record};
 
-use super::lines::{FIRST_READ, STEADY_READ, Stop};
+use super::lines::{FIRST_READ, STEADY_READ};
 use super::view::View;
 use super::walk::Walk;
 use crate::position::Position;
+use crate::stop::Stop;
 use crate::threads::map_on_all_cores;
 use crate::{Error, Flaw, Result};
 

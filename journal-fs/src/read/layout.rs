@@ -5,12 +5,12 @@ use std::time::SystemTime;
 
 use journal_core::{Digest, Offset};
 
-use super::lines::Stop;
 use super::walk::{Extent, Walk};
 use crate::head::HeadFile;
 use crate::position::Position;
 use crate::seal::ChainMode;
 use crate::session_dir::{META, SessionDir};
+use crate::stop::Stop;
 use crate::{Error, Flaw, Meta, Result};
 
 /// How often the segments are listed before one is taken to be missing.

@@ -6,9 +6,9 @@ use journal_core::{MAX_RECORD_BYTES, RecordError};
 use memchr::{memchr, memrchr};
 
 use crate::Flaw;
-pub(crate) use crate::segment::Stop;
-use crate::segment::{BadFrames, SegmentFile};
+use crate::segment::SegmentFile;
 use crate::session_dir::SessionDir;
+use crate::stop::{BadFrames, Stop};
 
 /// Reads start small, for probes, and grow to a size that still fits the processor's cache.
 pub(crate) const FIRST_READ: usize = 8 << 10;

@@ -93,7 +93,7 @@ fn check(layout: &Layout, stretch: &Stretch) -> Checked {
             {
                 checked.ends.get_or_insert_with(|| (line.offset(), line.prev_hash(), *after)).2 =
                     *after;
-                checked.notes.take_in(&line);
+                checked.notes.note(&line);
             }
             Ok(None) => return Checked { whole: true, ..checked },
             _ => return checked,

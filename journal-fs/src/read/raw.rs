@@ -8,13 +8,14 @@ use std::time::SystemTime;
 use journal_core::{Digest, Offset, Record};
 
 use super::layout::list_segments;
-use super::lines::{Lines, Stop};
+use super::lines::Lines;
 use super::scan::Verdict;
 use super::survey::{Depth, survey};
 use crate::error::unless_damaged;
 use crate::head::HeadFile;
 use crate::seal::{ChainMode, without_editor_marks};
 use crate::session_dir::SessionDir;
+use crate::stop::Stop;
 use crate::{Flaw, Meta, Result, lock};
 
 /// How many places in one bad line are tried as the start of a record.

@@ -1,6 +1,5 @@
 //! The reading side of a session.
 
-use std::any::Any;
 use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -38,7 +37,7 @@ pub struct Reader {
 }
 
 /// A writer of this process. It knows better than `HEAD` what a reader must find.
-pub(crate) trait LiveWriter: Any + Send + Sync {
+pub(crate) trait LiveWriter: Send + Sync {
     /// A place that every reader must reach, unless the writer has stopped.
     fn readable(&self) -> Option<Position>;
 
@@ -78,7 +77,7 @@ impl Status {
     }
 }
 
-/// What is at a snapshot's path.
+/// What [`Reader::snapshot`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SnapshotFile {
     /// These bytes, not yet checked against the hash.
@@ -100,11 +99,9 @@ impl Reader {
         Self { session, writer: Some(writer) }
     }
 
-    /// The writer whose handle this came from, if that is still there. This module can't name its
-    /// type, since writing depends on reading.
-    pub(crate) fn own_writer<W: LiveWriter>(&self) -> Option<Arc<W>> {
-        let writer: Arc<dyn Any + Send + Sync> = self.writer.as_ref()?.upgrade()?;
-        writer.downcast().ok()
+    /// Whether this is the reader of a [`Journal`](crate::Journal) whose writer has not stopped.
+    pub(crate) fn is_of_running_writer(&self) -> bool {
+        self.writer.as_ref().and_then(Weak::upgrade).is_some_and(|it| it.readable().is_some())
     }
 
     /// The session.
@@ -226,7 +223,6 @@ impl Reader {
     /// The journal as it stands, for the least work. Through an open [`Journal`](crate::Journal),
     /// whose tail was checked when it was opened, this reads nothing. Otherwise it is
     /// [`view`](Self::view).
-    #[doc(hidden)]
     pub fn current(&self) -> Result<View> {
         let writer = self.writer.as_ref().and_then(Weak::upgrade);
         writer.and_then(|writer| writer.latest()).map_or_else(|| self.view(), Ok)
@@ -264,21 +260,19 @@ impl Reader {
         Ok(self.survey(Depth::Glance)?.follow(from))
     }
 
-    /// Whatever can still be read in the segments, past any damage.
-    #[doc(hidden)]
+    /// Streams whatever can still be read in the session, past any damage. It is for rescuing records,
+    /// as `journal_checkpoint::salvage` does, and checks nothing of their order.
     pub fn raw_scan(&self) -> Result<RawScan> {
         RawScan::new(&self.session)
     }
 
     /// Whether [`Store::remove`](crate::Store::remove) would find something to remove: a session, or
     /// what is left of a creation that died early.
-    #[doc(hidden)]
     pub fn is_removable(&self) -> Result<bool> {
         self.session.is_removable()
     }
 
     /// Where the session really is, if its name in the base is a symbolic link.
-    #[doc(hidden)]
     pub fn link_target(&self) -> Result<Option<PathBuf>> {
         self.session.link_target()
     }
@@ -298,21 +292,19 @@ impl Reader {
         Ok(names.iter().map(|name| format!("{SEGMENTS}/{name}")).collect())
     }
 
-    /// Whether any snapshot's file may be there.
-    #[doc(hidden)]
+    /// Returns false only if the session certainly has no snapshot. It reads no record.
     pub fn may_have_snapshots(&self) -> bool {
         !self.session.list(SNAPSHOTS).is_ok_and(|names| names.is_empty())
     }
 
-    /// The size of a snapshot's file, if it is there. It reads none of it.
-    #[doc(hidden)]
+    /// The size of a snapshot, if the session has it. This neither reads nor checks its content.
     pub fn snapshot_len(&self, file: &SnapshotRef) -> Result<Option<u64>> {
         let stat = self.session.stat(&self.session.join(&file.to_string()))?;
         Ok(stat.filter(|stat| stat.kind == Kind::File).map(|stat| stat.len))
     }
 
-    /// Reads a snapshot's file, if it is a regular file of this session within the size limit.
-    #[doc(hidden)]
+    /// Reads a snapshot. The caller must check the bytes against [`SnapshotRef::hash`]. It fails only
+    /// if the session is absent or can't be read.
     pub fn snapshot(&self, file: &SnapshotRef) -> Result<SnapshotFile> {
         let session = &self.session;
         if session.stat(&session.join(SNAPSHOTS))?.is_some_and(|stat| stat.kind != Kind::Dir) {

@@ -14,9 +14,9 @@
 use journal_core::{Line, MAIN_BRANCH, Offset};
 
 use super::layout::Layout;
-use super::lines::Stop;
 use crate::position::{BatchTracker, Position};
 use crate::session_dir::HEAD;
+use crate::stop::Stop;
 use crate::{Damage, Flaw, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub(crate) struct Notes {
 
 impl Notes {
     #[inline]
-    pub fn take_in(&mut self, line: &Line<&str>) {
+    pub fn note(&mut self, line: &Line<&str>) {
         self.first.get_or_insert(line.offset());
         if line.is_conversational(MAIN_BRANCH) {
             self.tip = Some(line.offset());
@@ -146,9 +146,9 @@ impl Scan {
                         break (offset, Flaw::WrongAnchor);
                     }
                     if is_live && offset > layout.anchor {
-                        batch.take_in(&line);
+                        batch.advance(&line);
                     }
-                    held.take_in(&line);
+                    held.note(&line);
                     if !batch.is_inside_batch() {
                         self.notes.absorb(&mut held);
                         self.end = *after;

@@ -15,11 +15,12 @@ use journal_core::{Head, Line, Offset};
 use memchr::memchr2_iter;
 
 use super::layout::Layout;
-use super::lines::{Lines, Stop};
+use super::lines::Lines;
 use super::reader::Reader;
 use super::survey::Depth;
 use super::view::View;
 use crate::position::Position;
+use crate::stop::Stop;
 use crate::{Error, Meta, Result};
 
 /// About how many bytes make a part, where every record is checked.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use journal_core::{Digest, Offset};
 
 use super::layout::Layout;
-use super::lines::{LinesBackward, Stop};
+use super::lines::LinesBackward;
 use super::parallel;
 use super::scan::{Scan, Verdict};
 use super::view::View;
@@ -16,6 +16,7 @@ use super::walk::Walk;
 use crate::position::Position;
 use crate::seal::ChainMode;
 use crate::session_dir::{HEAD, SessionDir};
+use crate::stop::Stop;
 use crate::{Error, Flaw, Result};
 
 const GLANCE_BYTES: u64 = 64 << 10;

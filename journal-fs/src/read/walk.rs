@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use journal_core::{Line, Offset};
 
-use super::lines::{Lines, Stop};
+use super::lines::Lines;
 use crate::position::Position;
 use crate::seal::ChainMode;
 use crate::session_dir::SessionDir;
+use crate::stop::Stop;
 
 /// How much of a segment may be read.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +21,6 @@ pub(crate) struct Extent {
 
 #[derive(Debug)]
 pub(crate) struct Walk {
-    session: Arc<SessionDir>,
     lines: Lines,
     mode: ChainMode,
     /// The place after the last good record.
@@ -34,8 +34,7 @@ impl Walk {
     /// Walks from `at`, where a line starts, to the end of `extent`.
     pub fn new(session: &Arc<SessionDir>, mode: &ChainMode, at: Position, extent: Extent) -> Self {
         let lines = Lines::new(session, at.segment, at.byte, extent.limit);
-        let (session, mode) = (session.clone(), mode.clone());
-        Self { session, lines, mode, at, until: u64::MAX, settled: extent.settled }
+        Self { lines, mode: mode.clone(), at, until: u64::MAX, settled: extent.settled }
     }
 
     /// Walks the lines that start within `bytes`, which may begin in the middle of one.

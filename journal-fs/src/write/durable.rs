@@ -38,7 +38,7 @@ impl Reader {
         }
         let (mut end, mut batch) = (after, BatchTracker::default());
         view.records(after.next()..=head).visit::<Error>(|line| {
-            batch.take_in(line);
+            batch.advance(line);
             if !batch.is_inside_batch() {
                 end = line.offset();
             }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use journal_core::{Event, IntoEvent, Offset, SnapshotRef};
+use journal_core::{Event, IntoEvent, Offset};
 
 use super::append_options::AppendOptions;
 use super::appended::{Appended, Partial};
@@ -12,12 +12,10 @@ use super::pending::Pending;
 use super::registry::Share;
 use super::request::{Atomicity, Request};
 use super::snapshot_lock::Role;
-use super::sweep::Sweeper;
 use super::writer::Writer;
 use crate::error::{Error, Result};
 use crate::options::SyncPolicy;
 use crate::read::{Reader, View};
-use crate::session_dir::SNAPSHOTS;
 
 #[derive(Debug)]
 struct Handle {
@@ -51,15 +49,15 @@ impl Journal {
         Self { handle: Arc::new(Handle { share, reader, policy }), owners: Some(Arc::default()) }
     }
 
-    /// A handle for a library type to keep. It keeps the session open if the caller drops their
-    /// handles, but not if they [`close`](Self::close) the last of them.
-    #[doc(hidden)]
+    /// A handle for a library type, such as a projection, to keep. Unlike a clone, it doesn't hold up
+    /// [`close`](Self::close): once the caller closes their last handle, calls through this one fail.
+    /// If the caller only drops their handles, it keeps the session open.
     #[must_use]
     pub fn dependent(&self) -> Self {
         Self { handle: self.handle.clone(), owners: None }
     }
 
-    fn writer(&self) -> Result<&Arc<Writer>> {
+    pub(super) fn writer(&self) -> Result<&Arc<Writer>> {
         let writer = &self.handle.share.writer;
         writer.refuse_inherited().map(|()| writer)
     }
@@ -210,7 +208,7 @@ impl Journal {
     /// the open that it came from. Work that such a record began is not interrupted, but under way.
     ///
     /// It reads nothing, and can be asked inside [`append_checked`](Self::append_checked).
-    pub fn is_anothers(&self, offset: Offset) -> bool {
+    pub fn appended_by_other_handle(&self, offset: Offset) -> bool {
         let owner = self.writer().ok().and_then(|writer| writer.owner(offset));
         owner.is_some_and(|owner| owner != self.handle.share.open)
     }
@@ -225,38 +223,6 @@ impl Journal {
     /// the writer has stopped.
     pub fn latest(&self) -> Result<View> {
         self.writer()?.view()
-    }
-
-    /// Stores a snapshot durably, then runs `point`, which appends the record that points at it.
-    /// No [sweep](Self::sweep) runs in between. The caller vouches that `file` names `bytes`.
-    #[doc(hidden)]
-    pub fn with_snapshot<T, E: From<Error>>(
-        &self,
-        file: &SnapshotRef,
-        bytes: &[u8],
-        point: impl FnOnce() -> Result<T, E>,
-    ) -> Result<T, E> {
-        self.while_storing(|permissions| {
-            self.session.ensure_subdir(SNAPSHOTS, permissions)?;
-            self.session.replace(&self.session.join(&file.to_string()), bytes, permissions)?;
-            point()
-        })
-    }
-
-    /// Runs `work` while no snapshot is being written, and lets it delete files that aren't needed.
-    /// Every record is durable by then, so a pointer that `work` sees will outlive a crash. Storing
-    /// a snapshot from inside `work` is [`Reentrant`](Error::Reentrant).
-    #[doc(hidden)]
-    pub fn sweep<T, E: From<Error>>(
-        &self,
-        work: impl FnOnce(&Sweeper<'_>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let writer = self.writer()?;
-        writer.commit.state().refuse_reentry()?;
-        writer.snapshots.hold(Role::Sweeping, || {
-            writer.sync()?;
-            work(&Sweeper::new(writer))
-        })?
     }
 
     /// Syncs, and gives up this handle. If no clone of it is left, and this process has not opened

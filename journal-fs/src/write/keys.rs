@@ -40,8 +40,8 @@ pub(crate) fn with_key(event: &Event, key: &str) -> Result<Event, EventError> {
 pub(crate) struct BatchKeys(Vec<(Arc<str>, Offset)>);
 
 impl BatchKeys {
-    /// Takes the `append_key` of an event or a record, if an append could have been given it.
-    pub fn take_in(&mut self, json: Json<'_>, offset: Offset) {
+    /// Collects the `append_key` of an event or a record, if an append could have been given it.
+    pub fn collect_key(&mut self, json: Json<'_>, offset: Offset) {
         // Members are stored in sorted order, so this stops long before the payload.
         if let Some((name, value)) = json.members().find(|(name, _)| **name >= *APPEND_KEY)
             && name == APPEND_KEY
@@ -80,8 +80,8 @@ impl RecentKeys {
         let (mut batch, mut keys) = (BatchTracker::default(), BatchKeys::default());
         records_from(view, first_segment_of_window(view)?).visit::<Error>(|line| {
             bytes += line.line().len() as u64 + 1;
-            keys.take_in(line.json(), line.offset());
-            batch.take_in(line);
+            keys.collect_key(line.json(), line.offset());
+            batch.advance(line);
             if !batch.is_inside_batch() || line.offset() == view.last_offset() {
                 recent.push(std::mem::take(&mut keys), line.offset(), bytes);
             }

@@ -194,7 +194,7 @@ impl<'a> Log<'a> {
                 self.check_rewind(event, index, before)?;
             }
             if self.keys.is_some() {
-                keys.take_in(event.json(), self.staged.offset.next());
+                keys.collect_key(event.json(), self.staged.offset.next());
             }
             if let Err(cause) = self.stamp(event, batch_size.take()) {
                 return Err(self.unstage(before, Error::Refused { index, cause }));
@@ -260,7 +260,7 @@ impl<'a> Log<'a> {
                 self.make_room()?;
             }
             self.spill()?;
-            batch.take_in(&self.stage_stored(line.as_ref())?);
+            batch.advance(&self.stage_stored(line.as_ref())?);
             if !batch.is_inside_batch() {
                 self.units.push(self.staged);
             }

@@ -15,8 +15,9 @@ use crate::meta::Meta;
 use crate::options::Options;
 use crate::packed::{self, MAX_UNPACKED_BYTES, Packed};
 use crate::read::{Depth, Reader, State, survey};
-use crate::segment::{BadFrames, SegmentFile, Stop};
+use crate::segment::SegmentFile;
 use crate::session_dir::{LAST_SEGMENT, Permissions, SEGMENTS, SessionDir, Temporary, replaced_by};
+use crate::stop::{BadFrames, Stop};
 
 const BLOCK_BYTES: usize = 256 << 10;
 

@@ -1,4 +1,5 @@
-//! Deleting the files of a session that nothing needs. Never a record.
+//! Deleting the snapshots, blobs and temporary files that nothing needs, but never one that is being
+//! stored. No record is ever deleted.
 
 use std::path::PathBuf;
 
@@ -9,7 +10,7 @@ use super::snapshot_lock::Role;
 use super::writer::Writer;
 use crate::disk::{Kind, if_present};
 use crate::error::{Error, IoContext, Result};
-use crate::read::{LiveWriter, Reader};
+use crate::read::Reader;
 use crate::session_dir::{
     BLOBS, CACHE_SUFFIX, HEAD, HOLDER, META, Permissions, SEGMENTS, SNAPSHOTS, SessionDir, TORN,
     replaced_by,
@@ -31,25 +32,23 @@ pub struct Sweeper<'a> {
     writer: &'a Writer,
 }
 
-impl<'a> Sweeper<'a> {
-    pub(crate) fn new(writer: &'a Writer) -> Self {
-        Self { writer }
-    }
-
-    /// Deletes the temporary files that crashes left, and each snapshot that `keep` turns down.
-    pub fn retain(&self, keep: impl Fn(&SnapshotRef) -> bool) -> Result<Vec<Removed>> {
+impl Sweeper<'_> {
+    /// Deletes each snapshot and blob that its function turns down, and the temporary files that
+    /// crashes left. It appends nothing. Returns what it deleted, the blobs first.
+    pub fn retain(
+        &self,
+        keep_snapshot: impl Fn(&SnapshotRef) -> bool,
+        keep_blob: impl Fn(&Digest) -> bool,
+    ) -> Result<Vec<Removed>> {
         let session = &self.writer.settings.session;
-        // `keep` is the caller's code, so it runs before the writer's lock is taken.
-        let snapshots = unwanted(session, SNAPSHOTS, SnapshotRef::parse, keep)?;
-        self.writer
-            .with_head_at_rest(|| delete(session, [snapshots, temporaries(session)?].concat()))
-    }
-
-    /// Deletes each blob that `keep` turns down.
-    pub fn retain_blobs(&self, keep: impl Fn(&Digest) -> bool) -> Result<Vec<Removed>> {
-        let session = &self.writer.settings.session;
-        let blobs = unwanted(session, BLOBS, BlobRef::hash_in, keep)?;
-        self.writer.with_head_at_rest(|| delete(session, blobs))
+        // The two functions are the caller's code, so they run before the writer's lock is taken.
+        let blobs = unwanted(session, BLOBS, BlobRef::hash_in, keep_blob)?;
+        let snapshots = unwanted(session, SNAPSHOTS, SnapshotRef::parse, keep_snapshot)?;
+        self.writer.with_head_at_rest(|| {
+            let mut removed = delete(session, blobs)?;
+            removed.extend(delete(session, [snapshots, temporaries(session)?].concat())?);
+            Ok(removed)
+        })
     }
 
     /// Deletes these blobs durably, and what crashed puts left, which may be the same content. It
@@ -71,8 +70,41 @@ impl<'a> Sweeper<'a> {
 }
 
 impl Journal {
-    /// Runs `work`, which stores files and then the records that name them. No sweep runs meanwhile.
-    #[doc(hidden)]
+    /// Runs `work` while no snapshot or blob is being stored, and lets it delete those that aren't
+    /// needed. Every record is durable by then, so a record that `work` sees will outlive a crash.
+    /// Storing a snapshot or a blob from inside `work` is [`Reentrant`](Error::Reentrant).
+    ///
+    /// To delete whatever no record needs, use `journal_checkpoint::gc`, which is built on this.
+    pub fn sweep<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Sweeper<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let writer = self.writer()?;
+        writer.commit.state().refuse_reentry()?;
+        writer.snapshots.hold(Role::Sweeping, || {
+            writer.sync()?;
+            work(&Sweeper { writer })
+        })?
+    }
+
+    /// Stores a snapshot durably, then runs `append_pointer`, which appends the record that points at
+    /// it. No [sweep](Self::sweep) runs in between. `file` must have the hash of `bytes`: that is not
+    /// checked here, and a restore refuses a snapshot that doesn't match its name.
+    pub fn with_snapshot<T, E: From<Error>>(
+        &self,
+        file: &SnapshotRef,
+        bytes: &[u8],
+        append_pointer: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.while_storing(|permissions| {
+            self.session.ensure_subdir(SNAPSHOTS, permissions)?;
+            self.session.replace(&self.session.join(&file.to_string()), bytes, permissions)?;
+            append_pointer()
+        })
+    }
+
+    /// Runs `work`, which stores snapshots or blobs and then appends the records that name them. No
+    /// [sweep](Self::sweep) runs meanwhile, so none is deleted before its record is there.
     pub fn without_sweeps<T, E: From<Error>>(
         &self,
         work: impl FnOnce() -> Result<T, E>,
@@ -85,8 +117,7 @@ impl Journal {
         &self,
         work: impl FnOnce(Permissions) -> Result<T, E>,
     ) -> Result<T, E> {
-        let writer = self.own_writer::<Writer>().ok_or(Error::Closed)?;
-        writer.refuse_inherited()?;
+        let writer = self.writer()?;
         writer.commit.state().refuse_reentry()?;
         writer.snapshots.hold(Role::Storing, || {
             writer.commit.state().healthy()?;
@@ -96,30 +127,25 @@ impl Journal {
 }
 
 impl Reader {
-    /// What [`Sweeper::retain`] would delete now. Beside a writer that this is no handle of, that
-    /// leaves out the temporary files, since it may be writing them.
-    #[doc(hidden)]
-    pub fn unneeded_files(&self, keep: impl Fn(&SnapshotRef) -> bool) -> Result<Vec<Removed>> {
+    /// What [`Sweeper::retain`] would delete now. This leaves out the temporary files that a writer may
+    /// be using: all of them beside someone else's writer, and those of `HEAD` through a [`Journal`].
+    pub fn unneeded_files(
+        &self,
+        keep_snapshot: impl Fn(&SnapshotRef) -> bool,
+        keep_blob: impl Fn(&Digest) -> bool,
+    ) -> Result<Vec<Removed>> {
         let session = &self.session;
         session.require()?;
-        let mut paths = unwanted(session, SNAPSHOTS, SnapshotRef::parse, keep)?;
-        let running = self.own_writer::<Writer>().filter(|it| it.readable().is_some());
-        if let Some(writer) = running {
-            return writer.with_head_at_rest(|| {
-                paths.extend(temporaries(session)?);
-                existing(session, paths)
-            });
-        }
-        if self.writer_pid()?.is_none() {
+        let mut files = existing(session, unwanted(session, BLOBS, BlobRef::hash_in, keep_blob)?)?;
+        let mut paths = unwanted(session, SNAPSHOTS, SnapshotRef::parse, keep_snapshot)?;
+        if self.is_of_running_writer() {
+            let temporaries = temporaries(session)?.into_iter();
+            paths.extend(temporaries.filter(|path| replaced_by(path) != Some(HEAD)));
+        } else if self.writer_pid()?.is_none() {
             paths.extend(temporaries(session)?);
         }
-        existing(session, paths)
-    }
-
-    /// What [`Sweeper::retain_blobs`] would delete now.
-    #[doc(hidden)]
-    pub fn unneeded_blobs(&self, keep: impl Fn(&Digest) -> bool) -> Result<Vec<Removed>> {
-        existing(&self.session, unwanted(&self.session, BLOBS, BlobRef::hash_in, keep)?)
+        files.extend(existing(session, paths)?);
+        Ok(files)
     }
 }
 

@@ -105,5 +105,8 @@ fn storing_a_snapshot_and_sweeping_inside_each_other_is_refused_and_never_hangs(
         bench.rig.run_jobs();
         false
     };
-    assert_eq!(journal.sweep(|sweeper| sweeper.retain(keep_after_a_tick)).unwrap().len(), 1);
+    assert_eq!(
+        journal.sweep(|sweeper| sweeper.retain(keep_after_a_tick, |_| true)).unwrap().len(),
+        1
+    );
 }

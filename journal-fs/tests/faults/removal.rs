@@ -15,7 +15,7 @@ fn a_session_that_is_removed_at_any_moment_is_not_found_and_never_damaged() {
         |store| store.reader("s")?.read_all(..).map(|records| assert_eq!(records.len(), 3)),
         |store| store.reader("s")?.status()?.view.intact().map(|it| assert_eq!(it.len(), 3)),
         |store| store.reader("s")?.view()?.backward().try_for_each(|it| it.map(drop)),
-        |store| store.reader("s")?.unneeded_files(|_| false).map(drop),
+        |store| store.reader("s")?.unneeded_files(|_| false, |_| false).map(drop),
         |store| store.list()?.pop().and_then(|it| it.error).map_or(Ok(()), |it| panic!("{it}")),
         |store| store.open("s", Options::default().create(false))?.close(),
         |store| store.open("s", Options::default()).unwrap().close(),

@@ -5,12 +5,12 @@ use journal_fs::{AppendOptions, Error, Journal, Offset};
 use crate::fixture::{Fixture, note};
 
 /// The offsets that `journal` takes for those of other live opens.
-fn anothers(journal: &Journal) -> Vec<u64> {
-    (0..20).filter(|&offset| journal.is_anothers(Offset::new(offset))).collect()
+fn by_other_handles(journal: &Journal) -> Vec<u64> {
+    (0..20).filter(|&offset| journal.appended_by_other_handle(Offset::new(offset))).collect()
 }
 
 #[test]
-fn a_record_is_anothers_only_while_the_open_that_appended_it_lasts() {
+fn a_record_belongs_to_another_handle_only_while_the_open_that_appended_it_lasts() {
     let fixture = Fixture::new(true);
     fixture.fill(1, 1 << 20);
     let (first, second, third) = (fixture.open(), fixture.open(), fixture.open());
@@ -21,15 +21,15 @@ fn a_record_is_anothers_only_while_the_open_that_appended_it_lasts() {
     second.append_checked(|_| Ok::<_, Error>([note(7)])).unwrap();
     first.append_many(["{}", "refused"]).unwrap_err();
     third.append(note(8)).unwrap();
-    assert_eq!(anothers(&first), [5, 7, 8]);
-    assert_eq!(anothers(&second.clone()), [2, 3, 4, 6, 8]);
+    assert_eq!(by_other_handles(&first), [5, 7, 8]);
+    assert_eq!(by_other_handles(&second.clone()), [2, 3, 4, 6, 8]);
 
     let (clone, _dependent) = (first.clone(), first.dependent());
     first.close().unwrap();
-    assert_eq!(anothers(&third), [2, 3, 4, 5, 6, 7]);
+    assert_eq!(by_other_handles(&third), [2, 3, 4, 5, 6, 7]);
     clone.close().unwrap();
     let check = |_: &_| {
-        assert_eq!(anothers(&third), [5, 7]);
+        assert_eq!(by_other_handles(&third), [5, 7]);
         Ok::<_, Error>([note(9)])
     };
     third.append_checked(check).unwrap();
@@ -37,7 +37,7 @@ fn a_record_is_anothers_only_while_the_open_that_appended_it_lasts() {
     let pending = second.submit([note(10)]);
     drop(second);
     pending.wait().unwrap();
-    assert_eq!(anothers(&third), [0; 0]);
+    assert_eq!(by_other_handles(&third), [0; 0]);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn copied_lines_belong_to_the_open_that_copied_them() {
     let (copier, other) = (target.open(), target.open());
     let lines = source.reader().records(..).unwrap().map(|it| it.map(|it| it.into_line()));
     copier.copy_lines(lines).unwrap();
-    assert_eq!((anothers(&other), anothers(&copier)), (vec![1, 2], vec![]));
+    assert_eq!((by_other_handles(&other), by_other_handles(&copier)), (vec![1, 2], vec![]));
 }
 
 #[test]
@@ -60,11 +60,11 @@ fn a_retry_takes_over_the_records_of_an_open_that_has_ended() {
     send(&first);
     second.append(note(3)).unwrap();
     send(&second);
-    assert_eq!((anothers(&first), anothers(&second)), (vec![3], vec![1, 2]));
+    assert_eq!((by_other_handles(&first), by_other_handles(&second)), (vec![3], vec![1, 2]));
     drop(first);
-    assert_eq!(anothers(&third), [3]);
+    assert_eq!(by_other_handles(&third), [3]);
     send(&second);
-    assert_eq!((anothers(&third), anothers(&second)), (vec![1, 2, 3], vec![]));
+    assert_eq!((by_other_handles(&third), by_other_handles(&second)), (vec![1, 2, 3], vec![]));
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! A remote in a folder. Every function here blocks.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::ErrorKind::{AlreadyExists, NotADirectory, NotFound};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use bytes::Bytes;
-use journal_fs::disk::{Disk, DiskFile, OsDisk};
+use journal_fs::{sync_dir, sync_file};
 
 use super::object::{IfTaken, Page, ReadProblem};
 
@@ -33,7 +34,7 @@ pub fn write(path: &Path, body: &[u8], if_taken: IfTaken) -> io::Result<bool> {
     // This is created with mode 0600, and removed again if anything fails.
     let mut temporary = tempfile::NamedTempFile::new_in(dir)?;
     temporary.as_file_mut().write_all(body)?;
-    DiskFile::sync(temporary.as_file())?;
+    sync_file(temporary.as_file())?;
     let renamed = match if_taken {
         IfTaken::Replace => temporary.persist(path),
         IfTaken::Refuse => temporary.persist_noclobber(path),
@@ -44,7 +45,7 @@ pub fn write(path: &Path, body: &[u8], if_taken: IfTaken) -> io::Result<bool> {
         Err(failed) => return Err(failed.error),
     };
     // Also after a refusal, since the caller goes on to rely on the other writer's file.
-    OsDisk.sync_dir(dir)?;
+    sync_dir(dir)?;
     Ok(is_stored)
 }
 
@@ -52,19 +53,21 @@ pub fn write(path: &Path, body: &[u8], if_taken: IfTaken) -> io::Result<bool> {
 fn create_dirs(dir: &Path) -> io::Result<()> {
     let Some(parent) = dir.parent().filter(|_| !dir.is_dir()) else { return Ok(()) };
     create_dirs(parent)?;
-    match OsDisk.create_dir(dir, 0o700) {
+    match DirBuilder::new().mode(0o700).create(dir) {
         Err(error) if error.kind() != AlreadyExists => Err(error),
-        _ => OsDisk.sync_dir(parent),
+        _ => sync_dir(parent),
     }
 }
 
 /// All the names in `dir`, as one page. Each is given as both a file and a directory: what it is
 /// shows when it is used, and a long session has too many manifests to examine them all.
 pub fn list(dir: &Path) -> io::Result<Page> {
-    let mut names = match OsDisk.list(dir) {
+    let entries = match fs::read_dir(dir) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Vec::new(),
-        names => names?,
+        entries => entries?.collect::<io::Result<_>>()?,
     };
+    let mut names =
+        Vec::from_iter(entries.iter().filter_map(|it| it.file_name().into_string().ok()));
     names.sort_unstable();
     Ok(Page { files: names.clone(), dirs: names, next: None })
 }
