@@ -44,7 +44,7 @@ impl Splice {
         let new_len = old_len.saturating_add_signed(self.growth);
         if new_len > text.capacity() {
             // Left to itself, a `Vec` would double.
-            text.reserve_exact((new_len - old_len).max(old_len / 8));
+            text.reserve_exact((new_len - old_len).max(old_len / 16));
         }
         text.resize(old_len.max(new_len), 0);
 
