@@ -1,6 +1,7 @@
 //! Reading a record as a typed agent event.
 
 use crate::rewind::Target;
+use crate::tag::Tag;
 use crate::{Json, Offset};
 
 /// What an agent event says. Any payload field may be missing, and a caller may have put any JSON
@@ -143,56 +144,53 @@ pub enum Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(crate) fn read(event_type: &str, family: Option<&str>, payload: Option<Json<'a>>) -> Self {
-        let payload = payload.unwrap_or(Json::new("{}"));
-        match event_type {
-            "approval_decided" | "approval" => {
+    pub(crate) fn read(tag: Tag, payload: Option<Json<'a>>) -> Self {
+        Self::try_read(tag, payload.unwrap_or(Json::new("{}"))).unwrap_or(Self::Other)
+    }
+
+    /// Any JSON can be appended, so a meta event counts only if it has the fields that make it one.
+    fn try_read(tag: Tag, payload: Json<'a>) -> Option<Self> {
+        Some(match tag {
+            Tag::TurnStarted => Self::TurnStarted {
+                prompt: payload.get("prompt").or_else(|| payload.get("message")),
+            },
+            Tag::ItemStarted => {
+                let [item_id, item_type] = payload.pick(["item_id", "item_type"]);
+                Self::ItemStarted { item_id, item_type }
+            }
+            Tag::ItemCompleted => Self::item(payload),
+            Tag::TurnCompleted => Self::TurnCompleted { usage: payload.get("usage") },
+            Tag::TurnCanceled => Self::TurnCanceled { reason: payload.get("reason") },
+            Tag::Error => Self::Error { reason: payload.get("reason") },
+            Tag::ApprovalRequested => Self::ApprovalRequested { call_id: payload.get("call_id") },
+            Tag::ApprovalDecided => {
                 let [decision, request, call_id] =
                     payload.pick(["decision", "request_ref", "call_id"]);
                 Self::ApprovalDecided { decision, request_ref: offset(request), call_id }
             }
-            "reserve" => Self::Reserve { cost_ref: payload.get("cost_ref") },
-            "settle" => Self::Settle { cost_ref: payload.get("cost_ref") },
-            "release" => Self::Release { cost_ref: payload.get("cost_ref") },
-            _ if family == Some("meta") => Self::meta(event_type, payload).unwrap_or(Self::Other),
-            _ if family != Some("loop") => Self::Other,
-            "turn_started" => Self::TurnStarted {
-                prompt: payload.get("prompt").or_else(|| payload.get("message")),
-            },
-            "item_started" => {
-                let [item_id, item_type] = payload.pick(["item_id", "item_type"]);
-                Self::ItemStarted { item_id, item_type }
-            }
-            "item_completed" => Self::item(payload),
-            "turn_completed" => Self::TurnCompleted { usage: payload.get("usage") },
-            "turn_canceled" => Self::TurnCanceled { reason: payload.get("reason") },
-            "error" => Self::Error { reason: payload.get("reason") },
-            "approval_requested" => Self::ApprovalRequested { call_id: payload.get("call_id") },
-            _ => Self::Other,
-        }
-    }
-
-    /// Any JSON can be appended, so a meta event counts only if it has the fields that make it one.
-    fn meta(event_type: &str, payload: Json<'a>) -> Option<Self> {
-        Some(match event_type {
-            "rewind" => Self::Rewind { target: Target::read(payload)? },
-            "compaction" => {
+            Tag::Reserve => Self::Reserve { cost_ref: payload.get("cost_ref") },
+            Tag::Settle => Self::Settle { cost_ref: payload.get("cost_ref") },
+            Tag::Release => Self::Release { cost_ref: payload.get("cost_ref") },
+            Tag::Rewind => Self::Rewind { target: Target::read(payload)? },
+            Tag::Compaction => {
                 let [summary, keep_from] = payload.pick(["summary", "keep_from"]);
                 // One that can't be read must not lose the items that it meant to keep.
                 let keep_from = keep_from.map(|it| offset(Some(it)).unwrap_or(Offset::FIRST));
                 Self::Compaction { summary: summary?, keep_from }
             }
-            "injected" => Self::Injected { content: payload.get("content")? },
-            "context_edit" => {
+            Tag::Injected => Self::Injected { content: payload.get("content")? },
+            Tag::ContextEdit => {
                 let [item_ids, content] = payload.pick(["item_ids", "content"]);
                 Self::ContextEdit { item_ids: item_ids.filter(|ids| ids.is_array())?, content }
             }
-            "state" => {
+            Tag::State => {
                 let [key, value] = payload.pick(["key", "value"]);
                 Self::State { key: key?, value }
             }
-            "retry" => Self::Retry { reason: payload.get("reason") },
-            _ => return None,
+            Tag::Retry => Self::Retry { reason: payload.get("reason") },
+            Tag::Checkpoint | Tag::Savepoint | Tag::Usage | Tag::PermanentNote | Tag::Other => {
+                return None;
+            }
         })
     }
 

@@ -40,6 +40,7 @@ mod progress;
 mod record;
 mod rewind;
 mod session;
+mod tag;
 mod time;
 pub mod turns;
 mod usage;

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use crate::json::{Json, JsonError, scan_object};
 use crate::rewind::Target;
+use crate::tag::Tag;
 use crate::{Body, Digest, MAIN_BRANCH, MAX_RECORD_BYTES, MAX_RECORD_DEPTH, Offset};
 
 /// The type of the meta records in which an import keeps each line of its transcript.
@@ -45,6 +46,7 @@ enum Key {
 #[derive(Clone, Copy, Debug)]
 struct Envelope {
     offset: Offset,
+    tag: Tag,
     /// By [`Key`]. An absent key has an empty range.
     spans: [(u32, u32); Key::BatchSize as usize + 1],
 }
@@ -94,7 +96,8 @@ impl<'a> Line<&'a str> {
         if text.len() > MAX_RECORD_BYTES {
             return Err(RecordError::TooLarge);
         }
-        let mut envelope = Envelope { offset: Offset::ZERO, spans: Default::default() };
+        let mut envelope =
+            Envelope { offset: Offset::ZERO, tag: Tag::Other, spans: Default::default() };
         scan_object::<NORMAL>(text, MAX_RECORD_DEPTH, float_ok, |key, value| {
             let key = match key {
                 b"id" => Key::Id,
@@ -121,6 +124,8 @@ impl<'a> Line<&'a str> {
         let id = line.value(Key::Id).and_then(Json::as_u64).map(Offset::new);
         let id = id.filter(|id| (Offset::FIRST..=Offset::MAX).contains(id));
         line.envelope.offset = id.ok_or(RecordError::NoId)?;
+        let stored = |key| text.as_bytes().get(line.span(key)).unwrap_or_default();
+        line.envelope.tag = Tag::read(stored(Key::Kind), stored(Key::Family), stored(Key::Type));
         Ok(line)
     }
 
@@ -203,12 +208,12 @@ impl<T: AsRef<str>> Line<T> {
 
     /// The record as a typed agent event.
     pub fn body(&self) -> Body<'_> {
-        match self.event_type() {
-            Some(event_type) if self.kind() == "event" => {
-                Body::read(&event_type, self.family().as_deref(), self.payload())
-            }
-            _ => Body::Other,
-        }
+        Body::read(self.tag(), self.payload())
+    }
+
+    #[inline]
+    pub(crate) fn tag(&self) -> Tag {
+        self.envelope.tag
     }
 
     /// `hash`, if it is spelled as one.
@@ -250,51 +255,38 @@ impl<T: AsRef<str>> Line<T> {
     /// Whether it is a checkpoint record, well formed or not.
     #[inline]
     pub fn is_checkpoint(&self) -> bool {
-        self.kind() == "checkpoint"
+        self.tag() == Tag::Checkpoint
     }
 
     /// Whether it is a savepoint record: of that kind, with a `through` and a `snapshot_ref`.
     #[inline]
     pub fn is_savepoint(&self) -> bool {
-        self.kind() == "savepoint" && has_savepoint_keys(self.json())
+        self.tag() == Tag::Savepoint && has_savepoint_keys(self.json())
     }
 
     /// Whether it is a checkpoint or a savepoint. No fold sees one, and an append refuses one.
     #[inline]
     pub fn is_pointer(&self) -> bool {
-        self.value(Key::Kind).is_some() && (self.is_checkpoint() || self.is_savepoint())
-    }
-
-    #[inline]
-    fn is_meta_event(&self, event_type: &str) -> bool {
-        self.event_type().is_some_and(|it| it == event_type)
-            && self.family().is_some_and(|family| family == "meta")
-            && self.kind() == "event"
+        self.is_checkpoint() || self.is_savepoint()
     }
 
     /// Where it goes back to, if it is a rewind.
     #[inline]
     pub fn rewind(&self) -> Option<Target<'_>> {
-        if self.is_meta_event("rewind") { Target::read(self.payload()?) } else { None }
+        if self.tag() == Tag::Rewind { Target::read(self.payload()?) } else { None }
     }
 
     /// Whether a rewind can undo it. That is every record but these: a pointer or what a copy
     /// has left of one, a rewind, a reserve or its closer, the erasure of a blob, and the
     /// source line of an import.
     pub fn is_undoable(&self) -> bool {
-        let is_permanent = match self.event_type().as_deref() {
-            Some("reserve" | "settle" | "release") => self.kind() == "event",
-            Some(
-                name @ ("blob_erased" | "source_line" | "former_checkpoint" | "former_savepoint"),
-            ) => self.is_meta_event(name),
-            _ => self.rewind().is_some(),
-        };
-        !is_permanent && !self.is_pointer()
+        !self.is_permanent() && !self.is_pointer() && self.rewind().is_none()
     }
 
     /// Whether it counts for a fold even where a rewind has passed over it.
+    #[inline]
     pub fn is_permanent(&self) -> bool {
-        !self.is_undoable() && !self.is_pointer() && self.rewind().is_none()
+        self.tag().is_permanent()
     }
 
     /// Whether it holds a line of an imported transcript.
@@ -312,13 +304,13 @@ impl<T: AsRef<str>> Line<T> {
     /// Whether it ends a turn. A `turn_completed` with `"final": false` ends only a round of tool
     /// calls, unless an import wrote it: there it marks a turn that the next prompt cut short.
     pub fn ends_turn(&self) -> bool {
-        match self.body() {
-            Body::TurnCompleted { .. } => {
+        match self.tag() {
+            Tag::TurnCompleted => {
                 let is_final =
                     self.payload().and_then(|it| it.get("final")?.as_bool()) != Some(false);
                 is_final || self.is_imported()
             }
-            body => matches!(body, Body::TurnCanceled { .. } | Body::Error { .. }),
+            tag => matches!(tag, Tag::TurnCanceled | Tag::Error),
         }
     }
 
@@ -326,21 +318,7 @@ impl<T: AsRef<str>> Line<T> {
     /// [chooses](crate::Fold::accepts) others.
     #[inline]
     pub fn is_conversational(&self, branch: &str) -> bool {
-        self.family().is_some_and(|family| family == "loop")
-            && self.kind() == "event"
-            && self.branch() == branch
-            && matches!(
-                self.event_type().as_deref(),
-                Some(
-                    "turn_started"
-                        | "item_started"
-                        | "item_completed"
-                        | "turn_completed"
-                        | "turn_canceled"
-                        | "error"
-                        | "approval_requested"
-                )
-            )
+        self.tag().is_conversational() && self.branch() == branch
     }
 }
 

@@ -71,19 +71,21 @@ impl SummaryState {
     fn add_usage(&mut self, report: &UsageReport<'_>) {
         let mut amounts = Vec::new();
         for (key, amount) in report.usage.into_iter().flat_map(Json::members) {
-            let has_room = self.usage.len() < MAX_USAGE_KEYS && key.len() <= MAX_USAGE_KEY_BYTES;
-            if let Some(amount) = amount.as_f64()
-                && (has_room || self.usage.contains_key(&*key))
-            {
-                self.usage.entry(key.to_string()).or_default();
-                amounts.push((key, amount));
+            let Some(amount) = amount.as_f64() else { continue };
+            if !self.usage.contains_key(&*key) {
+                if self.usage.len() >= MAX_USAGE_KEYS || key.len() > MAX_USAGE_KEY_BYTES {
+                    continue;
+                }
+                self.usage.insert(key.to_string(), 0.0);
             }
+            amounts.push((key, amount));
         }
         self.unclaimed.keep_new(report, &mut amounts);
         self.unclaimed.keep_newest(MAX_UNENDED_TURNS);
         for (key, amount) in amounts {
-            let total = self.usage.entry(key.into_owned()).or_default();
-            *total = (*total + amount).clamp(f64::MIN, f64::MAX);
+            if let Some(total) = self.usage.get_mut(&*key) {
+                *total = (*total + amount).clamp(f64::MIN, f64::MAX);
+            }
         }
     }
 }

@@ -109,13 +109,21 @@ impl<'a> Json<'a> {
 
     /// An object's keys and values, in stored order. Other values have none.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        let mut parts = self.parts(self.is_object());
-        std::iter::from_fn(move || Some((parts.next()?.as_str()?, parts.next()?)))
-    }
-
-    /// An array's elements. Other values have none.
-    pub fn elements(self) -> impl Iterator<Item = Self> {
-        self.parts(self.is_array())
+        let bytes = self.0.as_bytes();
+        let mut at = if self.is_object() { 1 } else { bytes.len() };
+        std::iter::from_fn(move || {
+            let quote = Some(skip_space(bytes, at)).filter(|&at| bytes.get(at) == Some(&b'"'))?;
+            let token = string::token(bytes, quote).ok()?;
+            let key = self.0.get(quote + 1..token.end - 1)?;
+            let start = skip_space(bytes, skip_space(bytes, token.end) + 1);
+            let end = match bytes.get(start)? {
+                b'"' => string::token(bytes, start).ok()?.end,
+                _ => value_end(bytes, start)?,
+            };
+            at = skip_space(bytes, end) + 1;
+            let key = if token.escaped { string::decode(key) } else { Cow::Borrowed(key) };
+            Some((key, Self(self.0.get(start..end)?)))
+        })
     }
 
     /// Deserializes the value.
@@ -123,10 +131,10 @@ impl<'a> Json<'a> {
         serde_json::from_str(self.0)
     }
 
-    /// The values directly inside a container, keys included.
-    pub(super) fn parts(self, is_container: bool) -> impl Iterator<Item = Self> {
+    /// An array's elements. Other values have none.
+    pub fn elements(self) -> impl Iterator<Item = Self> {
         let bytes = self.0.as_bytes();
-        let mut at = if is_container { 1 } else { bytes.len() };
+        let mut at = if self.is_array() { 1 } else { bytes.len() };
         std::iter::from_fn(move || {
             let start = skip_space(bytes, at);
             let end = value_end(bytes, start).filter(|&end| end > start)?;

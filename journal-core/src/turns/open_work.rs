@@ -79,6 +79,10 @@ impl OpenWork {
         }
     }
 
+    pub(super) fn oldest(&self) -> Option<&Entry> {
+        self.entries.values().next()
+    }
+
     pub(super) fn get(&self, offset: Offset) -> Option<&Entry> {
         self.entries.get(&offset)
     }

@@ -104,7 +104,15 @@ impl OpenWork {
 
     /// If the record names a turn: that turn, provided it is open or dormant.
     fn named_turn(&self, record: &Record) -> Option<Option<Offset>> {
-        Some(self.with(Key::Turn(record.branch().into(), name(record.turn_id()?))).next())
+        let (branch, id) = (record.branch(), record.turn_id()?);
+        // Most records belong to the one turn that is open, and finding that needs no key.
+        let is_named = |entry: &&Entry| {
+            entry.kind == Kind::Turn
+                && entry.branch == branch
+                && entry.turn_id.as_ref().is_some_and(|it| it.text() == id.text())
+        };
+        let oldest = self.oldest().filter(is_named).map(|turn| turn.mark.offset);
+        Some(oldest.or_else(|| self.with(Key::Turn(branch.into(), name(id))).next()))
     }
 
     /// The turn that an item belongs to: the one that it names, else the newest that is open.

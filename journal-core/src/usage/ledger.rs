@@ -57,6 +57,9 @@ impl UsageLedger {
     /// Lowers each of a report's named `amounts` to what has not been counted before. It is for numbers
     /// besides tokens, such as a cost.
     pub fn keep_new(&mut self, report: &UsageReport<'_>, amounts: &mut [(impl AsRef<str>, f64)]) {
+        if self.is_empty() && report.subject != Subject::Response {
+            return;
+        }
         let turn_id = report.turn_id.map_or("null", Json::text);
         let turn_id: String = turn_id.chars().take(MAX_ID_CHARS).collect();
         let turn = format!("{} {turn_id}", report.branch);

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::tag::Tag;
 use crate::{Json, Line, MAIN_BRANCH, Offset};
 
 /// What a record says was used. A meta event of type `usage` says it of one response of a model, and a
@@ -43,15 +44,12 @@ impl<'a> UsageReport<'a> {
     /// ruled out by its type, without a look at its payload.
     #[inline]
     pub fn of(record: &'a Line<impl AsRef<str>>) -> Option<Self> {
-        let (family, subject) = match &*record.event_type()? {
-            "usage" => ("meta", Subject::Response),
-            "turn_completed" | "turn_canceled" if record.ends_turn() => ("loop", Subject::Turn),
-            "turn_completed" | "error" => ("loop", Subject::Part),
+        let subject = match record.tag() {
+            Tag::Usage => Subject::Response,
+            Tag::TurnCompleted | Tag::TurnCanceled if record.ends_turn() => Subject::Turn,
+            Tag::TurnCompleted | Tag::Error => Subject::Part,
             _ => return None,
         };
-        if record.family()? != family || record.kind() != "event" {
-            return None;
-        }
         let report = Self::new(subject, record.payload(), record.turn_id(), record.branch())?;
         Some(Self { offset: record.offset(), ..report })
     }
