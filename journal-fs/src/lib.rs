@@ -84,6 +84,7 @@ pub use journal_core::{
 pub use lineage::{Parent, Relation};
 pub use meta::Meta;
 pub use options::{Access, Chain, Durability, Options};
+pub use per_process::PerProcess;
 pub use quarantine::{quarantine_names, quarantined_from};
 pub use read::{
     Backward, Depth, Finding, Findings, Follower, Overview, RawEntry, RawScan, Reader, Records,

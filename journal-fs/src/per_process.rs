@@ -4,10 +4,10 @@ use std::sync::OnceLock;
 
 use once_cell::race::OnceBox;
 
-/// One value for each process. After `fork()`, the child gets a new one and never touches the
-/// parent's, whose locks may be held by threads that the child doesn't have.
+/// One value for each process. After `fork()`, the child gets a new one in place of the parent's,
+/// whose locks may be held by threads that the child doesn't have.
 #[derive(Debug)]
-pub(crate) struct PerProcess<T>(OnceBox<Generation<T>>);
+pub struct PerProcess<T>(OnceBox<Generation<T>>);
 
 struct Generation<T> {
     pid: u32,
@@ -15,7 +15,14 @@ struct Generation<T> {
     child: OnceBox<Generation<T>>,
 }
 
+impl<T> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T> PerProcess<T> {
+    /// It has no value yet.
     pub const fn new() -> Self {
         Self(OnceBox::new())
     }
@@ -30,6 +37,15 @@ impl<T> PerProcess<T> {
             generation = generation.child.get_or_init(ours);
         }
         generation.value.get_or_init(make)
+    }
+
+    /// The values that this process inherited, for a child that must close the descriptors in them. Never
+    /// wait for a lock in one.
+    pub fn inherited(&self) -> impl Iterator<Item = &T> {
+        let generations = std::iter::successors(self.0.get(), |generation| generation.child.get());
+        let inherited =
+            generations.filter(|it| it.pid != std::process::id() || it.child.get().is_some());
+        inherited.filter_map(|generation| generation.value.get())
     }
 }
 

@@ -1,7 +1,9 @@
 //! The frameworks that have an adapter.
 
-/// What comes between the part of an id that a session's name shows and the id's hash.
-pub const HASH_SEPARATOR: &str = "--";
+use journal_core::JsonBuf;
+use journal_fs::{Meta, Options};
+
+use crate::exact;
 
 /// A framework that has an adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,5 +28,20 @@ impl Framework {
             Self::LangGraph => "langgraph",
             Self::OpenAi => "openai",
         }
+    }
+
+    /// What the names of its sessions start with.
+    pub(crate) fn prefix(self) -> String {
+        format!("{}-", self.name())
+    }
+
+    /// The options that create a session for `key`, which is the framework's id in exact JSON.
+    pub(crate) fn options(self, key: &str) -> Options {
+        Options::default().meta(self.name(), exact::verbatim(key))
+    }
+
+    /// The key that a session was created for. A fork has the key of its source.
+    pub(crate) fn key_in(self, meta: &Meta) -> Option<JsonBuf> {
+        exact::parse(&meta.json().get(self.name())?.as_verbatim()?)
     }
 }

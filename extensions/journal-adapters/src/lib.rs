@@ -1,8 +1,50 @@
 //! What the adapters for LangGraph, the OpenAI Agents SDK and the Claude Agent SDK store.
+//!
+//! Each adapter keeps one session for each of its framework's ids. This crate has the stored formats and
+//! all the rules. A binding, such as the Python package, adds only the framework's objects.
+//!
+//! | Type | Its part |
+//! |---|---|
+//! | [`Sessions`] | A store as an adapter uses it: cached states, catching up, and the writer's lock |
+//! | [`langgraph::Saver`] | Threads of checkpoints, in which each part of a value is stored once |
+//! | [`openai::Conversation`] | The items of one session, as the events of a conversation |
+//! | [`claude::Transcripts`] | Transcripts, stored as an import stores them |
+//! | [`Id`] | A framework's id, which may be any text |
+//! | [`Host`] | The language that the framework's objects live in |
+//!
+//! These hold for all three adapters:
+//!
+//! - A write is durable when it returns. A read takes no file lock, and reads only what is new.
+//! - No call waits for another process. If one is writing the session, the call changes nothing and fails
+//!   with [`ErrorKind::Locked`](journal_core::ErrorKind). The caller decides how to wait, and calls again.
+//! - Damage is an error, and never passes for an empty or an older state.
+//!
+//! ```
+//! use journal_adapters::openai::{Conversation, JsonItems};
+//! use journal_adapters::{Id, Sessions};
+//!
+//! # let base = tempfile::tempdir()?;
+//! let sessions = Sessions::new(journal_chain::store(&base));
+//! let chat = Conversation::new(sessions, Id::new("user:42"), JsonItems);
+//! let item = r#"{"role":"user","content":"Hello"}"#;
+//! chat.append(&[item])?;
+//! assert_eq!(chat.items(None)?.0, [item]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+pub mod claude;
+mod error;
 pub mod exact;
 mod framework;
+mod host;
+mod id;
 pub mod langgraph;
 pub mod openai;
+mod salvage;
+mod sessions;
 
-pub use framework::{Framework, HASH_SEPARATOR};
+pub use error::{Error, Result};
+pub use framework::Framework;
+pub use host::Host;
+pub use id::Id;
+pub use sessions::{LOCK_INTERVAL, Sessions, StateCache, release_locks};

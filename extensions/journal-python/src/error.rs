@@ -1,6 +1,7 @@
 //! The libraries' errors as the exceptions of `agent_journal.errors`.
 
-use journal_core::{ErrorKind, Offset};
+use journal_core::{Classify, ErrorClass, ErrorKind, Offset};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -15,22 +16,13 @@ pub enum Error {
 /// The attributes of a `JournalError`.
 #[derive(Debug)]
 pub struct Failure {
-    kind: ErrorKind,
-    code: &'static str,
+    class: ErrorClass,
     message: String,
-    offset: Option<Offset>,
-    is_retryable: bool,
-    needs_reopen: bool,
 }
 
 impl Failure {
-    fn new(kind: ErrorKind, code: &'static str, message: impl ToString) -> Self {
-        let message = message.to_string();
-        Self { kind, code, message, offset: None, is_retryable: false, needs_reopen: false }
-    }
-
     fn to_exception<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let class = match self.kind {
+        let class = match self.class.kind {
             ErrorKind::System => "StorageError",
             ErrorKind::Invalid => "InvalidError",
             ErrorKind::Corrupt => "CorruptError",
@@ -40,17 +32,21 @@ impl Failure {
         };
         let class = py.import("agent_journal.errors")?.getattr(class)?;
         let exception = class.call1((&self.message,))?;
-        exception.setattr("code", self.code)?;
-        exception.setattr("offset", self.offset.map(Offset::get))?;
-        exception.setattr("is_retryable", self.is_retryable)?;
-        exception.setattr("needs_reopen", self.needs_reopen)?;
+        exception.setattr("code", self.class.code)?;
+        exception.setattr("offset", self.class.offset.map(Offset::get))?;
+        exception.setattr("is_retryable", self.class.is_retryable)?;
+        exception.setattr("needs_reopen", self.class.needs_reopen)?;
         Ok(exception)
     }
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, code: &'static str, message: impl ToString) -> Self {
-        Failure::new(kind, code, message).into()
+        Self::of_class(kind.named(code), message)
+    }
+
+    fn of_class(class: ErrorClass, message: impl ToString) -> Self {
+        Self::Library(Box::new(Failure { class, message: message.to_string() }))
     }
 
     /// An argument has a value that means nothing.
@@ -77,80 +73,66 @@ impl From<PyErr> for Error {
     }
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        Self::Library(Box::new(failure))
-    }
-}
+/// An error whose class and message are all that Python needs of it.
+trait LibraryError: Classify {}
 
-impl From<journal_fs::Error> for Error {
-    fn from(error: journal_fs::Error) -> Self {
-        let index = error.refused_event().filter(|index| *index > 0);
-        let mut failure = Failure::from(journal_checkpoint::Error::Journal(error));
-        if let Some(index) = index {
-            failure.message = format!("events[{index}]: {}", failure.message);
-        }
-        failure.into()
-    }
-}
+impl LibraryError for journal_checkpoint::Error {}
+impl LibraryError for journal_fs::BlobError {}
+impl LibraryError for journal_redact::Error {}
+#[cfg(feature = "command")]
+impl LibraryError for journal_remote::Error {}
 
-impl From<journal_fs::BlobError> for Error {
-    fn from(error: journal_fs::BlobError) -> Self {
-        match error {
-            journal_fs::BlobError::Journal(error) => error.into(),
-            error => journal_checkpoint::Error::Blob(error).into(),
-        }
-    }
-}
-
-impl From<journal_checkpoint::Error> for Error {
-    fn from(error: journal_checkpoint::Error) -> Self {
-        Failure::from(error).into()
-    }
-}
-
-impl From<journal_checkpoint::Error> for Failure {
-    fn from(error: journal_checkpoint::Error) -> Self {
-        let failure = Self::new(error.kind(), error.code(), &error);
-        let (is_retryable, needs_reopen) = (error.is_retryable(), error.needs_reopen());
-        Self { offset: error.offset(), is_retryable, needs_reopen, ..failure }
-    }
-}
-
-impl From<journal_search::Error> for Error {
-    fn from(error: journal_search::Error) -> Self {
-        if let journal_search::Error::Journal(error) = error {
-            return error.into();
-        }
-        let failure = Failure::new(error.kind(), error.code(), &error);
-        Failure { is_retryable: error.is_retryable(), ..failure }.into()
-    }
-}
-
-impl From<journal_redact::Error> for Error {
-    fn from(error: journal_redact::Error) -> Self {
-        if let journal_redact::Error::Fork(error) = error {
-            return error.into();
-        }
-        Failure { offset: error.offset(), ..Failure::new(error.kind(), error.code(), &error) }
-            .into()
+impl<E: LibraryError> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self::of_class(error.class(), error)
     }
 }
 
 impl From<journal_import::Error> for Error {
     fn from(error: journal_import::Error) -> Self {
-        if let journal_import::Error::Journal(error) = error {
-            return error.into();
-        }
-        let failure = Failure::new(error.kind(), error.code(), &error);
-        Failure { offset: error.offset(), is_retryable: error.is_retryable(), ..failure }.into()
+        journal_adapters::Error::from(error).into()
     }
 }
 
-#[cfg(feature = "command")]
-impl From<journal_remote::Error> for Error {
-    fn from(error: journal_remote::Error) -> Self {
-        let failure = Failure::new(error.kind(), error.code(), &error);
-        Failure { offset: error.offset(), is_retryable: error.is_retryable(), ..failure }.into()
+impl From<journal_search::Error> for Error {
+    fn from(error: journal_search::Error) -> Self {
+        Self::of_class(error.kind().named(error.code()).retryable(error.is_retryable()), error)
+    }
+}
+
+impl From<journal_fs::Error> for Error {
+    fn from(error: journal_fs::Error) -> Self {
+        match error.refused_event().filter(|index| *index > 0) {
+            Some(index) => Self::of_class(error.class(), format_args!("events[{index}]: {error}")),
+            None => Self::of_class(error.class(), error),
+        }
+    }
+}
+
+impl From<journal_adapters::Error> for Error {
+    fn from(error: journal_adapters::Error) -> Self {
+        use journal_adapters::Error::{Host, RuleBroken, ThreadSalvaged, TranscriptConflict};
+        let class = error.class();
+        match error {
+            Host(error) => match error.downcast::<PyErr>() {
+                Ok(exception) => Self::Python(*exception),
+                Err(error) => Self::of_class(class, error),
+            },
+            // These two are the exceptions that LangGraph's own savers raise.
+            RuleBroken(message) => PyValueError::new_err(message).into(),
+            TranscriptConflict(message) => Self::Python(crate::callbacks::run(|py| {
+                let module = py.import("langgraph.checkpoint.base");
+                let exception =
+                    module.and_then(|it| it.call_method1("TranscriptConflictError", (message,)));
+                exception.map_or_else(|error| error, PyErr::from_value)
+            })),
+            ThreadSalvaged { intact_through: Some(offset), .. } => Self::of_class(
+                class,
+                format_args!(
+                    "{error}; `journal fork --at {offset}` gives the thread as it was before"
+                ),
+            ),
+            error => Self::of_class(class, error),
+        }
     }
 }

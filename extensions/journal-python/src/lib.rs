@@ -8,8 +8,7 @@
 //! | `store`, `reader`, `journal` | The three handles |
 //! | `fold` | Folds written in Python, and the built-in ones by name |
 //! | `search`, `usage`, `transcripts`, `remote` | The extensions |
-//! | `adapters` | What the adapters for frameworks share: names, turns at the lock, catching up |
-//! | `claude`, `langgraph` | What two of the adapters store |
+//! | `adapters` | The calls of `journal-adapters`, with the frameworks' objects |
 //! | `json` | Python objects to JSON text and back |
 //! | `callbacks` | Running Python code from Rust |
 //! | `error`, `waiting` | Exceptions; long waits that Ctrl-C can end |
@@ -19,12 +18,10 @@
 
 mod adapters;
 mod callbacks;
-mod claude;
 mod error;
 mod fold;
 mod journal;
 mod json;
-mod langgraph;
 mod reader;
 #[cfg(feature = "command")]
 mod remote;
@@ -46,19 +43,15 @@ fn run_command(py: pyo3::Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
-    use crate::adapters::{Cursor, Records, release_locks, session_name};
+    use crate::adapters::{Conversation, End, Saver, Sessions, Transcripts, release_locks};
     #[pymodule_export]
     use crate::callbacks::end_callbacks;
-    #[pymodule_export]
-    use crate::claude::Transcript;
     #[pymodule_export]
     use crate::fold::{Projection, check_law, resume};
     #[pymodule_export]
     use crate::journal::Journal;
     #[pymodule_export]
     use crate::json::{copy, decode, decode_exact, encode, encode_exact};
-    #[pymodule_export]
-    use crate::langgraph::Thread;
     #[pymodule_export]
     use crate::reader::{Reader, Stream};
     #[cfg(feature = "command")]

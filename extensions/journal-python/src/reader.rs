@@ -8,7 +8,6 @@ use journal_fs::Depth;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
-use crate::adapters::head_digest;
 use crate::error::{Error, Result};
 use crate::json::{decode, records_to_python};
 use crate::waiting::interruptibly;
@@ -52,29 +51,6 @@ impl Reader {
 
     fn last_offset(&self, py: Python<'_>) -> Result<u64> {
         Ok(py.detach(|| self.0.survey(Depth::Glance)?.intact())?.last_offset().get())
-    }
-
-    /// The last record's offset and hash, whether or not the session is chained.
-    fn head(&self, py: Python<'_>) -> Result<(u64, String)> {
-        py.detach(|| {
-            let view = self.0.survey(Depth::Glance)?.intact()?;
-            Ok((view.last_offset().get(), head_digest(&view)?.to_string()))
-        })
-    }
-
-    /// The offset in `HEAD`, which may lag the records. It costs one small read.
-    fn durable_offset(&self, py: Python<'_>) -> Result<u64> {
-        Ok(py.detach(|| self.0.durable_offset())?.get())
-    }
-
-    /// In microseconds since the Unix epoch.
-    fn last_activity(&self, py: Python<'_>) -> Option<i64> {
-        py.detach(|| self.0.last_activity())
-    }
-
-    /// What [`Cursor::put_cache`](crate::adapters::Cursor) stored, if it can be read.
-    fn cache(&self, py: Python<'_>, name: &str) -> Option<String> {
-        String::from_utf8(py.detach(|| self.0.cache(name))?).ok()
     }
 
     fn records(&self, py: Python<'_>, first: u64, last: Option<u64>) -> Result<Stream> {

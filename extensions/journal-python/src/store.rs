@@ -10,7 +10,6 @@ use journal_redact::Redaction;
 use pyo3::prelude::*;
 use serde_json::json;
 
-use crate::adapters::parking;
 use crate::error::{Error, Result};
 use crate::journal::Journal;
 use crate::json::{Dialect, Place, to_python, to_text};
@@ -23,19 +22,19 @@ pub struct Store(pub journal_fs::Store);
 impl Store {
     /// Lets go of the session's lock, if an adapter in this process has kept it from its last write.
     pub fn release(&self, py: Python<'_>, id: &str) -> Result<()> {
-        let (parking, dir) = (parking(py), self.0.session_dir(id)?);
-        Ok(py.detach(|| parking.release(&dir))?)
+        let dir = self.0.session_dir(id)?;
+        Ok(py.detach(|| journal_adapters::release_locks(Some(&dir)))?)
     }
 
     /// Like [`release`](Self::release), for every session. It is for work that takes in subagents.
     #[cfg(feature = "command")]
     pub fn release_all(&self, py: Python<'_>) -> Result<()> {
-        crate::adapters::release_locks(py, Some(self.0.base().to_owned()))
+        Ok(py.detach(|| journal_adapters::release_locks(Some(self.0.base())))?)
     }
 }
 
 /// The options for a session whose `meta.json` gets the keys of the dict `meta`, if it is created.
-pub fn options_with_meta(meta: &Bound<'_, PyAny>) -> Result<Options> {
+fn options_with_meta(meta: &Bound<'_, PyAny>) -> Result<Options> {
     let text = to_text(meta, Dialect::Plain, Place::Named("meta"))?;
     let meta = JsonBuf::parse(&text).map_err(Error::invalid_option)?;
     let mut options = Options::default();
@@ -98,12 +97,6 @@ impl Store {
         Ok(Reader(self.0.reader(id)?))
     }
 
-    /// The ids that start with `prefix`, in order.
-    fn sessions(&self, py: Python<'_>, prefix: &str) -> Result<Vec<String>> {
-        let ids = py.detach(|| self.0.sessions_starting_with(prefix))?;
-        Ok(ids.iter().map(ToString::to_string).collect())
-    }
-
     fn list<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         let store = self.0.clone();
         let overviews = interruptibly(py, move |_| Ok(store.list()?))?;
@@ -113,16 +106,6 @@ impl Store {
     fn remove(&self, py: Python<'_>, id: &str) -> Result<()> {
         self.release(py, id)?;
         Ok(py.detach(|| self.0.remove(id).map(drop))?)
-    }
-
-    /// Deletes what crashes left of half-made and half-removed sessions.
-    fn sweep(&self, py: Python<'_>) -> Result<()> {
-        Ok(py.detach(|| self.0.sweep(false).map(drop))?)
-    }
-
-    /// Like [`sweep`](Self::sweep), for one session.
-    fn sweep_session(&self, py: Python<'_>, id: &str) -> Result<()> {
-        Ok(py.detach(|| self.0.sweep_session(id))?)
     }
 
     fn fork<'py>(

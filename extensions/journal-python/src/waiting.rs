@@ -9,13 +9,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
+use journal_adapters::LOCK_INTERVAL;
 use journal_core::ErrorKind;
 use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
 
-/// How often a locked session is tried again.
-pub const LOCK_INTERVAL: Duration = Duration::from_millis(10);
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long work that was interrupted gets to stop, and so to let go of any lock.
 const TIME_TO_STOP: Duration = Duration::from_millis(500);

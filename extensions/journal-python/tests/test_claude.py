@@ -406,3 +406,21 @@ async def test_a_key_that_is_no_path_is_exported_inside_the_folder(
         await ours.append({**key, "subpath": "../../x"}, [prompt("Help")])
         main, subagent = store.export(ours.name(key), folder)
         assert (main, subagent.parent) == (folder / "s.jsonl", folder / "s/subagents")
+
+
+async def test_a_push_and_a_pull_take_the_subagents_that_were_just_written(
+    store: Store, base: Path, tmp_path: Path
+) -> None:
+    url, other = (tmp_path / "remote").as_uri(), Store(tmp_path / "other")
+    ours, theirs = JournalSessionStore(base), JournalSessionStore(other.base)
+    name, subagent, entries = ours.name(KEY), ours.name(SUBAGENT), [prompt("1"), prompt("2")]
+    await ours.append(KEY, [prompt("Main")])
+    await ours.append(SUBAGENT, entries[:1])
+    assert store.push(name, url)["subagents"] == [subagent]
+    other.pull(name, url)
+    await ours.append(SUBAGENT, entries[1:])
+    store.push(name, url)
+    # This stores nothing, and leaves the subagent's lock with this process.
+    await theirs.append(SUBAGENT, [])
+    assert other.pull(name, url)["subagent_records"] > 0
+    assert await theirs.load(SUBAGENT) == entries

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph_support import answer, ask, messages_of, one_node, put, size, text, thread, values_of
 from support import command
 
-from agent_journal import _native, _sessions
+from agent_journal import Store, _native
 from agent_journal.langgraph import JournalSaver
 
 
@@ -41,22 +41,16 @@ def test_memory_grows_with_a_thread_and_not_with_its_square(base: Path) -> None:
     assert values_of(saver)["tasks"][0]["log"] == [text(turn, 3000) for turn in range(150)]
 
 
-def test_the_caches_bound_counts_the_objects_that_it_holds(
-    base: Path, monkeypatch: pytest.MonkeyPatch
-) -> None:
+def test_the_caches_bound_counts_the_objects_that_it_holds(base: Path) -> None:
     def items(id: int) -> list[Any]:
         """On the disk they share one text."""
         return [
             {"text": text(id, 10_000), "number": number, "status": "open"} for number in range(20)
         ]
 
-    bound = 1 << 20
-    monkeypatch.setattr(_sessions, "MAX_CACHED_BYTES", bound)
     saver = JournalSaver(base)
-    assert (
-        memory_held_after(lambda: [put(saver, thread(id), items=items(id)) for id in range(30)])
-        < bound
-    )
+    held = memory_held_after(lambda: [put(saver, thread(id), items=items(id)) for id in range(30)])
+    assert 10 * size(base) < held < saver._sessions.native.cached_bytes
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
@@ -106,3 +100,22 @@ def test_a_live_saver_goes_on_from_the_copy_that_was_pulled(base: Path, tmp_path
     assert messages_of(here) == messages_of(there)
     assert ask(here, 1) == ask(there, 1)
     assert messages_of(one_node(answer, JournalSaver(base))) == messages_of(there)
+
+
+def test_a_pulled_copy_that_lacks_only_the_last_write_gets_the_right_values(
+    store: Store, base: Path, tmp_path: Path
+) -> None:
+    remote, other = (tmp_path / "remote").as_uri(), Store(tmp_path / "other")
+    saver = JournalSaver(base)
+    first = put(saver, thread(), items=[])
+    store.push("langgraph-t", remote)
+    other.pull("langgraph-t", remote)
+    # The two copies give the same number to different values.
+    put(saver, first, items=[text("ours")])
+    put(JournalSaver(other.base), first, items=[text("theirs")])
+    other.push("langgraph-t", remote)
+    store.remove("langgraph-t")
+    store.pull("langgraph-t", remote)
+
+    put(saver, first, items=[text("ours")])
+    assert values_of(JournalSaver(base)) == {"items": [text("ours")]}

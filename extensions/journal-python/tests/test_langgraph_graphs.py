@@ -169,7 +169,8 @@ def test_nested_lists_grow_linearly_even_with_a_new_saver_for_each_turn(
     for turn in range(48):
         if turn % 8 == 0:
             sizes.append(size(base))
-            saver = JournalSaver(base, serde=SERDES[serde]())
+            # What a caller's own serializer stored in another process is not known again.
+            saver = saver if serde == "own" else JournalSaver(base, serde=SERDES[serde]())
         # What is inside an object is opaque in a caller's own format.
         graph = growing(saver, with_model=serde != "own")
         state = graph.invoke({"log": [text(f"logged {turn}")]}, thread())

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import hashlib
+import os
 import pickle
 import sqlite3
 from pathlib import Path
@@ -111,7 +112,18 @@ class Subclassed(JsonPlusSerializer):
         return super().dumps_typed(obj)
 
 
-@pytest.mark.parametrize("kind", [JsonPlusSerializer, Subclassed])
+class Salted(JsonPlusSerializer):
+    """It never writes the same bytes twice."""
+
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        kind, data = super().dumps_typed(obj)
+        return f"salted {kind}", os.urandom(4) + data
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        return super().loads_typed((data[0].removeprefix("salted "), data[1][4:]))
+
+
+@pytest.mark.parametrize("kind", [JsonPlusSerializer, Subclassed, Salted])
 def test_plain_data_is_not_stored_as_the_object_that_it_stood_in_for(base: Path, kind: Any) -> None:
     def items(make: Any) -> list[Any]:
         return [it for n in range(60) for it in (make(label=text(n)), [make(label=text(-n))])]

@@ -22,7 +22,6 @@ from support import (
 )
 
 from agent_journal import CorruptError, Store
-from agent_journal._openai_items import item_of
 from agent_journal.openai import JournalSession
 
 
@@ -276,9 +275,7 @@ async def test_a_pop_reads_little_of_a_long_session(base: Path) -> None:
     assert len(await session.get_items()) == 4991
 
 
-async def test_a_lost_blob_is_an_error_and_one_that_another_worker_deleted_is_not(
-    base: Path, monkeypatch: pytest.MonkeyPatch
-) -> None:
+async def test_a_lost_blob_is_an_error(base: Path) -> None:
     session = JournalSession("s", base)
     await session.add_items([user("x" * 2_000_000), user("small")])
     [blob] = (base / session.name / "blobs").iterdir()
@@ -287,10 +284,3 @@ async def test_a_lost_blob_is_an_error_and_one_that_another_worker_deleted_is_no
         await session.get_items()
     assert loss.value.code == "blob_missing"
     assert await session.get_items(1) == [user("small")]
-
-    def item_after_a_removal(*args: Any) -> Any:
-        Store(base).remove(session.name)
-        return item_of(*args)
-
-    monkeypatch.setattr("agent_journal.openai.item_of", item_after_a_removal)
-    assert await session.get_items() == []

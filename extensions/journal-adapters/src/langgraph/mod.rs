@@ -1,3 +1,36 @@
-//! The threads of LangGraph.
+//! The threads of LangGraph. Each is a session of checkpoints and writes, whose values are stored once.
+//!
+//! [`Saver`] has the calls. It takes and gives the caller's own objects, which a [`Serializer`] turns into
+//! [`Values`] and back.
 
+// Each module uses only those that are listed before it:
+//
+// | Module | Its part |
+// |---|---|
+// | `format`, `entries` | The names in a record; the checkpoints, writes and transcript entries that records hold |
+// | `values/` | Values, taken apart into numbered nodes |
+// | `records` | Entries and nodes as records, and back |
+// | `transcripts`, `index` | The rules of a `TranscriptChannel`; finding an entry |
+// | `serializer`, `thread` | The caller's side; one thread during a call, with the rules of a `DeltaChannel` |
+// | `putting`, `copying`, `pruning` | Storing a checkpoint; copying some; choosing which to delete |
+// | `saver` | The calls |
+
+mod copying;
+mod entries;
 pub mod format;
+mod index;
+mod pruning;
+mod putting;
+mod records;
+mod saver;
+mod serializer;
+mod thread;
+mod transcripts;
+mod values;
+
+pub use entries::{ChannelHistory, Held, NodeId, TranscriptEntry, TranscriptRef, Write};
+pub use putting::{NewChannel, NewCheckpoint};
+pub use saver::{Checkpoint, MetadataFilter, Saver, ThreadId};
+pub use serializer::{CheckpointFacts, MetadataFacts, Serializer};
+pub use transcripts::TranscriptWrite;
+pub use values::{Cipher, DictPart, Element, Parts, Serialized, Values};

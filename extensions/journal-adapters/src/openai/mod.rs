@@ -1,3 +1,13 @@
-//! The sessions of the OpenAI Agents SDK.
+//! The sessions of the OpenAI Agents SDK. Each item is one event of a conversation.
+//!
+//! [`Conversation`] has the calls. It takes items as [exact JSON](crate::exact), and gives them back as the
+//! objects that the caller's [`Items`] makes of that.
 
-pub mod format;
+mod compaction;
+mod conversation;
+pub(crate) mod format;
+mod history;
+mod values;
+
+pub use conversation::Conversation;
+pub use history::{End, Items, JsonItems};

@@ -7,18 +7,18 @@ adding the summary, and pops an item before it knows whether it can decrypt that
 """
 
 import json
+import sys
 import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from . import _native, _openai_items
+from . import _native
 from ._extras import needs
-from ._openai_items import End, History, item_of
-from ._sessions import Session, Sessions
+from ._sessions import Sessions
 from ._store import StrPath
 from ._threads import run_blocking, run_mutation
-from .errors import RefusedError
 
 with needs("openai"):
     from agents import SessionSettings, TResponseInputItem
@@ -35,8 +35,8 @@ class _Reads(NamedTuple):
     session: "weakref.ref[JournalSession]"
     writes: int
     """How many writes that object had made by then."""
-    earlier: End
-    latest: End
+    earlier: _native.End
+    latest: _native.End
 
 
 _reads: ContextVar[_Reads | None] = ContextVar("reads", default=None)
@@ -45,11 +45,6 @@ _reads: ContextVar[_Reads | None] = ContextVar("reads", default=None)
 def _storable(items: list[TResponseInputItem]) -> list[Any]:
     """Copies, with the refusals and conversions of `SQLiteSession`, which also passes over `None`."""
     return [item for item in json.loads(json.dumps(items)) if item is not None]
-
-
-def _copies(session: Session[History], start: int) -> list[TResponseInputItem]:
-    """The items from the index `start` on."""
-    return _native.copy([item_of(each, session) for each in session.state.items[start:]])
 
 
 class JournalSession(SessionABC):
@@ -78,19 +73,19 @@ class JournalSession(SessionABC):
             session_settings = SessionSettings().resolve(session_settings)
         self.session_id = session_id
         self.session_settings: SessionSettings | None = session_settings
-        self._sessions = Sessions(base, "openai", History, wait)
+        self._sessions = Sessions(base, wait)
         self._writes = 0
         self._is_closed = False
 
     @property
     def name(self) -> str:
         """The session's name for the `journal` command, and for `Store`."""
-        return self._sessions.name(self._id)
+        return self._conversation.name
 
     @property
-    def _id(self) -> str:
+    def _conversation(self) -> _native.Conversation:
         # SQLite takes a number for its text, too.
-        return str(self.session_id)
+        return _native.Conversation(self._sessions.native, str(self.session_id))
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The newest `limit` items, oldest first. They are copies, which are yours to change."""
@@ -101,7 +96,7 @@ class JournalSession(SessionABC):
         if window is not None:
             window.limit = limit
         writes, before = self._writes, self._last_reads()
-        items, end = await run_blocking(self._get_items, limit)
+        items, end = await self._read(limit)
         earlier = before.latest if before and before.writes == self._writes else end
         _reads.set(_Reads(weakref.ref(self), writes, earlier, end))
         return items
@@ -110,7 +105,7 @@ class JournalSession(SessionABC):
         """Appends items, all or none. They are durable on return."""
         self._refuse_if_closed()
         if items:
-            await self._mutate(self._add_items, items)
+            await self._write_items(self._conversation.append, items)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Undoes the newest item with a rewind, and returns it. Its record stays on the disk."""
@@ -118,12 +113,12 @@ class JournalSession(SessionABC):
 
     async def clear_session(self) -> None:
         """Deletes the session from the disk."""
-        await self._mutate(self._sessions.remove, self._id)
+        await self._mutate(self._sessions.write, self._conversation.clear)
 
     def close(self) -> None:
         """Lets go of the session's lock at once, and of the cached items. It is optional."""
         self._is_closed = True
-        self._sessions.close(self.name)
+        self._sessions.native.close(self.name)
 
     # By these, the SDK tells whether a subclass has overridden the methods.
     _windowed_get_items = get_items
@@ -133,7 +128,7 @@ class JournalSession(SessionABC):
         self, validate: Callable[[TResponseInputItem], None] | None = None
     ) -> TResponseInputItem | None:
         """The SDK's hook for a pop that changes nothing if `validate` raises."""
-        return await self._mutate(self._pop_item, validate)
+        return await self._mutate(self._sessions.write, self._conversation.pop, validate)
 
     async def _get_compaction_snapshot(
         self, limit: int, *, prune_prefix: Callable[[TResponseInputItem], bool] | None = None
@@ -146,16 +141,15 @@ class JournalSession(SessionABC):
         if self._is_storage_overridden():
             return None
         self._refuse_if_closed()
-        items, end = await run_blocking(self._get_items, limit)
-        first = end.length - len(items)
+        items, end = await self._read(limit)
+        first = end.count - len(items)
 
         async def replace_suffix(start: int, output: list[TResponseInputItem]) -> bool:
-            replaced = range(first, end.length)[start:]
+            replaced = range(first, end.count)[start:]
             if not replaced:
                 return False
-            return await self._mutate(
-                self._replace_suffix, end, replaced.start, output, prune_prefix
-            )
+            replace = partial(self._conversation.replace_from, end, replaced.start, prune_prefix)
+            return await self._write_items(replace, output)
 
         return _CompactionSnapshot(items, first == 0, replace_suffix)
 
@@ -168,7 +162,8 @@ class JournalSession(SessionABC):
         if self._is_storage_overridden():
             return False
         reads = self._last_reads()
-        await self._mutate(self._replace_all, reads and reads.earlier, items)
+        covered = reads.earlier if reads else None
+        await self._write_items(partial(self._conversation.replace_all, covered), items)
         return True
 
     def _last_reads(self) -> _Reads | None:
@@ -191,61 +186,12 @@ class JournalSession(SessionABC):
         finally:
             self._writes += 1
 
-    def _get_items(self, limit: int | None) -> tuple[list[TResponseInputItem], End]:
-        def read(history: History) -> tuple[list[TResponseInputItem], End]:
-            # To SQLite, a negative limit is none.
-            start = 0 if limit is None or limit < 0 else max(len(history.items) - limit, 0)
-            return _copies(session, start), history.end()
+    async def _write_items(
+        self, write: Callable[[list[Any]], _T], items: list[TResponseInputItem]
+    ) -> _T:
+        return await self._mutate(lambda: self._sessions.write(write, _storable(items)))
 
-        with self._sessions.read(self._id) as session:
-            return session.with_blobs(read)
-
-    def _add_items(self, items: list[TResponseInputItem]) -> None:
-        copies = _storable(items)
-        with self._sessions.write(self._id) as session:
-            _openai_items.append(session, copies)
-
-    def _pop_item(
-        self, validate: Callable[[TResponseInputItem], None] | None
-    ) -> TResponseInputItem | None:
-        with self._sessions.write(self._id, create=False) as session:
-            if not session.state.items:
-                return None
-            [item] = _copies(session, -1)
-            if validate is not None:
-                validate(item)
-            _openai_items.pop(session)
-            return item
-
-    def _replace_suffix(
-        self,
-        expected: End,
-        start: int,
-        items: list[TResponseInputItem],
-        is_expired: Callable[[TResponseInputItem], bool] | None,
-    ) -> bool:
-        copies = _storable(items)
-        with self._sessions.write(self._id, create=False) as session:
-            history, first = session.state, 0
-            if history.end() != expected:
-                return False
-            while (
-                is_expired and first < start and is_expired(item_of(history.items[first], session))
-            ):
-                first += 1
-            _openai_items.compact(session, range(first, start), copies)
-            return True
-
-    def _replace_all(self, covered: End | None, items: list[TResponseInputItem]) -> None:
-        copies: list[Any] = _storable(items)
-        with self._sessions.write(self._id, create=not (covered and covered.length)) as session:
-            if covered is not None:
-                if not session.state.starts_with(covered):
-                    error = RefusedError(
-                        "another worker removed items while the session was being compacted; "
-                        "nothing was replaced, so compact it again"
-                    )
-                    error.code = "conflict"
-                    raise error
-                copies += _copies(session, covered.length)
-            _openai_items.compact(session, range(0), copies)
+    async def _read(self, limit: int | None) -> tuple[list[TResponseInputItem], _native.End]:
+        # To SQLite, a negative limit is none.
+        newest = None if limit is None or limit < 0 else min(limit, sys.maxsize)
+        return await run_blocking(self._conversation.items, newest)

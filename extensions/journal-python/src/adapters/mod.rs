@@ -1,15 +1,15 @@
-//! What the adapters for frameworks share. `python/agent_journal/_sessions.py` puts it together.
+//! The calls of `journal-adapters`, with Python's objects.
+//!
+//! Each method here is one call of that crate, made without the GIL. The crate takes the GIL again, through
+//! its `Host` trait, for each run of work on objects.
 
-mod compaction;
-mod cursor;
-mod head;
-mod names;
-mod parking;
-mod salvaged;
-mod values;
+mod claude;
+mod host;
+mod langgraph;
+mod openai;
+mod sessions;
 
-pub use cursor::{Cursor, Records};
-pub use head::head_digest;
-pub use names::session_name;
-pub use parking::{parking, release_locks};
-pub use values::blob_error;
+pub use claude::Transcripts;
+pub use langgraph::Saver;
+pub use openai::{Conversation, End};
+pub use sessions::{Sessions, release_locks};

@@ -5,12 +5,13 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use journal_adapters::exact::{BYTES_TAG, DICT_TAG, FLOAT_TAG, TUPLE_TAG};
 use journal_core::ErrorKind;
 use journal_core::json::next_special;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
-use super::{BYTES_TAG, DICT_TAG, Dialect, FLOAT_TAG, MAX_DEPTH, TUPLE_TAG};
+use super::{Dialect, MAX_DEPTH};
 use crate::error::{Error, Result};
 
 /// Strings up to this length, such as keys and type names, are made once and shared.

@@ -4,12 +4,13 @@ use std::fmt::Write;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use journal_adapters::exact::{BYTES_TAG, DICT_TAG, FLOAT_TAG, TAGS, TUPLE_TAG};
 use journal_core::ErrorKind;
 use journal_core::json::quote;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
-use super::{BYTES_TAG, DICT_TAG, Dialect, FLOAT_TAG, MAX_DEPTH, TAGS, TUPLE_TAG};
+use super::{Dialect, MAX_DEPTH};
 use crate::error::{Error, Result};
 
 /// An error shows this many steps of a path, and this many characters of each key.

@@ -24,19 +24,9 @@ pub enum Dialect {
     /// What JSON holds. A tuple becomes a list, and anything else is refused.
     Plain,
     /// Python's basic values come back as they were, and the text is still JSON. A lone surrogate
-    /// is an escape, and what JSON lacks is an object whose one key is among [`TAGS`].
+    /// is an escape, and what JSON lacks is a tagged object: see [`journal_adapters::exact`].
     Exact,
 }
-
-/// A float that is not finite, as Python spells it.
-const FLOAT_TAG: &str = "$float";
-/// Bytes, in base64.
-const BYTES_TAG: &str = "$bytes";
-/// A tuple, as a list.
-const TUPLE_TAG: &str = "$tuple";
-/// A list of pairs, for a dict that has a key that is no string, or that looks like a tag itself.
-const DICT_TAG: &str = "$dict";
-const TAGS: [&str; 4] = [FLOAT_TAG, BYTES_TAG, TUPLE_TAG, DICT_TAG];
 
 #[pyfunction]
 pub fn encode(value: &Bound<'_, PyAny>) -> Result<String> {

@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import ormsgpack
-from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata
 
 from .._store import StrPath
-from ._values import Serializer
+from ._checkpoints import NewCheckpoint, new_checkpoint
+from ._serializer import Serializer
 
 
 class Row(NamedTuple):
-    namespace: str
-    parent: str | None
-    checkpoint: Checkpoint
-    metadata: CheckpointMetadata
+    checkpoint: NewCheckpoint
     writes: list[tuple[str, str, int, str, Any]]
     """Each pending write's task path, task id, index, channel and value."""
 
@@ -52,8 +49,9 @@ class Database:
                 f"SELECT {path}, task_id, idx, channel, type, value FROM writes {where}", key
             )
             writes = [(*write[:4], self._load(*write[4:])) for write in stored]
-            checkpoint = self._load(kind, data)
-            yield Row(namespace, parent, checkpoint, json.loads(metadata or "{}"), writes)
+            checkpoint, metadata = self._load(kind, data), json.loads(metadata or "{}")
+            changed = checkpoint["channel_versions"]
+            yield Row(new_checkpoint(namespace, parent, checkpoint, metadata, changed), writes)
 
     def _load(self, kind: str, data: bytes) -> Any:
         """With LangGraph's own serializer, an object stays in its serialized form. Loading it would

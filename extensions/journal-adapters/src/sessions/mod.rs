@@ -1,0 +1,181 @@
+//! What the adapters share: a cached state for each session, which other processes may write too.
+//!
+//! | Module | Its part |
+//! |---|---|
+//! | `cursor` | Reading the records that are new |
+//! | `session` | A state that is built from those records |
+//! | `cache` | Keeping states between calls |
+//! | `claim` | Keeping this process's threads apart |
+//! | `lease` | Keeping processes apart, with the writer's lock |
+//!
+//! A write catches up under the lease, builds its records from the caller's values, and appends them. If it
+//! fails, the state is thrown away. So a state holds only what is stored, and any write can be made again.
+
+mod cache;
+mod claim;
+mod cursor;
+mod lease;
+mod session;
+
+use std::sync::Arc;
+
+use journal_core::{ErrorKind, JsonBuf, SessionId};
+use journal_fs::{Journal, Options, Store};
+
+use self::cache::Owner;
+pub use self::cache::StateCache;
+use self::claim::Claim;
+pub(crate) use self::cursor::live_records;
+use self::lease::Lease;
+pub use self::lease::{LOCK_INTERVAL, release_locks};
+pub(crate) use self::session::{Session, State};
+use crate::error::Result;
+use crate::framework::Framework;
+
+/// The cache of all adapters that are given no other.
+static SHARED_CACHE: StateCache = StateCache::new(256, 256 << 20);
+
+/// A store's sessions, as one adapter uses them.
+///
+/// Threads may share it, and it goes on working in a forked child. Its clones share their cached states,
+/// which are dropped soon after the last clone.
+#[derive(Clone, Debug)]
+pub struct Sessions {
+    store: Store,
+    cache: &'static StateCache,
+    owner: Arc<Owner>,
+}
+
+impl Sessions {
+    /// The sessions of `store`. Their states go into the process's cache, which holds those of 256
+    /// sessions, or 256 MiB.
+    pub fn new(store: Store) -> Self {
+        Self { store, cache: &SHARED_CACHE, owner: Arc::new(Owner) }
+    }
+
+    /// Keeps the states in another cache.
+    #[must_use]
+    pub fn with_cache(self, cache: &'static StateCache) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// How many bytes its states count for in the cache.
+    pub fn cached_bytes(&self) -> usize {
+        self.cache.bytes_of(&self.owner)
+    }
+
+    /// Drops the cached states, and lets go at once of the lock of the session `name`, or of all the
+    /// store's locks. Nothing is lost without it, and later calls still work.
+    ///
+    /// # Errors
+    ///
+    /// As [`release_locks`].
+    pub fn close(&self, name: Option<&str>) -> Result<()> {
+        self.cache.drop_all(&self.owner);
+        let dir = name.map(|name| self.store.session_dir(name)).transpose()?;
+        release_locks(Some(dir.as_deref().unwrap_or(self.store.base())))
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The names of a framework's sessions, in order.
+    pub(crate) fn names(&self, framework: Framework) -> Result<Vec<SessionId>> {
+        Ok(self.store.sessions_starting_with(&framework.prefix())?)
+    }
+
+    /// The key that the session `name` was created for, unless it has none or does not exist.
+    pub(crate) fn stored_key(
+        &self,
+        framework: Framework,
+        name: &SessionId,
+    ) -> Result<Option<JsonBuf>> {
+        let meta = unless_absent(self.store.read_meta(name))?;
+        Ok(meta.and_then(|meta| framework.key_in(&meta)))
+    }
+
+    /// What `read` makes of the session as it is now. One that does not exist has an empty state.
+    pub(crate) fn read<S: State, T>(
+        &self,
+        name: &str,
+        host: &S::Host,
+        read: impl FnMut(&mut Session<S>) -> Result<T>,
+    ) -> Result<T> {
+        self.with_session(name, |session| session.read(host, read))
+    }
+
+    /// An empty session that is the caller's alone, and is never cached.
+    pub(crate) fn uncached<S: State>(&self, name: &str) -> Result<Session<S>> {
+        Ok(Session::new(self.store.reader(name)?))
+    }
+
+    /// Runs `write` on the session as it is now, while no other process writes it. If the session is not
+    /// open already, it is opened or created with `options`.
+    pub(crate) fn write<S: State, T>(
+        &self,
+        name: &str,
+        options: impl FnOnce() -> Options,
+        host: &S::Host,
+        write: impl FnOnce(&mut Session<S>, &Journal) -> Result<T>,
+    ) -> Result<T> {
+        self.with_session(name, |session| {
+            let lease = Lease::take(&self.store, session.reader(), options)?;
+            lease.lend(|journal| session.write(host, journal, write))
+        })
+    }
+
+    /// Like [`write`](Self::write), but it is `None` for a session that does not exist.
+    pub(crate) fn write_existing<S: State, T>(
+        &self,
+        name: &str,
+        host: &S::Host,
+        write: impl FnOnce(&mut Session<S>, &Journal) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.with_session(name, |session| {
+            let options = || Options::default().create(false);
+            let Some(lease) = unless_absent(Lease::take(&self.store, session.reader(), options))?
+            else {
+                session.forget();
+                return Ok(None);
+            };
+            lease.lend(|journal| session.write(host, journal, write)).map(Some)
+        })
+    }
+
+    /// Deletes a session, if it exists, and every copy of it that a crash left in the store.
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
+        let dir = self.store.session_dir(name)?;
+        let _claim = Claim::wait_for(&dir);
+        drop(self.cache.take(&self.owner, name));
+        release_locks(Some(&dir))?;
+        unless_absent(self.store.remove(name))?;
+        Ok(())
+    }
+
+    /// Runs `work` on the cached session, or on a new one, while no other thread uses that session.
+    fn with_session<S: State, T>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&mut Session<S>) -> Result<T>,
+    ) -> Result<T> {
+        let _claim = Claim::wait_for(&self.store.session_dir(name)?);
+        let mut session = match self.cache.take(&self.owner, name).map(|cached| cached.downcast()) {
+            Some(Ok(session)) => session,
+            _ => Box::new(self.uncached(name)?),
+        };
+        let result = work(&mut session);
+        if session.exists() {
+            self.cache.put(&self.owner, name, session.bytes(), session);
+        }
+        result
+    }
+}
+
+/// `None` in place of the error that a session does not exist.
+pub(crate) fn unless_absent<T>(result: journal_fs::Result<T>) -> journal_fs::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
