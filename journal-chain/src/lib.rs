@@ -24,11 +24,8 @@ mod canonical;
 mod seal;
 mod verify;
 
+pub use canonical::canonical;
 pub use journal_core::{self, AgentEvent, Digest, Head};
 pub use journal_fs::{self, Error, Journal, Options, Reader, Store};
-pub use seal::store;
+pub use seal::{ChainSeal, store};
 pub use verify::{Verdict, verify, verify_against};
-
-// For the other `journal-*` crates and their tests. These are not public API.
-#[doc(hidden)]
-pub use {canonical::canonical, seal::ChainSeal};

@@ -19,7 +19,8 @@ pub fn store(base: impl AsRef<Path>) -> Store {
     Store::new(base).with_seal(ChainSeal)
 }
 
-/// The SHA-256 chain of the stored format.
+/// The SHA-256 chain of the stored format. [`store`] gives a store that has it. Name it yourself to check
+/// lines from elsewhere with a [`LineChecker`](journal_fs::LineChecker).
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ChainSeal;
 

@@ -48,8 +48,8 @@ pub fn verify_against(reader: &Reader, kept: &Head) -> Result<Verdict> {
 }
 
 impl Verdict {
-    /// The verdict on a view of which every byte has been checked.
-    #[doc(hidden)] // For `journal-checkpoint`.
+    /// The verdict on a view that was checked to [`Depth::Whole`], such as that of [`Reader::status`].
+    /// It spares a caller who has such a view the second pass of [`verify`] or [`verify_against`].
     pub fn of_checked(view: &View, kept: Option<&Head>) -> Result<Self> {
         if let Some(damage) = view.damage() {
             return Ok(Self::Broken(damage.clone()));

@@ -2,7 +2,6 @@
 
 use std::io;
 
-use journal_core::internal::json_object;
 use journal_core::json::Normalizer;
 use journal_core::{Checkpoint, Digest, Fold, JsonBuf, SnapshotRef};
 use journal_fs::{Reader, SnapshotFile};
@@ -18,7 +17,7 @@ pub(crate) fn hash(bytes: &[u8]) -> Digest {
 /// The checks on the text of a snapshot of the fold called `fold`, for writing and restoring alike.
 fn check(bytes: Vec<u8>, fold: &str) -> Result<JsonBuf, SnapshotFault> {
     let rules = rules(fold);
-    let json = json_object(bytes, rules.max_depth)?;
+    let json = JsonBuf::from_object_bytes(bytes, rules.max_depth)?;
     match (rules.objection)(json.as_json()) {
         Some(objection) => Err(SnapshotFault::Forbidden(objection)),
         None => Ok(json),

@@ -118,14 +118,14 @@ impl<'de> Deserialize<'de> for BlobRef {
 }
 
 impl AgentEvent {
-    /// The record of a put. It is right only once the file is durable.
-    #[doc(hidden)] // For `journal-fs`.
+    /// The record that says that a blob has been stored. `Journal::put_blob` appends it for you. If you
+    /// store a blob with `stage_blob` or `share_blob`, append this afterwards.
     pub fn blob_stored(blob: &BlobRef) -> Self {
         Self::meta(STORED).with("blob", blob)
     }
 
-    /// The record of an erasure. It is right only once the file is gone.
-    #[doc(hidden)] // For `journal-fs`.
+    /// The record that says that a blob has been erased. `Journal::erase_blob` appends it for you. It
+    /// deletes nothing by itself, so append it only when the session doesn't have the blob.
     pub fn blob_erased(hash: &Digest) -> Self {
         Self::meta(ERASED).with("path", BlobRef::path_of(hash))
     }

@@ -90,8 +90,8 @@ pub struct Event {
     replaced_surrogates: bool,
 }
 
-/// What a writer adds to an event to make it a record.
-#[doc(hidden)] // For the writer in `journal-fs`, and for `journal-chain`.
+/// What a writer adds to an event to make it a record. Only a writer or a seal needs this: see
+/// [`Event::write_record`].
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp<'a> {
     /// The record's `id`.
@@ -188,8 +188,8 @@ impl Event {
         self.json.as_json()
     }
 
-    /// Whether it may be a rewind. If so, [`Line::rewind`](crate::Line::rewind) of its record tells.
-    #[doc(hidden)]
+    /// A quick test that is false for almost every event but a rewind. If it is true,
+    /// [`Line::rewind`](crate::Line::rewind) of the event's record tells for certain.
     pub fn may_be_rewind(&self) -> bool {
         self.has_type_rewind
     }
@@ -199,8 +199,8 @@ impl Event {
         self.replaced_surrogates
     }
 
-    /// The same event with each float written by `respell`, or `None` if it has no floats.
-    #[doc(hidden)] // For `journal-chain`.
+    /// The same event with each float written by `respell`, or `None` if it has no floats. A seal uses
+    /// this to hash each number in one spelling. It fails if `respell` refuses a float.
     pub fn respell_floats(
         &self,
         respell: fn(&str, &mut String) -> Result<(), Problem>,
@@ -213,7 +213,6 @@ impl Event {
     ///
     /// With a `prev_hash` in the stamp, the record gets a `hash` of zeros for a seal to fill in.
     /// The range is where that member lies in `out`, with its comma; otherwise it is empty.
-    #[doc(hidden)] // For the writer in `journal-fs`, and for `journal-chain`.
     pub fn write_record(&self, stamp: &Stamp<'_>, out: &mut Vec<u8>) -> Range<usize> {
         let text = self.json.text().as_bytes();
         let mut from = 1;

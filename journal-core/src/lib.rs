@@ -31,11 +31,10 @@ mod digest;
 mod error;
 mod event;
 mod fold;
-#[doc(hidden)]
-pub mod internal;
 pub mod json;
 mod offset;
 mod picture;
+mod pointer_event;
 mod progress;
 mod record;
 mod rewind;

@@ -82,8 +82,7 @@ impl<'a> Line<&'a str> {
     }
 
     /// Like [`scan`](Self::scan), but the line must be in [normal form](crate::json), with floats
-    /// that `float_ok` accepts.
-    #[doc(hidden)] // For `journal-chain`.
+    /// that `float_ok` accepts. A seal uses this to check that a line has the one spelling that is hashed.
     pub fn scan_normal(text: &'a str, float_ok: fn(&str) -> bool) -> Result<Self, RecordError> {
         Self::index::<true>(text, float_ok)
     }
@@ -233,15 +232,14 @@ impl<T: AsRef<str>> Line<T> {
         Digest::from_hex(self.value(key)?.text().strip_prefix('"')?.strip_suffix('"')?)
     }
 
-    /// Where the value of `hash` lies in the line, quotes included. Empty if there is none.
-    #[doc(hidden)] // For `journal-chain`.
+    /// The bytes of the line at which the value of `hash` lies, with its quotes. The range is empty if the
+    /// line has no `hash`.
     #[inline]
     pub fn hash_span(&self) -> Range<usize> {
         self.span(Key::Hash)
     }
 
     /// Whether it has a `hash` or a `prev_hash` key, whatever the value.
-    #[doc(hidden)] // For `journal-fs`.
     pub fn has_chain_keys(&self) -> bool {
         !self.span(Key::Hash).is_empty() || !self.span(Key::PrevHash).is_empty()
     }

@@ -37,8 +37,7 @@ impl SessionId {
         &self.0
     }
 
-    /// The first ten of `ids` for a message, and how many more there are.
-    #[doc(hidden)] // For `journal-fs` and the command.
+    /// Lists `ids` for a message, as in `a, b, c`. Past the tenth, it only says how many more there are.
     pub fn list_some(ids: &[Self]) -> String {
         let listed = ids.iter().take(MAX_LISTED).map(Self::as_str).collect::<Vec<_>>().join(", ");
         match ids.len().saturating_sub(MAX_LISTED) {

@@ -120,7 +120,7 @@ impl Scan {
         }
         let view = reader.survey(Depth::Whole)?;
         let scanned = scanned.and(view.clone().intact());
-        let intact = view.mended();
+        let intact = view.without_damage();
         let reread = journal_transcript::reread(&intact, |event| {
             if let Some(report) = UsageReport::of_event(event) {
                 self.entries.add(&report, event.get("ts").and_then(Json::as_i64));

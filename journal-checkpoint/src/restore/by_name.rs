@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use journal_core::internal::json_object;
 use journal_core::{FoldId, Interrupted, JsonBuf, Keep, Offset, Record};
 use journal_fs::{Journal, Reader, View};
 
@@ -174,7 +173,9 @@ impl Job<'_> {
         let (replay, interrupted) = self.fold(&mut fold, &selector)?;
         let rules = folds::rules(&selector.name);
         rules.warn("restore", self.reader.id(), replay.tip);
-        let json = fold.take_snapshot().and_then(|text| Ok(json_object(text, rules.max_depth)?));
+        let json = fold
+            .take_snapshot()
+            .and_then(|text| Ok(JsonBuf::from_object_bytes(text, rules.max_depth)?));
         let json = Some(json.map_err(Error::UnrestorableSnapshot)?);
         Ok(Restored {
             interrupted,

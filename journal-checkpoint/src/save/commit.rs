@@ -3,7 +3,6 @@
 //! The snapshot is stored durably first, so that no crash leaves a pointer to nothing. Then the
 //! pointer is appended, in one exclusive step with a last look at what is open.
 
-use journal_core::internal::unchecked_pointer_event;
 use journal_core::{Checkpoint, FoldId, Offset, Reason, Snapshot, SnapshotRef};
 use journal_fs::{Journal, View};
 
@@ -76,8 +75,7 @@ impl Commit<'_> {
             tracker.catch_up(now)?;
             pointer.is_savepoint = self.kind.is_savepoint(self.tip, tracker)?;
             let run_from = tracker.run_from(self.branch);
-            let event =
-                unchecked_pointer_event(&pointer, &tracker.open, run_from, self.journal.id());
+            let event = pointer.to_event(self.journal.id(), &tracker.open, run_from);
             Ok::<_, Error>([event.map_err(journal_fs::Error::from)?])
         })?;
         // A pointer is durable on return even in a batched journal.

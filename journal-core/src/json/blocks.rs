@@ -21,7 +21,8 @@ fn is_quote_or_control(lane: u8x16) -> u8x16 {
     is(lane, b'"') | lane.min(u8x16::splat(0x1F)).simd_eq(lane)
 }
 
-/// The index of the first quote, backslash or control character from `at` on, or the length.
+/// The index of the first quote, backslash or control character in `bytes` from `at` on, or the length
+/// of `bytes` if there is none. Inside a JSON string, all the bytes before it stand for themselves.
 #[inline(always)]
 pub fn next_special(bytes: &[u8], mut at: usize) -> usize {
     while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) {

@@ -17,10 +17,10 @@ pub struct Cursor<'a> {
 /// What a [`Cursor`] has come to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part<'a> {
-    /// Its elements come next.
+    /// The start of an array. Its elements come next.
     Array,
-    /// Its keys and values come next. The object's end is not known yet, so its text runs on past
-    /// that: it is good only for looking at its members.
+    /// The start of an object. Its keys and values come next. The object's end is not known yet, so the
+    /// text of this [`Json`] runs on past it. Use it only to look at the object's members.
     Object(Json<'a>),
     /// A key, or any other value.
     Scalar(Json<'a>),

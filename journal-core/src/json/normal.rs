@@ -76,6 +76,14 @@ impl Member {
     }
 }
 
+impl JsonBuf {
+    /// Checks `text` and brings it into [normal form](super). It fails unless that is one JSON
+    /// value within a record's limits.
+    pub fn parse(text: &str) -> Result<Self, JsonError> {
+        Ok(Normalizer::new(crate::MAX_RECORD_DEPTH).run(text)?.json)
+    }
+}
+
 impl Normalizer {
     /// A normalizer that refuses nesting deeper than `max_depth`.
     pub fn new(max_depth: usize) -> Self {

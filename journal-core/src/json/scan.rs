@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::error::{Fault, Problem, expected};
 use super::number::{self, MAX_STORED_INTEGER_DIGITS, skip_space};
-use super::{Json, JsonError, string};
+use super::{Json, JsonBuf, JsonError, string};
 
 /// Checks that `bytes` are UTF-8.
 #[inline]
@@ -13,10 +13,24 @@ pub fn utf8(bytes: &[u8]) -> Result<&str, JsonError> {
         .map_err(|error| Problem::NotUtf8.at(error.valid_up_to()).into())
 }
 
-/// Checks that `text` is one JSON object, nested at most `max_depth` deep.
+/// Checks that `text` is one JSON object, nested at most `max_depth` deep. Unlike a
+/// [`Normalizer`](super::Normalizer), it copies nothing and accepts a key that appears twice.
 pub fn validate(text: &str, max_depth: usize) -> Result<Json<'_>, JsonError> {
     scan_object::<false>(text, max_depth, |_| true, |_, _| ())?;
     Ok(Json::new(text.trim_ascii()))
+}
+
+impl JsonBuf {
+    /// Checks `bytes` as [`validate`] does, and takes them over without a copy. Only the whitespace around
+    /// the object is removed.
+    pub fn from_object_bytes(bytes: Vec<u8>, max_depth: usize) -> Result<Self, JsonError> {
+        let mut text = String::from_utf8(bytes)
+            .map_err(|error| Problem::NotUtf8.at(error.utf8_error().valid_up_to()))?;
+        validate(&text, max_depth)?;
+        text.truncate(text.trim_ascii_end().len());
+        text.drain(..text.len() - text.trim_ascii_start().len());
+        Ok(Self::new(text))
+    }
 }
 
 /// Like [`validate`], and shows `visit` the key and the value's place for each top-level member.

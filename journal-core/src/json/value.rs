@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
 use super::number::skip_space;
-use super::{JsonError, Normalizer, string};
+use super::string;
 
 /// A borrowed JSON value, known to be well formed. It serializes as its own text, so integers of
 /// any length survive.
@@ -187,12 +187,6 @@ pub struct JsonBuf(String);
 impl JsonBuf {
     pub(crate) fn new(text: String) -> Self {
         Self(text)
-    }
-
-    /// Checks `text` and brings it into [normal form](super). It fails unless that is one JSON
-    /// value within a record's limits.
-    pub fn parse(text: &str) -> Result<Self, JsonError> {
-        Ok(Normalizer::new(crate::MAX_RECORD_DEPTH).run(text)?.json)
     }
 
     /// An object with these members, in this order.

@@ -82,7 +82,7 @@ impl View {
         records.run(|_| ControlFlow::Break(()))?;
         let end =
             records.walk.map_or(Position::origin(self.first_segment, &self.mode), |walk| walk.at);
-        Ok(Self { end, ..self.clone().mended() })
+        Ok(Self { end, ..self.clone().without_damage() })
     }
 
     /// The record at `offset`, if there is one.

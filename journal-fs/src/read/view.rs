@@ -61,9 +61,10 @@ impl View {
         }
     }
 
-    /// The view without whatever was wrong after its end.
-    #[doc(hidden)]
-    pub fn mended(self) -> Self {
+    /// The same records, as if the journal ended soundly after them. Reading the result to its end
+    /// gives no error for the damage that lies beyond. Nothing on the disk changes.
+    #[must_use]
+    pub fn without_damage(self) -> Self {
         Self { verdict: Verdict::Ok, ..self }
     }
 

@@ -87,7 +87,7 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
         }
     };
     let mode = layout.mode.clone();
-    let (session, found) = (session.clone(), survey.view().mended());
+    let (session, found) = (session.clone(), survey.view().without_damage());
     let settings = Settings {
         session,
         found,
