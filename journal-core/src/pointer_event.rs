@@ -18,24 +18,24 @@ impl Checkpoint {
         open: &OpenWork,
         run_from: Offset,
     ) -> Result<Event, EventError> {
-    let file = self.file();
-    let marks = serde_json::to_string(&open.marks()).or(Err(EventError::Unserializable))?;
-    let mut members: Vec<(&str, JsonBuf)> = vec![
-        ("kind", if self.is_savepoint { "savepoint" } else { "checkpoint" }.into()),
-        ("session_id", session.as_str().into()),
-        ("branch_id", self.branch.as_str().into()),
-        ("ts", now_micros().into()),
-        ("tip_offset", Some(self.tip).filter(|tip| *tip > Offset::ZERO).into()),
-        ("through", self.reaches().into()),
-        ("run_from", run_from.into()),
-        ("open", JsonBuf::new(marks)),
-        ("snapshot_ref", file.map(|file| file.to_string()).into()),
-        ("snapshot_hash", file.map(|file| file.hash().to_string()).into()),
-        ("reason", self.reason.unwrap_or_default().as_str().into()),
-    ];
-    if let Some(snapshot) = &self.snapshot {
-        members.push(("fold", snapshot.fold.to_string().into()));
+        let file = self.file();
+        let marks = serde_json::to_string(&open.marks()).or(Err(EventError::Unserializable))?;
+        let mut members: Vec<(&str, JsonBuf)> = vec![
+            ("kind", if self.is_savepoint { "savepoint" } else { "checkpoint" }.into()),
+            ("session_id", session.as_str().into()),
+            ("branch_id", self.branch.as_str().into()),
+            ("ts", now_micros().into()),
+            ("tip_offset", Some(self.tip).filter(|tip| *tip > Offset::ZERO).into()),
+            ("through", self.reaches().into()),
+            ("run_from", run_from.into()),
+            ("open", JsonBuf::new(marks)),
+            ("snapshot_ref", file.map(|file| file.to_string()).into()),
+            ("snapshot_hash", file.map(|file| file.hash().to_string()).into()),
+            ("reason", self.reason.unwrap_or_default().as_str().into()),
+        ];
+        if let Some(snapshot) = &self.snapshot {
+            members.push(("fold", snapshot.fold.to_string().into()));
+        }
+        Event::trusted(JsonBuf::object(members).text())
     }
-    Event::trusted(JsonBuf::object(members).text())
-}
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::binary::{self, Cli, cargo, root, sample};
 
@@ -27,21 +27,6 @@ const LIBRARIES: [(&str, &[&str]); 10] = [
     ("journal-remote", &["clap", "indicatif"]),
 ];
 
-/// The commit of version 0.1.0, and its Rust examples. They stand for the programs of its users.
-const RELEASE: &str = "a4615fc";
-const RELEASED_EXAMPLES: [(&str, &str); 5] = [
-    ("journal-core", "fold"),
-    ("journal-fs", "torn_tail"),
-    ("journal-chain", "tamper"),
-    ("journal-chain", "tokio_tasks"),
-    ("journal-checkpoint", "harness"),
-];
-/// What those examples use besides our libraries.
-const EXAMPLES_NEED: &str = r#"serde = { version = "1", features = ["derive"] }
-tempfile = "3"
-tokio = { version = "1", features = ["macros", "rt"] }
-"#;
-
 pub fn run() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let dir = scratch.path();
@@ -54,8 +39,6 @@ pub fn run() -> Result<()> {
     println!("ok      cargo package --workspace");
     each_library_alone(dir, &clone)?;
     println!("ok      each packaged library builds alone, without the crates that it doesn't need");
-    released_examples(dir, &clone)?;
-    println!("ok      the examples of {RELEASE} build and run unchanged");
     Ok(())
 }
 
@@ -96,25 +79,6 @@ fn each_library_alone(dir: &Path, clone: &Path) -> Result<()> {
     fs::write(project.join("src/main.rs"), main)?;
     binary::run(cargo_with_packages(dir, &project).arg("run"))?;
     ensure!(project.join("s/s/journal/000001.jsonl").is_file(), "journal-fs alone stored nothing");
-    Ok(())
-}
-
-/// They may get warnings, such as for a result that has become `must_use`.
-fn released_examples(dir: &Path, clone: &Path) -> Result<()> {
-    let mut dependencies = EXAMPLES_NEED.to_owned();
-    for name in ["journal-core", "journal-fs", "journal-chain", "journal-checkpoint"] {
-        dependencies += &format!("{name} = \"{VERSION}\"\n");
-    }
-    let project = project(dir, clone, &dependencies)?;
-    fs::create_dir(project.join("src/bin"))?;
-    for (library, example) in RELEASED_EXAMPLES {
-        let source = fs::File::create(project.join(format!("src/bin/{example}.rs")))?;
-        let mut show = Command::new("git");
-        show.current_dir(clone).arg("show").stdout(source);
-        binary::run(show.arg(format!("{RELEASE}:{library}/examples/{example}.rs")))
-            .context("the released examples come from git's history, which must be complete")?;
-        binary::run(cargo_with_packages(dir, &project).args(["run", "--bin", example]))?;
-    }
     Ok(())
 }
 

@@ -26,14 +26,6 @@ impl<'a> Json<'a> {
         self.0
     }
 
-    /// The value that lies at these bytes of this one's text, for a caller who has found it before.
-    /// If no value does, what is read from the result means nothing.
-    #[doc(hidden)] // For the Python package, which keeps places in records instead of copies.
-    #[inline]
-    pub fn part(self, bytes: std::ops::Range<usize>) -> Option<Self> {
-        self.0.get(bytes).map(Self)
-    }
-
     /// Whether it is `null`.
     #[inline]
     pub fn is_null(self) -> bool {

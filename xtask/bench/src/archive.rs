@@ -9,8 +9,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use regex::{Captures, Regex};
 
+use crate::bench::Bench;
+use crate::child;
 use crate::report::{Report, Samples, Target, interleave, time};
-use crate::{Bench, child};
 
 const MEMORY_MIB: f64 = 256.0;
 

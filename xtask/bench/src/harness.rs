@@ -4,7 +4,7 @@ use anyhow::Result;
 use journal_checkpoint::folds::Context;
 use journal_checkpoint::{AgentEvent, Durability, Journal, Options, Projection, Store, json};
 
-use crate::Bench;
+use crate::bench::Bench;
 use crate::report::{Report, Target, interleave, time};
 use crate::workload::Workload;
 

@@ -1,6 +1,7 @@
 //! One run on one disk: the journal, its peers and the hardware's limits, on the same events.
 
 mod archive;
+mod bench;
 mod chart;
 mod child;
 mod harness;
@@ -15,8 +16,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use tempfile::TempDir;
 
+use crate::bench::Bench;
 use crate::report::Report;
 use crate::workload::Workload;
 
@@ -57,24 +58,6 @@ struct Args {
     archive: archive::Args,
     #[arg(long, hide = true)]
     journal: PathBuf,
-}
-
-/// What every part needs.
-pub struct Bench {
-    pub journal: PathBuf,
-    pub repeats: usize,
-    dir: TempDir,
-}
-
-impl Bench {
-    pub fn scratch(&self) -> Result<TempDir> {
-        Ok(tempfile::tempdir_in(&self.dir)?)
-    }
-
-    /// Finishes the disk's pending work, so that one contender doesn't pay for another's.
-    pub fn settle(&self) -> Result<()> {
-        Ok(rustix::fs::syncfs(std::fs::File::open(&self.dir)?)?)
-    }
 }
 
 fn main() -> Result<()> {

@@ -10,9 +10,10 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
+use crate::bench::Bench;
+use crate::peers;
 use crate::report::{Report, Target, interleave, time};
 use crate::workload::Workload;
-use crate::{Bench, peers};
 
 const BYTES: usize = 200_000_000;
 

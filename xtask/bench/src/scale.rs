@@ -14,9 +14,10 @@ use journal_fs::{Options, Store};
 use serde_json::{Value, json};
 use wait4::Wait4;
 
+use crate::bench::Bench;
+use crate::child;
 use crate::report::{Report, Samples, Target, interleave, time};
 use crate::workload::Workload;
-use crate::{Bench, child};
 
 const MEMORY_MIB: f64 = 64.0;
 const LISTED_SESSIONS: usize = 3000;

@@ -4,7 +4,7 @@ use std::thread;
 
 use anyhow::{Result, anyhow};
 
-use crate::Bench;
+use crate::bench::Bench;
 use crate::peers::{self, Open};
 use crate::report::{Report, Samples, Target, interleave, time};
 use crate::workload::Workload;

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Bench, values};
+use super::bench::{Bench, values};
 
 pub fn import_and_export(bench: &Bench<'_>, file: &Path) -> Result<()> {
     let (cli, source) = (&bench.cli, fs::read(file)?);

@@ -4,17 +4,17 @@
 //! (what it says of that session), sometimes `raxol/NAME.events.jsonl` (the events before they were
 //! appended), `transcripts/*.jsonl`, and a `README.md` with a table of what those hold.
 
+mod bench;
 mod import;
 mod raxol;
 mod transcripts;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
+pub use self::bench::Bench;
 use crate::binary::{self, Cli};
 
 #[derive(Debug, clap::Args)]
@@ -24,26 +24,6 @@ pub struct Args {
     /// An independent reader of the format [default: CORPUS/../tools/check-format]
     #[arg(long)]
     checker: Option<PathBuf>,
-}
-
-/// One check's scratch store, and the independent reader.
-pub struct Bench<'a> {
-    pub cli: Cli,
-    pub checker: &'a Path,
-}
-
-impl Bench<'_> {
-    /// Has the independent reader confirm that a session has this many records.
-    pub fn check_format(&self, session: &str, records: u64) -> Result<()> {
-        let mut checker = Command::new("python3");
-        let output = checker.arg(self.checker).arg(self.cli.base.join(session)).output()?;
-        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        ensure!(
-            said.trim() == format!("ok {records}"),
-            "check-format said {said:?} of {records} records"
-        );
-        Ok(())
-    }
 }
 
 type Check = fn(&Bench<'_>, &Path) -> Result<()>;
@@ -83,9 +63,4 @@ fn files(dir: &Path, suffix: &str) -> Result<Vec<PathBuf>> {
     files.sort();
     ensure!(!files.is_empty(), "{} has no *{suffix}", dir.display());
     Ok(files)
-}
-
-/// The value on each line.
-pub fn values(lines: &[u8]) -> Result<Vec<Value>> {
-    Ok(serde_json::Deserializer::from_slice(lines).into_iter().collect::<Result<_, _>>()?)
 }

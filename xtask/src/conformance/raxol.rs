@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use journal_core::JsonBuf;
 use serde_json::{Value, json};
 
-use super::Bench;
+use super::bench::Bench;
 use crate::binary::sample;
 use crate::tree::{self, Tree};
 

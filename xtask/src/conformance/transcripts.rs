@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Bench, values};
+use super::bench::{Bench, values};
 
 pub fn append_as_it_is(bench: &Bench<'_>, file: &Path) -> Result<()> {
     let (cli, mut text) = (&bench.cli, fs::read_to_string(file)?);

@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use journal_chain::ChainSeal;
 use journal_checkpoint::{Error, fold_all, restore_checkpoint, resume};
 use journal_core::{Offset, Record};
-use journal_fs::{Reader, Store};
+use journal_fs::{BlobError, Reader, Store};
 
-use super::blobs;
+use super::contents::{BLOBS, blob_content, blob_hash};
 use super::disk::{Machine, SimDisk};
-use super::ledger::{Labels, Ledger, Presence, label};
+use super::ledger::{BlobChange, Labels, Ledger, Presence, label};
 use super::workload::BASE;
 
 /// A process of its own on `disk`.
@@ -71,7 +71,7 @@ fn check(
     if !pointers.is_empty() {
         check_restores(reader, ledger, &pointers)?;
     }
-    blobs::check(machine, reader, ledger)?;
+    check_blobs(machine, reader, ledger)?;
     let tree = machine.tree();
     let saved = tree.contents(&reader.dir().join("torn"));
     let is_saved = |bytes: &Vec<u8>| saved.contains(&&bytes[..]);
@@ -113,6 +113,32 @@ fn check_restores(reader: &Reader, ledger: &Ledger, pointers: &[Offset]) -> Resu
                 restored?.state == whole,
                 "the pointer at {offset} does not restore to the full fold"
             ),
+        }
+    }
+    Ok(())
+}
+
+/// A blob whose last record is a put is there, and one whose last record is an erasure is in no
+/// file. Only a later call that did not get as far as its own record excuses either.
+fn check_blobs(machine: &Machine, reader: &Reader, ledger: &Ledger) -> Result<()> {
+    for number in 0..BLOBS {
+        let Some(entry) = ledger.last_change(number) else { continue };
+        let is_there = match reader.read_blob(&blob_hash(number)) {
+            Err(BlobError::Missing { .. }) => false,
+            read => read? == blob_content(number),
+        };
+        if entry.collectable {
+            continue;
+        }
+        if entry.blob == Some(BlobChange::Put(number)) {
+            ensure!(is_there, "a blob that a record names is gone");
+        } else {
+            let tree = machine.tree();
+            let files = tree.contents(&reader.dir().join("blobs"));
+            ensure!(
+                !files.contains(&&blob_content(number)[..]),
+                "an erased blob is still in a file"
+            );
         }
     }
     Ok(())

@@ -1,33 +1,16 @@
-//! The steps that put and erase blobs, and what must be true of the files afterwards.
+//! The steps that put and erase blobs.
 
-use anyhow::{Result, ensure};
-use journal_fs::{AgentEvent, BlobError, Digest, Journal, Reader};
+use anyhow::Result;
+use journal_fs::{AgentEvent, BlobError, Journal};
 
-use super::disk::Machine;
-use super::ledger::{BlobChange, Ledger};
+use super::contents::{blob_content, blob_hash};
+use super::ledger::BlobChange;
 use super::world::World;
-
-/// How many different blobs a workload may put.
-const CONTENTS: u8 = 2;
-
-/// Long enough for a write of it to be split.
-fn content(number: u8) -> Vec<u8> {
-    vec![b'p' + number; 100]
-}
-
-/// What `sha256sum` prints for the content.
-fn hash(number: u8) -> Digest {
-    let hashes = [
-        "abd3b172acc3c31e07e73599fee36843f0e3f7c1abe023e3225f9a46161a28d4",
-        "8fd9856b4b5b1b9f8ef8304723fb2de950dd8b663144cc190437a6063703ad95",
-    ];
-    Digest::from_hex(hashes[usize::from(number)]).unwrap_or(Digest::GENESIS)
-}
 
 impl World<'_> {
     pub fn put(&mut self, journal: &Journal, number: u8) -> Result<()> {
         self.ledger().change_blob(BlobChange::Put(number));
-        let put = journal.put_blob(&content(number)[..], None);
+        let put = journal.put_blob(&blob_content(number)[..], None);
         self.blob_answer(journal, put.map(drop), !self.workload.batched)
     }
 
@@ -35,7 +18,7 @@ impl World<'_> {
         self.ledger().change_blob(BlobChange::Put(number));
         let share = || {
             let draft = self.store.draft("unpublished", self.workload.options(true))?;
-            let blob = draft.put_blob(&content(number)[..], None)?;
+            let blob = draft.put_blob(&blob_content(number)[..], None)?;
             journal.share_blob(&draft, &blob.hash)?;
             journal.append(AgentEvent::blob_stored(&blob))?;
             Ok(())
@@ -49,7 +32,7 @@ impl World<'_> {
             return Ok(());
         }
         self.ledger().change_blob(BlobChange::Erase(number));
-        self.blob_answer(journal, journal.erase_blob(&hash(number)).map(drop), true)
+        self.blob_answer(journal, journal.erase_blob(&blob_hash(number)).map(drop), true)
     }
 
     fn blob_answer(
@@ -65,27 +48,4 @@ impl World<'_> {
         let is_stored = self.excuse(result)?.is_some();
         self.settle_last_entry(journal, is_stored, synced)
     }
-}
-
-/// A blob whose last record is a put is there, and one whose last record is an erasure is in no
-/// file. Only a later call that did not get as far as its own record excuses either.
-pub fn check(machine: &Machine, reader: &Reader, ledger: &Ledger) -> Result<()> {
-    for number in 0..CONTENTS {
-        let Some(entry) = ledger.last_change(number) else { continue };
-        let is_there = match reader.read_blob(&hash(number)) {
-            Err(BlobError::Missing { .. }) => false,
-            read => read? == content(number),
-        };
-        if entry.collectable {
-            continue;
-        }
-        if entry.blob == Some(BlobChange::Put(number)) {
-            ensure!(is_there, "a blob that a record names is gone");
-        } else {
-            let tree = machine.tree();
-            let files = tree.contents(&reader.dir().join("blobs"));
-            ensure!(!files.contains(&&content(number)[..]), "an erased blob is still in a file");
-        }
-    }
-    Ok(())
 }

@@ -8,9 +8,9 @@ use fastrand::Rng;
 
 use super::disk::Action;
 use super::injector::{Point, Rules};
+use super::run::{Setting, Trace};
 use super::seed::{Fault, Seed};
 use super::sites::Site;
-use super::world::{Setting, Trace};
 
 /// The most faults in one run, before the power cut that ends it.
 const MAX_FAULTS: usize = 4;

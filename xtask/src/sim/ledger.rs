@@ -18,7 +18,7 @@ pub const CHECKPOINT: &str = "checkpoint";
 pub const SAVEPOINT: &str = "savepoint";
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct ExpectedRecord {
     pub label: String,
     /// Whether the journal may end here, as it may not inside a batch.
     pub ends_unit: bool,
@@ -48,7 +48,7 @@ pub enum Presence {
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     /// All that was submitted and not turned down, in order.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ExpectedRecord>,
     /// How many of them must outlive their process.
     pub written: usize,
     /// How many of them must outlive a power cut.
@@ -85,7 +85,7 @@ impl Ledger {
 
     /// Notes one record, or one batch, before the call that writes it.
     pub fn submit(&mut self, unit: &[String]) {
-        self.entries.extend(unit.iter().enumerate().map(|(index, label)| Entry {
+        self.entries.extend(unit.iter().enumerate().map(|(index, label)| ExpectedRecord {
             label: label.clone(),
             ends_unit: index + 1 == unit.len(),
             has_snapshot: false,
@@ -109,7 +109,7 @@ impl Ledger {
     }
 
     /// The newest entry that puts or erases the blob with this number.
-    pub fn last_change(&self, number: u8) -> Option<&Entry> {
+    pub fn last_change(&self, number: u8) -> Option<&ExpectedRecord> {
         let changes = [BlobChange::Put(number), BlobChange::Erase(number)];
         self.entries.iter().rfind(|entry| entry.blob.is_some_and(|it| changes.contains(&it)))
     }

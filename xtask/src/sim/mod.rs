@@ -2,12 +2,14 @@
 
 mod audit;
 mod blobs;
+mod contents;
 mod disk;
 mod explore;
 mod injector;
 mod ledger;
 mod proof;
 mod readers;
+mod run;
 mod seed;
 mod sessions;
 mod sites;
@@ -21,9 +23,9 @@ use anyhow::{Context, Result};
 
 use explore::{Counts, Explorer};
 use injector::Rules;
+use run::Setting;
 use seed::{Fault, Seed};
 use workload::Workload;
-use world::Setting;
 
 const RECOVERIES_A_WORKLOAD: usize = 3;
 const PILES_A_WORKLOAD: usize = 150;

@@ -6,9 +6,9 @@ use anyhow::{Result, bail, ensure};
 
 use super::explore::{Broken, Counts, Explorer};
 use super::injector::Rules;
+use super::run::Setting;
 use super::sites::{self, Site};
 use super::workload::{Theme, Workload};
-use super::world::Setting;
 
 /// How many workloads a site may survive before it is called needless.
 const PATIENCE: u64 = 20 * Workload::ROUND;

@@ -10,11 +10,11 @@ use journal_fs::disk::{Disk, Open};
 use journal_redact::Redaction;
 
 use super::audit::{Since, audit, process};
+use super::contents::{SECRET, event};
 use super::disk::SimDisk;
-use super::ledger::{CHECKPOINT, Entry, Ledger, Presence, Replaced, SAVEPOINT};
-use super::workload::{BASE, FIRST_SESSION, Step};
+use super::ledger::{CHECKPOINT, ExpectedRecord, Ledger, Presence, Replaced, SAVEPOINT};
+use super::workload::{BASE, FIRST_SESSION};
 use super::world::World;
-use super::writing::{SECRET, event};
 
 impl World<'_> {
     pub fn fork(&mut self, source: &Journal, inside_batch: bool, redact: bool) -> Result<()> {
@@ -104,7 +104,7 @@ impl World<'_> {
 
     /// Appends a record that no other session has, and replaces the session by one without it.
     pub fn replace(&mut self, journal: &Journal) -> Result<()> {
-        self.perform(Step::Append)?;
+        self.append()?;
         if self.is_troubled() {
             return Ok(());
         }
@@ -158,7 +158,7 @@ impl World<'_> {
     }
 
     /// Names a new session, which must hold all of `entries` if it is there at all.
-    fn expect_session(&mut self, entries: Vec<Entry>) -> String {
+    fn expect_session(&mut self, entries: Vec<ExpectedRecord>) -> String {
         self.newest = format!("copy{}", self.ledgers.len());
         let (written, durable) = (entries.len(), entries.len());
         let ledger = Ledger { entries, written, durable, ..Ledger::default() };
@@ -195,17 +195,17 @@ impl World<'_> {
 }
 
 /// What a record becomes in a journal with a chain of its own.
-fn resealed(entry: &Entry) -> Entry {
+fn resealed(entry: &ExpectedRecord) -> ExpectedRecord {
     let label = match entry.label.as_str() {
         CHECKPOINT => "former_checkpoint",
         SAVEPOINT => "former_savepoint",
         label => label,
     };
-    Entry { blob: entry.blob, collectable: entry.collectable, ..added(label) }
+    ExpectedRecord { blob: entry.blob, collectable: entry.collectable, ..added(label) }
 }
 
 /// A record that stands alone.
-fn added(label: &str) -> Entry {
+fn added(label: &str) -> ExpectedRecord {
     let label = label.to_owned();
-    Entry { label, ends_unit: true, has_snapshot: false, blob: None, collectable: false }
+    ExpectedRecord { label, ends_unit: true, has_snapshot: false, blob: None, collectable: false }
 }

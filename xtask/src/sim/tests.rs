@@ -9,9 +9,9 @@ use journal_fs::disk::{Disk, Open};
 use super::disk::{Luck, Machine, SimDisk, Tree};
 use super::explore::{Counts, Explorer};
 use super::injector::Rules;
+use super::run::Setting;
 use super::seed::{Fault, Seed};
 use super::workload::Workload;
-use super::world::Setting;
 
 #[test]
 fn a_power_cut_at_any_operation_breaks_no_invariant() {

@@ -1,66 +1,20 @@
-//! One run: a machine, the process that writes on it, and their deaths.
+//! A machine, the process that writes on it, and their deaths.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use journal_fs::{Error, Journal, Store};
 
 use super::audit::{Since, audit, process};
+use super::contents::event;
 use super::disk::{Luck, Machine, SimDisk, Tree};
-use super::injector::{Injector, Point, Rules};
+use super::injector::{Injector, Rules};
 use super::ledger::{Ledger, Presence};
 use super::readers::{self, Pace, Promise};
 use super::seed::{Fault, Seed};
-use super::sites::Site;
-use super::workload::{BASE, FIRST_SESSION, Step, Workload};
-use super::writing::event;
-
-/// A workload, and the disk on which each of its runs starts.
-#[derive(Debug)]
-pub struct Setting {
-    pub workload: Workload,
-    tree: Tree,
-    ledger: Ledger,
-}
-
-impl Setting {
-    pub fn new(number: u64) -> Result<Self> {
-        let (workload, machine) = (Workload::new(number), Machine::new(Tree::default()));
-        let mut ledger = Ledger::default();
-        if workload.head_start() > 0 {
-            let store = process(SimDisk::calm(machine.clone()));
-            let journal = store.open(FIRST_SESSION, workload.options(false))?;
-            for serial in 0..workload.head_start() as u64 {
-                let label = format!("early{serial}{}", "-".repeat(workload.filling(serial)));
-                journal.append(event(&label, false)?)?;
-                ledger.submit(&[label]);
-            }
-            journal.close()?;
-            audit(&machine, FIRST_SESSION, &mut ledger, Since::PowerCut)?;
-        }
-        let tree = machine.tree().clone();
-        Ok(Self { workload, tree, ledger })
-    }
-
-    /// Runs the workload with the seed's faults, and checks every invariant on the way.
-    pub fn run(&self, seed: &Seed, rules: Rules) -> Result<Trace> {
-        let mut world = World::new(self, seed, rules);
-        let outcome = catch_unwind(AssertUnwindSafe(|| world.play(seed)));
-        world.bury();
-        outcome.unwrap_or_else(|_| Err(anyhow!("it panicked")))
-    }
-}
-
-/// What a run went through.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Trace {
-    pub points: Vec<Point>,
-    pub sites: BTreeSet<Site>,
-    pub readers: u64,
-}
+use super::workload::{BASE, FIRST_SESSION, Workload};
 
 pub struct World<'a> {
     pub workload: &'a Workload,
@@ -77,15 +31,22 @@ pub struct World<'a> {
     pub newest: String,
     pub serial: u64,
     promises: Vec<Promise>,
-    readers: u64,
-    verbose: bool,
+    pub readers: u64,
+    pub verbose: bool,
     /// How many faults had struck when the step began.
     struck_before: usize,
 }
 
 impl<'a> World<'a> {
-    fn new(setting: &'a Setting, seed: &Seed, rules: Rules) -> Self {
-        let (workload, machine) = (&setting.workload, Machine::new(setting.tree.clone()));
+    /// A machine whose disk holds `tree`. `ledger` says what the first session has there.
+    pub fn new(
+        workload: &'a Workload,
+        tree: Tree,
+        ledger: Ledger,
+        seed: &Seed,
+        rules: Rules,
+    ) -> Self {
+        let machine = Machine::new(tree);
         let injector =
             Arc::new(Injector::new(machine.clone(), seed, rules, !workload.is_parallel()));
         Self {
@@ -95,7 +56,7 @@ impl<'a> World<'a> {
             injector,
             journal: None,
             poisoned: Vec::new(),
-            ledgers: BTreeMap::from([(FIRST_SESSION.to_owned(), setting.ledger.clone())]),
+            ledgers: BTreeMap::from([(FIRST_SESSION.to_owned(), ledger)]),
             session: FIRST_SESSION.to_owned(),
             newest: FIRST_SESSION.to_owned(),
             serial: 0,
@@ -106,32 +67,13 @@ impl<'a> World<'a> {
         }
     }
 
-    fn play(&mut self, seed: &Seed) -> Result<Trace> {
-        // After its last fault a run goes on just long enough to build on what the fault left.
-        let mut steps_left = seed.rng(seed.faults.len()).usize(1..=4);
-        for &step in &self.workload.steps {
-            if !seed.faults.is_empty() && self.injector.state().struck == seed.faults.len() {
-                let Some(left) = steps_left.checked_sub(1) else { break };
-                steps_left = left;
-            }
-            if self.verbose {
-                println!("{step:?}");
-            }
-            self.take(step).with_context(|| format!("at the step {step:?}"))?;
-        }
-        ensure!(self.injector.state().struck == seed.faults.len(), "a fault was never reached");
-        self.bury();
-        self.cut_power()?;
-        self.reopen_all().context("on the last reopening")?;
-        let mut state = self.injector.state();
-        let (points, sites) = (std::mem::take(&mut state.points), std::mem::take(&mut state.sites));
-        Ok(Trace { points, sites, readers: self.readers })
-    }
-
-    fn take(&mut self, step: Step) -> Result<()> {
+    pub fn begin_step(&mut self) {
         self.struck_before = self.injector.state().struck;
         self.promise(self.session.clone());
-        self.perform(step)?;
+    }
+
+    /// Carries out what the step's faults have led to: a death, a power cut, or a stopped writer.
+    pub fn end_step(&mut self) -> Result<()> {
         self.injector.state().full = false;
         let death = self.injector.state().death;
         if let Some(death) = death {
@@ -158,14 +100,14 @@ impl<'a> World<'a> {
     }
 
     /// Ends the process. Its destructors run, which frees its locks, but the disk ignores them.
-    fn bury(&mut self) {
+    pub fn bury(&mut self) {
         self.injector.state().death.get_or_insert(Fault::Kill);
         (self.journal, self.poisoned) = (None, Vec::new());
         let jobs = std::mem::take(&mut self.injector.state().jobs);
         drop(jobs);
     }
 
-    fn cut_power(&mut self) -> Result<()> {
+    pub fn cut_power(&mut self) -> Result<()> {
         self.audit_all(Since::Running)?;
         self.run_readers()?;
         let mut rng = self.injector.state().rng.fork();
@@ -216,7 +158,7 @@ impl<'a> World<'a> {
     }
 
     /// With no help, every session must take an append, and the base must come clean.
-    fn reopen_all(&mut self) -> Result<()> {
+    pub fn reopen_all(&mut self) -> Result<()> {
         let store = process(SimDisk::calm(self.machine.clone()));
         store.sweep(false)?;
         let tree = self.machine.tree().clone();
@@ -274,6 +216,11 @@ impl<'a> World<'a> {
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Runs `work` on the session's journal, unless a fault keeps that from opening.
+    pub fn opened(&mut self, work: impl FnOnce(&mut Self, &Journal) -> Result<()>) -> Result<()> {
+        self.open()?.map_or(Ok(()), |journal| work(self, &journal))
     }
 
     /// The session's journal, unless a fault keeps it from opening.

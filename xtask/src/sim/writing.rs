@@ -1,77 +1,22 @@
 //! The steps that write to one session, and what each answer means for its ledger.
 
-use std::num::NonZero;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use journal_chain::ChainSeal;
-use journal_checkpoint::{Projection, Reason, checkpoint_tip_only, gc};
+use journal_checkpoint::{Projection, Reason, checkpoint_tip_only};
 use journal_core::{Event, JsonBuf, MAIN_BRANCH, Offset, SCHEMA_VERSION, Stamp};
 use journal_fs::{Appended, Error, Journal, Pending, Seal, View};
 
 use super::audit::{Since, audit};
+use super::contents::{SECRET, event};
 use super::ledger::{CHECKPOINT, Labels, SAVEPOINT};
-use super::workload::{Await, Ending, FIRST_SESSION, Step};
+use super::workload::{Await, Ending, Step};
 use super::world::World;
 
-/// What a redacting fork takes out of every label.
-pub const SECRET: &str = "hunter2";
-
-/// A conversational event that opens no turn, so that a checkpoint may follow it.
-pub fn event(label: &str, immediate: bool) -> Result<Event> {
-    let item_type = if immediate { "tool_result" } else { "message" };
-    Ok(Event::from_json(&format!(
-        r#"{{"family":"loop","payload":{{"item_type":"{item_type}"}},"text":"{label}","type":"item_completed"}}"#
-    ))?)
-}
-
 impl World<'_> {
-    pub fn perform(&mut self, step: Step) -> Result<()> {
-        let synced = !self.workload.batched;
-        match step {
-            Step::Append => self.opened(|world, it| world.batch(it, 1, synced, false)),
-            Step::Immediate => self.opened(|world, it| world.batch(it, 1, true, true)),
-            Step::Batch(size) => self.opened(|world, it| world.batch(it, size, synced, false)),
-            Step::Each(count) => self.opened(|world, it| world.each(it, count)),
-            Step::Checked => self.opened(Self::checked),
-            Step::Submit(count, how) => self.opened(|world, it| world.submit(it, count, how)),
-            Step::Copy(ending) => self.opened(|world, it| world.copy(it, ending)),
-            Step::Sync => self.opened(|world, it| world.synced(sync(it))),
-            Step::AskDurable => self.ask_durable(),
-            Step::Tick => self.tick(),
-            Step::Join => self.opened(Self::join),
-            Step::Close => self.close(true),
-            Step::Drop => self.close(false),
-            Step::Checkpoint | Step::Savepoint | Step::TipOnly => {
-                self.opened(|world, it| world.pointer(it, step))
-            }
-            Step::Put(number) => self.opened(|world, it| world.put(it, number)),
-            Step::Share(number) => self.opened(|world, it| world.share(it, number)),
-            Step::Erase(number) => self.opened(|world, it| world.erase(it, number)),
-            Step::Gc(keep) => self.opened(|world, it| {
-                world.ledger().collect(NonZero::new(keep).map_or(usize::MAX, NonZero::get));
-                world.synced(gc(it, NonZero::new(keep)))
-            }),
-            Step::Fork { inside_batch, redact } => {
-                self.opened(|world, it| world.fork(it, inside_batch, redact))
-            }
-            Step::Salvage => self.opened(|world, _| world.salvage()),
-            Step::Replace => self.opened(Self::replace),
-            Step::Pack => self.pack(true),
-            Step::Unpack => self.pack(false),
-            Step::Draft => self.draft(),
-            Step::Switch => self.switch_to(self.newest.clone()),
-            Step::Remove => self.remove().and_then(|()| self.switch_to(FIRST_SESSION.into())),
-            Step::Sweep => self.excuse(self.store.sweep(false)).map(drop),
-        }
-    }
-
-    fn opened(&mut self, work: impl FnOnce(&mut Self, &Journal) -> Result<()>) -> Result<()> {
-        self.open()?.map_or(Ok(()), |journal| work(self, &journal))
-    }
-
     /// Makes the events of one unit, and enters them in the ledger.
     fn unit(&mut self, size: usize, immediate: bool) -> Result<Vec<Event>> {
         let serials = self.serial..self.serial + size as u64;
@@ -102,7 +47,10 @@ impl World<'_> {
     }
 
     /// Takes the answer to a call that makes all that was written durable.
-    fn synced<T>(&mut self, result: Result<T, impl Into<journal_checkpoint::Error>>) -> Result<()> {
+    pub fn synced<T>(
+        &mut self,
+        result: Result<T, impl Into<journal_checkpoint::Error>>,
+    ) -> Result<()> {
         if self.excuse(result)?.is_some() {
             let ledger = self.ledger();
             ledger.durable = ledger.written;
@@ -114,12 +62,17 @@ impl World<'_> {
         self.ledger().entries.len()
     }
 
-    fn batch(&mut self, journal: &Journal, size: usize, synced: bool, now: bool) -> Result<()> {
+    pub fn append(&mut self) -> Result<()> {
+        let synced = !self.workload.batched;
+        self.opened(|world, it| world.batch(it, 1, synced, false))
+    }
+
+    pub fn batch(&mut self, journal: &Journal, size: usize, synced: bool, now: bool) -> Result<()> {
         let (events, end) = (self.unit(size, now)?, self.end());
         self.answer(journal.append_many(events), end, synced)
     }
 
-    fn each(&mut self, journal: &Journal, count: usize) -> Result<()> {
+    pub fn each(&mut self, journal: &Journal, count: usize) -> Result<()> {
         let units = (0..count).map(|_| self.unit(1, false)).collect::<Result<Vec<_>>>()?;
         let (result, end) = (journal.append_each(units.concat()), self.end());
         let synced = !self.workload.batched;
@@ -132,7 +85,7 @@ impl World<'_> {
         self.answer(result.map_err(Error::from), end, synced)
     }
 
-    fn checked(&mut self, journal: &Journal) -> Result<()> {
+    pub fn checked(&mut self, journal: &Journal) -> Result<()> {
         let (before, events, end) = (self.end() as u64, self.unit(2, false)?, self.end());
         let check = |view: &View| {
             view.backward().next().transpose()?;
@@ -141,7 +94,7 @@ impl World<'_> {
         self.answer(journal.append_checked(check), end, !self.workload.batched)
     }
 
-    fn submit(&mut self, journal: &Journal, count: usize, how: Await) -> Result<()> {
+    pub fn submit(&mut self, journal: &Journal, count: usize, how: Await) -> Result<()> {
         let mut pendings = Vec::new();
         for size in 1..=count {
             pendings.push((journal.submit(self.unit(size, false)?), self.end()));
@@ -164,7 +117,7 @@ impl World<'_> {
     }
 
     /// Copies a record and a batch, as another journal with the same history would have them.
-    fn copy(&mut self, journal: &Journal, ending: Ending) -> Result<()> {
+    pub fn copy(&mut self, journal: &Journal, ending: Ending) -> Result<()> {
         let Some(view) = self.excuse(journal.latest())? else { return Ok(()) };
         let events = [self.unit(1, false)?, self.unit(4, false)?].concat();
         let (mut hash, version) =
@@ -199,7 +152,7 @@ impl World<'_> {
         }
     }
 
-    fn join(&mut self, first: &Journal) -> Result<()> {
+    pub fn join(&mut self, first: &Journal) -> Result<()> {
         let batched = self.workload.batched;
         let opened = self.store.open(&self.session, self.workload.options(!batched));
         let Some(second) = self.excuse(opened)? else { return Ok(()) };
@@ -211,7 +164,7 @@ impl World<'_> {
         self.synced(second.close())
     }
 
-    fn pointer(&mut self, journal: &Journal, step: Step) -> Result<()> {
+    pub fn pointer(&mut self, journal: &Journal, step: Step) -> Result<()> {
         // A checkpoint needs a tip, which the record of a blob is not.
         if self.ledger().entries.iter().all(|entry| entry.blob.is_some()) {
             return Ok(());
@@ -248,7 +201,7 @@ impl World<'_> {
     }
 
     /// Whatever is said to be durable must outlive the next power cut.
-    fn ask_durable(&mut self) -> Result<()> {
+    pub fn ask_durable(&mut self) -> Result<()> {
         let (machine, name) = (self.machine.clone(), self.session.clone());
         if audit(&machine, &name, self.ledger(), Since::Running)?.is_none() {
             return Ok(());
@@ -271,7 +224,7 @@ impl World<'_> {
     }
 
     /// Within 200 ms, what was written is durable and `HEAD` says so.
-    fn tick(&mut self) -> Result<()> {
+    pub fn tick(&mut self) -> Result<()> {
         self.run_jobs(Duration::from_millis(200));
         let Some(journal) = self.journal.clone().filter(|_| !self.is_troubled()) else {
             return Ok(());
@@ -295,7 +248,7 @@ impl World<'_> {
         if self.is_troubled() { Ok(()) } else { self.synced(Ok::<_, Error>(())) }
     }
 
-    fn switch_to(&mut self, session: String) -> Result<()> {
+    pub fn switch_to(&mut self, session: String) -> Result<()> {
         self.close(true)?;
         self.session = session;
         Ok(())
@@ -303,7 +256,7 @@ impl World<'_> {
 }
 
 /// A caller's own `Journal::sync`, which is one sync site however many steps use it.
-fn sync(journal: &Journal) -> Result<(), Error> {
+pub fn sync(journal: &Journal) -> Result<(), Error> {
     journal.sync()
 }
 

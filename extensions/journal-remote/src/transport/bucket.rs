@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tokio::task::block_in_place;
 
 use super::folder;
-use super::location::{Location, Place};
+use super::location::{Location, Storage};
 use super::object::{IfTaken, Page, ReadProblem};
 use super::s3::{Link, S3};
 use crate::error::{Error, RequestError, Result};
@@ -25,9 +25,11 @@ pub enum Backend {
 
 impl Backend {
     pub fn new(location: &Location, settings: &Settings) -> Result<Self> {
-        Ok(match &location.place {
-            Place::S3 { bucket, prefix } => Self::S3(Arc::new(S3::new(bucket, prefix, settings)?)),
-            Place::Folder(path) => Self::Folder(path.clone()),
+        Ok(match &location.storage {
+            Storage::S3 { bucket, prefix } => {
+                Self::S3(Arc::new(S3::new(bucket, prefix, settings)?))
+            }
+            Storage::Folder(path) => Self::Folder(path.clone()),
         })
     }
 }

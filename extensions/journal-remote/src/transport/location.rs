@@ -12,11 +12,11 @@ use crate::error::{Error, Result};
 pub struct Location {
     /// Without a slash at its end.
     pub url: String,
-    pub place: Place,
+    pub storage: Storage,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Storage {
     S3 { bucket: String, prefix: Key },
     Folder(PathBuf),
 }
@@ -47,20 +47,20 @@ impl Location {
         };
         let prefix = Key::from_url_path(url.path())
             .map_err(|_| refuse("has an empty or unprintable part in its path"))?;
-        let place = match url.scheme() {
+        let storage = match url.scheme() {
             "s3" => {
                 let bucket = url.host_str().filter(is_bucket);
                 let bucket = bucket.ok_or_else(|| refuse("names no bucket"))?.to_owned();
-                Place::S3 { bucket, prefix }
+                Storage::S3 { bucket, prefix }
             }
             // The parser would take `file:backup` for `/backup`.
             "file" => match url.to_file_path() {
-                Ok(path) if text.contains(":/") => Place::Folder(path),
+                Ok(path) if text.contains(":/") => Storage::Folder(path),
                 _ => return Err(refuse("is not an absolute path")),
             },
             _ => return Err(refuse("is of another kind")),
         };
-        Ok(Self { url: url.as_str().trim_end_matches('/').to_owned(), place })
+        Ok(Self { url: url.as_str().trim_end_matches('/').to_owned(), storage })
     }
 }
 

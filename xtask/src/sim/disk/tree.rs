@@ -15,7 +15,7 @@ pub type Inode = usize;
 const ROOT: Inode = 0;
 
 /// A name in a directory.
-pub type Entry = (Inode, String);
+pub type DirEntry = (Inode, String);
 
 #[derive(Clone, Debug, Default)]
 struct Dir {
@@ -33,8 +33,8 @@ enum Node {
 #[derive(Clone, Debug)]
 struct Relink {
     node: Inode,
-    from: Option<Entry>,
-    to: Option<Entry>,
+    from: Option<DirEntry>,
+    to: Option<DirEntry>,
     /// In an exchange, what was at `to` and goes to `from`.
     displaced: Option<Inode>,
 }
@@ -61,7 +61,7 @@ impl Tree {
     }
 
     /// Where `path` is or would be, and what is there.
-    pub fn locate(&self, path: &Path) -> io::Result<(Entry, Option<Inode>)> {
+    pub fn locate(&self, path: &Path) -> io::Result<(DirEntry, Option<Inode>)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
         let (dir, name) = (self.find(parent)?, name.to_string_lossy().into_owned());
         let found = self.entries(dir)?.get(&name).copied();
@@ -105,18 +105,22 @@ impl Tree {
         }
     }
 
-    pub fn create(&mut self, at: Entry, is_dir: bool) -> Inode {
+    pub fn create(&mut self, at: DirEntry, is_dir: bool) -> Inode {
         let node = if is_dir { Node::Dir(Dir::default()) } else { Node::File(File::default()) };
         self.nodes.push(Arc::new(node));
         self.relink(self.nodes.len() - 1, None, Some(at));
         self.nodes.len() - 1
     }
 
-    pub fn relink(&mut self, node: Inode, from: Option<Entry>, to: Option<Entry>) {
+    pub fn relink(&mut self, node: Inode, from: Option<DirEntry>, to: Option<DirEntry>) {
         self.record(Relink { node, from, to, displaced: None });
     }
 
-    pub fn exchange(&mut self, (from, node): (Entry, Inode), (to, displaced): (Entry, Inode)) {
+    pub fn exchange(
+        &mut self,
+        (from, node): (DirEntry, Inode),
+        (to, displaced): (DirEntry, Inode),
+    ) {
         self.record(Relink { node, from: Some(from), to: Some(to), displaced: Some(displaced) });
     }
 
