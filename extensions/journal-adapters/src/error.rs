@@ -56,6 +56,9 @@ pub enum Error {
          compact it again"
     )]
     ItemsRemoved,
+    /// The caller's own code, which a call was running, made another call on the same session.
+    #[error("an earlier call on this thread is still using the session")]
+    Reentered,
     /// An item or an entry is not JSON of the kind that its adapter stores.
     #[error("{0}")]
     InvalidValue(&'static str),
@@ -100,6 +103,7 @@ impl Classify for Error {
             Self::ItemsRemoved | Self::TranscriptConflict(_) => {
                 ErrorKind::Refused.named("conflict")
             }
+            Self::Reentered => ErrorKind::Locked.named("journal_locked").retryable(true),
             Self::InvalidValue(_) | Self::RuleBroken(_) | Self::Host(_) => {
                 ErrorKind::Invalid.named("invalid_event")
             }

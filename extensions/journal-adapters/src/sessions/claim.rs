@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 
 use journal_fs::PerProcess;
 
-/// The directory of each session that is in use, and what other threads wait on for it.
-type Claims = HashMap<PathBuf, Arc<Condvar>>;
+use crate::error::{Error, Result};
+
+/// By the directory of each session that is in use: the thread that uses it, and what others wait on.
+type Claims = HashMap<PathBuf, (ThreadId, Arc<Condvar>)>;
 
 fn claims() -> MutexGuard<'static, Claims> {
     static CLAIMS: PerProcess<Mutex<Claims>> = PerProcess::new();
@@ -19,19 +22,25 @@ pub struct Claim(PathBuf);
 
 impl Claim {
     /// Waits until no other thread uses the session in `dir`.
-    pub fn wait_for(dir: &Path) -> Self {
-        let mut claims = claims();
-        while let Some(released) = claims.get(dir).cloned() {
+    ///
+    /// It fails if this thread uses the session already, since that wait would never end. A serializer may
+    /// have called the adapter, or have switched to another green thread.
+    pub fn wait_for(dir: &Path) -> Result<Self> {
+        let (mut claims, this_thread) = (claims(), thread::current().id());
+        while let Some((user, released)) = claims.get(dir).cloned() {
+            if user == this_thread {
+                return Err(Error::Reentered);
+            }
             claims = released.wait(claims).unwrap_or_else(PoisonError::into_inner);
         }
-        claims.insert(dir.to_owned(), Arc::default());
-        Self(dir.to_owned())
+        claims.insert(dir.to_owned(), (this_thread, Arc::default()));
+        Ok(Self(dir.to_owned()))
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        if let Some(released) = claims().remove(&self.0) {
+        if let Some((_, released)) = claims().remove(&self.0) {
             released.notify_all();
         }
     }

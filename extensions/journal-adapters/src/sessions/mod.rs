@@ -146,7 +146,7 @@ impl Sessions {
     /// Deletes a session, if it exists, and every copy of it that a crash left in the store.
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
         let dir = self.store.session_dir(name)?;
-        let _claim = Claim::wait_for(&dir);
+        let _claim = Claim::wait_for(&dir)?;
         drop(self.cache.take(&self.owner, name));
         release_locks(Some(&dir))?;
         unless_absent(self.store.remove(name))?;
@@ -159,7 +159,7 @@ impl Sessions {
         name: &str,
         work: impl FnOnce(&mut Session<S>) -> Result<T>,
     ) -> Result<T> {
-        let _claim = Claim::wait_for(&self.store.session_dir(name)?);
+        let _claim = Claim::wait_for(&self.store.session_dir(name)?)?;
         let mut session = match self.cache.take(&self.owner, name).map(|cached| cached.downcast()) {
             Some(Ok(session)) => session,
             _ => Box::new(self.uncached(name)?),

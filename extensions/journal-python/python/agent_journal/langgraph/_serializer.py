@@ -179,11 +179,12 @@ class Serializer:
     ) -> tuple[str | None, str | None, dict[str, str], list[str]]:
         """A checkpoint's source, run, parents and counted channels."""
         source, run_id = metadata.get("source"), metadata.get("run_id")
+        parents, counted = metadata.get("parents"), metadata.get("counters_since_delta_snapshot")
         return (
             source if isinstance(source, str) else None,
             None if run_id is None else str(run_id),
-            dict(metadata.get("parents") or {}),
-            list(metadata.get("counters_since_delta_snapshot") or ()),
+            parents if isinstance(parents, dict) else {},
+            list(counted or ()),
         )
 
 
