@@ -47,7 +47,10 @@ fn an_entry_is_stored_once_if_it_has_a_uuid() {
     let [a, b, none, high, low] = ["a", "b", "", r"\ud800", r"\udc00"].map(entry);
     store(&base).append(&key("s"), &[&a, &a, &none, &high]).unwrap();
     store(&base).append(&key("s"), &[&entry(r"\u0061"), &b, &none, &high, &low]).unwrap();
-    assert_eq!(store(&base).load(&key("s")).unwrap().unwrap(), [a, none.clone(), high, b, none, low]);
+    assert_eq!(
+        store(&base).load(&key("s")).unwrap().unwrap(),
+        [a, none.clone(), high, b, none, low]
+    );
 }
 
 #[test]
@@ -88,8 +91,13 @@ fn a_summary_is_right_whatever_is_left_of_its_cache_file() {
 fn the_cache_file_of_version_0_1_still_gives_the_time_and_the_summary() {
     let base = Base::new();
     store(&base).append(&key("s"), &[entry("1")]).unwrap();
-    let old = json!({"mtime": 42, "data": {"old": 1}, "through": base.records(&key("s").name()).len()});
-    std::fs::write(base.dir.path().join(key("s").name()).join("claude-listing.cache"), old.to_string()).unwrap();
+    let old =
+        json!({"mtime": 42, "data": {"old": 1}, "through": base.records(&key("s").name()).len()});
+    std::fs::write(
+        base.dir.path().join(key("s").name()).join("claude-listing.cache"),
+        old.to_string(),
+    )
+    .unwrap();
     assert_eq!(store(&base).list(&Id::new("project")).unwrap(), [(Id::new("s"), 42)]);
     assert_eq!(summaries(&base), [(Id::new("s"), r#"{"old":1}"#.to_owned())]);
 }

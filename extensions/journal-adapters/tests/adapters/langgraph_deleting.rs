@@ -19,7 +19,14 @@ fn delta_thread(base: &Base) -> Saver<JsonSerializer> {
         if number == 1 {
             state["log"] = json!("seed");
         } else {
-            saver.put_writes(&thread("t"), "", &id(number - 1), &[write("task", 0, "log", json!(number))]).unwrap();
+            saver
+                .put_writes(
+                    &thread("t"),
+                    "",
+                    &id(number - 1),
+                    &[write("task", 0, "log", json!(number))],
+                )
+                .unwrap();
         }
         saver.put(&thread("t"), &checkpoint(number, state)).unwrap();
     }
@@ -40,7 +47,11 @@ fn a_delta_channel_keeps_its_history_through_every_deletion() {
     let base = Base::new();
     let saver = delta_thread(&base);
     let writes = [2, 3, 4].map(|number| ("task".to_owned(), json!(number))).to_vec();
-    let expected = ChannelHistory { channel: "log".to_owned(), seed: Some(Held::Value(json!("seed"))), writes };
+    let expected = ChannelHistory {
+        channel: "log".to_owned(),
+        seed: Some(Held::Value(json!("seed"))),
+        writes,
+    };
     assert_eq!(log_of(&saver, "t").unwrap(), expected);
     let activity = || base.store.reader("langgraph-t").unwrap().last_activity();
     let before = activity();
@@ -54,7 +65,11 @@ fn a_delta_channel_keeps_its_history_through_every_deletion() {
     assert_eq!((base.count_on_disk("<last"), activity()), (1, before));
 
     // A copy of the checkpoint has the same deleted parent, and so needs the same history.
-    let copy = NewCheckpoint { parent: Some(id(3)), metadata: json!({"source": "fork"}), ..checkpoint(5, json!({})) };
+    let copy = NewCheckpoint {
+        parent: Some(id(3)),
+        metadata: json!({"source": "fork"}),
+        ..checkpoint(5, json!({}))
+    };
     saver.put(&thread("t"), &copy).unwrap();
     assert_eq!(log_of(&saver, "t").unwrap(), expected);
 }
@@ -73,7 +88,12 @@ fn a_subgraphs_run_goes_with_the_checkpoint_that_started_it() {
         (7, "waits:3", json!({"": id(5)})),
     ] {
         let (namespace, metadata) = (namespace.to_owned(), json!({"parents": parents}));
-        saver.put(&thread("t"), &NewCheckpoint { namespace, metadata, ..checkpoint(number, json!({})) }).unwrap();
+        saver
+            .put(
+                &thread("t"),
+                &NewCheckpoint { namespace, metadata, ..checkpoint(number, json!({})) },
+            )
+            .unwrap();
     }
     saver.prune(&thread("t")).unwrap();
     assert_eq!(ids(&saver), ["/0005", "remembers/0004", "waits:3/0007"]);
@@ -95,7 +115,9 @@ fn a_copy_can_be_brought_up_to_date_until_the_two_threads_differ() {
     let base = Base::new();
     let saver = delta_thread(&base);
     let go_on = |name, number, value: &str| {
-        saver.put_writes(&thread(name), "", &id(number - 1), &[write(value, 0, "log", json!(value))]).unwrap();
+        saver
+            .put_writes(&thread(name), "", &id(number - 1), &[write(value, 0, "log", json!(value))])
+            .unwrap();
         saver.put(&thread(name), &checkpoint(number, json!({"last": value}))).unwrap();
     };
     for number in 5..=6 {
@@ -119,11 +141,18 @@ fn a_salvaged_thread_refuses_the_state_that_a_lost_write_belongs_to() {
     base.release_locks();
     let segment = base.dir.path().join("langgraph-t/journal/000001.jsonl");
     let stored = std::fs::read_to_string(&segment).unwrap();
-    let lost = base.records("langgraph-t").into_iter().filter(|it| it.line().contains("langgraph_writes")).nth(1).unwrap();
+    let lost = base
+        .records("langgraph-t")
+        .into_iter()
+        .filter(|it| it.line().contains("langgraph_writes"))
+        .nth(1)
+        .unwrap();
     std::fs::write(segment, stored.replace(lost.line(), &"\0".repeat(lost.line().len()))).unwrap();
     journal_checkpoint::salvage(&base.store, "langgraph-t", "langgraph-rest").unwrap();
 
-    let Err(Error::ThreadSalvaged { intact_through, .. }) = log_of(&saver, "rest") else { panic!("it loaded") };
+    let Err(Error::ThreadSalvaged { intact_through, .. }) = log_of(&saver, "rest") else {
+        panic!("it loaded")
+    };
     assert_eq!(intact_through, Some(Offset::new(lost.offset().get() - 1)));
     assert!(matches!(saver.prune(&thread("rest")), Err(Error::ThreadSalvaged { .. })));
     assert_eq!(values(latest(&saver, "rest")), json!({"last": text("last 4")}));

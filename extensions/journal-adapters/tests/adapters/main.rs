@@ -53,7 +53,9 @@ impl Base {
         fn count(path: &Path, text: &str) -> usize {
             match std::fs::read_dir(path) {
                 Ok(entries) => entries.map(|entry| count(&entry.unwrap().path(), text)).sum(),
-                Err(_) => String::from_utf8_lossy(&std::fs::read(path).unwrap()).matches(text).count(),
+                Err(_) => {
+                    String::from_utf8_lossy(&std::fs::read(path).unwrap()).matches(text).count()
+                }
             }
         }
         self.release_locks();

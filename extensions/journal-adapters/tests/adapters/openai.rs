@@ -29,7 +29,8 @@ fn every_item_comes_back_as_it_was_spelled() {
         user("é💬\u{fffd} \"\\\n\0"),
         user(&huge),
         user(&format!("{huge}\0")),
-        r#"{"z":1.0,"content":[{"b":1e22,"a":{"$float":"nan"}}],"role":"assistant","\ud800":0}"#.to_owned(),
+        r#"{"z":1.0,"content":[{"b":1e22,"a":{"$float":"nan"}}],"role":"assistant","\ud800":0}"#
+            .to_owned(),
         r#"{"role":"user","content":"half \ud83d"}"#.to_owned(),
         r#"{"role":"user","content":null}"#.to_owned(),
         r#"{"role":"user"}"#.to_owned(),

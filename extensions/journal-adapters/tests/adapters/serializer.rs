@@ -1,8 +1,8 @@
 //! A LangGraph serializer whose objects are JSON values, and the calls that the tests make with it.
 
 use journal_adapters::langgraph::{
-    Checkpoint, CheckpointFacts, Cipher, Held, MetadataFacts, NewChannel, NewCheckpoint, NodeId, Saver, Serialized,
-    Serializer, ThreadId, Values, Write,
+    Checkpoint, CheckpointFacts, Cipher, Held, MetadataFacts, NewChannel, NewCheckpoint, NodeId,
+    Saver, Serialized, Serializer, ThreadId, Values, Write,
 };
 use journal_adapters::{Error, Host, Id, Result};
 use serde_json::{Value, json};
@@ -59,7 +59,12 @@ impl Serializer for JsonSerializer {
     fn metadata_facts(&self, metadata: &Value) -> Result<MetadataFacts> {
         let text = |key: &str| metadata[key].as_str().map(str::to_owned);
         let parents = serde_json::from_value(metadata["parents"].clone()).unwrap_or_default();
-        Ok(MetadataFacts { source: text("source"), run_id: text("run_id"), parents, counted_channels: Vec::new() })
+        Ok(MetadataFacts {
+            source: text("source"),
+            run_id: text("run_id"),
+            parents,
+            counted_channels: Vec::new(),
+        })
     }
 }
 
@@ -67,10 +72,14 @@ fn to_message_pack(value: &Value) -> rmpv::Value {
     match value {
         Value::Null => rmpv::Value::Nil,
         Value::Bool(value) => (*value).into(),
-        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap().into(), Into::into),
+        Value::Number(number) => {
+            number.as_i64().map_or_else(|| number.as_f64().unwrap().into(), Into::into)
+        }
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => rmpv::Value::Array(items.iter().map(to_message_pack).collect()),
-        Value::Object(members) => rmpv::Value::Map(members.iter().map(|(key, it)| (key.as_str().into(), to_message_pack(it))).collect()),
+        Value::Object(members) => rmpv::Value::Map(
+            members.iter().map(|(key, it)| (key.as_str().into(), to_message_pack(it))).collect(),
+        ),
     }
 }
 
@@ -81,7 +90,9 @@ fn to_json(value: &rmpv::Value) -> Value {
         rmpv::Value::F64(number) => json!(number),
         rmpv::Value::String(text) => json!(text.as_str()),
         rmpv::Value::Array(items) => items.iter().map(to_json).collect(),
-        rmpv::Value::Map(members) => members.iter().map(|(key, it)| (key.as_str().unwrap(), to_json(it))).collect(),
+        rmpv::Value::Map(members) => {
+            members.iter().map(|(key, it)| (key.as_str().unwrap(), to_json(it))).collect()
+        }
         _ => Value::Null,
     }
 }
@@ -103,7 +114,10 @@ pub fn checkpoint(number: u32, values: Value) -> NewCheckpoint<Value> {
         id: id(number),
         parent: (number > 1).then(|| id(number - 1)),
         changed: values.keys().cloned().collect(),
-        channels: values.into_iter().map(|(name, value)| (name, NewChannel::Value(value))).collect(),
+        channels: values
+            .into_iter()
+            .map(|(name, value)| (name, NewChannel::Value(value)))
+            .collect(),
         fields: json!({}),
         metadata: json!({"run_id": format!("run {number}")}),
         step: Some(number.into()),
@@ -115,7 +129,13 @@ pub fn id(number: u32) -> String {
 }
 
 pub fn write(task: &str, position: i64, channel: &str, value: Value) -> Write<Value> {
-    Write { task_path: String::new(), task_id: task.to_owned(), position, channel: channel.to_owned(), value }
+    Write {
+        task_path: String::new(),
+        task_id: task.to_owned(),
+        position,
+        channel: channel.to_owned(),
+        value,
+    }
 }
 
 pub fn latest(saver: &Saver<JsonSerializer>, id: &str) -> Checkpoint<Value> {
@@ -124,5 +144,9 @@ pub fn latest(saver: &Saver<JsonSerializer>, id: &str) -> Checkpoint<Value> {
 
 /// A checkpoint's channels as one object. A transcript is the pair of its id and its head.
 pub fn values(checkpoint: Checkpoint<Value>) -> Value {
-    checkpoint.channels.into_iter().map(|(name, held): (_, Held<Value>)| (name, json!(held))).collect()
+    checkpoint
+        .channels
+        .into_iter()
+        .map(|(name, held): (_, Held<Value>)| (name, json!(held)))
+        .collect()
 }
