@@ -5,8 +5,8 @@
 //! has been idle for a moment, and a process that is never idle steps aside now and then.
 
 use std::collections::VecDeque;
-use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -62,27 +62,29 @@ impl Lease {
 /// If a journal can't be closed. All that it stored is durable already.
 pub fn release_locks(path: Option<&Path>) -> Result<()> {
     let is_wanted = |dir: &Path| path.is_none_or(|path| dir.starts_with(path));
-    Ok(IdleWriters::of_this_process().close_each(|lease, _| is_wanted(lease.journal.dir()))?)
+    let (writers, start) = (IdleWriters::of_this_process(), Instant::now());
+    // The leases that busy threads add meanwhile are left, or this might never end.
+    writers.close_each(|dir, since| since <= start && is_wanted(dir))?;
+    drop(writers.queue_once_closed(is_wanted));
+    Ok(())
 }
 
 /// The journals that one process keeps open between writes.
 #[derive(Default)]
 struct IdleWriters {
     queue: Mutex<Queue>,
-    /// This is held from taking a journal out until it is closed, so that a release can wait for that.
-    closing: Mutex<()>,
+    /// This is notified whenever a journal has been closed.
+    closed: Condvar,
 }
 
 #[derive(Default)]
 struct Queue {
     /// Each lease with the time of its last write. The one that has been idle longest comes first.
     leases: VecDeque<(Lease, Instant)>,
-    /// Whether a thread is running that will close them.
+    /// The directories of the journals that were taken out, and are being closed.
+    closing: Vec<PathBuf>,
+    /// Whether a thread is running that closes the idle journals.
     is_watched: bool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl IdleWriters {
@@ -98,15 +100,22 @@ impl IdleWriters {
         })
     }
 
-    fn take_first(&self, is_wanted: impl Fn(&Lease, Instant) -> bool) -> Option<Lease> {
-        let leases = &mut lock(&self.queue).leases;
-        let index = leases.iter().position(|(lease, since)| is_wanted(lease, *since))?;
-        leases.remove(index).map(|(lease, _)| lease)
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The queue, as soon as none of the wanted sessions is being closed. Until then they are still locked.
+    fn queue_once_closed(&self, is_wanted: impl Fn(&Path) -> bool) -> MutexGuard<'_, Queue> {
+        let is_closing = |queue: &mut Queue| queue.closing.iter().any(|dir| is_wanted(dir));
+        self.closed.wait_while(self.queue(), is_closing).unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes out the lease of the session in `dir`, if there is one and it may go on.
     fn take(&self, dir: &Path) -> Option<Lease> {
-        let lease = self.take_first(|lease, _| lease.journal.dir() == dir)?;
+        let mut queue = self.queue_once_closed(|closing| closing == dir);
+        let index = queue.leases.iter().position(|(lease, _)| lease.journal.dir() == dir)?;
+        let (lease, _) = queue.leases.remove(index)?;
+        drop(queue);
         if lease.began.elapsed() > MAX_LEASE {
             drop(lease);
             // This is long enough for each process that waits to have tried.
@@ -121,7 +130,7 @@ impl IdleWriters {
     /// Keeps a journal open. All that it has stored is durable already, so a failure to close it later
     /// loses nothing.
     fn keep(&'static self, lease: Lease) {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue();
         if !queue.is_watched {
             let watcher = thread::Builder::new().name("journal".to_owned());
             if watcher.spawn(|| self.close_when_idle()).is_err() {
@@ -131,21 +140,36 @@ impl IdleWriters {
             queue.is_watched = true;
         }
         queue.leases.push_back((lease, Instant::now()));
-        let surplus = (queue.leases.len() > MAX_IDLE_WRITERS).then(|| queue.leases.pop_front());
-        drop(queue);
-        drop(surplus);
+        if queue.leases.len() > MAX_IDLE_WRITERS {
+            let _ = self.close(queue, 0);
+        }
     }
 
-    fn close_each(&self, is_wanted: impl Fn(&Lease, Instant) -> bool) -> journal_fs::Result<()> {
-        // The leases that busy threads add meanwhile are left, or this might never end.
-        let start = Instant::now();
+    /// Closes the journal at this place in the queue, and unlocks the queue meanwhile.
+    fn close(&self, mut queue: MutexGuard<'_, Queue>, index: usize) -> journal_fs::Result<()> {
+        let Some((Lease { journal, .. }, _)) = queue.leases.remove(index) else { return Ok(()) };
+        let dir = journal.dir().to_owned();
+        queue.closing.push(dir.clone());
+        drop(queue);
+        // A writer that has stopped has let go already, and its caller has had the error.
+        let is_running = journal.latest().and_then(|view| view.refresh()).is_ok();
+        let closed = Some(journal).filter(|_| is_running).map_or(Ok(()), Journal::close);
+        self.queue().closing.retain(|closing| *closing != dir);
+        self.closed.notify_all();
+        closed
+    }
+
+    /// Closes the journals that are wanted, by their directories and the times of their last writes.
+    fn close_each(&self, is_wanted: impl Fn(&Path, Instant) -> bool) -> journal_fs::Result<()> {
         loop {
-            let _closing = lock(&self.closing);
-            let lease = self.take_first(|lease, since| since <= start && is_wanted(lease, since));
-            let Some(lease) = lease else { return Ok(()) };
-            // A writer that has stopped has let go already, and its caller has had the error.
-            if lease.journal.latest().and_then(|view| view.refresh()).is_ok() {
-                lease.journal.close()?;
+            let queue = self.queue();
+            match queue
+                .leases
+                .iter()
+                .position(|(lease, since)| is_wanted(lease.journal.dir(), *since))
+            {
+                Some(index) => self.close(queue, index)?,
+                None => return Ok(()),
             }
         }
     }
@@ -153,7 +177,7 @@ impl IdleWriters {
     /// Closes each journal when it has been idle for long enough, until none is left.
     fn close_when_idle(&self) {
         loop {
-            let mut queue = lock(&self.queue);
+            let mut queue = self.queue();
             let Some(idle) = queue.leases.front().map(|(_, since)| since.elapsed()) else {
                 queue.is_watched = false;
                 return;

@@ -192,8 +192,8 @@ fn a_fork_whose_name_hides_its_id_is_listed_by_that_name() {
     for fork in ["User:2", "plain"] {
         journal_checkpoint::fork(
             &base.store,
-            thread("User:1").name(),
-            thread(fork).name(),
+            &thread("User:1").name(),
+            &thread(fork).name(),
             ForkOptions::default(),
         )
         .unwrap();

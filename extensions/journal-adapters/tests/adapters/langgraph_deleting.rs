@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use journal_adapters::Error;
 use journal_adapters::langgraph::{ChannelHistory, Held, NewCheckpoint, Saver};
-use journal_core::Offset;
+use journal_core::{Offset, now_micros};
 use serde_json::{Value, json};
 
 use crate::langgraph::{transcribing, transcript};
@@ -28,7 +28,8 @@ fn delta_thread(base: &Base) -> Saver<JsonSerializer> {
                 )
                 .unwrap();
         }
-        saver.put(&thread("t"), &checkpoint(number, state)).unwrap();
+        let fields = json!({"ts": now_micros()});
+        saver.put(&thread("t"), &NewCheckpoint { fields, ..checkpoint(number, state) }).unwrap();
     }
     saver
 }

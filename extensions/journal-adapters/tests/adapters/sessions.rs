@@ -155,10 +155,7 @@ fn threads_that_write_one_session_lose_nothing() {
             let chat = Conversation::new(sessions.clone(), Id::new("s"), Shared);
             scope.spawn(move || {
                 for number in 0..10 {
-                    // The lock can be busy for a moment, while an idle writer is being closed.
-                    while let Err(error) = chat.append(&[user(&format!("{thread} {number}"))]) {
-                        assert_eq!(error.kind(), ErrorKind::Locked);
-                    }
+                    chat.append(&[user(&format!("{thread} {number}"))]).unwrap();
                 }
             });
         }
