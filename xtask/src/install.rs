@@ -11,7 +11,7 @@ use crate::binary::{self, Cli, cargo, root, sample};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Each library, with the crates that it must not bring into a user's build.
-const LIBRARIES: [(&str, &[&str]); 10] = [
+const LIBRARIES: [(&str, &[&str]); 11] = [
     ("journal-core", &["clap", "tokio", "sha2"]),
     ("journal-fs", &["clap", "tokio", "sha2", "zstd"]),
     ("journal-chain", &["clap", "tokio"]),
@@ -25,6 +25,7 @@ const LIBRARIES: [(&str, &[&str]); 10] = [
     ("journal-redact", &["clap", "tokio", "indicatif"]),
     ("journal-usage", &["clap", "tokio", "indicatif", "notify"]),
     ("journal-remote", &["clap", "indicatif"]),
+    ("journal-adapters", &["clap", "tokio", "pyo3"]),
 ];
 
 pub fn run() -> Result<()> {
