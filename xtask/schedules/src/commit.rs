@@ -44,8 +44,9 @@ fn a_long_batch_is_whole_or_absent() {
     explore(|stage| {
         let journal = stage.open(Synced);
         let refused = choose(2) == 0;
-        // Only the seal refuses this float, when the rest of the batch has been staged.
-        let last = if refused { r#"{"pi":3.14159265358979323846}"#.to_owned() } else { event("last") };
+        // The writer refuses this rewind only when the rest of the batch is in the file.
+        let bad_rewind = r#"{"family":"meta","type":"rewind","payload":{"to":999}}"#;
+        let last = if refused { bad_rewind.to_owned() } else { event("last") };
         let long = || journal.append_many(std::iter::repeat_n("{}", 255).chain([&*last]));
         together(&[&|| assert_eq!(stage.hear("last", long()).is_err(), refused), &|| {
             stage.append(&journal, "other").unwrap()
