@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
-use super::MAX_DEPTH;
+use super::dialect::MAX_DEPTH;
 
 /// Like `copy.deepcopy`, and many times as fast on dicts and lists. Two references to one dict or
 /// list become two copies.

@@ -11,7 +11,7 @@ use journal_core::json::next_special;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
-use super::{Dialect, MAX_DEPTH};
+use super::dialect::{Dialect, MAX_DEPTH};
 use crate::error::{Error, Result};
 
 /// Strings up to this length, such as keys and type names, are made once and shared.

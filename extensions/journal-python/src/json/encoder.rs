@@ -10,7 +10,7 @@ use journal_core::json::quote;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
-use super::{Dialect, MAX_DEPTH};
+use super::dialect::{Dialect, MAX_DEPTH};
 use crate::error::{Error, Result};
 
 /// An error shows this many steps of a path, and this many characters of each key.

@@ -2,6 +2,7 @@
 
 mod copier;
 mod decoder;
+mod dialect;
 mod encoder;
 
 use journal_core::{ErrorKind, Record};
@@ -11,22 +12,9 @@ use serde::Serialize;
 
 pub use self::copier::copy;
 use self::decoder::Decoder;
+pub use self::dialect::Dialect;
 pub use self::encoder::{Place, to_text};
 use crate::error::{Error, Result};
-
-/// The deepest nesting that is converted. It is about what Python's own `json` manages, and it ends
-/// the walk through a value that contains itself.
-const MAX_DEPTH: usize = 1000;
-
-/// Which values are converted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    /// What JSON holds. A tuple becomes a list, and anything else is refused.
-    Plain,
-    /// Python's basic values come back as they were, and the text is still JSON. A lone surrogate
-    /// is an escape, and what JSON lacks is a tagged object: see [`journal_adapters::exact`].
-    Exact,
-}
 
 #[pyfunction]
 pub fn encode(value: &Bound<'_, PyAny>) -> Result<String> {
