@@ -12,7 +12,7 @@ use journal_core::{Body, ErrorKind, Json};
 use serde_json::{Value, json};
 
 use crate::serializer::{
-    JsonSerializer, UNSERIALIZABLE, checkpoint, id, latest, saver, thread, values, write,
+    IN_PARTS, JsonSerializer, UNSERIALIZABLE, checkpoint, id, latest, saver, thread, values, write,
 };
 use crate::{Base, text};
 
@@ -81,6 +81,21 @@ fn each_checkpoint_comes_back_and_no_message_is_stored_twice() {
         30
     );
     assert_eq!(records.iter().filter(|it| it.ends_turn()).count(), 30);
+}
+
+#[test]
+fn a_list_and_a_value_in_parts_share_what_is_stored_already() {
+    let (base, mut items) = (Base::new(), vec![json!(1), json!([]), json!({})]);
+    let ours = saver(&base);
+    for number in 1..=40 {
+        items.insert(items.len() / 2, json!(text(number)));
+        let state = json!({"list": items, "other": {IN_PARTS: {"log": items}}});
+        ours.put(&thread("t"), &checkpoint(number, state.clone())).unwrap();
+        assert_eq!(values(latest(&ours, "t")), state);
+        assert_eq!(values(latest(&saver(&base), "t")), state);
+    }
+    // It is stored once in each of the two formats.
+    assert_eq!(base.count_on_disk("<7>"), 2);
 }
 
 #[test]

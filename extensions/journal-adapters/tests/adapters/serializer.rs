@@ -1,8 +1,10 @@
 //! A LangGraph serializer whose objects are JSON values, and the calls that the tests make with it.
 
+use std::collections::BTreeMap;
+
 use journal_adapters::langgraph::{
-    Checkpoint, CheckpointFacts, Cipher, Held, MetadataFacts, NewChannel, NewCheckpoint, NodeId,
-    Saver, Serialized, Serializer, ThreadId, Values, Write,
+    Checkpoint, CheckpointFacts, Cipher, DictPart, Element, Held, MetadataFacts, NewChannel,
+    NewCheckpoint, NodeId, Parts, Saver, Serialized, Serializer, ThreadId, Values, Write,
 };
 use journal_adapters::{Error, Host, Id, Result};
 use serde_json::{Value, json};
@@ -11,6 +13,9 @@ use crate::Base;
 
 /// A string that it refuses to store.
 pub const UNSERIALIZABLE: &str = "unserializable";
+
+/// The value of an object's member with this key is stored in parts, as JSON text.
+pub const IN_PARTS: &str = "in parts";
 
 /// It writes MessagePack. With a key, it also scrambles each record.
 pub struct JsonSerializer {
@@ -36,19 +41,48 @@ impl Cipher for JsonSerializer {
 
 impl Serializer for JsonSerializer {
     type Object = Value;
-    type Memo = ();
+    /// The elements of lists that it has stored, by number.
+    type Memo = BTreeMap<NodeId, Value>;
 
-    fn store(&self, object: &Value, values: &mut Values<'_>, (): &mut ()) -> Result<NodeId> {
+    fn store(
+        &self,
+        object: &Value,
+        values: &mut Values<'_>,
+        memo: &mut Self::Memo,
+    ) -> Result<NodeId> {
         if object == UNSERIALIZABLE {
             return Err(Error::Host(UNSERIALIZABLE.into()));
         }
-        let mut data = Vec::new();
-        rmpv::encode::write_value(&mut data, &to_message_pack(object)).unwrap();
-        values.store(&Serialized::new(Serialized::MESSAGE_PACK, data))
+        if let Some(value) = object.get(IN_PARTS) {
+            let parts = split(value, values)?;
+            return values.store_parts(&parts);
+        }
+        let Value::Array(items) = object else { return values.store(&serialize(object)) };
+        let known = |item| memo.iter().find_map(|(node, known)| (known == item).then_some(*node));
+        let mut nodes: Vec<_> = items.iter().map(known).collect();
+        let others = items.iter().filter(|item| known(item).is_none()).cloned().collect();
+        let list = values.store_list(&mut nodes, Some(&serialize(&others)))?;
+        memo.extend(
+            nodes.into_iter().zip(items).filter_map(|(node, item)| Some((node?, item.clone()))),
+        );
+        Ok(list.unwrap())
     }
 
-    fn load(&self, node: NodeId, values: &Values<'_>, (): &mut ()) -> Result<Value> {
-        Ok(to_json(&rmpv::decode::read_value(&mut &*values.load(node)?.data).unwrap()))
+    fn load(&self, node: NodeId, values: &Values<'_>, memo: &mut Self::Memo) -> Result<Value> {
+        if let Some(parts) = values.load_parts(node)? {
+            return Ok(json!({IN_PARTS: join(&parts, values)}));
+        }
+        if !values.is_list(node)? {
+            return Ok(deserialize(&values.load(node)?));
+        }
+        let (elements, others) = values.load_list(node, |node| Ok(memo.get(&node).cloned()))?;
+        let mut others =
+            serde_json::from_value::<Vec<Value>>(deserialize(&others)).unwrap().into_iter();
+        let value = |element| match element {
+            Element::Known(value) => value,
+            Element::Serialized { .. } => others.next().unwrap(),
+        };
+        Ok(elements.into_iter().map(value).collect())
     }
 
     fn checkpoint_facts(&self, fields: &Value) -> Result<CheckpointFacts> {
@@ -66,6 +100,57 @@ impl Serializer for JsonSerializer {
             counted_channels: Vec::new(),
         })
     }
+}
+
+fn split(value: &Value, values: &mut Values<'_>) -> Result<Parts> {
+    let part = |value: &Value, values: &mut Values<'_>| {
+        values.store_part(&Serialized::new("json", value.to_string().into_bytes()))
+    };
+    Ok(match value {
+        Value::Array(items) => {
+            let items = items.iter().map(|item| split(item, values).map(Some));
+            Parts::List { items: items.collect::<Result<_>>()?, shared: None }
+        }
+        Value::Object(members) => {
+            let entry = |(key, value): (&String, _)| {
+                Ok(Some(DictPart::Split {
+                    key: part(&json!(key), values)?,
+                    value: split(value, values)?,
+                }))
+            };
+            Parts::Dict { entries: members.iter().map(entry).collect::<Result<_>>()?, shared: None }
+        }
+        value => Parts::One(part(value, values)?),
+    })
+}
+
+fn join(parts: &Parts, values: &Values<'_>) -> Value {
+    let part =
+        |node: &NodeId| serde_json::from_slice::<Value>(&values.load(*node).unwrap().data).unwrap();
+    let entry = |entry: &DictPart| match entry {
+        DictPart::Split { key, value } => {
+            (part(key).as_str().unwrap().to_owned(), join(value, values))
+        }
+        other => panic!("{other:?}"),
+    };
+    match parts {
+        Parts::One(node) => part(node),
+        Parts::List { items, .. } => {
+            items.iter().flatten().map(|item| join(item, values)).collect()
+        }
+        Parts::Dict { entries, .. } => entries.iter().flatten().map(entry).collect(),
+        other => panic!("{other:?}"),
+    }
+}
+
+fn serialize(value: &Value) -> Serialized<'static> {
+    let mut data = Vec::new();
+    rmpv::encode::write_value(&mut data, &to_message_pack(value)).unwrap();
+    Serialized::new(Serialized::MESSAGE_PACK, data)
+}
+
+fn deserialize(serialized: &Serialized<'_>) -> Value {
+    to_json(&rmpv::decode::read_value(&mut &*serialized.data).unwrap())
 }
 
 fn to_message_pack(value: &Value) -> rmpv::Value {
