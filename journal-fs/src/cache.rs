@@ -11,14 +11,13 @@ use crate::head::HeadFile;
 use crate::options::Options;
 use crate::read::{Depth, Reader, View};
 use crate::session_dir::{CACHE_SUFFIX, Contents};
-use crate::store::Store;
 
 /// A larger file is taken to be absent.
 const MAX_BYTES: usize = 64 << 20;
 
 const MAGIC: &str = "cache ";
 
-/// A cache file that [`Store::put_cache`] wrote, not yet checked against its session.
+/// A cache file that [`Cache::write`] wrote, not yet checked against its session.
 ///
 /// There is one rule for staleness. **A cache is fresh while the session still has the last record
 /// that the cache covers, with the same hash.** So a cache stays fresh as the session grows, and
@@ -27,12 +26,12 @@ const MAGIC: &str = "cache ";
 /// there only the offset is checked.
 ///
 /// ```
-/// # use journal_fs::{Offset, Options, Store};
+/// # use journal_fs::{Cache, Offset, Options, Store};
 /// # let base = tempfile::tempdir()?;
 /// # let store = Store::new(&base);
 /// let journal = store.open("s", Options::default())?;
 /// journal.append(r#"{"words": "one two"}"#)?;
-/// store.put_cache(&journal.latest()?, "word-count", "1", b"2")?;
+/// Cache::write(&journal.latest()?, "word-count", "1", b"2")?;
 /// journal.append(r#"{"words": "three"}"#)?;
 ///
 /// let cache = journal.read_cache("word-count").ok_or("no cache")?;
@@ -85,7 +84,7 @@ fn has_record(session: &Reader, &Header { through, hash, .. }: &Header) -> Resul
 }
 
 impl Reader {
-    /// Reads the cache that was [stored](Store::put_cache) under `name`. It is `None` if there is none,
+    /// Reads the cache that was [stored](Cache::write) under `name`. It is `None` if there is none,
     /// or if the file is spoiled or can't be read.
     pub fn read_cache(&self, name: &str) -> Option<Cache> {
         let path = self.session.join(&file_name(name).ok()?);
@@ -98,7 +97,7 @@ impl Reader {
     }
 }
 
-impl Store {
+impl Cache {
     /// Keeps `content`, which was worked out from the records of `view`, as that session's
     /// [`Cache`] called `name`. Change `version` whenever the same records would give other content.
     ///
@@ -109,7 +108,7 @@ impl Store {
     ///
     /// `invalid_option` unless `name` could be a session's id and `version` is one line;
     /// `session_replaced` or `session_not_found` if the session of `view` is gone; and `io`.
-    pub fn put_cache(&self, view: &View, name: &str, version: &str, content: &[u8]) -> Result<()> {
+    pub fn write(view: &View, name: &str, version: &str, content: &[u8]) -> Result<()> {
         if version.contains('\n') {
             return Err(Error::InvalidOption("a cache's version must be one line"));
         }

@@ -11,7 +11,7 @@ const CONTENT: &[u8] = b"any\nbytes \0\xff at all";
 /// Fills the session with three records, and caches [`CONTENT`] as of the last.
 fn fill_and_cache(fixture: &Fixture) {
     fixture.fill(3, 1 << 20);
-    fixture.store.put_cache(&fixture.reader().view().unwrap(), "test", "v 1", CONTENT).unwrap();
+    journal_fs::Cache::write(&fixture.reader().view().unwrap(), "test", "v 1", CONTENT).unwrap();
 }
 
 fn is_fresh(fixture: &Fixture) -> bool {
@@ -98,7 +98,7 @@ fn what_was_worked_out_from_a_replaced_session_is_not_left_in_its_replacement() 
     let old = journal.latest().unwrap();
     fixture.store.replacement(&journal).unwrap().publish().unwrap();
     let before = fixture.files("");
-    let error = fixture.store.put_cache(&old, "test", "1", b"a secret").unwrap_err();
+    let error = journal_fs::Cache::write(&old, "test", "1", b"a secret").unwrap_err();
     assert_eq!(error.code(), "session_replaced");
     assert_eq!(fixture.files(""), before);
 }
@@ -108,7 +108,7 @@ fn a_name_that_is_a_path_and_a_version_of_two_lines_are_refused() {
     let fixture = Fixture::new(true);
     let view = fixture.open().latest().unwrap();
     for (name, version) in [("../test", "1"), ("", "1"), ("test", "1\n2")] {
-        let error = fixture.store.put_cache(&view, name, version, CONTENT).unwrap_err();
+        let error = journal_fs::Cache::write(&view, name, version, CONTENT).unwrap_err();
         assert_eq!(error.code(), "invalid_option");
     }
 }

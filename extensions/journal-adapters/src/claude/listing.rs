@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use journal_core::{JsonBuf, Offset, now_micros};
-use journal_fs::{Cache, Journal, Reader, Store};
+use journal_fs::{Cache, Journal, Reader};
 use serde::Deserialize;
 
 const FILE: &str = "claude-listing";
@@ -27,9 +27,9 @@ pub struct Listing {
 
 impl Listing {
     /// Notes an append that has just ended, and the summary after it.
-    pub fn write(store: &Store, journal: &Journal, summary: &JsonBuf) -> journal_fs::Result<()> {
+    pub fn write(journal: &Journal, summary: &JsonBuf) -> journal_fs::Result<()> {
         let content = JsonBuf::object([("mtime", next_mtime().into()), ("data", summary.clone())]);
-        store.put_cache(&journal.latest()?, FILE, VERSION, content.text().as_bytes())
+        Cache::write(&journal.latest()?, FILE, VERSION, content.text().as_bytes())
     }
 
     /// It is `None` if a pull has added records since the last append. A copy of the session lacks the

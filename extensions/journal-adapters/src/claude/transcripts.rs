@@ -56,7 +56,7 @@ impl<S: Summarizer> Transcripts<S> {
             session.catch_up(&self.summarizer, Some(journal))?;
             if key.subpath.is_none() {
                 // The entries are stored. After an error now, the SDK would send them again.
-                let _ = Listing::write(self.sessions.store(), journal, &session.state.summary);
+                let _ = Listing::write(journal, &session.state.summary);
             }
             Ok(())
         };
