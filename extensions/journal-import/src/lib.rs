@@ -9,9 +9,9 @@
 //! - A [`Sink`] is yours. It is given the [`Progress`] and each [`Warning`], and it can stop the
 //!   call. `()` is a sink that ignores both.
 //!
-//! Each line becomes one batch: a `source_line` record that keeps it, and then its agent events.
-//! Those depend only on that line and the ones before it. So wherever an import stops, the session
-//! is the import of some first part of the file, and the next import can go on from there.
+//! The crate `journal-transcript` makes one batch of each line: a `source_line` record that keeps it, and
+//! then its agent events. Those depend only on that line and the lines before it. So wherever an import
+//! stops, the session is the import of some first part of the file, and the next import can go on from there.
 //!
 //! The crate prints nothing, and changes nothing in the process.
 //!
@@ -44,16 +44,14 @@ mod session;
 mod tools;
 
 pub use archive::{Archive, Archived};
-pub use error::wrong_form::WrongForm;
-pub use error::{Conflict, Error, Result};
-pub use export::lines::{Export, ExportedLine, stored_line};
-pub use import::feed::Feed;
-pub use import::importer::Importer;
-pub use import::transfer::Outcome;
-pub use input::lines::{Input, InputLine};
+pub use error::{Conflict, Error, Result, WrongForm};
+pub use export::{Export, stored_line};
+pub use import::{Feed, Importer, Outcome};
+pub use input::{Input, InputLine};
 pub use journal_chain::store;
-pub use journal_core::{ErrorKind, Offset, SessionId};
+pub use journal_core::{ErrorKind, Offset, Progress, SessionId};
 pub use journal_fs::{Options, Reader, Store};
 pub use journal_transcript::Format;
-pub use report::warning::{Progress, Sink, SkipReason, Warning};
-pub use tools::names::tool_folders;
+pub use report::{Sink, SkipReason, Warning};
+pub use session::ExportedLine;
+pub use tools::tool_folders;

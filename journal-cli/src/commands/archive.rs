@@ -52,8 +52,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     }
     let mut archive = Archive::new(&context.store, args.settings.options())?
         .verifies(args.verify)
-        .packs(!args.no_pack)
-        .before_packing(journal_usage::cache);
+        .packs(!args.no_pack);
     let stop = if args.watch { signals::ask_to_stop()? } else { Default::default() };
     let bar = Bar::new("archiving");
     let mut sink = Messages::new(&bar, &stop);

@@ -9,7 +9,7 @@ use journal_import::{Error, Export, Format, Importer, Outcome, Progress, Sink, W
 
 use super::creation::CreationArgs;
 use crate::context::Context;
-use crate::failure::{Failure, Result};
+use crate::failure::{Advice, Failure, Result};
 use crate::output::{count, visible};
 use crate::{input, progress, report};
 
@@ -121,15 +121,11 @@ impl Sink for Messages<'_> {
     }
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let failure = Self {
-            line: error.line(),
-            offset: error.offset(),
-            ..Self::new(error.kind(), error.code(), error.to_string())
-        };
-        match error {
-            Error::Journal(error) => error.into(),
+impl Advice for Error {
+    fn add_advice(self, failure: Failure) -> Failure {
+        let failure = Failure { line: self.line(), ..failure };
+        match self {
+            Error::Journal(error) => error.add_advice(failure),
             Error::BlobLost { session, hash } => failure.advise(format_args!(
                 "`journal blob put {session} FILE` puts a copy back, and `journal blob erase {session} {hash}` gives it up"
             )),
@@ -141,7 +137,7 @@ impl From<Error> for Failure {
             Error::UnknownFormat { .. } => {
                 let message =
                     format!("{}. `journal append` stores other JSON lines", failure.message);
-                Self { message, ..failure }
+                Failure { message, ..failure }
             }
             Error::OtherFormat { .. } => failure.advise("leave out --format"),
             Error::NotImported(session) => {
@@ -150,9 +146,9 @@ impl From<Error> for Failure {
             Error::Incomplete { source, .. } => {
                 // The cause may have advice of its own, which goes right after it.
                 let bare = source.to_string();
-                let cause = Self::from(*source);
+                let cause = Failure::from(*source);
                 let message = failure.message.replacen(&bare, &cause.message, 1);
-                Self { message, line: failure.line, ..cause }
+                Failure { message, line: failure.line, ..cause }
             }
             _ => failure,
         }

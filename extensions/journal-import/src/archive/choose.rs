@@ -1,148 +1,154 @@
-//! Choosing the session for a transcript, and making room for it if that one is damaged.
+//! Choosing the session for a transcript, and making room for it if that session is damaged.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
+use journal_core::SessionId;
 use journal_fs::Reader;
 
-use super::health::{self, Health};
-use super::job::{Done, Job, Setting};
-use super::memory::{Entry, Memory};
+use super::cache::{ArchiveCache, TrackedFile};
+use super::health::{Health, TrackedSession};
+use super::job::{Done, Job, Settings};
 use crate::error::{Conflict, Error, Result};
-use crate::input::lines::Input;
-use crate::input::transcript::Transcript;
-use crate::report::warning::Reporter;
+use crate::import::side_files;
+use crate::input::{Input, Transcript};
+use crate::report::Reporter;
 use crate::session::compare::shared_lines;
-use crate::session::notes::Notes;
+use crate::session::{Notes, StoredSession};
 
-/// Imports a transcript into the first of these sessions that takes it:
-///
-/// 1. The one that has had it before.
-/// 2. One of `ID`, `ID.2`, `ID.3` and so on that it continues.
-/// 3. One of those whose own file is gone, and had the same name: it was moved and rewritten.
-/// 4. A new one, under the first of those names that is free.
-pub(super) fn run(job: &Job, setting: Setting<'_>, reporter: &mut Reporter<'_>) -> Result<Done> {
-    let mut differing = Vec::new();
-    let known = job.known.as_ref().map(|(session, _)| session.to_string());
-    let numbered = (1_u64..).map(|number| match number {
-        1 => job.wanted.to_string(),
-        _ => format!("{}.{number}", job.wanted),
-    });
-    let mut names =
-        known.clone().into_iter().chain(numbered.filter(|it| Some(it) != known.as_ref()));
-    loop {
-        let session = setting.store.reader(names.next().unwrap_or_default())?;
-        if !session.exists()? {
-            for session in differing.drain(..) {
-                match import(job, setting, &session, true, reporter) {
-                    Err(Error::Conflict { .. }) => {}
-                    done => return done,
+/// Finds each job its session.
+pub(super) struct Chooser<'a> {
+    pub settings: &'a Settings,
+    /// The sessions in which this run has found something wrong.
+    pub faulty: BTreeSet<SessionId>,
+}
+
+impl Chooser<'_> {
+    /// Imports a transcript into the first of these sessions that takes it:
+    ///
+    /// 1. The session that has had it before.
+    /// 2. One of `ID`, `ID.2`, `ID.3` and so on that it continues.
+    /// 3. One of those whose own file had the same name and is gone, so that it was moved and rewritten.
+    /// 4. A new session, under the first of those names that is free.
+    pub fn run(&self, job: &Job, reporter: &mut Reporter<'_>) -> Result<Done> {
+        let previous = job.previous.as_ref().map(|(session, _)| session.to_string());
+        let numbered = (1_u64..).map(|number| match number {
+            1 => job.preferred_id.to_string(),
+            _ => format!("{}.{number}", job.preferred_id),
+        });
+        let others = numbered.filter(|name| Some(name) != previous.as_ref());
+        let (mut names, mut differing) = (previous.clone().into_iter().chain(others), Vec::new());
+        loop {
+            let session = self.settings.store.reader(names.next().unwrap_or_default())?;
+            if !session.exists()? {
+                for session in differing.drain(..) {
+                    match self.try_session(job, &session, true, reporter) {
+                        Err(Error::Conflict { .. }) => {}
+                        done => return done,
+                    }
                 }
             }
-        }
-        match import(job, setting, &session, false, reporter) {
-            Err(Error::Conflict { conflict: Conflict::LineDiffers { .. }, .. }) => {
-                differing.push(session)
+            match self.try_session(job, &session, false, reporter) {
+                Err(Error::Conflict { conflict: Conflict::LineDiffers { .. }, .. }) => {
+                    differing.push(session)
+                }
+                Err(
+                    Error::Conflict { .. } | Error::Journal(journal_fs::Error::NameTaken { .. }),
+                ) => {}
+                done => return done,
             }
-            Err(Error::Conflict { .. } | Error::Journal(journal_fs::Error::NameTaken { .. })) => {}
-            done => return done,
         }
     }
-}
 
-/// Imports into one session, or fails with a conflict if that is not the transcript's. `takes_over`
-/// lets the transcript be a new version of a file that is gone.
-fn import(
-    job: &Job,
-    setting: Setting<'_>,
-    session: &Reader,
-    takes_over: bool,
-    reporter: &mut Reporter<'_>,
-) -> Result<Done> {
-    let id = session.id();
-    let other_file = || Error::Conflict { session: id.clone(), conflict: Conflict::OtherFile };
-    let (mut memory, mut is_quarantined) = (Memory::default(), false);
-    if session.exists()? {
-        memory = Memory::of(session);
-        if !may_share(job, &memory) {
-            return Err(other_file());
-        }
-        let verifies = setting.faulty.contains(id);
-        if let Health::Damaged(damage) = health::check(session, &mut memory, verifies)? {
-            if !is_source_of(job, session, &memory) {
+    /// Imports into one session, or fails with a conflict if that is not the transcript's session. With
+    /// `takes_over`, the transcript may be a new version of a file that is gone.
+    fn try_session(
+        &self,
+        job: &Job,
+        reader: &Reader,
+        takes_over: bool,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Done> {
+        let id = reader.id();
+        let other_file = || Error::Conflict { session: id.clone(), conflict: Conflict::OtherFile };
+        let mut session = TrackedSession { reader: reader.clone(), cache: ArchiveCache::default() };
+        let mut is_mended = false;
+        if reader.exists()? {
+            session.cache = ArchiveCache::of(reader);
+            if !may_share(job, &session.cache) {
                 return Err(other_file());
             }
-            let (renamed, source) = (setting.store.quarantine(id)?, Box::new(damage));
-            reporter.fail(&job.found.path, Error::Quarantined { renamed, source });
-            (memory, is_quarantined) = (Memory::default(), true);
+            if let Health::Damaged(damage) = session.check(self.faulty.contains(id))? {
+                if !is_source_of(job, &session) {
+                    return Err(other_file());
+                }
+                let (renamed, source) = (self.settings.store.quarantine(id)?, Box::new(damage));
+                reporter.fail(&job.found.path, Error::Quarantined { renamed, source });
+                (session.cache, is_mended) = (ArchiveCache::default(), true);
+            }
         }
-    }
-    match job.import(setting, id, memory.clone(), takes_over, reporter) {
-        // Another program has created the session meanwhile.
-        Err(Error::Journal(journal_fs::Error::SessionExists { .. })) => {
-            import(job, setting, session, takes_over, reporter)
+        match job.run(self.settings, session.clone(), takes_over, reporter) {
+            // Another program has created the session meanwhile.
+            Err(Error::Journal(journal_fs::Error::SessionExists { .. })) => {
+                self.try_session(job, reader, takes_over, reporter)
+            }
+            Err(
+                conflict @ Error::Conflict {
+                    conflict: Conflict::LineDiffers { .. } | Conflict::OtherTurn { .. },
+                    ..
+                },
+            ) if !takes_over => track_if_held(job, session)?.ok_or(conflict),
+            done => done.map(|done| Done { is_mended, ..done }),
         }
-        Err(
-            conflict @ Error::Conflict {
-                conflict: Conflict::LineDiffers { .. } | Conflict::OtherTurn { .. },
-                ..
-            },
-        ) if !takes_over => note_if_held(job, session, memory)?.ok_or(conflict),
-        done => done.map(|done| Done { is_mended: is_quarantined, ..done }),
     }
 }
 
-/// Whether a session that has these files could be this one's: as a copy of one, as one that was
-/// moved, or as the next of its conversation. Other files need their own, to be given back.
-fn may_share(job: &Job, memory: &Memory) -> bool {
+/// Whether a session that has these files could take this transcript too: as a copy of one of them, as
+/// one that was moved, or as the next file of the conversation. Any other file needs a session of its own,
+/// or it could not be given back.
+fn may_share(job: &Job, cache: &ArchiveCache) -> bool {
     let may_be_same =
-        |entry: &Entry| entry.path == job.found.key || entry.name == job.name || !entry.exists();
-    memory.entries.is_empty()
+        |file: &TrackedFile| file.path == job.found.key || file.name == job.name || !file.exists();
+    cache.files.is_empty()
         || job.opening.heading.base.is_some()
-        || memory.entries.iter().any(may_be_same)
+        || cache.files.iter().any(may_be_same)
 }
 
 /// Whether a damaged session may be replaced by the import of this transcript. Its lines can't tell.
-fn is_source_of(job: &Job, session: &Reader, memory: &Memory) -> bool {
-    if memory.entries.is_empty() {
-        let notes = Notes::of(session);
-        return notes.id.or(notes.name).is_some() || session.meta().is_err();
+fn is_source_of(job: &Job, TrackedSession { reader, cache }: &TrackedSession) -> bool {
+    if cache.files.is_empty() {
+        let notes = Notes::of(reader);
+        return notes.id.or(notes.name).is_some() || reader.meta().is_err();
     }
-    memory.entry(&job.found.key).is_some()
-        || !memory.entries.iter().any(|entry| !entry.is_copy && entry.exists())
+    cache.file(&job.found.key).is_some()
+        || !cache.files.iter().any(|file| !file.is_copy && file.exists())
 }
 
-/// Notes a transcript that can't go on in the session, if that has all of it already. An old copy of a
-/// file that has been rewritten since is such a one, and needs no session of its own.
-fn note_if_held(job: &Job, session: &Reader, mut memory: Memory) -> Result<Option<Done>> {
-    let (view, mut sink) = (session.view()?, ());
-    let (sources, _) = crate::session::notes::with_sources(session, &view)?;
-    for (side_file, _) in &job.found.side_files {
-        if !side_file.is_held(session, &sources)? {
+/// Remembers a transcript that can't go on in the session, if the session has all of it already. That is
+/// so for an old copy of a file that has been rewritten since, which needs no session of its own.
+fn track_if_held(job: &Job, mut session: TrackedSession) -> Result<Option<Done>> {
+    let StoredSession { sources, view, .. } = StoredSession::read(&session.reader)?;
+    for side_file in &job.found.side_files {
+        if !side_files::is_held(side_file, &session.reader, &sources)? {
             return Ok(None);
         }
     }
-    let quiet = &mut Reporter::new(&mut sink);
-    let own = memory.entry(&job.found.key);
-    for (file, stored) in sources.files.iter().enumerate().rev() {
-        if own.is_none()
-            && !stored.name.as_ref().is_some_and(|it| Path::new(it).ends_with(&job.name))
-        {
+    let (before, silent) = (session.cache.file(&job.found.key), &mut Reporter::default());
+    for (number, stored) in sources.files.iter().enumerate().rev() {
+        let has_same_name =
+            stored.name.as_ref().is_some_and(|it| Path::new(it).ends_with(&job.name));
+        if before.is_none() && !has_same_name {
             continue;
         }
-        let mut transcript = Transcript::open(Input::open(&job.found.path)?, 0, quiet)?;
-        shared_lines(&sources, &[file], &view, &mut transcript, quiet)?;
-        if transcript.peek(quiet)?.is_none() {
-            let side_files = job.found.side_files.iter();
-            let entry = Entry {
-                side_files: side_files.map(|(file, stamp)| (file.name.clone(), *stamp)).collect(),
-                file,
-                is_copy: own.is_none_or(|own| own.is_copy),
-                ..job.entry()
-            };
-            memory.insert(entry.clone());
-            health::save_as_checked(session, &mut memory);
-            let session = session.id().clone();
-            return Ok(Some(Done { session, entry, memory, is_new: false, is_mended: false }));
+        let mut transcript = Transcript::open(Input::open(&job.found.path)?, 0, silent)?;
+        shared_lines(&sources, &[number], &view, &mut transcript, silent)?;
+        if transcript.peek(silent)?.is_none() {
+            let is_copy = before.is_none_or(|before| before.is_copy);
+            let mut file = TrackedFile { file: number, is_copy, ..job.tracked_file() };
+            file.add_side_files(&job.found.side_files);
+            session.cache.insert(file.clone());
+            session.save_as_checked();
+            return Ok(Some(Done { session, file, is_new: false, is_mended: false }));
         }
     }
     Ok(None)

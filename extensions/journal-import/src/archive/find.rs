@@ -6,24 +6,25 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::memory::{Entry, Stamp};
+use walkdir::WalkDir;
+
+use super::cache::TrackedFile;
 use crate::error::Error;
-use crate::report::warning::{Reporter, SkipReason, Warning};
-use crate::tools::names::{set_aside, without_zst};
-use crate::tools::side_folder::{self as side, SideFile, SideFolder};
-use crate::tools::titles::{Title, Titles};
+use crate::report::{Reporter, SkipReason, Warning};
+use crate::tools::paths::{has_transcript_name, without_zst};
+use crate::tools::{FileStamp, SideFile, SideFolder, Title, Titles, side_folder};
 
 /// A file that may be a transcript.
 #[derive(Debug, Default)]
-pub(super) struct Found {
-    /// Its path as the walk reached it. Links in that may be what gives it the tool's layout.
+pub(super) struct FoundFile {
+    /// Its path as the walk reached it. Links in this path may be what gives it the tool's layout.
     pub path: PathBuf,
     /// What it is known by, however it is reached: its folder's real path, and its name without `.zst`.
     pub key: String,
-    pub stamp: Stamp,
-    /// Its side files, but for subagents, which are found as files of their own.
-    pub side_files: Vec<(SideFile, Stamp)>,
-    /// If it lies in a side folder: the key of the transcript that has that, and its name in there.
+    pub stamp: FileStamp,
+    /// Its side files. Subagents are not among them, and are found as files of their own.
+    pub side_files: Vec<SideFile>,
+    /// For a subagent: the key of its parent's transcript, and its own path in that one's side folder.
     pub owner: Option<(String, String)>,
     /// Whether the caller gave its path.
     pub is_named: bool,
@@ -31,46 +32,27 @@ pub(super) struct Found {
     pub title: Option<Title>,
 }
 
-impl Found {
-    /// Whether nothing has changed since it got this entry.
-    pub fn is_as(&self, entry: &Entry) -> bool {
-        (entry.stamp, &entry.title, entry.is_stale) == (self.stamp, &self.title, false)
-            && self.has_side_files_of(entry)
+impl FoundFile {
+    /// Whether nothing has changed since it was archived as `tracked`.
+    pub fn is_unchanged(&self, tracked: &TrackedFile) -> bool {
+        (tracked.stamp, &tracked.title, tracked.is_stale) == (self.stamp, &self.title, false)
+            && self.side_files.iter().all(|file| tracked.has_side_file(file))
     }
-
-    /// Whether each of its side files is as it was when it got this entry.
-    pub fn has_side_files_of(&self, entry: &Entry) -> bool {
-        self.side_files.iter().all(|(file, stamp)| entry.side_files.get(&file.name) == Some(stamp))
-    }
-}
-
-fn stamped(files: Vec<SideFile>) -> impl Iterator<Item = (SideFile, Stamp)> {
-    files.into_iter().filter_map(|file| {
-        let stamp = Stamp::of(&file.path.symlink_metadata().ok()?);
-        Some((file, stamp))
-    })
-}
-
-/// Whether a file in a folder is worth opening.
-pub(super) fn has_transcripts_name(path: &Path) -> bool {
-    let extension = without_zst(path).extension().map(|it| it.to_ascii_lowercase());
-    extension.is_some_and(|extension| extension == "jsonl" || extension == "ndjson")
-        || set_aside(path).is_some()
 }
 
 /// A walk through some folders.
 #[derive(Debug, Default)]
 pub(super) struct Walk {
-    pub found: Vec<Found>,
-    /// The side folders that have no transcript, each under the path that it would have.
-    pub strays: Vec<Found>,
+    pub found: Vec<FoundFile>,
+    /// The side folders that have no transcript. Each is listed as the transcript that it lacks.
+    pub strays: Vec<FoundFile>,
     pub titles: Titles,
     pub skipped: u64,
     pub failed: Vec<(PathBuf, Error)>,
-    /// The folders that have been entered, so that no link leads into one again.
+    /// The device and inode of each folder that has been entered, so that no link leads into it again.
     folders: HashSet<(u64, u64)>,
     keys: HashSet<String>,
-    /// The folder of the last file, and its real path.
+    /// The folder of the last file, and that folder's real path.
     last_folder: (PathBuf, PathBuf),
 }
 
@@ -81,30 +63,43 @@ impl Walk {
         Self { folders: base.into_iter().collect(), ..Self::default() }
     }
 
-    /// Takes in a file, or all that is below a folder.
+    /// Adds a file, or all that is below a folder. If the file `is_named`, it may be called anything.
     pub fn add(&mut self, root: &Path, is_named: bool, reporter: &mut Reporter<'_>) {
-        let root = match fs::metadata(root).and_then(|_| std::path::absolute(root)) {
-            Ok(root) => root,
-            Err(error) => return self.fail(root, error),
-        };
-        let mut paths = vec![root.clone()];
-        while let Some(path) = paths.pop() {
-            let is_root = path == root;
+        match fs::metadata(root).and_then(|file| Ok((file, std::path::absolute(root)?))) {
+            Ok((file, root)) if !file.is_dir() => self.add_file(root, &file, is_named, reporter),
+            // A side folder is found through its transcript.
+            Ok((_, root)) => match side_folder::owner(&root) {
+                Some(transcript) => self.add(&transcript, false, reporter),
+                None => self.add_folder(&root, reporter),
+            },
+            Err(error) => self.fail(root, error),
+        }
+    }
+
+    fn add_folder(&mut self, root: &Path, reporter: &mut Reporter<'_>) {
+        let sorted =
+            WalkDir::new(root).sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()));
+        let mut entries = sorted.into_iter();
+        while let Some(entry) = entries.next() {
+            let (is_link, path) = match entry {
+                Ok(entry) => (entry.depth() > 0 && entry.path_is_symlink(), entry.into_path()),
+                Err(error) => {
+                    self.failed.extend(side_folder::walk_failure(root, error));
+                    continue;
+                }
+            };
             match fs::metadata(&path) {
+                // If `walkdir` followed links itself, its errors would not always say which link failed.
+                Ok(file) if file.is_dir() && is_link => self.add_folder(&path, reporter),
                 Ok(file) if file.is_dir() => {
-                    paths.extend(self.enter(&path, &file, is_root, reporter))
+                    if !self.enter(&path, &file, reporter) {
+                        entries.skip_current_dir();
+                    }
                 }
-                Ok(_) if !(has_transcripts_name(&path) || (is_root && is_named)) => {
-                    self.skipped += 1
+                Ok(file) => self.add_file(path, &file, false, reporter),
+                Err(error) if is_link && error.kind() != io::ErrorKind::PermissionDenied => {
+                    self.skip(path, SkipReason::BrokenLink, reporter)
                 }
-                Ok(file) if file.is_file() => {
-                    self.add_file(path, &file, is_root && is_named, reporter)
-                }
-                Ok(_) => self.skip(path, SkipReason::NotRegular, reporter),
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    self.fail(&path, error)
-                }
-                Err(_) if path.is_symlink() => self.skip(path, SkipReason::BrokenLink, reporter),
                 // The tool has just deleted it.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => self.fail(&path, error),
@@ -112,40 +107,28 @@ impl Walk {
         }
     }
 
-    /// What is in a folder that has not been entered yet, the last name first.
-    fn enter(
-        &mut self,
-        path: &Path,
-        folder: &Metadata,
-        is_root: bool,
-        reporter: &mut Reporter<'_>,
-    ) -> Vec<PathBuf> {
-        if let Some(transcript) = side::owner(path) {
-            // Otherwise the walk meets the transcript too, and its side folder comes with that.
-            return Vec::from_iter(is_root.then_some(transcript));
+    /// Whether the walk is to go into a folder. It enters no folder twice, and leaves a side folder to be
+    /// listed with its transcript.
+    fn enter(&mut self, path: &Path, folder: &Metadata, reporter: &mut Reporter<'_>) -> bool {
+        if side_folder::owner(path).is_some() {
+            return false;
         }
         if !self.folders.insert((folder.dev(), folder.ino())) {
             let target = path.canonicalize().ok().filter(|_| path.is_symlink());
-            if target.is_some_and(|target| Path::new(&self.key(path)).starts_with(target)) {
+            let is_loop = target.is_some_and(|it| Path::new(&self.key(path)).starts_with(it));
+            if is_loop {
                 self.skip(path.to_owned(), SkipReason::BrokenLink, reporter);
             }
-            return Vec::new();
+            return false;
         }
-        if side::is_stray(path) {
-            // The walk goes on into it, and meets its subagents and whatever can't be read.
-            let files = SideFolder::list(path, &mut Reporter::new(&mut ())).others;
-            let (path, side_files) = (path.with_extension("jsonl"), stamped(files).collect());
+        if side_folder::is_stray(path) {
+            // The walk goes on into it, and so meets its subagents and whatever can't be read.
+            let side_files = SideFolder::list(path, &mut Reporter::default()).others;
+            let path = path.with_extension("jsonl");
             let key = self.key(&path);
-            self.strays.push(Found { path, key, side_files, ..Found::default() });
+            self.strays.push(FoundFile { path, key, side_files, ..FoundFile::default() });
         }
-        let entries =
-            fs::read_dir(path).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
-        let mut entries: Vec<PathBuf> = entries.unwrap_or_else(|error| {
-            self.fail(path, error);
-            Vec::new()
-        });
-        entries.sort_unstable_by(|one, other| other.as_os_str().cmp(one.as_os_str()));
-        entries
+        true
     }
 
     fn add_file(
@@ -155,9 +138,16 @@ impl Walk {
         is_named: bool,
         reporter: &mut Reporter<'_>,
     ) {
-        // While Codex compresses a file, both forms are there, and only the plain one is sure to be whole.
+        if !is_named && !has_transcript_name(&path) {
+            self.skipped += 1;
+            return;
+        }
+        if !file.is_file() {
+            return self.skip(path, SkipReason::NotRegular, reporter);
+        }
+        // While Codex compresses a file, both forms are there. Only the plain form is sure to be whole.
         let plain = without_zst(&path);
-        if plain != path && plain.is_file() && !is_named {
+        if !is_named && plain != path && plain.is_file() {
             self.skipped += 1;
             return;
         }
@@ -165,18 +155,18 @@ impl Walk {
         if !self.keys.insert(key.clone()) {
             return;
         }
-        let folder = SideFolder::of(&path, reporter);
-        self.failed.extend(folder.errors);
-        self.skipped += folder.skipped;
-        for (file, stamp) in stamped(folder.subagents) {
-            let (owner, key) = (Some((key.clone(), file.name)), self.key(&file.path));
+        let SideFolder { subagents, others: side_files, skipped, errors } =
+            SideFolder::of(&path, reporter);
+        self.failed.extend(errors);
+        self.skipped += skipped;
+        for SideFile { path, name, stamp } in subagents {
+            let (owner, key) = (Some((key.clone(), name)), self.key(&path));
             if self.keys.insert(key.clone()) {
-                self.found.push(Found { path: file.path, key, stamp, owner, ..Found::default() });
+                self.found.push(FoundFile { path, key, stamp, owner, ..FoundFile::default() });
             }
         }
-        let title = self.titles.of(&path, &folder.others);
-        let (stamp, side_files) = (Stamp::of(file), stamped(folder.others).collect());
-        self.found.push(Found { path, key, stamp, side_files, owner: None, is_named, title });
+        let (stamp, title) = (FileStamp::of(file), self.titles.of(&path, &side_files));
+        self.found.push(FoundFile { path, key, stamp, side_files, owner: None, is_named, title });
     }
 
     fn key(&mut self, path: &Path) -> String {

@@ -6,18 +6,18 @@ use journal_core::SessionId;
 use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use journal_fs::{Store, quarantined_from};
 
-use super::memory::{Entry, Memory};
-use super::packing::Unpacked;
+use super::cache::{ArchiveCache, TrackedFile};
 use crate::error::Result;
 
-/// The [`Memory`] of every session that an archive has imported into.
+/// The caches of all the sessions that an archive has imported into.
 #[derive(Debug, Default)]
 pub(super) struct Index {
-    /// The entries and their sessions, by path.
-    entries: HashMap<String, (SessionId, Entry)>,
-    /// The sessions, and the fingerprints of those that were sound.
+    /// The archived files and their sessions, by path.
+    files: HashMap<String, (SessionId, TrackedFile)>,
+    /// The sessions. Each has its fingerprint if it was sound.
     pub sessions: BTreeMap<SessionId, Option<u64>>,
-    pub unpacked: Unpacked,
+    /// The sound sessions that are not packed yet, and the times of their last events.
+    pub unpacked: HashMap<SessionId, i64>,
 }
 
 impl Index {
@@ -25,48 +25,49 @@ impl Index {
         let (sessions, mut index) = (store.sessions()?, Self::default());
         let read = |id: &SessionId| {
             let reader = store.reader(id).ok().filter(|_| quarantined_from(id).is_none())?;
-            Some(Memory::of(&reader)).filter(|memory| !memory.entries.is_empty())
+            Some(ArchiveCache::of(&reader)).filter(|cache| !cache.files.is_empty())
         };
-        let memories = map_on_all_cores(&sessions, SESSIONS_PER_THREAD, read);
-        for (session, memory) in sessions.iter().zip(memories) {
-            if let Some(memory) = memory {
-                index.update(session, memory);
+        let caches = map_on_all_cores(&sessions, SESSIONS_PER_THREAD, read);
+        for (session, cache) in sessions.iter().zip(caches) {
+            if let Some(cache) = cache {
+                index.update(session, cache);
             }
         }
         Ok(index)
     }
 
-    pub fn get(&self, path: &str) -> Option<&(SessionId, Entry)> {
-        self.entries.get(path)
+    /// The file that was archived from `path`, and its session.
+    pub fn get(&self, path: &str) -> Option<&(SessionId, TrackedFile)> {
+        self.files.get(path)
     }
 
-    /// Takes in what is remembered of a session now.
-    pub fn update(&mut self, session: &SessionId, memory: Memory) {
-        self.sessions.insert(session.clone(), memory.fingerprint.filter(|_| !memory.is_faulty));
-        match memory.last_unpacked_event.filter(|_| !memory.is_faulty) {
+    /// Notes what is remembered of a session now.
+    pub fn update(&mut self, session: &SessionId, cache: ArchiveCache) {
+        self.sessions.insert(session.clone(), cache.fingerprint.filter(|_| !cache.is_faulty));
+        match cache.last_unpacked_event.filter(|_| !cache.is_faulty) {
             Some(time) => self.unpacked.insert(session.clone(), time),
             None => self.unpacked.remove(session),
         };
-        for entry in memory.entries {
-            // A file goes to a second session if its first can take no more imports.
-            let is_newest = self.get(&entry.path).is_none_or(|(holder, known)| {
-                holder == session || known.stamp.changed < entry.stamp.changed
+        for file in cache.files {
+            // A file goes to a second session if its first session can take no more imports.
+            let is_newest = self.get(&file.path).is_none_or(|(holder, earlier)| {
+                holder == session || earlier.stamp.changed < file.stamp.changed
             });
             if is_newest {
-                self.insert(session, entry);
+                self.insert(session, file);
             }
         }
     }
 
-    /// Makes `session` the one that the entry's file goes to.
-    pub fn insert(&mut self, session: &SessionId, entry: Entry) {
-        self.entries.insert(entry.path.clone(), (session.clone(), entry));
+    /// Makes `session` the one that `file` goes to.
+    pub fn insert(&mut self, session: &SessionId, file: TrackedFile) {
+        self.files.insert(file.path.clone(), (session.clone(), file));
     }
 
     /// Forgets a session that has been removed.
     pub fn remove(&mut self, session: &SessionId) {
         self.sessions.remove(session);
         self.unpacked.remove(session);
-        self.entries.retain(|_, (holder, _)| holder != session);
+        self.files.retain(|_, (holder, _)| holder != session);
     }
 }

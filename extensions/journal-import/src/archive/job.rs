@@ -1,76 +1,71 @@
-//! Importing what is new in one transcript into a given session.
+//! Archiving one transcript into a given session: opening or creating the session, running the import,
+//! and remembering how far the file has been read.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use journal_core::{AgentEvent, Digest, Offset, SessionId};
-use journal_fs::{Depth, Journal, Options, Parent, Reader, Relation, Store, quarantine_names};
-
-use super::find::Found;
-use super::health;
-use super::index::Index;
-use super::memory::{Entry, FOLLOWED_KEY, Memory, followed_files};
-use super::mend;
-use super::packing::Packer;
-use super::resume::{self, Resume};
-use super::side_files::{self, Entries};
-use crate::error::{Conflict, Error, Result};
-use crate::import::feed::Feed;
-use crate::import::importer::{Importer, Subagent};
-use crate::import::transfer::{Mismatch, Standing, Transfer};
-use crate::input::lines::Input;
-use crate::input::opening::Opening;
-use crate::input::transcript::{OPENING_BYTES, Transcript};
-use crate::report::warning::{Reporter, Warning};
-use crate::session::notes::Notes;
-use crate::tools::names as layout;
+use journal_fs::{Depth, Draft, Journal, Parent, Reader, Relation, Store, quarantine_names};
 use journal_transcript::Sources;
+
+use super::cache::{ArchiveCache, FOLLOWED_KEY, TrackedFile, followed_files, same_file_name};
+use super::find::FoundFile;
+use super::health::TrackedSession;
+use super::index::Index;
+use super::policy::ArchivePolicy;
+use super::resume::{self, Resume};
+use super::{packing, repair};
+use crate::error::Result;
+use crate::import::driver::{self, Imported, Start};
+use crate::import::{Importer, OnMismatch, Source, Subagent};
+use crate::input::{Input, OPENING_BYTES, Opening, Transcript};
+use crate::report::Reporter;
+use crate::session::{Notes, notes};
+use crate::tools::{paths, session_names};
 
 /// Nearly every transcript shows its tool and its id within this many bytes.
 const GLANCE_BYTES: usize = 16 << 10;
 
+/// What all the jobs of an archive work with.
+#[derive(Debug)]
+pub(super) struct Settings {
+    pub store: Store,
+    pub importer: Importer,
+    /// Whether idle sessions are packed.
+    pub packs: bool,
+}
+
 /// A transcript that is new or has changed.
 #[derive(Debug)]
 pub(super) struct Job {
-    pub found: Found,
+    pub found: FoundFile,
     pub opening: Opening,
-    /// The name that its session has, unless another transcript has taken that.
-    pub wanted: SessionId,
+    /// The name that its session has, unless another transcript has taken that name.
+    pub preferred_id: SessionId,
     /// Its path in the tool's folder.
     pub name: String,
-    subagent: Option<Subagent>,
-    /// The session of the live transcript, if the tool has set this one aside.
-    live: Option<SessionId>,
-    /// Its session and its entry, if it has been archived before.
-    pub known: Option<(SessionId, Entry)>,
-}
-
-/// What all the jobs of a run work with.
-#[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
-    pub store: &'a Store,
-    pub importer: &'a Importer,
-    /// `None` if the sessions stay plain.
-    pub packer: Option<Packer>,
-    /// The sessions in which this run has found something wrong.
-    pub faulty: &'a BTreeSet<SessionId>,
+    /// The session that its path shows it to belong to. That is a subagent's parent, or the session of
+    /// the live transcript if the tool has set this transcript aside.
+    parent: Option<Parent>,
+    /// Its session, and how it was, if it has been archived before.
+    pub previous: Option<(SessionId, TrackedFile)>,
 }
 
 /// What became of a job.
 pub(super) struct Done {
-    pub session: SessionId,
-    pub entry: Entry,
-    pub memory: Memory,
+    pub session: TrackedSession,
+    pub file: TrackedFile,
     /// Whether the transcript had something new.
     pub is_new: bool,
-    /// Whether its session has taken the place of a damaged one.
+    /// Whether its session has taken the place of a damaged session.
     pub is_mended: bool,
 }
 
-/// Reads as little of a file as shows what it is. It is `None` if the first line is still being written.
-pub(super) fn glance(found: &Found) -> Result<Option<Opening>> {
+/// Reads as little of a file as shows what it is. The result is `None` if the first line is still being
+/// written.
+pub(super) fn glance(found: &FoundFile) -> Result<Option<Opening>> {
     let read = |input, bytes| {
-        Opening::of(&Transcript::open(input, bytes, &mut Reporter::new(&mut ()))?, None)
+        Opening::of(&Transcript::open(input, bytes, &mut Reporter::default())?, None)
     };
     match read(Input::open(&found.path)?.unpacked_and_checked()?, GLANCE_BYTES) {
         Ok(Some(opening)) if opening.heading.id.is_some() => Ok(Some(opening)),
@@ -79,282 +74,254 @@ pub(super) fn glance(found: &Found) -> Result<Option<Opening>> {
 }
 
 impl Job {
-    /// A subagent is named for its parent's session, so `index` must have that by now.
-    pub fn new(found: Found, opening: Opening, index: &Index) -> Result<Self> {
+    /// A subagent is named for its parent's session, so `index` must have that session by now.
+    pub fn new(found: FoundFile, opening: Opening, index: &Index) -> Result<Self> {
+        let Opening { format, heading } = &opening;
         let owner = found.owner.as_ref().and_then(|(key, name)| Some((index.get(key)?, name)));
-        let subagent =
-            owner.map(|((parent, entry), name)| Subagent::new(parent, &entry.name, name));
-        let subagent = subagent.transpose()?;
-        let archived_name = |path| layout::archived_name(opening.format, path, &opening.heading);
-        let (mut name, mut live) = (layout::name(opening.format, &found.path), None);
-        let wanted = match (&subagent, &layout::set_aside(&found.path)) {
-            (Some(subagent), _) => {
-                name = subagent.name.clone();
-                subagent.session.clone()
-            }
-            (None, Some((path, label))) => {
-                layout::subagent_name(live.insert(archived_name(path)?), label)?
-            }
-            (None, None) => archived_name(&found.path)?,
+        let (preferred_id, mut name, parent) = if let Some(((parent, file), in_folder)) = owner {
+            let subagent = Subagent::new(parent, &file.name, in_folder)?;
+            (subagent.session, subagent.name, Some(subagent.parent))
+        } else if let Some((live_path, label)) = paths::set_aside(&found.path) {
+            let live = session_names::for_transcript(*format, &live_path, heading)?;
+            let parent = Parent::new(&live, Offset::ZERO, Relation::Fork);
+            let name = paths::name_in_home(*format, &found.path);
+            (session_names::for_child(&live, &label)?, name, Some(parent))
+        } else {
+            let id = session_names::for_transcript(*format, &found.path, heading)?;
+            (id, paths::name_in_home(*format, &found.path), None)
         };
         // A path may come to hold another conversation altogether. Version 0.1.0 gave a transcript that
-        // was set aside the name of the live one.
-        let is_wanted =
-            |id: &str| [Some(&wanted), live.as_ref()].contains(&id.parse().ok().as_ref());
-        let known = index.get(&found.key).filter(|(_, entry)| is_wanted(&entry.wanted)).cloned();
-        // The path by which it was reached this time may not show the tool's layout.
-        if let Some((_, entry)) = known.as_ref().filter(|it| Path::new(&it.1.name).ends_with(&name))
+        // was set aside the name of the live transcript.
+        let ids = [Some(&preferred_id), live_session(parent.as_ref())];
+        let is_same =
+            |file: &TrackedFile| ids.iter().flatten().any(|id| id.as_str() == file.preferred_id);
+        let previous = index.get(&found.key).filter(|(_, file)| is_same(file)).cloned();
+        // The path by which the file was reached this time may not show the tool's layout.
+        if let Some((_, file)) =
+            previous.as_ref().filter(|it| Path::new(&it.1.name).ends_with(&name))
         {
-            name = entry.name.clone();
+            name = file.name.clone();
         }
-        Ok(Self { found, opening, wanted, name, subagent, live, known })
+        Ok(Self { found, opening, preferred_id, name, parent, previous })
     }
 
-    /// Its entry, as far as that is known before the import.
-    pub fn entry(&self) -> Entry {
-        Entry {
+    /// What is to be remembered of the transcript, as far as that is known before the import.
+    pub fn tracked_file(&self) -> TrackedFile {
+        let earlier_id = self.previous.as_ref().map(|(_, file)| file.preferred_id.clone());
+        TrackedFile {
             path: self.found.key.clone(),
             name: self.name.clone(),
-            wanted: self.known.as_ref().map_or(self.wanted.to_string(), |it| it.1.wanted.clone()),
+            preferred_id: earlier_id.unwrap_or_else(|| self.preferred_id.to_string()),
             stamp: self.found.stamp,
             title: self.found.title.clone(),
-            ..Entry::default()
+            ..TrackedFile::default()
         }
     }
 
-    /// Imports into `session`, of which `memory` has been checked, and packs it if it is idle: it is
-    /// still in the page cache. A failure to pack shows at the end of the run, which tries again.
-    pub fn import(
+    /// Imports into `session`, which must have been checked. With `takes_over`, the transcript may be a
+    /// new version of a file that is gone.
+    ///
+    /// An idle session is packed at once, while it is still in the page cache. A failure to pack it shows
+    /// at the end of the run, which tries again.
+    pub fn run(
         &self,
-        setting: Setting<'_>,
-        session: &SessionId,
-        mut memory: Memory,
+        settings: &Settings,
+        mut session: TrackedSession,
         takes_over: bool,
         reporter: &mut Reporter<'_>,
     ) -> Result<Done> {
-        let Setting { store, importer, packer, .. } = setting;
+        let (store, id) = (&settings.store, session.reader.id().clone());
         // A file that can't be read is refused before a session is created for it.
-        let (start, opening) = match self.resume(&memory) {
-            Some(resume) => (Start::Resume(resume), None),
-            None => {
-                let (transcript, opening) = self.read_whole(importer, reporter)?;
-                (Start::Whole(Box::new(transcript)), opening)
-            }
-        };
-        let opening = opening.as_ref().unwrap_or(&self.opening);
-        let predecessors = self.predecessors(store, session);
-        let options = match predecessors.iter().rev().find_map(given_title) {
-            Some(title) => self.options(&importer.clone().title(&title), session, opening),
-            None => self.options(importer, session, opening),
-        };
-        let reading = Reading { start, opening, takes_over };
+        let resume = self.resume_point(&session.cache);
+        let transcript = resume.is_none().then(|| self.read_from_start(reporter)).transpose()?;
+        let opening = transcript.as_ref().map(|it| Opening::of(it, None)).transpose()?.flatten();
+        let source = self.source(opening.as_ref().unwrap_or(&self.opening));
+        let predecessors = self.predecessors(store, &id);
+        let title = predecessors.iter().rev().find_map(title_given_by_person);
+        let options = settings.importer.options_for(&id, &source, title.as_deref());
+        let options = options.meta(FOLLOWED_KEY, followed_files(&[self.tracked_file()]));
+
+        let attempt = Attempt { job: self, settings, source, transcript, resume, takes_over };
         // A new session is made as a draft, so that only its final form is written to the disk.
-        let (entry, is_new) = match store.draft(session, options.clone()) {
+        let (file, is_new) = match store.draft(&id, options.clone()) {
             Err(journal_fs::Error::SessionExists { .. }) => {
-                let journal = store.open(session, options)?;
-                let filled = self.fill(setting, journal, reading, &mut memory, reporter)?;
-                let _ = packer.map(|it| it.pack_if_idle(store, session, Depth::Tail));
-                filled
+                let journal = store.open(&id, options)?;
+                let imported = attempt.import(&journal, &mut session.cache, reporter)?;
+                journal.close()?;
+                if settings.packs {
+                    let _ = packing::pack_if_idle(store, &id, Depth::Tail);
+                }
+                imported
             }
             draft => {
                 let draft = draft?;
-                let erased = BTreeSet::from_iter(predecessors.iter().flat_map(mend::erasures));
-                memory = Memory { erased: erased.clone(), ..Memory::default() };
-                let journal = Journal::clone(&draft);
-                let filled = self.fill(setting, journal, reading, &mut memory, reporter);
-                // A session must start with a line, so the erasures are recorded last.
-                if !erased.is_empty() && draft.last_offset() > Offset::ZERO {
-                    let hashes = erased.iter().filter_map(|hash| Digest::from_hex(hash));
-                    draft.append_many(hashes.map(|hash| AgentEvent::blob_erased(&hash)))?;
-                    memory.last_offset = draft.last_offset();
-                }
-                if let Some(packer) = packer.filter(|_| filled.is_ok()) {
-                    packer.pack_draft_if_idle(&draft);
-                }
-                // The lines before a failure are kept too.
-                match draft.publish() {
-                    Err(taken @ journal_fs::Error::SessionExists { .. }) => {
-                        return Err(taken.into());
-                    }
-                    published => filled.and_then(|filled| Ok(published.map(|()| filled)?))?,
-                }
+                let erased = BTreeSet::from_iter(predecessors.iter().flat_map(repair::erasures));
+                session.cache = ArchiveCache { erased, ..ArchiveCache::default() };
+                attempt.import_and_publish(draft, &mut session.cache, reporter)?
             }
         };
-        health::save_as_checked(&store.reader(session)?, &mut memory);
-        Ok(Done { session: session.clone(), entry, memory, is_new, is_mended: false })
+        session.save_as_checked();
+        Ok(Done { session, file, is_new, is_mended: false })
     }
 
-    fn options(&self, importer: &Importer, session: &SessionId, opening: &Opening) -> Options {
-        let mut options =
-            importer.options_for(session, opening, Some(&self.name), self.subagent.as_ref());
-        if let Some(live) = self.live.as_ref().filter(|live| *live != session) {
-            options =
-                options.without_parents().parent(Parent::new(live, Offset::ZERO, Relation::Fork));
+    fn source<'a>(&'a self, opening: &'a Opening) -> Source<'a> {
+        Source {
+            opening,
+            path: Some(&self.found.path),
+            name: Some(&self.name),
+            parent: self.parent.clone(),
+            title: self.found.title.as_ref(),
+            // A subagent's results are saved in its parent's folder.
+            side_files: self.found.owner.is_none().then_some(&self.found.side_files),
         }
-        options.meta(FOLLOWED_KEY, followed_files(&[self.entry()]))
     }
 
-    /// The sessions that have held this transcript under another name: the live one, and those that
-    /// were damaged. A new session keeps what a person did to them.
+    fn read_from_start(&self, reporter: &mut Reporter<'_>) -> Result<Transcript<'static>> {
+        Transcript::open(Input::open(&self.found.path)?, OPENING_BYTES, reporter)
+    }
+
+    /// The file's number in its session, and where it can be read on from, if it has done nothing but grow.
+    fn resume_point(&self, cache: &ArchiveCache) -> Option<(usize, Resume)> {
+        let before = cache.file(&self.found.key).filter(|file| !file.is_stale)?;
+        let (resume, then, now) = (before.resume?, before.stamp, self.found.stamp);
+        let has_grown = || then.bytes < now.bytes && resume.position.is_in(&self.found.path);
+        (then == now || has_grown()).then_some((before.file, resume))
+    }
+
+    /// The sessions that have held this transcript under another name: the live session, and those that
+    /// were damaged. A new session keeps the title and the erasures that a person gave them.
     fn predecessors(&self, store: &Store, session: &SessionId) -> Vec<Reader> {
         let existing =
             |id: SessionId| store.reader(id).ok().filter(|it| it.exists().unwrap_or(false));
-        let live = self.live.clone().and_then(existing);
+        let live = live_session(self.parent.as_ref()).cloned().and_then(existing);
         live.into_iter().chain(quarantine_names(session).map_while(existing)).collect()
-    }
-
-    /// Where the file can be read on from, if all that happened to it is that it grew.
-    fn resume(&self, memory: &Memory) -> Option<(usize, Resume)> {
-        let entry = memory.entry(&self.found.key).filter(|entry| !entry.is_stale)?;
-        let (resume, then, now) = (entry.resume?, entry.stamp, self.found.stamp);
-        let has_grown = || then.bytes < now.bytes && resume.place.fits(&self.found.path);
-        (then == now || has_grown()).then_some((entry.file, resume))
-    }
-
-    fn read_whole(
-        &self,
-        importer: &Importer,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<(Transcript<'static>, Option<Opening>)> {
-        importer.read_opening(Input::open(&self.found.path)?, reporter)
-    }
-
-    /// Gives `journal` what it lacks of the transcript, and notes in `memory` how far that has been
-    /// read. Returns the transcript's entry, and whether it had anything new.
-    fn fill(
-        &self,
-        Setting { store, importer, .. }: Setting<'_>,
-        journal: Journal,
-        reading: Reading<'_>,
-        memory: &mut Memory,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<(Entry, bool)> {
-        let (session, format) = (journal.id().clone(), reading.opening.format);
-        let others = &mut memory.entries;
-        let own =
-            others.iter().position(|it| it.path == self.found.key).map(|at| others.remove(at));
-        let mut feed = resume::load_feed(&journal)
-            .filter(|feed| feed.converter.format() == format)
-            .unwrap_or_else(|| Feed::new(format));
-        if journal.last_offset() == Offset::ZERO {
-            feed.sources.erased = memory.erased.clone();
-        }
-        let mut transfer = Transfer::new(store, journal, feed, &importer.blobs)?;
-        let mismatch = match own.as_ref().filter(|own| !own.is_copy) {
-            Some(own) => Mismatch::Replace(own.file),
-            None if reading.takes_over => self.take_over(&transfer.feed.sources, others),
-            None => Mismatch::AllowShorter,
-        };
-        let (mut transcript, standing) =
-            self.place(importer, &mut transfer, reading, mismatch, reporter)?;
-
-        // The files that have the same lines as this one, and are still there.
-        others.retain(|entry| entry.file != standing.file || entry.exists());
-        let mut twins: Vec<_> = others.iter_mut().filter(|it| it.file == standing.file).collect();
-        if own.is_none() && twins.iter().any(|twin| twin.name != self.name) {
-            return Err(Error::Conflict { session, conflict: Conflict::OtherFile });
-        }
-        if own.is_none() && transfer.feed.sources.has_first_reading && !standing.is_shorter {
-            reporter.warn(Warning::EarlierReading { session });
-        }
-
-        let may_be_copy = !twins.is_empty() && own.as_ref().is_none_or(|own| own.is_copy);
-        let is_renamed = own.as_ref().is_some_and(|own| own.title != self.found.title);
-        // The title beside an old copy must not take the place of a newer one.
-        if !may_be_copy || is_renamed || !Notes::of(&transfer.journal).named {
-            transfer.title = self.found.title.clone();
-        }
-        transfer.append(&mut transcript, standing, reporter)?;
-        // The session follows the file that added to it last.
-        let is_copy = may_be_copy && !transfer.has_new_lines();
-        for twin in &mut twins {
-            twin.is_copy |= !is_copy;
-        }
-        let last_line = transfer.feed.sources.last_line;
-        let place = transcript.resume_place().filter(|_| !standing.is_shorter);
-        let mut entry = Entry {
-            file: standing.file,
-            is_copy,
-            is_shorter: standing.is_shorter,
-            resume: place.and_then(|place| Resume::new(place, last_line)),
-            ..self.entry()
-        };
-        if !entry.is_behind() {
-            transfer.keep_name_and_rest(&transcript, standing, &self.name)?;
-        }
-        let followed = twins.into_iter().find(|twin| !twin.is_copy).map(|twin| &*twin);
-        let entries = Entries { now: &entry, before: own.as_ref(), followed };
-        entry.side_files = side_files::keep(&self.found, entries, &mut transfer, reporter);
-
-        memory.insert(entry.clone());
-        memory.erased = transfer.feed.sources.erased.clone();
-        transfer.journal.sync()?;
-        memory.note_followed_files(&transfer.journal)?;
-        if entry.resume.is_some() {
-            resume::save_feed(&transfer.journal, &transfer.feed)?;
-        }
-        let outcome = transfer.finish()?;
-        memory.last_offset = outcome.last_offset;
-        Ok((entry, outcome.appended > 0 || (is_renamed && own.is_some_and(|own| !own.is_stale))))
-    }
-
-    /// Lets the transcript replace the stored file of the same name, unless the session follows
-    /// another file of that name which is still there.
-    fn take_over(&self, sources: &Sources, others: &mut Vec<Entry>) -> Mismatch {
-        let own = self.entry();
-        let is_rival = |other: &Entry| !other.is_copy && own.is_called_like(&other.name);
-        let has_its_name = |file: &usize| {
-            sources.files[*file].name.as_ref().is_some_and(|it| own.is_called_like(it))
-        };
-        match sources.current_files().find(has_its_name) {
-            Some(file) if !others.iter().any(|other| is_rival(other) && other.exists()) => {
-                others.retain(|other| !is_rival(other));
-                Mismatch::Replace(file)
-            }
-            _ => Mismatch::AllowShorter,
-        }
-    }
-
-    /// The transcript from its first line that the session lacks, and where it stands there.
-    fn place(
-        &self,
-        importer: &Importer,
-        transfer: &mut Transfer<'_>,
-        Reading { start, opening, .. }: Reading<'_>,
-        mismatch: Mismatch,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<(Transcript<'static>, Standing)> {
-        let end = (transfer.feed.sources.newest_file(), transfer.feed.sources.last_line);
-        let mut transcript = match start {
-            Start::Resume((file, resume)) if (file, resume.last_line) == end => {
-                let input = Input::open_at(&self.found.path, resume.place)?;
-                let standing = Standing { file, is_shorter: false };
-                return Ok((Transcript::open(input, 0, reporter)?, standing));
-            }
-            Start::Resume(_) => self.read_whole(importer, reporter)?.0,
-            Start::Whole(transcript) => *transcript,
-        };
-        let standing =
-            transfer.place(&mut transcript, (opening, Some(&self.name)), mismatch, reporter)?;
-        Ok((transcript, standing))
     }
 }
 
-/// How a transcript is to be read.
-struct Reading<'a> {
-    start: Start,
-    opening: &'a Opening,
-    /// Whether it may be a new version of a file that is gone.
+/// One try at importing a job's transcript into a session.
+struct Attempt<'a> {
+    job: &'a Job,
+    settings: &'a Settings,
+    source: Source<'a>,
+    /// The transcript from its start, if it has been opened.
+    transcript: Option<Transcript<'static>>,
+    resume: Option<(usize, Resume)>,
     takes_over: bool,
 }
 
-enum Start {
-    Whole(Box<Transcript<'static>>),
-    /// After the stored lines of the file with this number.
-    Resume((usize, Resume)),
+impl Attempt<'_> {
+    /// Like [`import`](Self::import), for a new session. The lines before a failure are published too.
+    fn import_and_publish(
+        self,
+        draft: Draft,
+        cache: &mut ArchiveCache,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(TrackedFile, bool)> {
+        let (erased, packs) = (cache.erased.clone(), self.settings.packs);
+        let imported = self.import(&draft, cache, reporter);
+        // A session must start with a line, so the erasures are recorded last.
+        if !erased.is_empty() && draft.last_offset() > Offset::ZERO {
+            let hashes = erased.iter().filter_map(|hash| Digest::from_hex(hash));
+            draft.append_many(hashes.map(|hash| AgentEvent::blob_erased(&hash)))?;
+            cache.last_offset = draft.last_offset();
+        }
+        if packs && imported.is_ok() {
+            packing::pack_draft_if_idle(&draft);
+        }
+        match draft.publish() {
+            Err(taken @ journal_fs::Error::SessionExists { .. }) => Err(taken.into()),
+            published => imported.and_then(|imported| Ok(published.map(|()| imported)?)),
+        }
+    }
+
+    /// Gives `journal` what it lacks of the transcript, and notes in `cache` how far the file has been
+    /// read. Returns what is remembered of the file, and whether it had anything new.
+    fn import(
+        self,
+        journal: &Journal,
+        cache: &mut ArchiveCache,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(TrackedFile, bool)> {
+        let Self { job, settings: Settings { store, importer, .. }, ref source, .. } = self;
+        let before = cache.files.extract_if(.., |file| file.path == job.found.key).next();
+        let mut state = resume::state_for(journal, source.opening.format);
+        if journal.last_offset() == Offset::ZERO {
+            state.sources.erased = cache.erased.clone();
+        }
+        let mut writer = importer.writer(store, journal, &mut state)?;
+        let sources = writer.sources();
+        let on_mismatch = match before.as_ref().filter(|before| !before.is_copy) {
+            Some(before) => OnMismatch::Replace(before.file),
+            None if self.takes_over => take_over(&job.name, sources, &mut cache.files),
+            None => OnMismatch::AllowShorter,
+        };
+        let (mut transcript, start) = match (self.transcript, self.resume) {
+            (Some(transcript), _) => (transcript, Start::Compare(on_mismatch)),
+            (_, Some((file, resume)))
+                if (file, resume.last_line) == (sources.newest_file(), sources.last_line) =>
+            {
+                let input = Input::open_at(&job.found.path, resume.position)?;
+                (Transcript::open(input, 0, reporter)?, Start::Resume)
+            }
+            _ => (job.read_from_start(reporter)?, Start::Compare(on_mismatch)),
+        };
+
+        let (found, before) = (&job.found, before.as_ref());
+        let policy = ArchivePolicy { found, name: &job.name, before, others: &cache.files };
+        let Imported { outcome, placement, is_copy, side_files } =
+            driver::import(store, &mut writer, source, &mut transcript, start, &policy, reporter)?;
+        let is_renamed = policy.is_renamed() && before.is_some_and(|before| !before.is_stale);
+
+        let position = transcript.resume_position().filter(|_| !placement.is_shorter);
+        let mut file = TrackedFile {
+            file: placement.file,
+            is_copy,
+            is_shorter: placement.is_shorter,
+            resume: position.and_then(|position| Resume::new(position, state.sources.last_line)),
+            ..job.tracked_file()
+        };
+        file.add_side_files(side_files.without_failures(&found.side_files));
+        for (path, error) in side_files.failures {
+            reporter.fail(&path, error);
+        }
+        // The session follows the file that added to it last, and any others with the same lines are copies.
+        cache.files.retain(|other| other.file != file.file || other.exists());
+        for twin in cache.files.iter_mut().filter(|other| other.file == file.file) {
+            twin.is_copy |= !is_copy;
+        }
+        cache.insert(file.clone());
+        (cache.last_offset, cache.erased) = (outcome.last_offset, state.sources.erased.clone());
+
+        journal.sync()?;
+        cache.update_meta(journal)?;
+        if file.resume.is_some() {
+            resume::save_state(journal, &state)?;
+        }
+        Ok((file, outcome.appended > 0 || is_renamed))
+    }
 }
 
-/// The session's title, if a person gave it.
-fn given_title(session: &Reader) -> Option<String> {
-    Some(session.meta().ok()?.title()?.into_owned()).filter(|_| !Notes::of(session).titled)
+/// Lets the transcript with this `name` replace the stored file of the same name, unless the session
+/// follows another file of that name which is still there. The files that it replaces leave `tracked`.
+fn take_over(name: &str, sources: &Sources, tracked: &mut Vec<TrackedFile>) -> OnMismatch {
+    let is_rival = |other: &TrackedFile| !other.is_copy && same_file_name(name, &other.name);
+    let has_same_name = |file: &usize| {
+        sources.files[*file].name.as_ref().is_some_and(|stored| same_file_name(name, stored))
+    };
+    match sources.current_files().find(has_same_name) {
+        Some(file) if !tracked.iter().any(|other| is_rival(other) && other.exists()) => {
+            tracked.retain(|other| !is_rival(other));
+            OnMismatch::Replace(file)
+        }
+        _ => OnMismatch::AllowShorter,
+    }
+}
+
+/// The session of the live transcript, if a job with this `parent` is for one that was set aside.
+fn live_session(parent: Option<&Parent>) -> Option<&SessionId> {
+    parent.filter(|parent| parent.relation == Relation::Fork).map(|parent| &parent.session_id)
+}
+
+fn title_given_by_person(session: &Reader) -> Option<String> {
+    notes::title(session).filter(|_| !Notes::of(session).titled)
 }

@@ -1,20 +1,26 @@
 //! Importing every transcript below some folders, each into the session that has its tool's id.
+//!
+//! A `run` has four steps. `find` lists the files, and `index` tells which of them have changed.
+//! `upkeep` checks the stored sessions, and `repair` puts lost blobs back. Each changed file then becomes
+//! a `job`, for which `choose` picks a session. Last, idle sessions are packed.
 
+mod cache;
 mod choose;
 mod find;
 mod health;
 mod index;
 mod job;
-mod memory;
-mod mend;
 mod packing;
+mod policy;
 mod poll;
+mod repair;
 mod resume;
 mod run;
-mod side_files;
 mod strays;
+mod tally;
 mod upkeep;
 mod watch;
 mod workers;
 
-pub use run::{Archive, Archived};
+pub use run::Archive;
+pub use tally::Archived;

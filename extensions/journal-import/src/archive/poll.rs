@@ -8,21 +8,22 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::find::Walk;
-use super::memory::Stamp;
+use crate::tools::FileStamp;
 
 /// How many transcripts are polled. Nobody has more sessions open.
 const MAX_TRANSCRIPTS: usize = 128;
 
 #[derive(Debug, Default)]
-pub(super) struct Recent {
+pub(super) struct PolledFiles {
     /// The transcripts that changed last, as they were when a walk last met them.
-    transcripts: HashMap<PathBuf, Stamp>,
+    transcripts: HashMap<PathBuf, FileStamp>,
     /// The indexes, as they were at the last look.
-    indexes: HashMap<PathBuf, Option<Stamp>>,
+    indexes: HashMap<PathBuf, Option<FileStamp>>,
 }
 
-impl Recent {
-    pub fn take_in(&mut self, walk: &Walk) {
+impl PolledFiles {
+    /// Notes the files that a walk has met.
+    pub fn update(&mut self, walk: &Walk) {
         self.transcripts.extend(walk.found.iter().map(|found| (found.path.clone(), found.stamp)));
         if self.transcripts.len() > MAX_TRANSCRIPTS {
             let mut all = Vec::from_iter(std::mem::take(&mut self.transcripts));
@@ -57,6 +58,6 @@ impl Recent {
     }
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().as_ref().map(Stamp::of)
+fn stamp(path: &Path) -> Option<FileStamp> {
+    path.metadata().ok().as_ref().map(FileStamp::of)
 }

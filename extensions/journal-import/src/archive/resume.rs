@@ -1,57 +1,59 @@
 //! Going on with a large file that has grown, without parsing again what was stored.
+//!
+//! The file `import.cache` holds the state of the import, as compressed JSON.
 
-use std::io::Read;
-
-use journal_core::Offset;
-use journal_fs::{Journal, View};
+use journal_fs::{Cache, Journal};
+use journal_transcript::{Format, READING};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::import::feed::Feed;
-use crate::input::lines::Place;
-use journal_transcript::READING;
+use crate::import::ImportState;
+use crate::input::{Input, ReadPosition};
 
 /// A smaller file is compared line by line, which is quick enough.
 const MIN_BYTES: u64 = 1 << 20;
 
-const FEED_CACHE: &str = "import";
+/// The state of an import is bounded, and stays far below this.
+const MAX_STATE_BYTES: usize = 1 << 30;
 
-/// The place at which the stored lines of a file end.
+const NAME: &str = "import";
+
+/// The position in a file at which its stored lines end.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Resume {
-    pub place: Place,
+    #[serde(rename = "place")]
+    pub position: ReadPosition,
     /// The session's last line then.
     pub last_line: u64,
 }
 
 impl Resume {
-    pub fn new(place: Place, last_line: u64) -> Option<Self> {
-        (place.bytes >= MIN_BYTES).then_some(Self { place, last_line })
+    /// The result is `None` for a file that is too small to be worth resuming.
+    pub fn new(position: ReadPosition, last_line: u64) -> Option<Self> {
+        (position.bytes >= MIN_BYTES).then_some(Self { position, last_line })
     }
 }
 
-/// Says which program saved a feed, and after which record.
-fn label(view: &View, seen: Offset) -> Option<String> {
-    let head = view.up_to(seen).ok().filter(|view| view.last_offset() == seen)?.head();
-    Some(format!("{} {READING} {head:?}", env!("CARGO_PKG_VERSION")))
+/// The state's fields may differ from one version of the program to the next.
+fn version() -> String {
+    format!("{} {READING}", env!("CARGO_PKG_VERSION"))
 }
 
-/// Saves where the conversion stands. The records so far must be durable.
-pub(super) fn save_feed(journal: &Journal, feed: &Feed) -> Result<()> {
-    let pack = |label: Option<String>| {
-        let mut packer = zstd::Encoder::new(Vec::new(), 1).ok()?;
-        packer.include_checksum(true).ok()?;
-        std::io::Write::write_all(&mut packer, &serde_json::to_vec(&(label?, feed)).ok()?).ok()?;
-        packer.finish().ok()
-    };
-    let packed = pack(label(&journal.latest()?, feed.sources.last_offset));
-    Ok(journal.put_cache(FEED_CACHE, &packed.unwrap_or_default())?)
+/// Saves the state of an import, which must be at the end of `journal`. The records must be durable.
+pub(super) fn save_state(journal: &Journal, state: &ImportState) -> Result<()> {
+    let packed = serde_json::to_vec(state).ok().and_then(|json| zstd::encode_all(&*json, 1).ok());
+    Ok(Cache::write(&journal.latest()?, NAME, &version(), &packed.unwrap_or_default())?)
 }
 
-/// The feed that was saved, if it is whole and is of this session.
-pub(super) fn load_feed(journal: &Journal) -> Option<Feed> {
-    let (packed, mut text) = (journal.cache(FEED_CACHE)?, Vec::new());
-    crate::input::unpack::Unpacker::new(&*packed).ok()?.read_to_end(&mut text).ok()?;
-    let (saved, feed): (String, Feed) = serde_json::from_slice(&text).ok()?;
-    (saved == label(&journal.latest().ok()?, feed.sources.last_offset)?).then_some(feed)
+/// The state that was saved for `journal`, if it is still valid.
+fn load_state(journal: &Journal) -> Option<ImportState> {
+    let cache = journal.read_cache(NAME)?;
+    let input = Input::from_reader(NAME, cache.if_fresh(&version())?).unpacked().ok()?;
+    serde_json::from_slice(&input.into_document(MAX_STATE_BYTES).ok()?).ok()
+}
+
+/// The saved state if it reads this `format`, or else a new state.
+pub(super) fn state_for(journal: &Journal, format: Format) -> ImportState {
+    let saved = load_state(journal).filter(|state| state.converter.format() == format);
+    saved.unwrap_or_else(|| ImportState::new(format))
 }

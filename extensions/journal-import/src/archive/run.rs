@@ -1,25 +1,24 @@
-//! One run of an archive.
+//! The [`Archive`], and the steps of one run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use journal_core::SessionId;
 use journal_fs::threads::map_on_all_cores;
-use journal_fs::{Options, Reader, Store};
-use serde::Serialize;
+use journal_fs::{Options, Store};
 
-use super::find::{Found, Walk};
+use super::choose::Chooser;
+use super::find::{FoundFile, Walk};
 use super::index::Index;
-use super::job::{Done, Job, Setting};
-use super::packing::Packer;
-use super::poll::Recent;
+use super::job::{self, Done, Job, Settings};
+use super::poll::PolledFiles;
+use super::tally::{Archived, Tally};
 use super::upkeep::Upkeep;
-use super::workers::Workers;
-use super::{choose, job, strays};
+use super::{strays, workers};
 use crate::error::{Error, Result};
-use crate::import::importer::Importer;
-use crate::report::warning::{Reporter, Sink, SkipReason, Warning};
-use crate::tools::side_folder as side;
+use crate::import::Importer;
+use crate::report::{Reporter, Sink, SkipReason, Warning};
+use crate::tools::{session_names, side_folder};
 
 /// What a run looks at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,22 +31,8 @@ pub(super) enum Scope {
     Changes,
 }
 
-/// What a run of an [`Archive`] did. A subagent's file counts as a transcript.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Archived {
-    /// The transcripts that had something new, or whose side files had.
-    pub imported: u64,
-    /// Those that had nothing new.
-    pub unchanged: u64,
-    /// The files that are no transcripts.
-    pub skipped: u64,
-    /// The files and folders that could not be read or stored, the sessions that were found
-    /// damaged, and the blobs that could not be put back. The sink is told of each.
-    pub failed: u64,
-    /// The sessions that got a blob back, or that were imported again because they were damaged.
-    pub mended: u64,
-}
+/// Jobs by the session name that they prefer.
+type Groups = BTreeMap<SessionId, Vec<Job>>;
 
 /// Keeps a store up to date with the transcripts in some folders. It never changes those.
 ///
@@ -66,14 +51,10 @@ pub struct Archived {
 /// ```
 #[derive(Debug)]
 pub struct Archive {
-    pub(super) store: Store,
-    options: Options,
-    importer: Importer,
+    pub(super) settings: Settings,
     pub(super) index: Index,
-    pub(super) recent: Recent,
+    pub(super) polled: PolledFiles,
     pub(super) scope: Scope,
-    packs: bool,
-    packer: Packer,
 }
 
 impl Archive {
@@ -83,24 +64,20 @@ impl Archive {
     ///
     /// [`Error::Journal`] if the store can't be listed.
     pub fn new(store: &Store, options: Options) -> Result<Self> {
-        let options = options.exclusive(true);
+        let importer = Importer::new().options(options.exclusive(true));
         Ok(Self {
-            store: store.clone(),
-            importer: Importer::new().options(options.clone()),
-            options,
-            recent: Recent::default(),
-            scope: Scope::All,
+            settings: Settings { store: store.clone(), importer, packs: true },
             index: Index::load(store)?,
-            packs: true,
-            packer: Packer { prepare: |_| {} },
+            polled: PolledFiles::default(),
+            scope: Scope::All,
         })
     }
 
     /// Sets whether the archived sessions are [packed](Store::pack) once their last event is a day
-    /// old, as they are by default.
+    /// old, as they are by default. Just before that, their tokens are [counted](journal_usage::cache).
     #[must_use]
     pub fn packs(self, packs: bool) -> Self {
-        Self { packs, ..self }
+        Self { settings: Settings { packs, ..self.settings }, ..self }
     }
 
     /// Sets whether a run reads every stored byte. Otherwise it reads only the sessions whose files
@@ -108,13 +85,6 @@ impl Archive {
     #[must_use]
     pub fn verifies(self, verifies: bool) -> Self {
         Self { scope: if verifies { Scope::Verify } else { Scope::All }, ..self }
-    }
-
-    /// Has `prepare` called, on any thread, with each session that is about to be packed. That is the
-    /// last time that it is cheap to read, so `journal_usage::cache` belongs here.
-    #[must_use]
-    pub fn before_packing(self, prepare: fn(&Reader)) -> Self {
-        Self { packer: Packer { prepare }, ..self }
     }
 
     /// Imports what is new in the transcripts at or below `paths`, on all cores. See
@@ -129,141 +99,139 @@ impl Archive {
     /// [`Error::Stopped`] or [`Error::NoThread`]. A file that fails goes to [`Sink::failure`], and stops no other.
     pub fn run(&mut self, paths: &[impl AsRef<Path>], sink: &mut dyn Sink) -> Result<Archived> {
         let paths: Vec<_> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
-        self.take_in(&paths, self.scope, sink)
+        Ok(self.run_over(&paths, self.scope, sink)?.counts)
     }
 
-    /// A run over `paths`.
-    pub(super) fn take_in(
+    pub(super) fn run_over<'a>(
         &mut self,
         paths: &[PathBuf],
         scope: Scope,
-        sink: &mut dyn Sink,
-    ) -> Result<Archived> {
-        let (mut workers, mut walk) = (Workers::new(sink), Walk::avoiding(self.store.base()));
+        sink: &'a mut dyn Sink,
+    ) -> Result<Tally<'a>> {
+        let (mut tally, mut walk) = (Tally::new(sink), Walk::avoiding(self.settings.store.base()));
         for path in paths {
-            walk.add(path, scope != Scope::Changes, &mut Reporter::new(workers.sink));
+            walk.add(path, scope != Scope::Changes, &mut Reporter::new(tally.sink));
         }
-        self.recent.take_in(&walk);
+        self.polled.update(&walk);
         let sessions = self.sessions_to_check(&walk.found, scope);
-        for source in self.upkeep().check(&sessions, scope == Scope::Verify, &mut workers)? {
-            // A subagent's file is found through its parent's.
-            let source = source.ancestors().find_map(side::owner).unwrap_or(source);
-            walk.add(&source, true, &mut Reporter::new(&mut ()));
+        for source in self.upkeep(&mut tally).check(sessions, scope == Scope::Verify)? {
+            // A subagent's file is found through its parent's file.
+            let source = source.ancestors().find_map(side_folder::owner).unwrap_or(source);
+            walk.add(&source, true, &mut Reporter::default());
         }
-        let (unchanged, changed): (Vec<_>, Vec<_>) =
-            walk.found.into_iter().partition(|found| self.is_unchanged(found));
-        (workers.counts.unchanged, workers.counts.skipped) = (unchanged.len() as u64, walk.skipped);
-        workers.expect(changed.iter().map(|found| found.stamp.bytes).sum());
+
+        let (unchanged, changed): (Vec<_>, Vec<_>) = walk.found.into_iter().partition(|found| {
+            self.index.get(&found.key).is_some_and(|(_, tracked)| found.is_unchanged(tracked))
+        });
+        (tally.counts.unchanged, tally.counts.skipped) = (unchanged.len() as u64, walk.skipped);
+        tally.progress.total = Some(changed.iter().map(|found| found.stamp.bytes).sum());
         for (path, error) in walk.failed {
-            workers.fail(&path, error);
+            tally.fail(&path, error);
         }
         if scope != Scope::Changes {
             // A run that was killed has left its drafts. If they stay, the next run or a `gc` takes them.
-            let _ = self.store.sweep(false);
+            let _ = self.settings.store.sweep(false);
         }
-        let (subagents, others) = changed.into_iter().partition(|found| found.owner.is_some());
-        for files in [others, subagents] {
-            let groups = self.jobs(files, &mut workers);
-            self.run_in_rounds(groups, &mut workers)?;
+        // A subagent is named for its parent's session, so the parents go first.
+        let (subagents, parents) = changed.into_iter().partition(|found| found.owner.is_some());
+        for files in [parents, subagents] {
+            let groups = self.jobs(files, &mut tally);
+            self.run_in_rounds(groups, &mut tally)?;
         }
-        let opener = (&self.store, &self.options);
-        strays::store_all(&walk.strays, opener, &mut self.index, &mut workers)?;
-        self.upkeep().report_faults(&mut workers)?;
-        if let Some(packer) = self.packs.then_some(self.packer) {
-            self.upkeep().pack_idle(packer, &mut workers)?;
+        for stray in &walk.strays {
+            strays::store(stray, &self.settings, &mut self.index, &mut tally)?;
         }
-        Ok(Archived { mended: workers.mended.len() as u64, ..workers.counts })
+
+        self.upkeep(&mut tally).report_faults()?;
+        if self.settings.packs {
+            self.upkeep(&mut tally).pack_idle()?;
+        }
+        Ok(tally)
     }
 
-    fn upkeep(&mut self) -> Upkeep<'_> {
-        Upkeep { store: &self.store, options: &self.options, index: &mut self.index }
+    fn upkeep<'a, 'sink>(&'a mut self, tally: &'a mut Tally<'sink>) -> Upkeep<'a, 'sink> {
+        Upkeep { settings: &self.settings, index: &mut self.index, tally }
     }
 
-    fn sessions_to_check(&mut self, found: &[Found], scope: Scope) -> Vec<SessionId> {
-        let sessions = match scope {
-            Scope::All | Scope::Verify => self.index.sessions.keys().cloned().collect(),
-            Scope::Changes => {
-                let known = found.iter().filter_map(|found| self.index.get(&found.key));
-                Vec::from_iter(BTreeSet::from_iter(known.map(|(session, _)| session.clone())))
-            }
-        };
-        if scope == Scope::Verify { sessions } else { self.upkeep().suspects(sessions) }
+    fn sessions_to_check(&self, found: &[FoundFile], scope: Scope) -> Vec<SessionId> {
+        if scope != Scope::Changes {
+            return self.index.sessions.keys().cloned().collect();
+        }
+        let tracked = found.iter().filter_map(|found| self.index.get(&found.key));
+        Vec::from_iter(BTreeSet::from_iter(tracked.map(|(session, _)| session.clone())))
     }
 
-    fn is_unchanged(&self, found: &Found) -> bool {
-        self.index.get(&found.key).is_some_and(|(_, entry)| found.is_as(entry))
-    }
-
-    /// The jobs for those of `files` that are transcripts, by the name that they want. Jobs that want
-    /// the same name run one after another, so that each run gives them the same sessions.
-    fn jobs(&self, files: Vec<Found>, workers: &mut Workers<'_>) -> BTreeMap<SessionId, Vec<Job>> {
-        let mut groups = BTreeMap::<_, Vec<Job>>::new();
+    /// The jobs for those of `files` that are transcripts. Jobs that prefer the same name run one after
+    /// another, so that each run gives them the same sessions.
+    fn jobs(&self, files: Vec<FoundFile>, tally: &mut Tally<'_>) -> Groups {
+        let mut groups = Groups::new();
         let openings = map_on_all_cores(&files, 8, job::glance);
         for (found, opening) in files.into_iter().zip(openings) {
             let (path, bytes, is_named) = (found.path.clone(), found.stamp.bytes, found.is_named);
-            match opening
-                .and_then(|it| it.map(|opening| Job::new(found, opening, &self.index)).transpose())
-            {
+            let new_job = |opening| Job::new(found, opening, &self.index);
+            match opening.and_then(|opening| opening.map(new_job).transpose()) {
                 Ok(Some(job)) => {
-                    groups.entry(job.wanted.clone()).or_default().push(job);
+                    groups.entry(job.preferred_id.clone()).or_default().push(job);
                     continue;
                 }
                 Ok(None) | Err(Error::UnknownFormat { .. }) => {
-                    workers.counts.skipped += 1;
+                    tally.counts.skipped += 1;
                     if is_named {
-                        workers
-                            .sink
-                            .warning(Warning::Skipped { path, reason: SkipReason::NoTranscript });
+                        let reason = SkipReason::NoTranscript;
+                        tally.sink.warning(Warning::Skipped { path, reason });
                     }
                 }
-                Err(error) => workers.fail(&path, error),
+                Err(error) => tally.fail(&path, error),
             }
-            workers.advance(bytes);
+            tally.advance(bytes);
         }
         for jobs in groups.values_mut() {
-            // Codex's names start with the time, and a rollout comes after the one that it goes on from.
-            // A file that a session follows comes before its copies.
+            // Codex's names start with the time, and a rollout comes after the rollout that it goes on
+            // from. A file that a session follows comes before its copies.
             jobs.sort_by_cached_key(|job| {
                 (
                     job.opening.heading.base.is_some(),
                     job.found.path.file_name().map(ToOwned::to_owned),
-                    job.known.as_ref().is_none_or(|(_, entry)| entry.is_copy),
+                    job.previous.as_ref().is_none_or(|(_, file)| file.is_copy),
                 )
             });
         }
         groups
     }
 
-    /// Runs each group after those that hold the start of its conversation.
-    fn run_in_rounds(
-        &mut self,
-        mut groups: BTreeMap<SessionId, Vec<Job>>,
-        workers: &mut Workers<'_>,
-    ) -> Result<()> {
+    /// Runs each group after the groups that hold the start of its conversation.
+    fn run_in_rounds(&mut self, mut groups: Groups, tally: &mut Tally<'_>) -> Result<()> {
         while !groups.is_empty() {
             let pending: BTreeSet<_> = groups.keys().cloned().collect();
             let waits = |job: &Job| {
-                job.opening
-                    .base_holders()
-                    .iter()
-                    .any(|id| *id != job.wanted && pending.contains(id))
+                let holders = session_names::base_holders(&job.opening.heading);
+                holders.iter().any(|id| *id != job.preferred_id && pending.contains(id))
             };
-            let (later, mut round): (BTreeMap<_, _>, _) =
-                groups.into_iter().partition(|(_, jobs)| jobs.iter().any(waits));
-            groups = later;
+            let mut round: Groups;
+            (groups, round) = groups.into_iter().partition(|(_, jobs)| jobs.iter().any(waits));
             if round.is_empty() {
+                // They all wait for each other.
                 round = std::mem::take(&mut groups);
             }
-            let (store, importer) = (&self.store, &self.importer);
-            let (packer, faulty) = (self.packs.then_some(self.packer), &workers.faulty.clone());
-            let setting = Setting { store, importer, packer, faulty };
-            let run = |job: &Job, reporter: &mut Reporter<'_>| choose::run(job, setting, reporter);
-            for done in workers.run(round.into_values().collect(), run)? {
-                let Done { session, entry, memory, .. } = done;
-                self.index.update(&session, memory);
-                self.index.insert(&session, entry);
+            let chooser = Chooser { settings: &self.settings, faulty: tally.faulty.clone() };
+            for done in workers::run(round.into_values().collect(), &chooser, tally)? {
+                self.record(done, tally);
             }
         }
         Ok(())
+    }
+
+    fn record(&mut self, Done { session, file, is_new, is_mended }: Done, tally: &mut Tally<'_>) {
+        let id = session.reader.id();
+        match is_new {
+            true => tally.counts.imported += 1,
+            false => tally.counts.unchanged += 1,
+        }
+        if is_mended {
+            tally.mend(id);
+        }
+        tally.faulty.extend(session.cache.is_faulty.then(|| id.clone()));
+        self.index.update(id, session.cache);
+        self.index.insert(id, file);
     }
 }

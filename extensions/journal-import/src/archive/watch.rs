@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use journal_core::Progress;
 use notify::{EventKind, RecursiveMode, Watcher};
 
-use super::find::has_transcripts_name;
 use super::index::Index;
-use super::run::{Archive, Archived, Scope};
+use super::run::{Archive, Scope};
+use super::tally::{Archived, Tally};
 use crate::error::{Error, Result};
-use crate::report::warning::{Progress, Sink, Warning};
-use crate::tools::side_folder as side;
+use crate::report::{Sink, Warning};
+use crate::tools::{paths, side_folder};
 
 /// How long changes are gathered before they are imported.
 const TICK: Duration = Duration::from_millis(500);
@@ -22,7 +23,7 @@ const TICK: Duration = Duration::from_millis(500);
 const RESCAN: Duration = Duration::from_secs(300);
 const UNWATCHED_RESCAN: Duration = Duration::from_secs(3);
 
-/// How soon a file that failed is tried again, if that may help.
+/// How soon a file is tried again if its session was locked.
 const RETRY: Duration = Duration::from_secs(3);
 
 /// What the system has told of since the last look.
@@ -31,29 +32,6 @@ struct Changes {
     paths: BTreeSet<PathBuf>,
     /// Whether it has lost some.
     is_incomplete: bool,
-}
-
-/// Passes everything on, and notes the files that are worth another try.
-struct Retries<'a> {
-    sink: &'a mut dyn Sink,
-    paths: BTreeSet<PathBuf>,
-}
-
-impl Sink for Retries<'_> {
-    fn progress(&mut self, progress: Progress) -> std::ops::ControlFlow<()> {
-        self.sink.progress(progress)
-    }
-
-    fn warning(&mut self, warning: Warning) {
-        self.sink.warning(warning);
-    }
-
-    fn failure(&mut self, path: &Path, error: Error) {
-        if error.kind() == journal_core::ErrorKind::Locked {
-            self.paths.insert(path.to_owned());
-        }
-        self.sink.failure(path, error);
-    }
 }
 
 impl Archive {
@@ -74,39 +52,41 @@ impl Archive {
         let changes = Arc::new(Mutex::new(Changes::default()));
         let mut folders = Folders::new(paths, changes.clone(), sink);
         folders.watch_new(sink);
-        let mut sink = Retries { sink, paths: BTreeSet::new() };
-        report(self.take_in(&folders.present(), self.scope, &mut sink)?);
+        let Tally { counts, mut locked, .. } =
+            self.run_over(&folders.present(), self.scope, sink)?;
+        report(counts);
         let (mut scanned, mut retried) = (Instant::now(), Instant::now());
         loop {
             std::thread::sleep(TICK);
-            if sink.progress(Progress { bytes: 0, total: None }).is_break() {
+            if sink.progress(Progress::default()).is_break() {
                 return Err(Error::Stopped);
             }
             let mut changed =
                 std::mem::take(&mut *changes.lock().unwrap_or_else(PoisonError::into_inner));
-            changed.paths.extend(self.recent.changed_transcripts());
-            changed.is_incomplete |= self.recent.has_new_titles();
-            let has_new_folder = folders.watch_new(&mut sink);
+            changed.paths.extend(self.polled.changed_transcripts());
+            changed.is_incomplete |= self.polled.has_new_titles();
+            let has_new_folder = folders.watch_new(sink);
             if retried.elapsed() >= RETRY {
                 retried = Instant::now();
-                changed.paths.append(&mut sink.paths);
+                changed.paths.append(&mut locked);
             }
             let is_due = scanned.elapsed()
                 >= if folders.watcher.is_some() { RESCAN } else { UNWATCHED_RESCAN };
-            let counts = if is_due || has_new_folder || changed.is_incomplete {
+            let tally = if is_due || has_new_folder || changed.is_incomplete {
                 // Another program may have archived or removed sessions.
-                self.index = Index::load(&self.store)?;
-                let counts = self.take_in(&folders.present(), Scope::All, &mut sink)?;
+                self.index = Index::load(&self.settings.store)?;
+                let tally = self.run_over(&folders.present(), Scope::All, sink)?;
                 scanned = Instant::now();
-                counts
+                tally
             } else {
-                let paths = changed
-                    .paths
-                    .iter()
-                    .filter(|path| folders.covers(path) && !path.starts_with(self.store.base()));
+                let paths = changed.paths.iter().filter(|path| {
+                    folders.covers(path) && !path.starts_with(self.settings.store.base())
+                });
                 let paths: BTreeSet<_> = paths.filter_map(|path| to_look_at(path)).collect();
-                self.take_in(&Vec::from_iter(paths), Scope::Changes, &mut sink)?
+                self.run_over(&Vec::from_iter(paths), Scope::Changes, sink)?
             };
+            locked.extend(tally.locked);
+            let counts = tally.counts;
             if counts.imported + counts.mended + counts.failed > 0 {
                 report(counts);
             }
@@ -116,8 +96,10 @@ impl Archive {
 
 /// The transcript or the folder that a change at `path` is about, if it is still there.
 fn to_look_at(path: &Path) -> Option<PathBuf> {
-    let is_wanted = || path.is_dir() || (has_transcripts_name(path) && path.exists());
-    path.ancestors().find_map(side::owner).or_else(|| is_wanted().then(|| path.to_owned()))
+    let is_worth_a_look = || path.is_dir() || (paths::has_transcript_name(path) && path.exists());
+    path.ancestors()
+        .find_map(side_folder::owner)
+        .or_else(|| is_worth_a_look().then(|| path.to_owned()))
 }
 
 /// The paths to be watched.

@@ -1,15 +1,14 @@
 //! Everything that can go wrong in an import or an export.
 
-pub(crate) mod wrong_form;
+mod wrong_form;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use journal_core::{Digest, ErrorKind, EventError, Offset, SessionId};
-
-use crate::error::wrong_form::WrongForm;
-use crate::input::unpack::{FREE_BYTES, MAX_RATIO};
+use journal_core::{Classify, Digest, ErrorClass, ErrorKind, EventError, Offset, SessionId};
 use journal_transcript::Format;
+
+pub use self::wrong_form::WrongForm;
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -34,9 +33,7 @@ pub enum Error {
     },
     /// A compressed input holds more than 256 MiB and 200 times its own size together.
     #[error(
-        "{name} unpacks to more than {} MiB plus {MAX_RATIO} times its size; if that is right, \
-         unpack it first",
-        FREE_BYTES >> 20
+        "{name} unpacks to more than 256 MiB plus 200 times its size; if that is right, unpack it first"
     )]
     UnpacksTooFar {
         /// The file's path, or the name that the reader was given.
@@ -159,6 +156,9 @@ pub enum Error {
     /// A picture or a side file could not be stored, or read back.
     #[error(transparent)]
     Blob(#[from] journal_fs::BlobError),
+    /// The conversation could not be taken back to the line at which its file was rewritten.
+    #[error(transparent)]
+    Rewind(journal_checkpoint::Error),
     /// The session could not be read or written.
     #[error(transparent)]
     Journal(#[from] journal_fs::Error),
@@ -214,68 +214,11 @@ impl Error {
         }
     }
 
-    /// The error's stable name, such as `unknown_format`.
-    pub fn code(&self) -> &'static str {
+    /// Says that an import failed part of the way, at this `line` if it could be read.
+    pub(crate) fn incomplete(self, line: Option<u64>) -> Self {
         match self {
-            Self::Read { .. } | Self::Write { .. } | Self::NoThread(_) => "io",
-            Self::LineTooLong { .. }
-            | Self::LineTooLongForBlob { .. }
-            | Self::RecordTooLarge
-            | Self::UnpacksTooFar { .. } => "too_large",
-            Self::BlobLost { .. } => "damaged",
-            Self::WrongForm { .. } => "invalid_event",
-            Self::UnknownFormat { .. } | Self::OtherFormat { .. } => "unknown_format",
-            Self::Conflict { .. } | Self::InTheWay { .. } => "conflict",
-            Self::Incomplete { source, .. }
-            | Self::InFile { source, .. }
-            | Self::Quarantined { source, .. }
-            | Self::PartlyExported { source, .. } => source.code(),
-            Self::NotImported(_) => "not_imported",
-            Self::Stopped => "stopped",
-            Self::Blob(error) => error.code(),
-            Self::Journal(error) => error.code(),
-        }
-    }
-
-    /// The group that the error belongs to.
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Read { .. } | Self::Write { .. } | Self::NoThread(_) => ErrorKind::System,
-            Self::LineTooLong { .. }
-            | Self::LineTooLongForBlob { .. }
-            | Self::RecordTooLarge
-            | Self::UnpacksTooFar { .. }
-            | Self::WrongForm { .. }
-            | Self::UnknownFormat { .. }
-            | Self::OtherFormat { .. } => ErrorKind::Invalid,
-            Self::Conflict { .. } | Self::InTheWay { .. } | Self::Stopped => ErrorKind::Refused,
-            Self::Incomplete { source, .. }
-            | Self::InFile { source, .. }
-            | Self::Quarantined { source, .. }
-            | Self::PartlyExported { source, .. } => source.kind(),
-            Self::BlobLost { .. } => ErrorKind::Corrupt,
-            Self::NotImported(_) => ErrorKind::NotFound,
-            Self::Blob(error) => error.kind(),
-            Self::Journal(error) => error.kind(),
-        }
-    }
-
-    /// Whether the same call may work later. Each import opens the session anew.
-    pub fn is_retryable(&self) -> bool {
-        use io::ErrorKind::{
-            InvalidFilename, IsADirectory, NotADirectory, NotFound, PermissionDenied,
-        };
-        match self {
-            Self::Read { source, .. } | Self::Write { source, .. } => !matches!(
-                source.kind(),
-                InvalidFilename | IsADirectory | NotADirectory | NotFound | PermissionDenied
-            ),
-            Self::Stopped | Self::NoThread(_) => true,
-            Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.is_retryable(),
-            Self::Journal(error) => {
-                error.is_retryable() || (error.needs_reopen() && error.kind() == ErrorKind::System)
-            }
-            _ => false,
+            Self::Stopped => self,
+            _ => Self::Incomplete { line, source: Box::new(self) },
         }
     }
 
@@ -290,20 +233,63 @@ impl Error {
             _ => None,
         }
     }
+}
 
-    /// The offset of the record that the error is about, if any.
-    pub fn offset(&self) -> Option<Offset> {
+impl From<journal_checkpoint::Error> for Error {
+    fn from(error: journal_checkpoint::Error) -> Self {
+        match error {
+            journal_checkpoint::Error::Journal(error) => Self::Journal(error),
+            error => Self::Rewind(error),
+        }
+    }
+}
+
+impl Classify for Error {
+    fn class(&self) -> ErrorClass {
+        use ErrorKind::{Corrupt, Invalid, NotFound, Refused, System};
         match self {
+            Self::Read { source, .. } | Self::Write { source, .. } => {
+                System.named("io").retryable(!is_about_the_path(source))
+            }
+            Self::NoThread(_) => System.named("io").retryable(true),
+            Self::LineTooLong { .. }
+            | Self::LineTooLongForBlob { .. }
+            | Self::RecordTooLarge
+            | Self::UnpacksTooFar { .. } => Invalid.named("too_large"),
+            Self::WrongForm { .. } => Invalid.named("invalid_event"),
+            Self::UnknownFormat { .. } | Self::OtherFormat { .. } => {
+                Invalid.named("unknown_format")
+            }
             Self::Conflict {
                 conflict: Conflict::LineDiffers { offset, .. } | Conflict::OtherTurn { offset },
                 ..
-            } => Some(*offset),
-            Self::Incomplete { source, .. }
-            | Self::InFile { source, .. }
-            | Self::Quarantined { source, .. }
-            | Self::PartlyExported { source, .. } => source.offset(),
-            Self::Journal(error) => error.damage().map(|damage| damage.offset),
-            _ => None,
+            } => Refused.named("conflict").at(*offset),
+            Self::Conflict { .. } | Self::InTheWay { .. } => Refused.named("conflict"),
+            Self::Stopped => Refused.named("stopped").retryable(true),
+            Self::BlobLost { .. } => Corrupt.named("damaged"),
+            Self::NotImported(_) => NotFound.named("not_imported"),
+            Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.class(),
+            Self::Quarantined { source, .. } | Self::PartlyExported { source, .. } => {
+                source.class().retryable(false)
+            }
+            Self::Blob(error) => error.class(),
+            Self::Rewind(error) => error.class(),
+            Self::Journal(error) => {
+                // Each import opens the session anew, so it can get past a writer that the disk has stopped.
+                let class = error.class();
+                class.retryable(class.is_retryable || (class.needs_reopen && class.kind == System))
+            }
         }
     }
+}
+
+journal_core::error_methods!(Error);
+
+/// Whether an error says that a path is wrong, so that trying again won't help.
+fn is_about_the_path(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidFilename, IsADirectory, NotADirectory, NotFound, PermissionDenied};
+    matches!(
+        error.kind(),
+        InvalidFilename | IsADirectory | NotADirectory | NotFound | PermissionDenied
+    )
 }

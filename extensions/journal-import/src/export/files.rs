@@ -4,21 +4,16 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use journal_fs::Store;
+use journal_fs::{Reader, Store};
+use journal_transcript::{FileRole, Format, Heading, StoredLine, read_heading};
 
+use super::lines::Export;
 use super::mirror;
+use super::output::{Content, OutputFile};
 use crate::error::{Error, Result};
-use crate::export::lines::Export;
-use crate::export::target::{Content, Target};
-use crate::input::lines::Input;
-use crate::input::opening::Opening;
-use crate::input::transcript::{OPENING_BYTES, Transcript};
-use crate::report::warning::{Reporter, Sink, Warning};
-use crate::session::holder;
-use crate::tools::names as layout;
-use journal_transcript::FileRole;
-use journal_transcript::Format;
-use journal_transcript::StoredLine;
+use crate::report::{Reporter, Sink, Warning};
+use crate::session::{StoredSession, holder};
+use crate::tools::{codex, session_names, side_folder};
 
 impl Export {
     /// Writes the transcript, its side files and those of its subagents in `store` below `dir`, and
@@ -42,189 +37,205 @@ impl Export {
         dir: impl AsRef<Path>,
         sink: &mut dyn Sink,
     ) -> Result<Vec<PathBuf>> {
-        let (dir, reporter) = (dir.as_ref(), &mut Reporter::new(sink));
-        let name = self.name_of(self.newest_file()?, None)?;
-        let mut subagents = Vec::new();
-        for id in store.subagents()?.of(self.view.id()) {
-            match Self::new(&store.reader(id)?) {
-                Ok(subagent) => subagents.push(subagent),
-                Err(error) => reporter.leave_out(error),
-            }
-        }
-        subagents.sort_by_cached_key(|it| {
-            Reverse(it.reader.meta().ok().and_then(|meta| meta.created_at()))
-        });
-        let mut targets = self.targets(None, reporter)?;
-        let mut names: HashSet<_> = targets.iter().map(|target| target.name.clone()).collect();
+        let (session, reporter) = (&self.0, &mut Reporter::new(sink));
+        let name = name_of(session, session.newest_file()?, None)?;
+        let subagents = subagents(store, session, reporter)?;
+        let mut outputs = files_of(session, None, reporter)?;
+        let mut names: HashSet<_> = outputs.iter().map(|output| output.name.clone()).collect();
         for subagent in &subagents {
-            for target in subagent.targets(Some((self, &name)), reporter)? {
-                match names.insert(target.name.clone()) {
-                    true => targets.push(target),
-                    false => {
-                        reporter.warn(Warning::SameFile { session: subagent.view.id().clone() })
-                    }
+            for output in files_of(subagent, Some((session, &name)), reporter)? {
+                match names.insert(output.name.clone()) {
+                    true => outputs.push(output),
+                    false => reporter.warn(Warning::SameFile { session: subagent.id().clone() }),
                 }
             }
         }
 
-        let (ancestors, copy) = self.ancestors(store, reporter)?;
+        let (ancestors, inherited_file) = ancestors(store, session, reporter)?;
         let mut starts = Vec::new();
         for ancestor in &ancestors {
-            starts.extend(ancestor.targets(None, reporter)?);
+            starts.extend(files_of(ancestor, None, reporter)?);
         }
-        if let Some(file) = copy {
-            let session = ancestors.last().unwrap_or(self);
-            let (id, start) = session.origin(file)?;
-            let own = layout::usual_name(Format::Codex, &id, start);
-            let name = layout::rollout_beside(&name, &own);
-            starts.push(Target {
-                session,
-                name,
-                content: Content::Transcript(file),
-                may_have_grown: true,
-            });
+        if let Some(file) = inherited_file {
+            let session = ancestors.last().unwrap_or(session);
+            let name = codex::rollout_beside(&name, &usual_name(session, file, Format::Codex)?);
+            starts.push(OutputFile::new(session, name, Content::Transcript(file)));
         }
-        let starts = starts.into_iter().filter(|target| names.insert(target.name.clone()));
-        targets.extend(starts.map(|target| Target { may_have_grown: true, ..target }));
+        let starts = starts.into_iter().filter(|output| names.insert(output.name.clone()));
+        outputs.extend(starts.map(|output| OutputFile { may_have_grown: true, ..output }));
 
-        let (mut files, mut absent) = (Vec::new(), Vec::new());
-        for target in &targets {
-            let path = target.path_in(dir)?;
-            let existing = target.existing(&path, reporter)?;
-            if existing.is_none() {
-                absent.push((target, path.clone()));
-            }
-            files.push(existing.unwrap_or(path));
-        }
-        // The transcript goes last, so that the tool never finds it without the files that it needs.
-        for (target, path) in absent.into_iter().rev() {
-            target.create(&path, reporter)?;
-        }
+        let files = write_all(&outputs, dir.as_ref(), reporter)?;
         match reporter.first_loss.take() {
             Some(loss) => Err(Error::PartlyExported { files, source: Box::new(loss) }),
             None => Ok(files),
         }
     }
+}
 
-    /// The sessions whose rollouts hold the start of this one's conversation, the nearest first. If the
-    /// store lacks the next, the last of them may have a copy of its lines. The second result is then
-    /// the number of that file.
-    fn ancestors(
-        &self,
-        store: &Store,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<(Vec<Self>, Option<usize>)> {
-        let mut ancestors = Vec::<Self>::new();
-        loop {
-            let child = ancestors.last().unwrap_or(self);
-            let Some(opening) = child.first_opening()? else { break };
-            let Some(base) = &opening.heading.base else { break };
-            if let Some((holder, _)) = holder::find(store, &opening, child.view.id())? {
-                let is_known = |other: &Self| other.view.id() == holder.view.id();
-                if is_known(self) || ancestors.iter().any(is_known) {
-                    break;
-                }
-                ancestors.push(holder);
-                continue;
+/// Writes those of `outputs` that are not below `dir` yet, and returns the paths of all of them. It
+/// writes nothing if anything is in the way of one.
+fn write_all(
+    outputs: &[OutputFile<'_>],
+    dir: &Path,
+    reporter: &mut Reporter<'_>,
+) -> Result<Vec<PathBuf>> {
+    let (mut paths, mut absent) = (Vec::new(), Vec::new());
+    for output in outputs {
+        let path = output.path_in(dir)?;
+        let existing = output.existing(&path, reporter)?;
+        if existing.is_none() {
+            absent.push((output, path.clone()));
+        }
+        paths.push(existing.unwrap_or(path));
+    }
+    // The transcript goes last, so that the tool never finds it without the files that it needs.
+    for (output, path) in absent.into_iter().rev() {
+        output.create(&path, reporter)?;
+    }
+    Ok(paths)
+}
+
+/// The subagents of `session` that can be read, newest first.
+fn subagents(
+    store: &Store,
+    session: &StoredSession,
+    reporter: &mut Reporter<'_>,
+) -> Result<Vec<StoredSession>> {
+    let mut subagents = Vec::new();
+    for id in store.subagents()?.of(session.id()) {
+        match StoredSession::read(&store.reader(id)?) {
+            Ok(subagent) => subagents.push(subagent),
+            Err(error) => reporter.leave_out(error),
+        }
+    }
+    subagents
+        .sort_by_cached_key(|it| Reverse(it.reader.meta().ok().and_then(|it| it.created_at())));
+    Ok(subagents)
+}
+
+/// The sessions whose rollouts hold the start of the conversation in `session`, nearest first.
+///
+/// If the store lacks the next ancestor, the oldest session that it has may hold an inherited copy of that
+/// ancestor's lines. The second result is then the number of that file.
+fn ancestors(
+    store: &Store,
+    session: &StoredSession,
+    reporter: &mut Reporter<'_>,
+) -> Result<(Vec<StoredSession>, Option<usize>)> {
+    let mut ancestors = Vec::<StoredSession>::new();
+    loop {
+        let child = ancestors.last().unwrap_or(session);
+        let heading = first_rollout_heading(child)?;
+        let Some(base) = &heading.base else { return Ok((ancestors, None)) };
+        if let Some((holder, _)) = holder::find(store, &heading, child.id())? {
+            if [session].into_iter().chain(&ancestors).any(|met| met.id() == holder.id()) {
+                return Ok((ancestors, None));
             }
-            let copy =
-                child.sources.files.iter().rposition(|it| it.link.role == FileRole::Inherited);
-            match copy {
-                Some(file) if child.origin(file)?.0 == base.id => {
-                    return Ok((ancestors, Some(file)));
-                }
-                _ => reporter
-                    .warn(Warning::BaseMissing { id: base.id.clone(), lines: base.end_ordinal }),
-            }
-            break;
+            ancestors.push(holder);
+            continue;
         }
-        Ok((ancestors, None))
-    }
-
-    /// What the header of the oldest of the session's rollouts says, if it holds any.
-    fn first_opening(&self) -> Result<Option<Opening>> {
-        let is_codex = self.sources.format.as_deref() == Some(Format::Codex.name());
-        let Some(file) = self.sources.current_files().last().filter(|_| is_codex) else {
-            return Ok(None);
-        };
-        let record = self.sources.lines(self.records(), file).next().transpose()?;
-        let header = record.as_ref().and_then(StoredLine::of).and_then(|line| line.object());
-        let Some(header) = header else { return Ok(None) };
-        let input = Input::from_reader("the header", header.text().as_bytes());
-        let transcript = Transcript::open(input, OPENING_BYTES, &mut Reporter::new(&mut ()))?;
-        Ok(Opening::of(&transcript, Some(Format::Codex)).ok().flatten())
-    }
-
-    /// The session's own files. If it is a subagent, `parent` is its ancestor and that one's name.
-    fn targets(
-        &self,
-        parent: Option<(&Self, &str)>,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<Vec<Target<'_>>> {
-        let target = |name, content| Target { session: self, name, content, may_have_grown: false };
-        let mut targets = Vec::new();
-        for file in self.sources.current_files() {
-            let files = match self.mirror_key(file) {
-                Some(key) => self.mirrored_files(&key, file)?,
-                None => vec![(self.name_of(file, parent)?, Content::Transcript(file))],
-            };
-            targets.extend(files.into_iter().map(|(name, content)| target(name, content)));
+        let copy = child.sources.files.iter().rposition(|it| it.link.role == FileRole::Inherited);
+        if let Some(file) = copy
+            && child.tool_id_and_start(file)?.0 == base.id
+        {
+            return Ok((ancestors, copy));
         }
-        let Some(name) = targets.first().map(|newest| newest.name.clone()) else {
-            return Ok(targets);
-        };
-        for (in_folder, blob) in &self.sources.side_files {
-            if self.open_blob(&blob.hash, reporter)?.is_some() {
-                targets.push(target(layout::side_name(&name, in_folder), Content::Blob(blob.hash)));
+        reporter.warn(Warning::BaseMissing { id: base.id.clone(), lines: base.end_ordinal });
+        return Ok((ancestors, None));
+    }
+}
+
+/// What the header of the session's oldest rollout says. It says nothing if the session is not Codex's.
+fn first_rollout_heading(session: &StoredSession) -> Result<Heading> {
+    let sources = &session.sources;
+    let is_codex = sources.format.as_deref() == Some(Format::Codex.name());
+    let file = sources.current_files().last().filter(|_| is_codex);
+    let record = file.and_then(|file| sources.lines(session.records(), file).next()).transpose()?;
+    let header = record.as_ref().and_then(StoredLine::of).and_then(|line| line.object());
+    Ok(read_heading(Format::Codex, header.iter().map(|header| header.text().as_bytes())))
+}
+
+/// The session that is being exported and its path in the tool's folder, for one of its subagents.
+type ExportedParent<'a> = Option<(&'a StoredSession, &'a str)>;
+
+/// A session's own files: its transcripts, newest first, and then its side files.
+fn files_of<'a>(
+    session: &'a StoredSession,
+    parent: ExportedParent<'_>,
+    reporter: &mut Reporter<'_>,
+) -> Result<Vec<OutputFile<'a>>> {
+    let mut outputs = Vec::new();
+    for file in session.sources.current_files() {
+        match mirror_key(session, file).filter(|key| key.subpath.is_some()) {
+            Some(key) => outputs.extend(mirrored_subagent(session, &key, file)?),
+            None => {
+                let name = name_of(session, file, parent)?;
+                outputs.push(OutputFile::new(session, name, Content::Transcript(file)));
             }
         }
-        Ok(targets)
     }
+    let Some(newest) = outputs.first().map(|output| output.name.clone()) else {
+        return Ok(outputs);
+    };
+    for (in_folder, blob) in &session.sources.side_files {
+        if session.if_intact(&blob.hash, Reader::open_blob, reporter)?.is_some() {
+            let name = side_folder::name_in_home(&newest, in_folder);
+            outputs.push(OutputFile::new(session, name, Content::Blob(blob.hash)));
+        }
+    }
+    Ok(outputs)
+}
 
-    /// The key under which the Claude Agent SDK mirrored the lines of `file`, unless an import named it.
-    fn mirror_key(&self, file: usize) -> Option<mirror::Key> {
-        self.sources.files[file].name.is_none().then(|| mirror::Key::of(&self.reader)).flatten()
-    }
+/// The key under which the Claude Agent SDK mirrored the lines of `file`, unless an import named the file.
+fn mirror_key(session: &StoredSession, file: usize) -> Option<mirror::Key> {
+    session.sources.files[file].name.is_none().then(|| mirror::Key::of(&session.reader)).flatten()
+}
 
-    /// The files that the SDK would write for the lines of `file`, with their names.
-    fn mirrored_files(&self, key: &mirror::Key, file: usize) -> Result<Vec<(String, Content)>> {
-        if key.subpath.is_none() {
-            return Ok(vec![(key.name("jsonl"), Content::Transcript(file))]);
+/// The files that the SDK would write for a subagent: its transcript, and its `.meta.json`.
+fn mirrored_subagent<'a>(
+    session: &'a StoredSession,
+    key: &mirror::Key,
+    file: usize,
+) -> Result<impl Iterator<Item = OutputFile<'a>> + use<'a>> {
+    let (mut has_lines, mut newest) = (session.view.damage().is_some(), None);
+    // Whatever is wrong with the lines is reported when they are written.
+    session.for_each_line(file, &mut Reporter::default(), |line| {
+        match mirror::metadata(line.bytes) {
+            Some(metadata) => newest = Some(metadata),
+            None => has_lines = true,
         }
-        let (mut has_lines, mut newest) = (self.view.damage().is_some(), None);
-        // Whatever is wrong with the lines is reported when they are written.
-        self.lines_of(file, &mut Reporter::new(&mut ()), |line| {
-            match mirror::metadata(line.bytes) {
-                Some(metadata) => newest = Some(metadata),
-                None => has_lines = true,
-            }
-            Ok::<_, Error>(())
-        })?;
-        let transcript = has_lines.then(|| (key.name("jsonl"), Content::Subagent(file)));
-        let sidecar = newest.map(|metadata| (key.name("meta.json"), Content::Json(metadata)));
-        Ok(transcript.into_iter().chain(sidecar).collect())
-    }
+        Ok::<_, Error>(())
+    })?;
+    let output = |extension, content| OutputFile::new(session, key.name(extension), content);
+    let transcript = has_lines.then(|| output("jsonl", Content::Subagent(file)));
+    Ok(transcript.into_iter().chain(newest.map(|json| output("meta.json", Content::Json(json)))))
+}
 
-    /// The name that a file was imported under or, if it had none, the one that its tool would give it.
-    fn name_of(&self, file: usize, parent: Option<(&Self, &str)>) -> Result<String> {
-        if let Some(name) = &self.sources.files[file].name {
-            // The parent's file may have been moved since, and its side folder with it.
-            let in_folder = name.find("/subagents/").map(|slash| &name[slash + 1..]);
-            let moved =
-                parent.zip(in_folder).map(|((_, parent), it)| layout::side_name(parent, it));
-            return Ok(moved.unwrap_or_else(|| name.clone()));
-        }
-        if let Some(key) = self.mirror_key(file) {
-            return Ok(key.name("jsonl"));
-        }
-        let format = self.sources.format.as_deref().and_then(Format::from_name);
-        let format = format.ok_or_else(|| Error::NotImported(self.view.id().clone()))?;
-        if let (Format::Claude, Some((parent, name))) = (format, parent) {
-            let own = self.view.id().as_str();
-            let own = own.strip_prefix(&format!("{}.", parent.view.id())).unwrap_or(own);
-            return Ok(layout::side_name(name, &format!("subagents/{own}.jsonl")));
-        }
-        let (id, start) = self.origin(file)?;
-        Ok(layout::usual_name(format, &id, start))
+/// The name that a file was imported under. If it had none, this is the name that its tool would give it.
+fn name_of(session: &StoredSession, file: usize, parent: ExportedParent<'_>) -> Result<String> {
+    if let Some(name) = &session.sources.files[file].name {
+        // The parent's file may have been moved since, and its side folder with it.
+        let in_folder = name.find("/subagents/").map(|slash| &name[slash + 1..]);
+        let moved =
+            parent.zip(in_folder).map(|((_, parent), it)| side_folder::name_in_home(parent, it));
+        return Ok(moved.unwrap_or_else(|| name.clone()));
     }
+    if let Some(key) = mirror_key(session, file) {
+        return Ok(key.name("jsonl"));
+    }
+    let format = session.sources.format.as_deref().and_then(Format::from_name);
+    let format = format.ok_or_else(|| Error::NotImported(session.id().clone()))?;
+    if let (Format::Claude, Some((parent, name))) = (format, parent) {
+        let own = session.id().as_str();
+        let own = own.strip_prefix(&format!("{}.", parent.id())).unwrap_or(own);
+        return Ok(side_folder::name_in_home(name, &format!("subagents/{own}.jsonl")));
+    }
+    usual_name(session, file, format)
+}
+
+/// What the tool would call `file`, going by the id and the time in its lines.
+fn usual_name(session: &StoredSession, file: usize, format: Format) -> Result<String> {
+    let (id, start) = session.tool_id_and_start(file)?;
+    let id = session_names::from_tool_id(&id);
+    Ok(format.layout().file_name(id.as_ref().map_or("session", |id| id.as_str()), start))
 }

@@ -14,7 +14,7 @@ const METADATA_TYPE: &str = "agent_metadata";
 
 /// The SDK's key of a transcript.
 #[derive(Deserialize)]
-pub(crate) struct Key {
+pub(super) struct Key {
     project_key: String,
     session_id: String,
     /// Only a subagent has one.
@@ -42,7 +42,7 @@ impl Key {
 }
 
 /// The content of the `.meta.json` that `line` stands for, if it is such an entry.
-pub(crate) fn metadata(line: &[u8]) -> Option<JsonBuf> {
+pub(super) fn metadata(line: &[u8]) -> Option<JsonBuf> {
     memchr::memmem::find(line, METADATA_TYPE.as_bytes())?;
     let normalizer = Normalizer::new(MAX_RECORD_DEPTH).keep_order();
     let entry = normalizer.run(str::from_utf8(line).ok()?).ok()?.json;

@@ -1,6 +1,8 @@
-//! Giving an imported transcript back.
+//! Giving an imported transcript back: as lines, or as the tool's own files.
 
-pub(crate) mod files;
-pub(crate) mod lines;
-pub(crate) mod mirror;
-pub(crate) mod target;
+mod files;
+mod lines;
+mod mirror;
+mod output;
+
+pub use lines::{Export, stored_line};

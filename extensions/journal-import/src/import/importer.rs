@@ -1,21 +1,22 @@
-//! One import, from opening the input to closing the session.
+//! Importing one file and its side folder into a session that the caller names.
+
+use std::path::PathBuf;
 
 use journal_core::{Offset, SessionId};
-use journal_fs::{Durability, Options, Parent, Relation, Store};
-
-use crate::error::{Conflict, Error, Result};
-use crate::import::blobs::Blobs;
-use crate::import::feed::Feed;
-use crate::import::transfer::{Mismatch, Outcome, Transfer};
-use crate::input::lines::Input;
-use crate::input::opening::Opening;
-use crate::input::transcript::{OPENING_BYTES, Transcript};
-use crate::report::warning::{Reporter, Sink};
-use crate::tools::background::Originals;
-use crate::tools::names as layout;
-use crate::tools::side_folder::{Precedence, SideFile, SideFolder};
-use crate::tools::titles::Titles;
+use journal_fs::{Durability, Journal, Options, Parent, Relation, Store};
 use journal_transcript::Format;
+
+use super::blobs::SharedBlobs;
+use super::driver::{self, Acceptance, Outcome, Policy, Start};
+use super::placement::{OnMismatch, Placement};
+use super::side_files::Precedence;
+use super::source::{Source, Subagent};
+use super::writer::{ImportState, Writer};
+use crate::error::{Conflict, Error, Result};
+use crate::input::{Input, OPENING_BYTES, Opening, Transcript};
+use crate::report::{Reporter, Sink};
+use crate::session::{Notes, notes};
+use crate::tools::{Originals, SideFile, SideFolder, Titles, paths, session_names};
 
 /// Imports transcripts. It holds only settings, so one can serve any number of imports.
 #[derive(Clone, Debug, Default)]
@@ -23,8 +24,8 @@ use journal_transcript::Format;
 pub struct Importer {
     format: Option<Format>,
     title: Option<String>,
-    options: Options,
-    pub(crate) blobs: Blobs,
+    pub(crate) options: Options,
+    blobs: SharedBlobs,
     originals: Originals,
 }
 
@@ -74,24 +75,18 @@ impl Importer {
     ) -> Result<Outcome> {
         let session = store.reader(session)?.id().clone();
         let reporter = &mut Reporter::new(sink);
-        let path = input.regular_file().map(ToOwned::to_owned);
+        let path = input.regular_file().map(PathBuf::from);
         let side = path.as_ref().map(|path| SideFolder::of(path, reporter)).unwrap_or_default();
         let mut outcome = self.import_file(store, &session, input, &side.others, None, reporter)?;
         let (Some(path), Some(format)) = (path, outcome.format) else { return Ok(outcome) };
-        let name = layout::name(format, &path);
+
+        let name = paths::name_in_home(format, &path);
+        let importer = Self { format: Some(Format::Claude), title: None, ..self.clone() };
         for file in &side.subagents {
-            let subagent = Subagent::new(&session, &name, &file.name)
-                .map_err(|error| error.in_file(&file.path))?;
             let imported = reporter.in_file(&file.path, |reporter| {
-                let (importer, input) = (self.for_subagents(), Input::open(&file.path)?);
-                importer.import_file(
-                    store,
-                    &subagent.session,
-                    input,
-                    &side.others,
-                    Some(&subagent),
-                    reporter,
-                )
+                let subagent = Subagent::new(&session, &name, &file.name)?;
+                let (session, input) = (&subagent.session, Input::open(&file.path)?);
+                importer.import_file(store, session, input, &side.others, Some(&subagent), reporter)
             });
             match imported {
                 Ok(imported) => outcome.subagents += u64::from(imported.appended > 0),
@@ -100,16 +95,7 @@ impl Importer {
                 Err(error) => return Err(error.in_file(&file.path)),
             }
         }
-        match side.errors.into_iter().next() {
-            Some((path, error)) => Err(error.in_file(&path)),
-            None => Ok(outcome),
-        }
-    }
-
-    /// The settings that a subagent's session shares with its parent's.
-    fn for_subagents(&self) -> Self {
-        let options = self.options.clone().without_parents();
-        Self { format: Some(Format::Claude), title: None, options, ..self.clone() }
+        first_failure(side.errors).map(|()| outcome)
     }
 
     /// Imports one transcript. Its `side_files` are stored with it, unless it is a `subagent`'s.
@@ -122,88 +108,120 @@ impl Importer {
         subagent: Option<&Subagent>,
         reporter: &mut Reporter<'_>,
     ) -> Result<Outcome> {
-        let (mut transcript, opening) =
-            self.read_opening(input.unpacked_and_checked()?, reporter)?;
-        let Some(opening) = opening else {
+        let path = input.regular_file().map(PathBuf::from);
+        let mut transcript =
+            Transcript::open(input.unpacked_and_checked()?, OPENING_BYTES, reporter)?;
+        let Some(opening) = Opening::of(&transcript, self.format)? else {
             if store.reader(session)?.high_watermark()?.get() > 0 {
                 let session = session.clone();
                 return Err(Error::Conflict { session, conflict: Conflict::NoWholeLine });
             }
-            let waiting_line = transcript.unfinished().map(|line| line.number);
+            let waiting_line = transcript.half_line().map(|line| line.number);
             return Ok(Outcome { waiting_line, ..Outcome::default() });
         };
-        let (name, mismatch) = match (subagent, transcript.input().regular_file()) {
-            // The caller didn't name this session, so can't be asked to choose another.
-            (Some(subagent), _) => (Some(subagent.name.clone()), Mismatch::Replace(0)),
-            (None, path) => (path.map(|path| layout::name(opening.format, path)), Mismatch::Refuse),
+        let (name, title, on_mismatch) = match (subagent, &path) {
+            // The caller didn't name a subagent's session, and so can't be asked to choose another.
+            (Some(subagent), _) => (Some(subagent.name.clone()), None, OnMismatch::Replace(0)),
+            (None, Some(path)) => {
+                let absolute = std::path::absolute(path).unwrap_or_default();
+                let title = Titles::default().of(&absolute, side_files);
+                (Some(paths::name_in_home(opening.format, path)), title, OnMismatch::Refuse)
+            }
+            (None, None) => (None, None, OnMismatch::Refuse),
         };
-        let options = self.options_for(session, &opening, name.as_deref(), subagent);
-        let journal = store.open(session, options)?;
-        let mut transfer = Transfer::new(store, journal, Feed::new(opening.format), &self.blobs)?;
-        if let Some(path) = transcript.input().regular_file().filter(|_| subagent.is_none()) {
-            transfer.title =
-                Titles::default().of(&std::path::absolute(path).unwrap_or_default(), side_files);
-        }
-        let standing =
-            transfer.place(&mut transcript, (&opening, name.as_deref()), mismatch, reporter)?;
-        transfer.append(&mut transcript, standing, reporter)?;
-        for file in side_files.iter().filter(|_| subagent.is_none()) {
-            transfer
-                .keep_side_file(file, Precedence::Always, reporter)
-                .map_err(|error| error.in_file(&file.path))?;
-        }
-        transfer.warn_of_missing(side_files, reporter);
-        transfer.finish()
+        let source = Source {
+            opening: &opening,
+            path: path.as_deref(),
+            name: name.as_deref(),
+            parent: subagent.map(|subagent| subagent.parent.clone()),
+            title: title.as_ref(),
+            side_files: Some(side_files),
+        };
+
+        let journal =
+            store.open(session, self.options_for(session, &source, self.title.as_deref()))?;
+        let mut state = ImportState::new(opening.format);
+        let writer = &mut self.writer(store, &journal, &mut state)?;
+        let start = Start::Compare(on_mismatch);
+        let policy = ImportPolicy { stores_side_files: subagent.is_none() };
+        let imported =
+            driver::import(store, writer, &source, &mut transcript, start, &policy, reporter)?;
+        let closed = journal.close();
+        first_failure(imported.side_files.failures)?;
+        Ok(closed.map(|()| imported.outcome)?)
     }
 
-    /// Starts reading a transcript. It has no opening if its first line is still being written.
-    pub(crate) fn read_opening<'a>(
+    /// A writer that shares blobs with the other sessions that this importer has written.
+    pub(crate) fn writer<'a>(
         &self,
-        input: Input<'a>,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<(Transcript<'a>, Option<Opening>)> {
-        let transcript = Transcript::open(input, OPENING_BYTES, reporter)?;
-        let opening = Opening::of(&transcript, self.format)?;
-        Ok((transcript, opening))
+        store: &Store,
+        journal: &'a Journal,
+        state: &'a mut ImportState,
+    ) -> Result<Writer<'a>> {
+        Writer::for_files(store, journal, state, &self.blobs)
     }
 
-    /// How to open the session for a transcript that has this `name` in its tool's folder.
+    /// How to open the session for `source`, and what its `meta.json` has if it is new. A `title` takes
+    /// the place of the transcript's.
     pub(crate) fn options_for(
         &self,
         session: &SessionId,
-        opening: &Opening,
-        name: Option<&str>,
-        subagent: Option<&Subagent>,
+        source: &Source<'_>,
+        title: Option<&str>,
     ) -> Options {
+        let Opening { format, heading } = source.opening;
         // A line's batch is written at once, and many lines share a sync.
-        let options = self.options.clone().durability(Durability::Batched);
         let mut options =
-            opening.describe(options.immediate_types(None::<String>), name, self.title.as_deref());
-        let parent = subagent.map(|it| Parent::new(&it.parent, Offset::ZERO, Relation::Spawn));
-        let parent = parent.or(opening.parent()).or_else(|| opening.original(&self.originals));
-        if let Some(parent) = parent.filter(|it| it.session_id != *session) {
-            options = options.parent(parent);
+            self.options.clone().durability(Durability::Batched).immediate_types(None::<String>);
+        for (key, value) in heading.meta() {
+            options = options.meta(key, value);
         }
-        options
+        if let Some(title) = title {
+            options = options.title(title);
+        }
+        let notes = Notes {
+            id: heading
+                .id
+                .as_deref()
+                .and_then(session_names::from_tool_id)
+                .map(|id| id.to_string()),
+            name: source.name.map(str::to_owned),
+            titled: title.is_none(),
+            ..Notes::default()
+        };
+        options = options.meta(notes::KEY, notes.to_json());
+
+        let is_other = |parent: &Parent| parent.session_id != *session;
+        if let Some(parent) = source.parent.clone().filter(is_other) {
+            return options.without_parents().parent(parent);
+        }
+        // A background copy doesn't name its original, which is looked for among the files beside it.
+        let original = || {
+            let copy = source.path.filter(|_| *format == Format::Claude)?;
+            Some(Parent::new(&self.originals.find(copy)?, Offset::ZERO, Relation::Fork))
+        };
+        match session_names::parent(heading).or_else(original).filter(is_other) {
+            Some(parent) => options.parent(parent),
+            None => options,
+        }
     }
 }
 
-/// A subagent whose transcript lies in the side folder of its parent's.
-#[derive(Debug)]
-pub(crate) struct Subagent {
-    parent: SessionId,
-    pub session: SessionId,
-    /// Its path in the tool's folder.
-    pub name: String,
+/// A single import knows of no copies. What it is given is the newest version of each file.
+struct ImportPolicy {
+    stores_side_files: bool,
 }
 
-impl Subagent {
-    /// It fails if the parent's id leaves no room for the subagent's.
-    pub fn new(parent: &SessionId, parents_name: &str, in_folder: &str) -> Result<Self> {
-        Ok(Self {
-            parent: parent.clone(),
-            session: layout::subagent_name(parent, &layout::stem(in_folder.as_ref()))?,
-            name: layout::side_name(parents_name, in_folder),
-        })
+impl Policy for ImportPolicy {
+    fn accept(&self, _: &Writer<'_>, _: Placement, _: &mut Reporter<'_>) -> Result<Acceptance> {
+        Ok(Acceptance::default())
     }
+
+    fn precedence(&self, _: &SideFile, _: Placement, _: bool) -> Option<Precedence> {
+        self.stores_side_files.then_some(Precedence::Always)
+    }
+}
+
+fn first_failure(failures: Vec<(PathBuf, Error)>) -> Result<()> {
+    failures.into_iter().next().map_or(Ok(()), |(path, error)| Err(error.in_file(&path)))
 }

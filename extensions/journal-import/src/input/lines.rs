@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use journal_core::{BlobRef, MAX_RECORD_BYTES};
 
+use super::unpack::{self, Unpacker};
 use crate::error::{Error, Result};
-use crate::input::unpack::{self, Unpacker};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const BUFFER_BYTES: usize = 1 << 20;
@@ -20,21 +20,21 @@ pub struct Input<'a> {
     name: String,
     path: Option<PathBuf>,
     line: Vec<u8>,
-    place: Place,
+    position: ReadPosition,
     is_unpacked: bool,
 }
 
 /// How far an input has been read.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
-pub(crate) struct Place {
+pub(crate) struct ReadPosition {
     pub bytes: u64,
     pub lines: u64,
     /// The CRC-32 of those bytes.
     crc: u32,
 }
 
-impl Place {
+impl ReadPosition {
     fn advance(&mut self, bytes: &[u8]) {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
         hasher.update(bytes);
@@ -42,7 +42,7 @@ impl Place {
     }
 
     /// Whether the file at `path` still starts with the bytes that were read up to here.
-    pub fn fits(self, path: &Path) -> bool {
+    pub fn is_in(self, path: &Path) -> bool {
         let Ok(file) = File::open(path) else { return false };
         let mut start = BufReader::with_capacity(BUFFER_BYTES, file.take(self.bytes));
         let mut reached = Self::default();
@@ -83,12 +83,12 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// Opens a file to go on from a place that an earlier reading reached.
-    pub(crate) fn open_at(path: &Path, place: Place) -> Result<Self> {
+    /// Opens a file to go on from a position that an earlier reading reached.
+    pub(crate) fn open_at(path: &Path, position: ReadPosition) -> Result<Self> {
         let mut file = File::open(path).map_err(|source| Error::read(path, source))?;
-        file.seek(SeekFrom::Start(place.bytes)).map_err(|source| Error::read(path, source))?;
+        file.seek(SeekFrom::Start(position.bytes)).map_err(|source| Error::read(path, source))?;
         let input = Self::from_reader(&path.display().to_string(), file);
-        Ok(Self { path: Some(path.to_owned()), place, ..input })
+        Ok(Self { path: Some(path.to_owned()), position, ..input })
     }
 
     /// Reads from `reader`, which needs no buffer of its own. Errors call it `name`.
@@ -98,7 +98,7 @@ impl<'a> Input<'a> {
             name: name.to_owned(),
             path: None,
             line: Vec::new(),
-            place: Place::default(),
+            position: ReadPosition::default(),
             is_unpacked: false,
         }
     }
@@ -106,7 +106,7 @@ impl<'a> Input<'a> {
     /// The same input or, if it is compressed with zstd, what that holds.
     pub(crate) fn unpacked(mut self) -> Result<Self> {
         let start = self.source.fill_buf().map_err(|source| unpack::error(&self.name, source))?;
-        if self.is_unpacked || self.place.bytes > 0 || !unpack::is_packed(start) {
+        if self.is_unpacked || self.position.bytes > 0 || !unpack::is_packed(start) {
             return Ok(self);
         }
         let unpacker =
@@ -114,7 +114,7 @@ impl<'a> Input<'a> {
         Ok(Self { path: self.path, is_unpacked: true, ..Self::from_reader(&self.name, unpacker) })
     }
 
-    /// Like [`unpacked`](Self::unpacked), but it reads a compressed file through once, so that one that
+    /// Like [`unpacked`](Self::unpacked), but it reads a compressed file through once, so that a file that
     /// is cut short or too large is refused before any line is looked at.
     pub(crate) fn unpacked_and_checked(self) -> Result<Self> {
         let input = self.unpacked()?;
@@ -126,13 +126,20 @@ impl<'a> Input<'a> {
     }
 
     /// How far the file has been read, unless it is compressed.
-    pub(crate) fn place(&self) -> Option<Place> {
-        (!self.is_unpacked).then_some(self.place)
+    pub(crate) fn position(&self) -> Option<ReadPosition> {
+        (!self.is_unpacked).then_some(self.position)
     }
 
     /// The path of the input, if it is a regular file.
     pub(crate) fn regular_file(&self) -> Option<&Path> {
         self.path.as_deref().filter(|path| path.is_file())
+    }
+
+    /// The next `count` bytes, or fewer at the end.
+    pub(crate) fn next_bytes(&mut self, count: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(count);
+        let read = self.source.by_ref().take(count as u64).read_to_end(&mut bytes);
+        read.map(|_| bytes).map_err(|source| unpack::error(&self.name, source))
     }
 
     /// Whether the next line has arrived, so that reading it won't block.
@@ -148,7 +155,7 @@ impl<'a> Input<'a> {
     pub fn next_line(&mut self) -> Result<Option<InputLine<'_>>> {
         self.line.clear();
         if !self.read_line_up_to(MAX_RECORD_BYTES)? {
-            return Err(Error::LineTooLong { line: self.place.lines + 1 });
+            return Err(Error::LineTooLong { line: self.position.lines + 1 });
         }
         Ok(self.finish_line())
     }
@@ -158,7 +165,7 @@ impl<'a> Input<'a> {
         self.line.clear();
         self.line.shrink_to(BUFFER_BYTES);
         if !self.read_line_up_to(MAX_RECORD_BYTES)? {
-            let line = self.place.lines + 1;
+            let line = self.position.lines + 1;
             // An input with no newline in sight is no transcript, and must not fill the memory.
             if line == 1 && !self.has_early_newline() {
                 return Err(Error::LineTooLong { line });
@@ -199,11 +206,11 @@ impl<'a> Input<'a> {
         if self.line.is_empty() {
             return None;
         }
-        self.place.advance(&self.line);
-        self.place.lines += 1;
+        self.position.advance(&self.line);
+        self.position.lines += 1;
         // Files that were joined with `cat` have a mark at each seam.
         let bytes = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line);
-        Some(InputLine { number: self.place.lines, bytes })
+        Some(InputLine { number: self.position.lines, bytes })
     }
 
     /// The rest of the input as one document. If that is longer than `max_bytes`, it is cut a

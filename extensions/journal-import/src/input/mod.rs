@@ -1,7 +1,11 @@
 //! Reading a transcript: its lines, its compression and its format.
 
-pub(crate) mod detect;
-pub(crate) mod lines;
-pub(crate) mod opening;
-pub(crate) mod transcript;
-pub(crate) mod unpack;
+mod lines;
+mod opening;
+mod transcript;
+mod unpack;
+
+pub(crate) use lines::ReadPosition;
+pub use lines::{Input, InputLine};
+pub(crate) use opening::Opening;
+pub(crate) use transcript::{OPENING_BYTES, Transcript};

@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 
-use journal_core::JsonBuf;
-
-use crate::error::Result;
-use crate::input::lines::{Input, Place};
-use crate::report::warning::Reporter;
 use journal_transcript::lenient_object;
+
+use super::lines::{Input, ReadPosition};
+use crate::error::Result;
+use crate::report::Reporter;
 
 /// How much is read before anything is stored, to learn the format from.
 pub(crate) const OPENING_BYTES: usize = 1 << 20;
@@ -21,20 +20,14 @@ pub(crate) struct TranscriptLine {
     pub bytes: Vec<u8>,
 }
 
-impl TranscriptLine {
-    /// The line as the tool that wrote it would read it: any JSON object, storable or not.
-    pub fn object(&self) -> Option<JsonBuf> {
-        lenient_object(&self.bytes)
-    }
-}
-
+/// Reads a transcript a line at a time, and holds back a last line that is only half written.
 pub(crate) struct Transcript<'a> {
     input: Input<'a>,
     opening: VecDeque<TranscriptLine>,
-    unfinished: Option<TranscriptLine>,
+    half_line: Option<TranscriptLine>,
     ended: bool,
-    /// The place after the last newline, and whether a whole line came after that.
-    after_newline: Option<Place>,
+    /// The position after the last newline, and whether a whole line came after that.
+    after_newline: Option<ReadPosition>,
     lacks_newline: bool,
 }
 
@@ -47,10 +40,10 @@ impl<'a> Transcript<'a> {
     ) -> Result<Self> {
         let input = input.unpacked()?;
         let mut transcript = Self {
-            after_newline: input.place(),
+            after_newline: input.position(),
             input,
             opening: VecDeque::new(),
-            unfinished: None,
+            half_line: None,
             ended: false,
             lacks_newline: false,
         };
@@ -69,17 +62,13 @@ impl<'a> Transcript<'a> {
         &self.opening
     }
 
-    pub fn input(&self) -> &Input<'a> {
-        &self.input
-    }
-
     /// Whether the input ended in a whole line that has no newline.
     pub fn lacks_newline(&self) -> bool {
         self.lacks_newline
     }
 
     /// Where a later reading can go on, once every line has been taken.
-    pub fn resume_place(&self) -> Option<Place> {
+    pub fn resume_position(&self) -> Option<ReadPosition> {
         self.after_newline.filter(|_| !self.lacks_newline)
     }
 
@@ -93,8 +82,8 @@ impl<'a> Transcript<'a> {
     }
 
     /// The half-written line that the input ended in.
-    pub fn unfinished(&self) -> Option<&TranscriptLine> {
-        self.unfinished.as_ref()
+    pub fn half_line(&self) -> Option<&TranscriptLine> {
+        self.half_line.as_ref()
     }
 
     /// The next whole line.
@@ -116,18 +105,18 @@ impl<'a> Transcript<'a> {
             reporter.advance(line.bytes.len())?;
             let mut line = TranscriptLine { number: line.number, bytes: line.bytes.to_vec() };
             if !self.ended {
-                self.after_newline = self.input.place();
+                self.after_newline = self.input.position();
             }
             if line.bytes.trim_ascii_end().is_empty() {
                 continue;
             }
             while line.bytes.pop_if(|byte| matches!(byte, b'\n' | b'\r')).is_some() {}
             // A whole object can't be the start of a longer one, so it needs no newline.
-            if !self.ended || line.object().is_some() {
+            if !self.ended || lenient_object(&line.bytes).is_some() {
                 self.lacks_newline = self.ended;
                 return Ok(Some(line));
             }
-            self.unfinished = Some(line);
+            self.half_line = Some(line);
         }
         Ok(None)
     }

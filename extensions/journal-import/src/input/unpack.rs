@@ -5,11 +5,11 @@ use std::io::{self, BufRead, Read};
 use crate::error::Error;
 
 /// A file may unpack to this much, and [`MAX_RATIO`] times its own size on top.
-pub(crate) const FREE_BYTES: u64 = 256 << 20;
-pub(crate) const MAX_RATIO: u64 = 200;
+const FREE_BYTES: u64 = 256 << 20;
+const MAX_RATIO: u64 = 200;
 
 /// Whether data that starts like this is zstd: a frame, or the skippable one that `pzstd` puts first.
-pub(crate) fn is_packed(start: &[u8]) -> bool {
+pub(super) fn is_packed(start: &[u8]) -> bool {
     matches!(start, [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])
 }
 
@@ -18,7 +18,7 @@ pub(crate) fn is_packed(start: &[u8]) -> bool {
 struct PastLimit;
 
 /// The error for a failed read of the input with this name.
-pub(crate) fn error(name: &str, source: io::Error) -> Error {
+pub(super) fn error(name: &str, source: io::Error) -> Error {
     match source.get_ref().is_some_and(|cause| cause.is::<PastLimit>()) {
         true => Error::UnpacksTooFar { name: name.to_owned() },
         false => Error::Read { name: name.to_owned(), source },
@@ -26,7 +26,7 @@ pub(crate) fn error(name: &str, source: io::Error) -> Error {
 }
 
 /// Gives what compressed data holds, and fails once that passes the limit.
-pub(crate) struct Unpacker<R> {
+pub(super) struct Unpacker<R> {
     /// The `Take` only counts the bytes that are read.
     decoder: zstd::Decoder<'static, io::Take<R>>,
     unpacked: u64,

@@ -1,3 +1,8 @@
 //! Telling the caller how a call is going.
 
-pub(crate) mod warning;
+mod sink;
+mod warning;
+
+pub(crate) use sink::Reporter;
+pub use sink::Sink;
+pub use warning::{SkipReason, Warning};

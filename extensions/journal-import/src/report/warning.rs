@@ -1,45 +1,10 @@
-//! Where progress and warnings go.
+//! What a call warns of.
 
 use std::fmt;
-use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use journal_core::json::Problem;
 use journal_core::{Digest, Offset, SessionId};
-
-use crate::error::{Error, Result};
-
-/// How many bytes are read between two reports of progress.
-const PROGRESS_BYTES: u64 = 256 << 10;
-
-/// Hears how an import, an archive or an export is going, on the thread that called it.
-pub trait Sink {
-    /// Is called about every 256 KiB. Return [`ControlFlow::Break`] to end the call with
-    /// [`Error::Stopped`].
-    fn progress(&mut self, _progress: Progress) -> ControlFlow<()> {
-        ControlFlow::Continue(())
-    }
-
-    /// Takes a warning. There may be one for every line.
-    fn warning(&mut self, _warning: Warning) {}
-
-    /// Takes a file that an archive could not store, or a session that it found damaged. The
-    /// archive goes on with the others.
-    fn failure(&mut self, _path: &Path, _error: Error) {}
-}
-
-/// Ignores progress and warnings.
-impl Sink for () {}
-
-/// How far a call has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The bytes read so far: of the input for an import, and of the records for an export.
-    pub bytes: u64,
-    /// How many there are to read, if that is known.
-    pub total: Option<u64>,
-}
 
 /// Why a file or a folder was passed over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -236,60 +201,5 @@ impl fmt::Display for Warning {
             }
             Self::InFile { path, warning } => write!(f, "{}: {warning}", path.display()),
         }
-    }
-}
-
-/// Counts the bytes of one call, and tells its sink.
-pub(crate) struct Reporter<'a> {
-    sink: &'a mut dyn Sink,
-    bytes: u64,
-    reported: u64,
-    /// The file that warnings are about, if the caller can't know.
-    file: Option<PathBuf>,
-    /// Why the first thing was [left out](Self::leave_out).
-    pub first_loss: Option<Error>,
-}
-
-impl<'a> Reporter<'a> {
-    pub fn new(sink: &'a mut dyn Sink) -> Self {
-        Self { sink, bytes: 0, reported: 0, file: None, first_loss: None }
-    }
-
-    /// Notes that more bytes were read. It fails if the sink asks to stop.
-    pub fn advance(&mut self, bytes: usize) -> Result<()> {
-        self.bytes += bytes as u64;
-        if self.bytes - self.reported < PROGRESS_BYTES {
-            return Ok(());
-        }
-        self.reported = self.bytes;
-        match self.sink.progress(Progress { bytes: self.bytes, total: None }) {
-            ControlFlow::Continue(()) => Ok(()),
-            ControlFlow::Break(()) => Err(Error::Stopped),
-        }
-    }
-
-    pub fn warn(&mut self, warning: Warning) {
-        self.sink.warning(match self.file.clone() {
-            Some(path) => Warning::InFile { path, warning: Box::new(warning) },
-            None => warning,
-        });
-    }
-
-    /// Warns that the call goes on without something that is damaged.
-    pub fn leave_out(&mut self, cause: Error) {
-        self.warn(Warning::LeftOut { cause: cause.to_string() });
-        self.first_loss.get_or_insert(cause);
-    }
-
-    /// Runs `work`, whose warnings are about the file at `path`.
-    pub fn in_file<T>(&mut self, path: &Path, work: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.file.replace(path.to_owned());
-        let result = work(self);
-        self.file = outer;
-        result
-    }
-
-    pub fn fail(&mut self, path: &Path, error: Error) {
-        self.sink.failure(path, error);
     }
 }

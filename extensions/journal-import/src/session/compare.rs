@@ -2,13 +2,11 @@
 
 use journal_core::{Json, Offset};
 use journal_fs::View;
+use journal_transcript::{HistoryBase, Sources, StoredLine};
 
 use crate::error::Result;
-use crate::input::transcript::Transcript;
-use crate::report::warning::Reporter;
-use journal_transcript::HistoryBase;
-use journal_transcript::Sources;
-use journal_transcript::StoredLine;
+use crate::input::Transcript;
+use crate::report::Reporter;
 
 /// The first lines of a stored file's conversation.
 #[derive(Clone, Copy, Debug)]
@@ -21,8 +19,8 @@ pub(crate) struct Prefix {
     pub next: Option<Offset>,
 }
 
-/// Takes from `transcript` the lines that it shares with the first of `files` that starts as it
-/// does. If none does, the result is the empty start of the first.
+/// Takes from `transcript` the lines that it shares with the first of `files` that starts the
+/// transcript does. If no file starts so, the result is the empty start of the first file.
 pub(crate) fn shared_lines(
     sources: &Sources,
     files: &[usize],

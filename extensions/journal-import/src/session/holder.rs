@@ -2,29 +2,28 @@
 
 use journal_core::SessionId;
 use journal_fs::{Reader, Store};
+use journal_transcript::Heading;
 
+use super::compare::{Prefix, base_lines};
+use super::notes::Notes;
+use super::stored::StoredSession;
 use crate::error::Result;
-use crate::export::lines::Export;
-use crate::input::opening::Opening;
-use crate::session::compare::{Prefix, base_lines};
-use crate::session::notes::Notes;
+use crate::tools::session_names;
 
-/// The session, other than `own`, that has the lines from which a rollout with this `opening` goes
-/// on, and those lines. It looks under the names that an archive gives, and then among all sessions
-/// for the tool's id.
+/// Finds the lines from which a rollout with this `heading` goes on, in any session but `own`. It looks
+/// first under the names that an archive gives, and then for the tool's id among all sessions.
 pub(crate) fn find(
     store: &Store,
-    opening: &Opening,
+    heading: &Heading,
     own: &SessionId,
-) -> Result<Option<(Export, Prefix)>> {
-    let (Some(base), ids) = (&opening.heading.base, opening.base_holders()) else {
-        return Ok(None);
-    };
+) -> Result<Option<(StoredSession, Prefix)>> {
+    let Some(base) = &heading.base else { return Ok(None) };
     let look_in = |reader: Reader| {
-        let holder = (reader.id() != own).then(|| Export::new(&reader))?.ok()?;
+        let holder = (reader.id() != own).then(|| StoredSession::read(&reader))?.ok()?;
         let kept = base_lines(&holder.sources, &holder.view, base).ok()??;
         Some((holder, kept))
     };
+    let ids = session_names::base_holders(heading);
     if let Some(found) = ids.iter().find_map(|id| look_in(store.reader(id).ok()?)) {
         return Ok(Some(found));
     }

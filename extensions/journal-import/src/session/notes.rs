@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 
 use journal_core::JsonBuf;
-use journal_fs::{Journal, Meta, Reader, View};
+use journal_fs::{Journal, Meta, Reader};
+use journal_transcript::Heading;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use journal_transcript::{Heading, Sources};
 
 pub(crate) const KEY: &str = "transcript";
+
+/// The title, directory and branch that a [`Heading`] gives, under their keys in `meta.json`.
+pub(crate) type MetaValues = [(&'static str, Option<String>); 3];
 
 /// The value under [`KEY`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,12 +46,17 @@ impl Notes {
     }
 }
 
+/// The title in a session's `meta.json`.
+pub(crate) fn title(session: &Reader) -> Option<String> {
+    Some(session.meta().ok()?.title()?.into_owned())
+}
+
 /// Brings `meta.json` up to date with `heading`, which had the values `before` when the lines of
 /// this import began, and lets `edit` change the notes. A title that a person gave stays.
 pub(crate) fn update(
     journal: &Journal,
     heading: &Heading,
-    before: &[(&'static str, Option<String>)],
+    before: &MetaValues,
     edit: impl FnOnce(&mut Notes),
 ) -> Result<()> {
     let meta = journal.meta()?;
@@ -71,12 +79,4 @@ pub(crate) fn update(
         journal.update_meta(changes)?;
     }
     Ok(())
-}
-
-/// Reads a whole session's sources, and its notes.
-pub(crate) fn with_sources(session: &Reader, view: &View) -> Result<(Sources, Notes)> {
-    let (mut sources, notes) = (Sources::default(), Notes::of(session));
-    sources.name_first_file(notes.name.clone());
-    sources.catch_up(view)?;
-    Ok((sources, notes))
 }

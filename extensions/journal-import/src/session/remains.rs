@@ -2,12 +2,9 @@
 
 use std::ops::Range;
 
-use journal_core::SOURCE_LINE;
-use journal_core::{Offset, Record};
+use journal_core::{Offset, Record, SOURCE_LINE};
 use journal_fs::{RawEntry, Reader, Result};
-
-use journal_transcript::Provenance;
-use journal_transcript::{Records, is_imported_line};
+use journal_transcript::{Provenance, Records, is_imported_line};
 
 /// A plain journal has no hashes, so a line's number may be damaged too. A larger jump is not filled.
 const MAX_LOST_LINES: u64 = 1 << 24;

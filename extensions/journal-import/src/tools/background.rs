@@ -10,9 +10,10 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use journal_core::{Json, JsonBuf};
+use journal_core::{Json, JsonBuf, SessionId};
+use journal_transcript::{Fingerprint, Format, Heading};
 
-use journal_transcript::Fingerprint;
+use super::session_names;
 
 /// A longer line is passed over, so that no file in the folder can use up the memory.
 const MAX_LINE_BYTES: u64 = 64 << 20;
@@ -35,8 +36,8 @@ struct Message {
 pub(crate) struct Originals(Arc<Mutex<HashMap<PathBuf, Message>>>);
 
 impl Originals {
-    /// The file that `copy` was made from, and the session id that its lines give.
-    pub fn find(&self, copy: &Path) -> Option<(PathBuf, Option<String>)> {
+    /// The session that the transcript at `copy` was made from, under the name that an archive gives it.
+    pub fn find(&self, copy: &Path) -> Option<SessionId> {
         let copy = std::path::absolute(copy).ok()?;
         let start = self.first_message(&copy).filter(|first| first.is_background)?;
         let paths = fs::read_dir(copy.parent()?).ok()?.flatten().map(|entry| entry.path());
@@ -56,16 +57,19 @@ impl Originals {
             let rank = (Reverse(shared.len()), first.is_background, others.len());
             (!first.is_background || is_continued).then_some((rank, path, first.session))
         });
-        ranked.min().map(|(_, path, session)| (path, session))
+        let (_, path, id) = ranked.min()?;
+        let mut heading = Heading::default();
+        heading.id = id;
+        session_names::for_transcript(Format::Claude, &path, &heading).ok()
     }
 
     fn first_message(&self, path: &Path) -> Option<Message> {
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(first) = known().get(path) {
+        let seen = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(first) = seen().get(path) {
             return Some(first.clone());
         }
         let first = lines(path).take(MAX_LEADING_LINES).find_map(|line| message(&line))?;
-        known().insert(path.to_owned(), first.clone());
+        seen().insert(path.to_owned(), first.clone());
         Some(first)
     }
 }

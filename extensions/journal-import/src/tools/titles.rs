@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use journal_transcript::TitleSource;
 use serde::{Deserialize, Serialize};
 
-use crate::input::lines::Input;
-use crate::tools::names as layout;
-use crate::tools::side_folder::{SideFile, TITLE_FILE};
-use journal_transcript::TitleSource;
+use super::codex;
+use super::folders::read_settings;
+use super::side_folder::{SideFile, TITLE_FILE};
+use crate::input::Input;
 
 /// A name that a person gave to a session in its tool.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,9 +34,9 @@ impl Titles {
             // the file ranks just below such a line.
             return Some(Title { source: TitleSource::AgentName, text: custom_title(&file.path)? });
         }
-        let (index, thread) = (layout::session_index(path)?, layout::thread_id(path)?);
+        let (index, thread) = (codex::session_index(path)?, codex::thread_id(path)?);
         let names = self.indexes.entry(index).or_insert_with_key(|index| thread_names(index));
-        Some(Title { source: TitleSource::Chosen, text: names.get(&thread)?.clone() })
+        Some(Title { source: TitleSource::Chosen, text: names.get(thread)?.clone() })
     }
 
     /// The indexes that were looked for.
@@ -45,7 +46,7 @@ impl Titles {
 }
 
 fn custom_title(path: &Path) -> Option<String> {
-    non_blank(layout::settings(path)?.get("customTitle")?.as_str()?)
+    non_blank(read_settings(path)?.get("customTitle")?.as_str()?)
 }
 
 /// Codex appends a line for each rename, so the last one of each thread counts.

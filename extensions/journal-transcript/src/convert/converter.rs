@@ -137,9 +137,7 @@ impl Converter {
                 open.insert(branch, id);
                 return;
             }
-            (Body::TurnCompleted { .. } | Body::TurnCanceled { .. } | Body::Error { .. }, _) => {
-                turn_id.is_none_or(|id| is_open(&id))
-            }
+            _ if record.ends_turn() => turn_id.is_none_or(|id| is_open(&id)),
             // A turn whose start is undone is over, whether or not the rewind's writer ended it.
             (_, Some(Target::After(to))) => {
                 self.turn_starts.get(&*branch).is_some_and(|(_, line)| to <= *line)

@@ -1,24 +1,23 @@
 //! One file of an export: where it goes, whether it is there already, and writing it.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::fs::{self, DirBuilder};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
 use journal_core::{Digest, JsonBuf};
-use journal_fs::BlobError;
-use journal_fs::disk::{Disk, DiskFile, OsDisk};
+use journal_fs::{BlobError, sync_dir, sync_file};
 
 use super::mirror;
 use crate::error::{Error, Result};
-use crate::export::lines::Export;
-use crate::input::unpack::{self, Unpacker};
-use crate::report::warning::Reporter;
-use crate::tools::names as layout;
+use crate::input::Input;
+use crate::report::Reporter;
+use crate::session::StoredSession;
+use crate::tools::codex;
 
 /// A file to be written.
-pub(crate) struct Target<'a> {
-    pub session: &'a Export,
+pub(super) struct OutputFile<'a> {
+    pub session: &'a StoredSession,
     /// Its path in the tool's folder, which comes from the session and can't be trusted.
     pub name: String,
     pub content: Content,
@@ -26,7 +25,7 @@ pub(crate) struct Target<'a> {
     pub may_have_grown: bool,
 }
 
-pub(crate) enum Content {
+pub(super) enum Content {
     /// The source file with this number.
     Transcript(usize),
     /// The same of a [mirrored](mirror) subagent, less the entries that stand for its `.meta.json`.
@@ -35,7 +34,11 @@ pub(crate) enum Content {
     Json(JsonBuf),
 }
 
-impl Target<'_> {
+impl<'a> OutputFile<'a> {
+    pub fn new(session: &'a StoredSession, name: String, content: Content) -> Self {
+        Self { session, name, content, may_have_grown: false }
+    }
+
     /// Where the file goes. No part of the path below `dir` is a symbolic link.
     pub fn path_in(&self, dir: &Path) -> Result<PathBuf> {
         let parts: Vec<_> = Path::new(&self.name).components().collect();
@@ -67,13 +70,13 @@ impl Target<'_> {
     /// The file that has the content already: at `path`, or where the tool may have moved or compressed
     /// it to. It fails if that has anything else, which a second file would hide from the tool.
     pub fn existing(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<Option<PathBuf>> {
-        let places = match self.content {
-            Content::Transcript(_) => layout::places_of(path),
+        let candidates = match self.content {
+            Content::Transcript(_) => codex::possible_paths(path),
             _ => vec![path.to_owned()],
         };
-        for place in places {
-            if self.is_at(&place, reporter)? {
-                return Ok(Some(place));
+        for candidate in candidates {
+            if self.is_at(&candidate, reporter)? {
+                return Ok(Some(candidate));
             }
         }
         Ok(None)
@@ -88,17 +91,17 @@ impl Target<'_> {
         let session = self.session;
         match &self.content {
             Content::Transcript(file) => {
-                session.lines_of(*file, reporter, |line| {
+                session.for_each_line(*file, reporter, |line| {
                     write(line.bytes)?;
                     write(if line.has_newline { b"\n" } else { b"" })
                 })?;
                 match &session.sources.files[*file].half_line {
-                    Some(rest) => write(&session.blob_or_nothing(&rest.hash, reporter)?),
+                    Some(blob) => write(&session.blob_or_nothing(&blob.hash, reporter)?),
                     None => Ok(()),
                 }
             }
             Content::Subagent(file) => {
-                session.lines_of(*file, reporter, |line| match mirror::metadata(line.bytes) {
+                session.for_each_line(*file, reporter, |line| match mirror::metadata(line.bytes) {
                     Some(_) => Ok(()),
                     None => write(line.bytes).and_then(|()| write(b"\n")),
                 })
@@ -126,18 +129,11 @@ impl Target<'_> {
             Ok(file) if !file.is_file() => return Err(different()),
             Ok(_) => {}
         }
-        let failed = |error| unpack::error(&path.display().to_string(), error);
-        let mut file = BufReader::new(File::open(path).map_err(failed)?);
-        let is_packed = matches!(self.content, Content::Transcript(_))
-            && unpack::is_packed(file.fill_buf().map_err(failed)?);
-        let mut file: Box<dyn Read> = match is_packed {
-            true => Box::new(Unpacker::new(file).map_err(failed)?),
-            false => Box::new(file),
-        };
-        let mut next = |count: usize| {
-            let mut bytes = Vec::with_capacity(count);
-            file.by_ref().take(count as u64).read_to_end(&mut bytes).map(|_| bytes).map_err(failed)
-        };
+        let mut file = Input::open(path)?;
+        if matches!(self.content, Content::Transcript(_)) {
+            file = file.unpacked()?;
+        }
+        let mut next = |count| file.next_bytes(count);
         self.pieces(
             reporter,
             |piece| if next(piece.len())? == piece { Ok(()) } else { Err(different()) },
@@ -156,7 +152,7 @@ impl Target<'_> {
         );
         self.pieces(reporter, |piece| file.write_all(piece).map_err(failed))?;
         let file = file.into_inner().map_err(|error| failed(error.into_error()))?;
-        DiskFile::sync(file.as_file()).map_err(failed)?;
+        sync_file(file.as_file()).map_err(failed)?;
         match file.persist_noclobber(path) {
             Ok(_) => {}
             Err(_) if self.is_at(path, reporter)? => {}
@@ -164,7 +160,7 @@ impl Target<'_> {
             Err(refused) => drop(refused.file.persist(path).map_err(|it| failed(it.error))?),
         }
         for folder in folder.ancestors().take(new_folders + 1) {
-            OsDisk.sync_dir(&Path::new(".").join(folder)).map_err(failed)?;
+            sync_dir(&Path::new(".").join(folder)).map_err(failed)?;
         }
         Ok(())
     }
