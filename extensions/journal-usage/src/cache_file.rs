@@ -1,50 +1,55 @@
 //! The file `usage.cache`, which spares a packed session from being unpacked to be counted.
 //!
-//! Its first 8 bytes are the hash of the journal's label and of the rest, which is the entries in
-//! postcard's encoding. So a file that is stale, cut or changed is passed over.
+//! It holds the session's responses, in postcard's encoding. Only a chained session has this file.
 
 use std::sync::Arc;
 
 use journal_core::{Offset, Tokens};
-use journal_fs::Reader;
+use journal_fs::{Cache, Depth, Reader, Skim};
 use journal_transcript::READING;
 use serde::{Deserialize, Serialize};
 
-use crate::entries::{Entry, hash};
+use crate::responses::{Response, hash};
 
 const NAME: &str = "usage";
 
-/// Raise this when the same records would give other entries, unless the importers' reading has changed too.
+/// Raise this when this crate comes to find other responses in the same records. A change in how
+/// transcripts are read needs nothing here, since [`READING`] is part of the version too.
 const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     salvaged_at: Offset,
     models: Vec<String>,
-    entries: Vec<StoredEntry>,
+    responses: Vec<StoredResponse>,
 }
 
-/// An [`Entry`]'s fields in their order, with its model as an index.
+/// A [`Response`]'s fields in their order, with its model as an index.
 #[derive(Serialize, Deserialize)]
-struct StoredEntry(Offset, Option<i64>, Option<usize>, [Option<u64>; 2], u64, [u64; 4], bool);
+struct StoredResponse(Offset, Option<i64>, Option<usize>, [Option<u64>; 2], u64, [u64; 4], bool);
 
-/// The entries have hashes in them, which another build may compute otherwise. Then this one differs too.
-fn seal(label: &str, body: &[u8]) -> [u8; 8] {
-    hash((VERSION, READING, label, body)).to_le_bytes()
+/// The version has the journal's length in it, so that a cache is not used once the journal has grown.
+/// It is a hash because the responses hold hashes, which another build may compute otherwise.
+fn version(skim: &Skim) -> String {
+    format!("{:016x}", hash((VERSION, READING, skim.bytes())))
 }
 
-pub(crate) fn store(
+/// Keeps what a scan of `skim` has found, unless records have been appended since the skim was planned.
+pub(crate) fn write(
     reader: &Reader,
-    label: &str,
+    skim: &Skim,
     salvaged_at: Offset,
-    entries: &[Entry],
+    responses: &[Response],
 ) -> Option<()> {
-    let mut models = Vec::from_iter(entries.iter().filter_map(|entry| entry.model.as_deref()));
+    let head = skim.head()?;
+    let view = reader.survey(Depth::Glance).ok().filter(|view| view.head() == Some(head))?;
+    let mut models =
+        Vec::from_iter(responses.iter().filter_map(|response| response.model.as_deref()));
     models.sort_unstable();
     models.dedup();
-    let entries = entries.iter().map(|it| {
+    let responses = responses.iter().map(|it| {
         let model = it.model.as_deref().and_then(|model| models.binary_search(&model).ok());
-        StoredEntry(
+        StoredResponse(
             it.offset,
             it.ts,
             model,
@@ -54,28 +59,27 @@ pub(crate) fn store(
             it.inherited,
         )
     });
-    let (entries, models) = (entries.collect(), models.iter().map(|&it| it.to_owned()).collect());
-    let body = postcard::to_allocvec(&Stored { salvaged_at, models, entries }).ok()?;
-    reader.put_cache_unlocked(NAME, &[&seal(label, &body), &*body].concat()).ok()
+    let (responses, models) =
+        (responses.collect(), models.iter().map(|&it| it.to_owned()).collect());
+    let body = postcard::to_allocvec(&Stored { salvaged_at, models, responses }).ok()?;
+    Cache::write(&view, NAME, &version(skim), &body).ok()
 }
 
-/// Whether the session has the file, whatever is in it.
-pub(crate) fn exists(reader: &Reader) -> bool {
-    reader.cache(NAME).is_some()
+/// The session's file, fresh or not. It is not read for a skim that must check every record.
+pub(crate) fn read(reader: &Reader, skim: &Skim) -> Option<Cache> {
+    skim.head().and_then(|_| reader.read_cache(NAME))
 }
 
-/// What [`store`] was given, if the journal still has that label.
-pub(crate) fn load(reader: &Reader, label: &str) -> Option<(Offset, Vec<Entry>)> {
-    let bytes = reader.cache(NAME)?;
-    let (_, body) =
-        bytes.split_first_chunk().filter(|(first, body)| **first == seal(label, body))?;
-    let Stored { salvaged_at, models, entries } = postcard::from_bytes(body).ok()?;
+/// What [`write()`] was given, if the journal still has exactly the same records.
+pub(crate) fn decode(cache: &Cache, skim: &Skim) -> Option<(Offset, Vec<Response>)> {
+    let body = cache.if_fresh(&version(skim))?;
+    let Stored { salvaged_at, models, responses } = postcard::from_bytes(body).ok()?;
     let models: Vec<Arc<str>> = models.into_iter().map(Arc::from).collect();
-    let entries = entries.into_iter().map(|stored| {
-        let StoredEntry(offset, ts, model, [id, earlier_id], fingerprint, counts, inherited) =
+    let responses = responses.into_iter().map(|stored| {
+        let StoredResponse(offset, ts, model, [id, earlier_id], fingerprint, counts, inherited) =
             stored;
         let model = model.and_then(|index| models.get(index).cloned());
-        Entry {
+        Response {
             offset,
             ts,
             model,
@@ -86,5 +90,5 @@ pub(crate) fn load(reader: &Reader, label: &str) -> Option<(Offset, Vec<Entry>)>
             inherited,
         }
     });
-    Some((salvaged_at, entries.collect()))
+    Some((salvaged_at, responses.collect()))
 }

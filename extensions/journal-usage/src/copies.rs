@@ -1,12 +1,12 @@
-//! Leaving one entry for each response, where several sessions have it.
+//! Counting a response once when several sessions have it.
 
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
 use journal_core::{SessionId, Tokens};
 
-use crate::entries::Entry;
-use crate::read::SessionUsage;
+use crate::responses::Response;
+use crate::session::SessionUsage;
 
 /// Removes the copies of each response, or sets their tokens to zero. Which one stays does not depend
 /// on the order of `sessions`, which is changed.
@@ -15,7 +15,7 @@ pub(crate) fn count_once(sessions: &mut [SessionUsage]) {
     // between forks. A copy begins as its original does, and names a parent or goes on for longer.
     sessions.sort_by_cached_key(|session| {
         let forked_at = session.created.filter(|_| session.copied_through.get() > 0);
-        let times = || session.entries.iter().filter_map(|entry| entry.ts);
+        let times = || session.responses.iter().filter_map(|response| response.ts);
         (forked_at, times().min(), session.has_parent, times().max(), session.id.clone())
     });
     rename_edited(sessions);
@@ -35,15 +35,15 @@ fn rename_edited(sessions: &mut [SessionUsage]) {
         }
         id
     };
-    let entries = sessions.iter().flat_map(|session| &session.entries);
-    for (id, earlier) in entries.filter_map(|entry| entry.id.zip(entry.earlier_id)) {
+    let responses = sessions.iter().flat_map(|session| &session.responses);
+    for (id, earlier) in responses.filter_map(|response| response.id.zip(response.earlier_id)) {
         let (id, earlier) = (last(&renamed, id), last(&renamed, earlier));
         if id != earlier {
             renamed.insert(id.max(earlier), id.min(earlier));
         }
     }
-    for entry in sessions.iter_mut().flat_map(|session| &mut session.entries) {
-        entry.id = entry.id.map(|id| last(&renamed, id));
+    for response in sessions.iter_mut().flat_map(|session| &mut session.responses) {
+        response.id = response.id.map(|id| last(&renamed, id));
     }
 }
 
@@ -56,7 +56,10 @@ fn drop_redacted_copies(sessions: &mut [SessionUsage]) {
         .iter()
         .filter(|session| sources.contains(&session.id))
         .map(|it| {
-            (it.id.clone(), it.entries.iter().map(|entry| (entry.offset, entry.ts)).collect())
+            (
+                it.id.clone(),
+                it.responses.iter().map(|response| (response.offset, response.ts)).collect(),
+            )
         })
         .collect();
     for session in sessions {
@@ -65,36 +68,40 @@ fn drop_redacted_copies(sessions: &mut [SessionUsage]) {
         };
         let Some(in_source) = places.get(source) else { continue };
         let copied_through = session.copied_through;
-        for entry in &mut session.entries {
-            if entry.offset <= copied_through && in_source.contains(&(entry.offset, entry.ts)) {
-                // The entry stays, for the forks of this fork to be matched with.
-                entry.tokens = Tokens::default();
+        for response in &mut session.responses {
+            if response.offset <= copied_through
+                && in_source.contains(&(response.offset, response.ts))
+            {
+                // The response stays, for the forks of this fork to be matched with.
+                response.tokens = Tokens::default();
             }
         }
     }
 }
 
 /// Goes by content, not by descent: a salvage moves records, and the sessions in between may be gone.
-/// Sessions that are no copies keep all their entries, however alike.
+/// Sessions that are no copies keep all their responses, however alike.
 fn drop_exact_copies(sessions: &mut [SessionUsage]) {
     let mut unmatched = HashSet::new();
     for session in &*sessions {
-        let copies = session.entries.iter().filter(|entry| session.is_copy(entry));
-        unmatched.extend(copies.map(|entry| entry.fingerprint));
+        let copies = session.responses.iter().filter(|response| session.is_copy(response));
+        unmatched.extend(copies.map(|response| response.fingerprint));
     }
     if unmatched.is_empty() {
         return;
     }
     for session in &*sessions {
-        for original in session.entries.iter().filter(|entry| !session.is_copy(entry)) {
+        for original in session.responses.iter().filter(|response| !session.is_copy(response)) {
             unmatched.remove(&original.fingerprint);
         }
     }
     // Where the original is not among the sessions, the oldest copy stands in for it.
     for session in sessions {
-        let mut entries = take(&mut session.entries);
-        entries.retain(|entry| !session.is_copy(entry) || unmatched.remove(&entry.fingerprint));
-        session.entries = entries;
+        let mut responses = take(&mut session.responses);
+        responses.retain(|response| {
+            !session.is_copy(response) || unmatched.remove(&response.fingerprint)
+        });
+        session.responses = responses;
     }
 }
 
@@ -102,16 +109,16 @@ fn drop_exact_copies(sessions: &mut [SessionUsage]) {
 /// the response was still arriving.
 fn merge_by_id(sessions: &mut [SessionUsage]) {
     let repeated = repeated_ids(sessions);
-    let mut originals = HashMap::<u64, &mut Entry>::new();
-    for entry in sessions.iter_mut().flat_map(|session| &mut session.entries) {
-        let Some(id) = entry.id.filter(|id| repeated.contains(id)) else { continue };
+    let mut originals = HashMap::<u64, &mut Response>::new();
+    for response in sessions.iter_mut().flat_map(|session| &mut session.responses) {
+        let Some(id) = response.id.filter(|id| repeated.contains(id)) else { continue };
         let Some(original) = originals.get_mut(&id) else {
-            originals.insert(id, entry);
+            originals.insert(id, response);
             continue;
         };
-        let highest = take(&mut original.tokens).highest(take(&mut entry.tokens));
-        if original.inherited && !entry.inherited {
-            *original = entry;
+        let highest = take(&mut original.tokens).highest(take(&mut response.tokens));
+        if original.inherited && !response.inherited {
+            *original = response;
         }
         original.tokens = highest;
     }
@@ -119,7 +126,8 @@ fn merge_by_id(sessions: &mut [SessionUsage]) {
 
 /// Most ids come once. Sorting them alone finds the others in far less time and memory than a map of all.
 fn repeated_ids(sessions: &[SessionUsage]) -> HashSet<u64> {
-    let mut ids = Vec::from_iter(sessions.iter().flat_map(|it| &it.entries).filter_map(|it| it.id));
+    let mut ids =
+        Vec::from_iter(sessions.iter().flat_map(|it| &it.responses).filter_map(|it| it.id));
     ids.sort_unstable();
     ids.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect()
 }

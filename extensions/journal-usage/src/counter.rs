@@ -1,4 +1,4 @@
-//! Adding up the sessions' entries under a key.
+//! Adding up the sessions' responses under a key.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,8 +13,8 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::copies::count_once;
-use crate::entries::Entry;
-use crate::read::SessionUsage;
+use crate::responses::Response;
+use crate::session::SessionUsage;
 
 /// What a [`Row`] stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,9 +146,9 @@ impl Counter {
         time_zone: &TimeZone,
     ) -> BTreeMap<Option<Key<'a>>, Tokens> {
         let mut sums = BTreeMap::<_, Tokens>::new();
-        for entry in session.entries.iter().filter(|entry| entry.tokens.total() > 0) {
-            if self.period.contains(entry.ts.or(session.date)) {
-                *sums.entry(self.key(session, entry, time_zone)).or_default() += entry.tokens;
+        for response in session.responses.iter().filter(|response| response.tokens.total() > 0) {
+            if self.period.contains(response.ts.or(session.date)) {
+                *sums.entry(self.key(session, response, time_zone)).or_default() += response.tokens;
             }
         }
         sums
@@ -157,15 +157,15 @@ impl Counter {
     fn key<'a>(
         &self,
         session: &'a SessionUsage,
-        entry: &'a Entry,
+        response: &'a Response,
         time_zone: &TimeZone,
     ) -> Option<Key<'a>> {
         Some(match self.group_by {
             GroupBy::Day => {
-                let time = Timestamp::from_microsecond(entry.ts.or(session.date)?).ok()?;
+                let time = Timestamp::from_microsecond(response.ts.or(session.date)?).ok()?;
                 Key::Day(time_zone.to_datetime(time).date())
             }
-            GroupBy::Model => Key::Text(entry.model.as_deref()?),
+            GroupBy::Model => Key::Text(response.model.as_deref()?),
             GroupBy::Session => Key::Text(session.id.as_str()),
             GroupBy::Directory => Key::Text(session.cwd.as_deref()?),
         })

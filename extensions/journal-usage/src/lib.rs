@@ -9,8 +9,8 @@
 //! - What a fork or a salvage copied counts only if the original is not among the sessions.
 //! - An import that an earlier version began is counted from its source lines, as they are read today.
 //!
-//! The crate takes no lock, prints nothing, and knows no prices. It writes only the file of [`cache()`], as a
-//! count does too once it has read an earlier version's import again.
+//! The crate takes no lock, prints nothing, and knows no prices. The only file that it writes is that of
+//! [`cache()`]. A count writes that file too if it is stale, or after reading an older import's lines again.
 //!
 //! ```
 //! use journal_core::AgentEvent;
@@ -32,12 +32,13 @@
 mod cache_file;
 mod copies;
 mod counter;
-mod entries;
 mod models;
-mod read;
+mod responses;
+mod scan;
+mod session;
 
 pub use counter::{Counter, GroupBy, Row, Totals};
 pub use jiff::tz::TimeZone;
 pub use journal_core::{ErrorKind, Period, SessionId, Tokens};
 pub use journal_fs::{Error, Reader, Selection};
-pub use read::cache;
+pub use session::cache;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use journal_core::{Body, Json, Line, Offset, Record, Target};
+use journal_core::{Body, Json, Line, Offset, Record};
 
 /// Follows the `state` key `model` of each branch, through rewinds.
 #[derive(Default)]
@@ -21,24 +21,35 @@ type Change = (Offset, Option<Arc<str>>);
 const MAX_SHARED_NAMES: usize = 64;
 
 impl Models {
-    /// Whether `record` can change a branch's model.
-    pub fn is_changed_by(record: &Line<&str>) -> bool {
-        matches!(record.event_type().as_deref(), Some("state" | "rewind"))
-            && match record.body() {
-                Body::State { key, .. } => key.as_str().is_some_and(|key| key == "model"),
-                body => matches!(body, Body::Rewind { .. }),
-            }
+    /// Whether `record` sets its branch's model.
+    pub fn is_set_by(record: &Line<&str>) -> bool {
+        record.event_type().is_some_and(|name| name == "state")
+            && matches!(record.body(), Body::State { key, .. } if key.as_str().is_some_and(|key| key == "model"))
     }
 
-    /// Takes in a record that [changes](Self::is_changed_by) the model.
-    pub fn take_in(&mut self, record: &Record) {
-        let branch = record.branch();
-        let model = match record.body() {
-            Body::State { value, .. } => value.and_then(|value| self.name(value)),
-            Body::Rewind { target: Target::After(to) } => self.at(&branch, to),
-            _ => return,
-        };
-        self.changes.entry(branch.into_owned()).or_default().push((record.offset(), model));
+    /// Follows a record that [sets](Self::is_set_by) the model.
+    pub fn set(&mut self, record: &Record) {
+        if let Body::State { value, .. } = record.body() {
+            let model = value.and_then(|value| self.name(value));
+            self.change(record, model);
+        }
+    }
+
+    /// Follows a rewind, after which its branch is as it was just after `target`.
+    pub fn go_back(&mut self, rewind: &Record, target: Offset) {
+        self.change(rewind, self.at(&rewind.branch(), target));
+    }
+
+    fn change(&mut self, record: &Record, model: Option<Arc<str>>) {
+        self.changes
+            .entry(record.branch().into_owned())
+            .or_default()
+            .push((record.offset(), model));
+    }
+
+    /// Whether any record so far has set the model of `branch`.
+    pub fn has_been_set(&self, branch: &str) -> bool {
+        self.changes.contains_key(branch)
     }
 
     /// The model of `branch` just after `offset`.

@@ -1,4 +1,4 @@
-//! One session's reports of usage, each as an entry that can be compared with other sessions'.
+//! One session's responses, in a form that can be compared with those of other sessions.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
@@ -13,7 +13,7 @@ const REDACTION_MARKS: [char; 3] = ['[', '*', '\u{2588}'];
 
 /// A response, or what the end of a turn reported beyond its responses.
 #[derive(Debug)]
-pub(crate) struct Entry {
+pub(crate) struct Response {
     pub offset: Offset,
     pub ts: Option<i64>,
     pub model: Option<Arc<str>>,
@@ -27,10 +27,10 @@ pub(crate) struct Entry {
     pub inherited: bool,
 }
 
-/// Makes the entries of a session's reports, which it must be given in order.
+/// Collects a session's responses from its reports of usage, which must be added in order.
 #[derive(Default)]
-pub(crate) struct Entries {
-    pub list: Vec<Entry>,
+pub(crate) struct Responses {
+    pub list: Vec<Response>,
     pub models: Models,
     ledger: UsageLedger,
     /// How often each content has been reported so far.
@@ -39,7 +39,7 @@ pub(crate) struct Entries {
     first_ids: HashMap<u64, u64>,
 }
 
-impl Entries {
+impl Responses {
     pub fn add(&mut self, report: &UsageReport<'_>, ts: Option<i64>) {
         let mut tokens = self.ledger.new_tokens(report);
         let Some(usage) = report.usage else { return };
@@ -51,7 +51,7 @@ impl Entries {
         // An advisor's tokens are its own model's.
         for (nth, (model, part)) in Tokens::iterations(usage).enumerate() {
             let Some(model) = model.and_then(|model| self.models.name(model)) else { continue };
-            self.list.push(Entry {
+            self.list.push(Response {
                 offset,
                 ts,
                 model: Some(model),
@@ -67,7 +67,16 @@ impl Entries {
         let ids = id_hash(report.local_id).zip(id);
         let first_id = ids.map(|(local_id, id)| *self.first_ids.entry(local_id).or_insert(id));
         let earlier_id = first_id.filter(|_| first_id != id);
-        self.list.push(Entry { offset, ts, model, id, earlier_id, fingerprint, tokens, inherited });
+        self.list.push(Response {
+            offset,
+            ts,
+            model,
+            id,
+            earlier_id,
+            fingerprint,
+            tokens,
+            inherited,
+        });
     }
 }
 

@@ -175,6 +175,29 @@ fn the_model_is_the_record_s_or_else_the_one_that_its_branch_is_set_to() {
 }
 
 #[test]
+fn a_dropped_turn_takes_along_the_model_that_was_set_in_it() {
+    let fixture = Fixture::new();
+    let set_in = |turn, model| AgentEvent::state("model", model).key("turn_id", turn);
+    let drop = |turn| AgentEvent::meta("rewind").with("dropped_turn", turn);
+    fixture.add(
+        "s",
+        [
+            set_in("a", "first"),
+            end("a", 1),
+            set_in("b", "second"),
+            AgentEvent::message("b", "A record that the count passes over"),
+            end("b", 2),
+            drop("b"),
+            end("c", 4),
+            // This turn is no longer the last, so nothing is dropped.
+            drop("a"),
+            end("d", 8),
+        ],
+    );
+    assert_eq!(fixture.by(GroupBy::Model), "first=13 second=2");
+}
+
+#[test]
 fn an_advisor_s_tokens_count_once_under_its_own_model() {
     let fixture = Fixture::new();
     let advice = json!({"type": "advisor_message", "model": "advisor", "input_tokens": 900});
@@ -331,4 +354,6 @@ fn a_cache_spares_the_records_only_while_it_is_sound_and_current() {
     cache("s");
     fixture.add("s", [response("u", 1)]);
     assert!(reads_records(counter(), "m=1235 =766"));
+    // That count has replaced the stale file.
+    assert!(!reads_records(counter(), "m=1235 =766"));
 }
