@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use journal_core::json::JsonError;
-use journal_core::{Classify, Digest, ErrorClass, ErrorKind, FoldId, Offset};
+use journal_core::{Classify, Decision, Digest, ErrorClass, ErrorKind, EventError, FoldId, Offset};
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -68,10 +68,30 @@ pub enum Error {
     )]
     TurnsOverlap(Offset),
     /// A request for approval no longer waits.
+    #[error("the request at offset {request} no longer waits: {}", match decision {
+        Some(decision) => format!("the decision was `{decision}`"),
+        None => "it was undone, or its turn has ended".to_owned(),
+    })]
+    AlreadyDecided {
+        /// The request.
+        request: Offset,
+        /// What was decided, if anything was. All but an explicit allow counts as `Deny`.
+        decision: Option<Decision>,
+    },
+    /// A call may not start, since its approval was denied or is still to be given.
     #[error(
-        "the request at offset {0} no longer waits: it was decided or undone, or its turn has ended"
+        "the call at offset {0} is not allowed: its approval was denied, or is still to be given"
     )]
-    AlreadyDecided(Offset),
+    NotAllowed(Offset),
+    /// A call may not start, since someone has started or answered it.
+    #[error("the call at offset {0} has been started already")]
+    AlreadyStarted(Offset),
+    /// An append needs a turn that is open.
+    #[error("the turn is not open: it has ended, it was undone, or it never started")]
+    TurnClosed,
+    /// A start was asked for something that is not a tool call.
+    #[error("offset {0} is not a tool call")]
+    NoSuchCall(Offset),
     /// A decision was given for something that is not a request for approval.
     #[error("offset {0} is not a request for approval")]
     NoSuchRequest(Offset),
@@ -247,6 +267,19 @@ impl SnapshotFault {
     }
 }
 
+/// So that `?` works on [`JsonBuf::verbatim`](journal_core::JsonBuf::verbatim) and `parse`.
+impl From<JsonError> for Error {
+    fn from(error: JsonError) -> Self {
+        EventError::from(error).into()
+    }
+}
+
+impl From<EventError> for Error {
+    fn from(error: EventError) -> Self {
+        Self::Journal(error.into())
+    }
+}
+
 impl Classify for Error {
     fn class(&self) -> ErrorClass {
         use ErrorKind::{Corrupt, Invalid, NotFound, Refused};
@@ -263,7 +296,11 @@ impl Classify for Error {
             Self::InvalidRewind(offset) => Corrupt.named("invalid_rewind").at(offset),
             Self::NothingToUndo => Refused.named("nothing_to_undo"),
             Self::TurnsOverlap(offset) => Refused.named("turns_overlap").at(offset),
-            Self::AlreadyDecided(offset) => Refused.named("already_decided").at(offset),
+            Self::AlreadyDecided { request, .. } => Refused.named("already_decided").at(request),
+            Self::NotAllowed(offset) => Refused.named("not_allowed").at(offset),
+            Self::AlreadyStarted(offset) => Refused.named("already_started").at(offset),
+            Self::TurnClosed => Refused.named("turn_closed"),
+            Self::NoSuchCall(offset) => Invalid.named("no_such_call").at(offset),
             Self::NoSuchRequest(offset) => Invalid.named("no_such_request").at(offset),
             Self::FoldFailed { offset, .. } => Invalid.named("fold_failed").at(offset),
             Self::UnrestorableSnapshot(_) => Invalid.named("unrestorable_snapshot"),

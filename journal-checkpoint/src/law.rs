@@ -14,9 +14,9 @@
 use journal_core::json::Normalizer;
 use journal_core::{
     AgentEvent, Event, EventError, Fold, IntoEvent, JsonBuf, Offset, Record, SCHEMA_VERSION, Stamp,
+    records_for,
 };
 
-use crate::history::PathWalk;
 use crate::{Error, SnapshotFault, folds, snapshot};
 
 /// How a fold broke the law.
@@ -46,22 +46,39 @@ pub enum Violation {
     },
     /// Going on from a snapshot at this tip gave another state than never stopping.
     #[error(
-        "restored from offset {tip}, the fold ends in another snapshot than the full fold; \
-         `save` or `load` drops something that `apply` uses, or `apply` is not deterministic"
+        "restored from offset {tip}, the fold has another snapshot than the full fold at offset {at}; \
+         `save` or `load` drops something, or `apply` is not deterministic"
     )]
     Diverged {
         /// The tip.
         tip: Offset,
-        /// The last snapshot after restoring.
+        /// The record after which the two were found to differ.
+        at: Offset,
+        /// The snapshot there after restoring.
         restored: JsonBuf,
-        /// The last snapshot of the full fold.
+        /// The snapshot there of the full fold.
         full: JsonBuf,
     },
+    /// In a [strict](check_strict) check, the snapshots are equal but the states are not.
+    #[error(
+        "restored from offset {tip}, the fold has another state than the full fold at offset {at}; \
+         `save` leaves something out"
+    )]
+    StateDiffers {
+        /// The tip.
+        tip: Offset,
+        /// The record after which the two were found to differ.
+        at: Offset,
+    },
+    /// In a [strict](check_strict) check, the fold took no event, so nothing was tested.
+    #[error("the fold accepts no event of the history")]
+    NothingFolded,
 }
 
-/// Snapshots the fold after each event of `history` that it takes, as a savepoint may, restores it,
-/// folds the rest, and compares the last snapshot with that of the full fold. Keys may come in any
-/// order, but list elements may not, so save a set as a sorted list.
+/// Snapshots the fold after each event of `history` that it takes, as a savepoint may, and restores it.
+/// The restored state must give the same snapshot as the full fold at once, and again at the end. So must,
+/// after every event, a state that is restored at every step. Keys may come in any order, but list
+/// elements may not, so save a set as a sorted list.
 ///
 /// It does so for the history as it stood before each of its rewinds, too. Then it adds a rewind of
 /// its own to the middle of the history, and does it again with the last quarter repeated after that.
@@ -75,80 +92,112 @@ pub fn check<F: Fold>(
     fold: &F,
     history: impl IntoIterator<Item = impl IntoEvent>,
 ) -> Result<(), Violation> {
+    check_events(fold, history, |_, _| true).map(drop)
+}
+
+/// Like [`check`], and the states themselves must be equal too. That also catches a `save` that leaves
+/// something out, so use it unless your `save` redacts.
+pub fn check_strict<F: Fold<State: PartialEq>>(
+    fold: &F,
+    history: impl IntoIterator<Item = impl IntoEvent>,
+) -> Result<(), Violation> {
+    let records = check_events(fold, history, F::State::eq)?;
+    match (1..=records.len()).any(|len| !records_for(fold, &records[..len]).is_empty()) {
+        true => Ok(()),
+        false => Err(Violation::NothingFolded),
+    }
+}
+
+/// Says whether two states that have the same snapshot are equal.
+type IsEqual<F> = fn(&<F as Fold>::State, &<F as Fold>::State) -> bool;
+
+/// Returns the records that the events became.
+fn check_events<F: Fold>(
+    fold: &F,
+    history: impl IntoIterator<Item = impl IntoEvent>,
+    is_equal: IsEqual<F>,
+) -> Result<Vec<Record>, Violation> {
     let events: Vec<_> = history.into_iter().map(IntoEvent::into_event).collect();
     let records = stamp(events.iter().cloned())?;
-    check_records(fold, &records)?;
+    check_paths(fold, &records, is_equal)?;
 
     let is_ours = |record: &&Record| record.branch() == fold.branch();
     let middle = records[..records.len() / 2].iter().rfind(is_ours);
     let rewind = AgentEvent::rewind(middle.map_or(Offset::ZERO, Record::offset));
     let again = events[events.len() * 3 / 4..].iter().cloned();
     let rewind = rewind.branch(fold.branch()).into_event();
-    match check_path(fold, &stamp(events.iter().cloned().chain([rewind]).chain(again))?) {
+    match check_path(fold, &stamp(events.iter().cloned().chain([rewind]).chain(again))?, is_equal) {
         // This history is made up, and a strict fold may refuse it.
-        Err(Violation::Failed(_)) => Ok(()),
-        checked => checked,
+        Ok(()) | Err(Violation::Failed(_)) => Ok(records),
+        Err(violation) => Err(violation),
     }
 }
 
 /// Like [`check`], for all the records of a real session, and with no rewind of its own.
 pub fn check_records<F: Fold>(fold: &F, records: &[Record]) -> Result<(), Violation> {
+    check_paths(fold, records, |_, _| true)
+}
+
+fn check_paths<F: Fold>(
+    fold: &F,
+    records: &[Record],
+    is_equal: IsEqual<F>,
+) -> Result<(), Violation> {
     for (index, record) in records.iter().enumerate() {
         if record.rewind().is_some() && record.branch() == fold.branch() {
-            check_path(fold, &records[..index])?;
+            check_path(fold, &records[..index], is_equal)?;
         }
     }
-    check_path(fold, records)
+    check_path(fold, records, is_equal)
 }
 
 /// Checks the law on the records that a restore at the end of `history` would give the fold.
-fn check_path<F: Fold>(fold: &F, history: &[Record]) -> Result<(), Violation> {
-    let records = given_to(fold, history);
+fn check_path<F: Fold>(
+    fold: &F,
+    history: &[Record],
+    is_equal: IsEqual<F>,
+) -> Result<(), Violation> {
+    let records = records_for(fold, history);
     let Some(last) = records.last().map(|record| record.offset()) else { return Ok(()) };
-    let apply =
-        |state: &mut _, record| folds::apply(fold, state, record).map_err(Violation::Failed);
-    let reload = |state: &F::State| folds::load(fold, snapshot::encode(fold, state)?.as_json());
-    // Folds the records from `first` on, and gives the last snapshot with its keys sorted.
-    let finish = |mut state: F::State, first: usize| {
-        for record in &records[first..] {
-            apply(&mut state, record)?;
-        }
+    let apply = |mut state: F::State, records: &[&Record]| {
+        let applied = records.iter().try_for_each(|record| folds::apply(fold, &mut state, record));
+        applied.map(|()| state).map_err(Violation::Failed)
+    };
+    let restore = |state: &F::State, tip| {
+        let loaded =
+            snapshot::encode(fold, state).and_then(|json| folds::load(fold, json.as_json()));
+        loaded.map_err(|why| Violation::Unrestorable { tip, why })
+    };
+    let compare = |restored: &F::State, full: &F::State, tip, at| {
         let sort = Normalizer::new(folds::rules(fold.name()).max_depth);
-        let sorted =
-            snapshot::encode(fold, &state).and_then(|json| Ok(sort.run(json.text())?.json));
-        sorted.map_err(|why| Violation::Unrestorable { tip: last, why })
+        let sorted = |state| {
+            let json =
+                snapshot::encode(fold, state).and_then(|json| Ok(sort.run(json.text())?.json));
+            json.map_err(|why| Violation::Unrestorable { tip: at, why })
+        };
+        match (sorted(restored)?, sorted(full)?) {
+            (restored, full) if restored != full => {
+                Err(Violation::Diverged { tip, at, restored, full })
+            }
+            _ if !is_equal(restored, full) => Err(Violation::StateDiffers { tip, at }),
+            _ => Ok(()),
+        }
     };
 
-    let full = finish(fold.init(), 0)?;
-    let mut state = fold.init();
+    let at_end = apply(fold.init(), &records)?;
+    let (mut full, mut always_restored, mut previous) = (fold.init(), fold.init(), Offset::ZERO);
     for (index, record) in records.iter().enumerate() {
         let tip = record.offset();
-        apply(&mut state, record)?;
-        let loaded = reload(&state).map_err(|why| Violation::Unrestorable { tip, why })?;
-        let restored = finish(loaded, index + 1)?;
-        if restored != full {
-            return Err(Violation::Diverged { tip, restored, full });
-        }
+        full = apply(full, &[record])?;
+        always_restored = apply(always_restored, &[record])?;
+        compare(&always_restored, &full, previous, tip)?;
+        (always_restored, previous) = (restore(&always_restored, tip)?, tip);
+
+        let restored = restore(&full, tip)?;
+        compare(&restored, &full, tip, tip)?;
+        compare(&apply(restored, &records[index + 1..])?, &at_end, tip, last)?;
     }
     Ok(())
-}
-
-fn given_to<'a, F: Fold>(fold: &F, history: &'a [Record]) -> Vec<&'a Record> {
-    let end = history.last().map_or(Offset::ZERO, Record::offset);
-    let mut walk = PathWalk::new(fold.branch(), end);
-    let mut given = Vec::new();
-    for record in history.iter().rev() {
-        let is_live = record.offset() == walk.wants() && walk.step(record);
-        let is_ours = record.branch() == fold.branch() && !record.is_pointer();
-        if is_ours
-            && (is_live || record.is_permanent() || fold.sees_undone())
-            && fold.accepts(record)
-        {
-            given.push(record);
-        }
-    }
-    given.reverse();
-    given
 }
 
 /// The records that appending `history` to a new journal would give.

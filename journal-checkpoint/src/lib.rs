@@ -40,7 +40,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Get a state without writing to the session | [`resume`], with a [`Reader`] |
-//! | Undo and redo, or decide an approval | The methods of [`Projection`], or [`rewind`], [`undo_turn`], [`decide`] |
+//! | Decide an approval, start a call, cancel a turn, or undo and redo | [`Turns`] |
 //! | Tell live records from undone ones, or put a rewind in a batch of your own | [`history`], [`rewind_events`] |
 //! | Test or audit checkpoints | [`restore`], [`restore_checkpoint`], [`fold_all`], [`fold_to`] |
 //! | Checkpoint a state that you fold yourself | [`checkpoint`] |
@@ -56,6 +56,7 @@ pub mod law;
 mod restore;
 mod save;
 mod snapshot;
+mod steps;
 mod turns;
 mod verify;
 
@@ -70,11 +71,10 @@ pub use restore::{
 };
 pub use save::{
     Checkpointer, Content, Due, DynProjection, Projection, checkpoint, checkpoint_tip_only, gc,
-    gc_dry_run, rewind, undo_turn,
+    gc_dry_run,
 };
-pub use turns::{
-    Rewound, close_interrupted, close_interrupted_keeping, decide, interrupted, rewind_events,
-};
+pub use steps::{Turns, close_interrupted, close_interrupted_keeping, decide, rewind, undo_turn};
+pub use turns::{Rewound, Undo, interrupted, rewind_events};
 pub use verify::{CorruptSnapshot, Snapshots, check_snapshots};
 #[cfg(feature = "chain")]
 pub use verify::{Verified, verify, verify_against};
@@ -82,10 +82,10 @@ pub use verify::{Verified, verify, verify_against};
 #[cfg(feature = "chain")]
 pub use journal_chain::store;
 pub use journal_core::{
-    AgentEvent, BlobRef, Body, Checkpoint, Digest, ErrorKind, Event, EventError, Fold, FoldId,
-    Head, Interrupted, IntoEvent, Json, JsonBuf, Keep, LoadError, MAIN_BRANCH, Offset, OnBranch,
-    OpenApproval, OpenCall, OpenReserve, OpenTurn, Reason, Record, SessionId, Snapshot,
-    SnapshotRef, Target,
+    AgentEvent, BlobRef, Body, Checkpoint, Decision, Digest, ErrorKind, Event, EventError, Fold,
+    FoldId, Head, Interrupted, IntoEvent, Json, JsonBuf, Keep, LoadError, MAIN_BRANCH, Offset,
+    OnBranch, OpenApproval, OpenCall, OpenReserve, OpenTurn, Reason, Record, SessionId, Snapshot,
+    SnapshotRef, Target, Tokens,
 };
 pub use journal_fs::{
     Access, AppendOptions, Appended, Blob, BlobError, Chain, Damage, Depth, Draft, Durability,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use journal_core::{Body, Fold, LoadError, Record, tip};
+use journal_core::{Body, Fold, LoadError, Record, records_for};
 
 /// Counts the calls to each tool.
 struct ToolUse;
@@ -42,15 +42,16 @@ const SEGMENT: &str = r#"{"id":1,"family":"loop","type":"turn_started","payload"
 {"id":2,"family":"loop","type":"item_completed","payload":{"item_type":"tool_use","name":"shell"}}
 {"id":3,"family":"loop","type":"item_completed","payload":{"item_type":"tool_use","name":"edit"}}
 {"id":4,"family":"loop","type":"item_completed","payload":{"item_type":"tool_use","name":"shell"}}
-{"id":5,"family":"meta","type":"title_changed","payload":{"text":"Tidying"}}"#;
+{"id":5,"family":"meta","type":"rewind","payload":{"to":3}}"#;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let records: Vec<Record> = SEGMENT.lines().map(Record::parse).collect::<Result<_, _>>()?;
     let mut calls = ToolUse.init();
-    for record in records.iter().filter(|record| record.is_conversational(ToolUse.branch())) {
+    // The rewind has undone the second call to `shell`, so the fold is not given that one.
+    for record in records_for(&ToolUse, &records) {
         ToolUse.apply(&mut calls, record);
     }
     println!("calls: {calls:?}");
-    println!("tip: {}", tip(&records, "main").unwrap_or_default());
+    assert_eq!(calls["shell"], 1);
     Ok(())
 }

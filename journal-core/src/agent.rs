@@ -104,6 +104,24 @@ impl AgentEvent {
         Self::item_completed(turn_id, "tool_use").call(call_id, name).with("arguments", arguments)
     }
 
+    /// For a [`tool_use`](Self::tool_use): promises that its tool runs only after the call has been
+    /// started through the journal. Until then, recovery knows that it has not run.
+    pub fn deferred(self) -> Self {
+        self.with("deferred", true)
+    }
+
+    /// For each item of a model's reply: notes the offset that the context had reached when the request
+    /// was built. The `context` fold then puts the reply before any message that came after that.
+    pub fn seen_through(self, offset: Offset) -> Self {
+        self.with("seen_through", offset)
+    }
+
+    /// Text for the model that starts no turn: a message that the user sends in the middle of one, or a
+    /// reminder. It is undone with its turn.
+    pub fn injected(turn_id: &str, content: impl Into<JsonBuf>) -> Self {
+        Self::meta("injected").key("turn_id", turn_id).with("content", content)
+    }
+
     /// The result of a tool call. A `&str` is stored as [a string](Self#strings-and-json-text).
     pub fn tool_result(
         turn_id: &str,
@@ -149,7 +167,7 @@ impl AgentEvent {
     }
 
     /// Replaces the items so far with a summary. Those from the offset `keep_from` on stay, and so
-    /// does a call that still waits for its result.
+    /// does a call that still waits for its result. A response stays or goes as a whole, with its results.
     pub fn compaction(summary: impl Into<JsonBuf>, keep_from: Option<Offset>) -> Self {
         let compaction = Self::meta("compaction").with("summary", summary);
         match keep_from {

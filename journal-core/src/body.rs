@@ -102,8 +102,8 @@ pub enum Body<'a> {
         /// The reserve that it closes; without one, the oldest.
         cost_ref: Option<Json<'a>>,
     },
-    /// `rewind`: the branch is put back as it was. Only a fold that
-    /// [sees undone records](crate::Fold::sees_undone) is given one.
+    /// `rewind`: the branch is put back as it was. A fold is given one only if it
+    /// [sees undone records](crate::Fold::sees_undone) or [stopped turns](crate::Fold::sees_stopped_turns).
     Rewind {
         /// Where to.
         target: Target<'a>,
@@ -122,7 +122,8 @@ pub enum Body<'a> {
         /// Its value. With none, the setting is unset.
         value: Option<Json<'a>>,
     },
-    /// `injected`: the model is sent text that is no prompt, such as a reminder.
+    /// `injected`: the model is sent text that is no prompt, such as a reminder, or a message that the
+    /// user sent in the middle of a turn.
     Injected {
         /// The text.
         content: Json<'a>,
@@ -138,6 +139,32 @@ pub enum Body<'a> {
     Retry {
         /// What failed.
         reason: Option<Json<'a>>,
+    },
+    /// `usage`: what one response of a model used. A rewind undoes it like any other event, so a fold
+    /// that totals a cost must [see undone records](crate::Fold::sees_undone).
+    Usage {
+        /// The model.
+        model: Option<Json<'a>>,
+        /// The counts, which [`Tokens::read`](crate::Tokens::read) understands in each provider's spelling.
+        usage: Json<'a>,
+    },
+    /// `tool_started`: the tool of a call may run from now on.
+    ToolStarted {
+        /// The offset of the call.
+        call_ref: Option<Offset>,
+        /// Its `call_id`.
+        call_id: Option<Json<'a>>,
+        /// Its tool.
+        name: Option<Json<'a>>,
+    },
+    /// `tool_interrupted`: a call that may have run is handed back, and can be started again.
+    ToolInterrupted {
+        /// The offset of the call.
+        call_ref: Option<Offset>,
+        /// Its `call_id`.
+        call_id: Option<Json<'a>>,
+        /// Its tool.
+        name: Option<Json<'a>>,
     },
     /// Any other record.
     Other,
@@ -188,9 +215,21 @@ impl<'a> Body<'a> {
                 Self::State { key: key?, value }
             }
             Tag::Retry => Self::Retry { reason: payload.get("reason") },
-            Tag::Checkpoint | Tag::Savepoint | Tag::Usage | Tag::PermanentNote | Tag::Other => {
-                return None;
+            Tag::Usage => {
+                let [model, usage] = payload.pick(["model", "usage"]);
+                Self::Usage { model, usage: usage.filter(|usage| usage.is_object())? }
             }
+            Tag::ToolStarted | Tag::ToolInterrupted => {
+                let [call_ref, call_id, name] = payload.pick(["call_ref", "call_id", "name"]);
+                let call_ref = offset(call_ref);
+                match tag {
+                    // A harness's own event of either name must not pass for the start of some call.
+                    _ if payload.members().all(|(key, _)| key != "call_ref") => return None,
+                    Tag::ToolStarted => Self::ToolStarted { call_ref, call_id, name },
+                    _ => Self::ToolInterrupted { call_ref, call_id, name },
+                }
+            }
+            Tag::Checkpoint | Tag::Savepoint | Tag::PermanentNote | Tag::Other => return None,
         })
     }
 

@@ -47,6 +47,12 @@ pub trait Fold {
         false
     }
 
+    /// Whether the fold wants each rewind that has [stopped turns](Record::stopped_turns), though it sees
+    /// no undone records. Only so can it recognise a reply that lands after its turn was undone.
+    fn sees_stopped_turns(&self) -> bool {
+        false
+    }
+
     /// Takes in the next record that the fold accepts.
     fn apply(&self, state: &mut Self::State, record: &Record);
 
@@ -108,6 +114,10 @@ impl<F: Fold> Fold for OnBranch<F> {
 
     fn sees_undone(&self) -> bool {
         self.0.sees_undone()
+    }
+
+    fn sees_stopped_turns(&self) -> bool {
+        self.0.sees_stopped_turns()
     }
 
     fn apply(&self, state: &mut F::State, record: &Record) {

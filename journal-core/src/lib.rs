@@ -33,6 +33,7 @@ mod event;
 mod fold;
 pub mod json;
 mod offset;
+mod path;
 mod picture;
 mod pointer_event;
 mod progress;
@@ -54,6 +55,7 @@ pub use event::{Event, EventError, IntoEvent, Stamp};
 pub use fold::{Fold, LoadError, OnBranch};
 pub use json::{Json, JsonBuf};
 pub use offset::Offset;
+pub use path::{PathWalk, records_for};
 pub use picture::{is_picture, picture_len};
 pub use progress::Progress;
 pub use record::{Line, Record, RecordError, SOURCE_LINE, tip};
@@ -61,7 +63,7 @@ pub use rewind::Target;
 pub use serde_json;
 pub use session::{InvalidSessionId, SessionId};
 pub use time::Period;
-pub use turns::{Interrupted, Keep, OpenApproval, OpenCall, OpenReserve, OpenTurn};
+pub use turns::{Decision, Interrupted, Keep, OpenApproval, OpenCall, OpenReserve, OpenTurn};
 pub use usage::{Tokens, UsageLedger, UsageReport};
 
 /// The schema version that records get unless the journal or the event has its own.

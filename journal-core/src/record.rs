@@ -284,7 +284,14 @@ impl<T: AsRef<str>> Line<T> {
     /// Whether it counts for a fold even where a rewind has passed over it.
     #[inline]
     pub fn is_permanent(&self) -> bool {
-        self.tag().is_permanent()
+        self.tag().is_permanent() || self.stopped_turns().next().is_some()
+    }
+
+    /// For a rewind: the ids of the turns that it undid before they had completed. A reply may still be on
+    /// its way to one of them.
+    pub fn stopped_turns(&self) -> impl Iterator<Item = Json<'_>> {
+        let turns = self.rewind().and_then(|_| self.payload()?.get("stopped_turns"));
+        turns.into_iter().flat_map(Json::elements)
     }
 
     /// Whether it holds a line of an imported transcript.

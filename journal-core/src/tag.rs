@@ -28,6 +28,8 @@ pub(crate) enum Tag {
     State,
     Retry,
     Usage,
+    ToolStarted,
+    ToolInterrupted,
     /// The erasure of a blob, the source line of an import, or what a copy has left of a pointer.
     PermanentNote,
 
@@ -76,6 +78,8 @@ impl Tag {
             (b"meta", b"state") => Self::State,
             (b"meta", b"retry") => Self::Retry,
             (b"meta", b"usage") => Self::Usage,
+            (b"meta", b"tool_started") => Self::ToolStarted,
+            (b"meta", b"tool_interrupted") => Self::ToolInterrupted,
             (
                 b"meta",
                 b"blob_erased" | b"source_line" | b"former_checkpoint" | b"former_savepoint",

@@ -46,6 +46,7 @@ pub fn run(args: &Args) -> Result<()> {
             "--all-features",
             "--",
             "props",
+            "two_handles",
             "goes_on_as_its_original",
             "scanners",
             "normal_form",

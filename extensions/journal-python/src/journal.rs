@@ -61,19 +61,13 @@ impl Journal {
         key: Option<String>,
         expect: Option<u64>,
     ) -> Result<journal_fs::Appended> {
-        let mut options = AppendOptions::default();
-        if let Some(key) = key {
-            options = options.key(key);
-        }
-        if let Some(last) = expect {
-            options = options.expect(Offset::new(last));
-        }
-        self.run(py, |journal| match options == AppendOptions::default() {
-            // This form hashes and writes the start of a long batch while it checks the rest.
-            true => journal.append_many(events),
-            false => journal.append_with(events, options),
-        })
+        self.run(py, |journal| journal.append_with(events, append_options(key, expect)))
     }
+}
+
+pub fn append_options(key: Option<String>, expect: Option<u64>) -> AppendOptions {
+    let options = key.into_iter().fold(AppendOptions::default(), AppendOptions::key);
+    expect.map(Offset::new).into_iter().fold(options, AppendOptions::expect)
 }
 
 #[pymethods]
@@ -137,19 +131,5 @@ impl Journal {
     fn erase_blob(&self, py: Python<'_>, path: &str) -> Result<()> {
         let hash = blob_hash(path)?;
         self.run(py, |journal| journal.erase_blob(&hash).map(drop))
-    }
-
-    /// With no `to`, it undoes the newest turn.
-    fn rewind<'py>(
-        &self,
-        py: Python<'py>,
-        to: Option<u64>,
-        branch: &str,
-    ) -> Result<Bound<'py, PyAny>> {
-        let rewound = self.run(py, |journal| match to {
-            Some(to) => journal_checkpoint::rewind(journal, branch, Offset::new(to)),
-            None => journal_checkpoint::undo_turn(journal, branch),
-        })?;
-        to_python(py, &rewound)
     }
 }

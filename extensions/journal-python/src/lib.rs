@@ -6,6 +6,7 @@
 //! | Module | Its part |
 //! |---|---|
 //! | `store`, `reader`, `journal` | The three handles |
+//! | `turns` | Deciding, starting, canceling, undoing and recovering |
 //! | `fold` | Folds written in Python, and the built-in ones by name |
 //! | `search`, `usage`, `transcripts`, `remote` | The extensions |
 //! | `adapters` | The calls of `journal-adapters`, with the frameworks' objects |
@@ -28,6 +29,7 @@ mod remote;
 mod search;
 mod store;
 mod transcripts;
+mod turns;
 mod usage;
 mod waiting;
 
@@ -66,6 +68,8 @@ mod _native {
     use crate::store::Store;
     #[pymodule_export]
     use crate::transcripts::{archive, export, import_transcript};
+    #[pymodule_export]
+    use crate::turns::Turns;
     #[pymodule_export]
     use crate::usage::usage;
     #[pymodule_export]

@@ -1,174 +1,140 @@
-//! The agent's loop. It keeps nothing of its own: each step is chosen from what the journal holds, so
-//! a new process goes on exactly where the last one stopped.
+//! The worker of one session. It keeps nothing of its own: each step is chosen from what the journal
+//! holds, so a new process goes on exactly where the last one stopped.
+//!
+//! The journal's calls block until their records are durable, so each runs in `block_in_place`.
 
-use journal_checkpoint::folds::{Context, ContextItem, ContextItemType};
+use journal_checkpoint::folds::{Context, ContextItemType};
 use journal_checkpoint::{
-    AgentEvent, AppendOptions, Due, Journal, JsonBuf, Keep, Offset, Options, Parent, Projection,
-    Relation, Store, json,
+    AgentEvent, AppendOptions, Due, Error, Journal, JsonBuf, Keep, OpenCall, Projection, Turns,
+    json,
 };
+use tokio::sync::{Notify, broadcast};
+use tokio::task::block_in_place;
 
-use crate::budget::Spent;
-use crate::{Result, request, script};
+use crate::script::{self, Model};
+use crate::{Result, request};
 
 /// With more items than this, the context is compacted.
-const MAX_ITEMS: usize = 9;
-const MAX_TOKENS: u64 = 10_000;
+const MAX_ITEMS: usize = 11;
 
 pub struct Agent {
-    store: Store,
     journal: Journal,
+    turns: Turns,
     context: Projection<Context>,
-    spent: Projection<Spent>,
-}
-
-/// Why the agent has stopped working.
-#[derive(PartialEq)]
-pub enum Stop {
-    Done,
-    Waiting,
+    model: Model,
 }
 
 impl Agent {
-    pub fn open(store: &Store, session: &str, options: Options) -> Result<Self> {
-        let journal = store.open(session, options)?;
+    /// Gets the context back, and lets the journal settle what the last process left open.
+    pub fn resume(journal: Journal, words: broadcast::Sender<String>) -> Result<Self> {
         let mut context = Projection::resume(&journal, Context)?;
-        // The turns go on. A call that may have run gets a result that says so.
-        for call in context.close_interrupted(&Keep::Turns)?.calls {
-            eprintln!("the call at offset {} may or may not have run", call.offset);
-        }
+        let calls = context.interrupted().calls.into_iter();
+        let safe = calls.filter(|call| script::is_safe_to_repeat(&text(&call.name)));
+        context.close_interrupted(&Keep::TurnsRepeating(safe.map(|call| call.offset).collect()))?;
         if context.state().state.is_empty() {
             journal.append(AgentEvent::state("system", "You look after a web site."))?;
         }
-        let spent = Projection::resume(&journal, Spent)?;
-        Ok(Self { store: store.clone(), journal, context, spent })
+        let (turns, model) = (Turns::new(&journal), Model::new(&journal, words));
+        Ok(Self { journal, turns, context, model })
     }
 
-    /// Starts the turn `key`, unless that has been done before.
-    pub fn prompt(&mut self, key: &str, text: &str, picture: Option<&[u8]>) -> Result<()> {
-        let mut start = AgentEvent::turn_started(key, text);
-        if let Some(picture) = picture {
-            start = start.with("picture", self.journal.put_blob(picture, Some("image/png"))?);
-        }
-        if !self.journal.append_with([start], AppendOptions::default().key(key))?.is_repeated() {
-            eprintln!("user: {text}");
-        }
-        self.context.catch_up()?;
-        Ok(())
-    }
-
-    /// The turn of the newest item.
-    pub fn last_turn(&self) -> Option<String> {
-        Some(self.context.state().items.last()?.turn_id.as_ref()?.as_json().to_text().into_owned())
-    }
-
-    /// The request for approval that the agent waits on.
-    pub fn waiting_for(&self) -> Option<Offset> {
-        Some(self.context.interrupted().approvals.first()?.offset)
-    }
-
-    pub fn decide(&mut self, request: Offset, decision: &str) -> Result<Offset> {
-        Ok(self.context.decide(request, decision)?)
-    }
-
-    pub fn undo(&mut self) -> Result<Offset> {
-        Ok(self.context.undo_turn()?.offset)
-    }
-
-    pub fn spent(&mut self) -> Result<u64> {
-        Ok(self.spent.catch_up()?.tokens)
-    }
-
-    /// Takes steps until the turn ends, or needs a person.
-    pub fn work(&mut self) -> Result<Stop> {
+    /// Works whenever there is something to do, and otherwise waits for the user's next command.
+    pub async fn run(mut self, has_news: &Notify) -> Result<()> {
         loop {
-            for due in [self.context.save_if_due()?, self.spent.save_if_due()?] {
-                if let Due::Skipped(why) = due {
-                    eprintln!("a state was not saved: {why}");
-                }
+            if let Due::Skipped(why) = block_in_place(|| self.context.save_if_due())? {
+                eprintln!("the context was not saved: {why}");
             }
             let open = self.context.interrupted();
-            let Some(turn) = self.last_turn().filter(|_| !open.turns.is_empty()) else {
-                return Ok(Stop::Done);
+            let (Some(turn), []) = (open.turns.first(), &open.approvals[..]) else {
+                has_news.notified().await;
+                continue;
             };
-            if !open.approvals.is_empty() {
-                return Ok(Stop::Waiting);
-            } else if !open.calls.is_empty() {
-                self.run_calls(&turn)?;
-            } else if self.spent.state().tokens >= MAX_TOKENS {
-                self.journal.append(AgentEvent::turn_canceled(&turn, "over budget"))?;
-            } else if self.context.state().items.len() > MAX_ITEMS {
-                self.compact()?;
+            let (turn, items) = (text(&turn.turn_id), &self.context.state().items);
+            if let Some(call) = open.calls.first() {
+                self.answer(&turn, call).await?;
+            } else if items.last().is_some_and(|item| item.item_type == ContextItemType::Message) {
+                self.complete(&turn)?;
+            } else if items.len() > MAX_ITEMS {
+                self.compact(&turn)?;
             } else {
-                self.ask_model(&turn)?;
+                self.ask_model(&turn).await?;
             }
         }
     }
 
-    /// Stores the model's whole reply at once, so that a crash leaves all of it or none.
-    fn ask_model(&self, turn: &str) -> Result<()> {
-        self.journal.append(AgentEvent::reserve("model"))?;
-        let reply = script::reply(&request::build(&self.journal, self.context.state())?)?;
-        let mut events = vec![
-            AgentEvent::settle("model").with("tokens", reply.tokens),
-            AgentEvent::reasoning(turn, "Let me see.").with("signature", reply.signature),
-        ];
+    async fn ask_model(&mut self, turn: &str) -> Result<()> {
+        let seen = self.context.offset();
+        let reply = self.model.stream(&request::build(self.context.state(), None)).await?;
+        // The reply was paid for, even if its turn has been canceled meanwhile.
+        let usage = AgentEvent::usage(turn, "scripted", json!({"output_tokens": reply.tokens}));
+        block_in_place(|| self.journal.append(usage))?;
+
+        let mut events = vec![AgentEvent::reasoning(turn, "Let me see.").with("signature", "c2ln")];
+        events.extend(reply.text.map(|text| AgentEvent::message(turn, text)));
         for &(id, tool, arguments) in reply.calls {
             // The provider's prompt cache wants the arguments back exactly as it wrote them.
-            events.push(AgentEvent::tool_use(turn, id, tool, JsonBuf::verbatim(arguments)?));
-            if tool == "rm" {
+            events.push(
+                AgentEvent::tool_use(turn, id, tool, JsonBuf::verbatim(arguments)?).deferred(),
+            );
+            if script::needs_approval(tool) {
                 events.push(AgentEvent::approval_requested(turn, id, tool));
             }
         }
-        if let Some(text) = reply.text {
-            eprintln!("{}: {text}", self.journal.id());
-            events.push(AgentEvent::message(turn, text));
-            events.push(AgentEvent::turn_completed(turn, json!({"output_tokens": reply.tokens})));
-        }
-        self.journal.append_many(events)?;
-        Ok(())
+        // This puts the reply before any message that the user sent while it streamed.
+        self.add_to_turn(turn, events.into_iter().map(|event| event.seen_through(seen)))
     }
 
-    /// Runs the pending calls side by side. Each is durable by now, so a crash can't hide one.
-    fn run_calls(&self, turn: &str) -> Result<()> {
-        let open = self.context.interrupted().calls;
-        let answer = |call: &ContextItem| -> Result<AgentEvent> {
-            let field = |name| call.get(name).map(|it| it.to_text()).unwrap_or_default();
-            let (id, tool) = (field("call_id"), field("name"));
-            let result = |text| AgentEvent::tool_result(turn, &id, &tool, text);
-            if open.iter().any(|open| open.offset == call.offset && open.not_run) {
-                return Ok(result("The user refused.".to_owned()).with("outcome", "not_run"));
+    /// Runs a call's tool if the journal lets it start, and stores the result.
+    async fn answer(&mut self, turn: &str, call: &OpenCall) -> Result<()> {
+        let result = match block_in_place(|| self.turns.start(call.offset)) {
+            Ok(_) => call.result(script::run_tool(&self.journal, &text(&call.call_id)).await),
+            Err(Error::NotAllowed(_)) => {
+                let denial =
+                    call.denial.map(|at| self.journal.latest()?.get(at)).transpose()?.flatten();
+                let reason = denial.and_then(|it| Some(it.payload()?.get("reason")?.into()));
+                call.result(format!("The user said no. {}", text(&reason)))
+                    .with("outcome", "not_run")
             }
-            let output = script::run_tool(&id, &tool);
-            Ok(result(if tool == "subagent" { self.delegate(&id)? } else { output }))
+            Err(Error::TurnClosed) => return Ok(()),
+            Err(error) => return Err(error.into()),
         };
-        let results: Result<Vec<_>> = std::thread::scope(|scope| {
-            let calls = self.context.state().pending_calls();
-            let threads: Vec<_> = calls.map(|call| scope.spawn(move || answer(call))).collect();
-            threads.into_iter().map(|thread| thread.join().or(Err("a tool panicked"))?).collect()
-        });
-        self.journal.append_many(results?)?;
-        Ok(())
+        self.add_to_turn(turn, [result])
     }
 
-    /// Has another agent do a part of the work, in a session that names this one as its parent.
-    fn delegate(&self, call_id: &str) -> Result<String> {
-        let parent = Parent::new(self.journal.id(), self.journal.last_offset(), Relation::Spawn);
-        let session = format!("{}-{call_id}", self.journal.id());
-        let mut helper = Self::open(&self.store, &session, Options::default().parent(parent))?;
-        helper.prompt("t1", "Search the logs", None)?;
-        helper.work()?;
-        let answer = helper.context.state().items.last().and_then(|item| item.get("content"));
-        Ok(answer.ok_or("the subagent gave no answer")?.to_text().into_owned())
-    }
-
-    /// Has a summary stand in for all but the model's last reply and what came after it.
-    fn compact(&self) -> Result<()> {
+    /// Has a summary stand in for all but the newest item. The rest of that item's response stays too.
+    fn compact(&mut self, turn: &str) -> Result<()> {
         let context = self.context.state();
-        let summary = script::summarize(&request::build(&self.journal, context)?);
-        let last_reply =
-            context.items.iter().rfind(|it| it.item_type == ContextItemType::Reasoning);
-        eprintln!("(the context is compacted)");
-        self.journal.append(AgentEvent::compaction(summary, last_reply.map(|item| item.offset)))?;
-        Ok(())
+        let summary = self.model.summarize(&request::build(context, Some("Sum this up.")));
+        let newest = context.items.last().map(|item| item.offset);
+        self.add_to_turn(turn, [AgentEvent::compaction(summary, newest)])
     }
+
+    /// Ends the turn, unless something has come since the context was read. The user may have added a
+    /// message, and then the model is asked again.
+    fn complete(&self, turn: &str) -> Result<()> {
+        let end = [AgentEvent::turn_completed(turn, json!({}))];
+        let unchanged = AppendOptions::default().expect(self.context.offset());
+        match block_in_place(|| self.journal.append_with(end, unchanged)) {
+            Err(error) if error.code() != "conflict" => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Stores events as one batch, or drops them if their turn has been canceled or undone.
+    fn add_to_turn(
+        &mut self,
+        turn: &str,
+        events: impl IntoIterator<Item = AgentEvent>,
+    ) -> Result<()> {
+        match block_in_place(|| {
+            self.turns.append_while_open(turn, events, AppendOptions::default())
+        }) {
+            Ok(_) | Err(Error::TurnClosed) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+pub fn text(value: &Option<JsonBuf>) -> String {
+    value.as_ref().map(|value| value.as_json().to_text().into_owned()).unwrap_or_default()
 }

@@ -51,7 +51,7 @@ impl Moves {
 /// |---|---|
 /// | `request_ref`, `call_ref` | Null. Left alone, it could make a decision answer some other request |
 /// | A rewind's `to` | The last record of its branch before it, or 0 |
-/// | A pointer's `through` and `tip_offset` | The last record before it, or 0 |
+/// | A pointer's `through` and `tip_offset`, and a reply's `seen_through` | The last record before it, or 0 |
 /// | A compaction's `keep_from` | The first record after it |
 #[derive(Debug, Default)]
 pub struct Restamper {
@@ -107,9 +107,10 @@ impl Restamper {
         let moved = |field: &str, value: Json<'_>| {
             let old = Offset::new(value.as_u64()?);
             let new = match (&body, field) {
-                (Body::Other, _) => return None,
+                (Body::Other | Body::Usage { .. }, _) => return None,
                 (Body::Rewind { target: Target::After(_) }, "to") => Some(self.target(record, old)),
                 (Body::Compaction { .. }, "keep_from") => Some(self.first_kept(record, old)),
+                (_, "seen_through") if old >= self.start => Some(self.all.at_or_before(old)),
                 _ if REFERENCES.contains(&field) && old >= self.start => self.all.exactly(old),
                 _ => return None,
             };

@@ -1,8 +1,9 @@
 //! The built-in folds by name. A new one is added here.
 
 use journal_core::{Fold, FoldId, OnBranch};
+use serde_json::to_vec;
 
-use super::dynamic::{BoxedFold, WithState};
+use super::dynamic::{BoxedFold, Show, WithState};
 use super::rules::Rules;
 use super::transcript_json::TranscriptJson;
 use super::{applied, context, summary, transcript};
@@ -36,15 +37,16 @@ fn choose(label: &str, branch: &str, max_bytes: usize) -> Result<BoxedFold> {
     fn boxed<F: Fold<State: Send + Sync> + Send + Sync + 'static>(
         fold: F,
         branch: &str,
+        show: Show<F::State>,
     ) -> BoxedFold {
-        Box::new(WithState::<OnBranch<F>>::built_in(OnBranch(fold, branch.to_owned())))
+        Box::new(WithState::<OnBranch<F>>::built_in(OnBranch(fold, branch.to_owned()), show))
     }
     let asked = FoldId::parse(label);
     let fold: Option<BoxedFold> = match asked.as_ref().map_or(label, |asked| &asked.name) {
         transcript::NAME => Some(Box::new(TranscriptJson::new(branch, max_bytes))),
-        context::NAME => Some(boxed(context::Context, branch)),
-        summary::NAME => Some(boxed(summary::Summary, branch)),
-        FoldId::UNLABELLED => Some(boxed(applied::Applied, branch)),
+        context::NAME => Some(boxed(context::Context, branch, context::show)),
+        summary::NAME => Some(boxed(summary::Summary, branch, |it| to_vec(it))),
+        FoldId::UNLABELLED => Some(boxed(applied::Applied, branch, |it| to_vec(it))),
         _ => None,
     };
     fold.filter(|fold| asked.is_none_or(|asked| (1..=fold.id().version).contains(&asked.version)))

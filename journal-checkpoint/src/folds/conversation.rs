@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use journal_core::turns::NoResult;
 use journal_core::{Json, JsonBuf, Offset, Record};
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +62,7 @@ pub struct Item {
     /// What it is.
     #[serde(rename = "type")]
     pub item_type: ItemType,
-    /// The text of a message, reasoning or prompt; the payload of the other types that have one.
+    /// The text of a message, reasoning, prompt or injected text; the payload of the other types that have one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<JsonBuf>,
     /// The tool.
@@ -116,6 +117,8 @@ pub enum ItemType {
     Retry,
     /// A further prompt, from a second start of the open turn.
     Prompt,
+    /// A message that the user sent in the middle of the turn, or a reminder: an `injected` event.
+    Injected,
     /// An item of some other type.
     Other,
 }
@@ -131,14 +134,14 @@ pub enum Outcome {
     Answered,
     /// Its turn ended without a result. The tool may have run.
     Unknown,
-    /// It needed an approval, which was not given.
+    /// It is known not to have run: it was never started, or its approval was not given.
     NotRun,
 }
 
 impl Outcome {
     /// The outcome of a call that got no result.
-    pub(super) fn of_abandoned(not_run: bool) -> Self {
-        if not_run { Self::NotRun } else { Self::Unknown }
+    pub(super) fn of_abandoned(why: NoResult) -> Self {
+        if why == NoResult::Unknown { Self::Unknown } else { Self::NotRun }
     }
 
     /// The outcome that a result gives its call.

@@ -34,9 +34,15 @@ pub trait DynFold {
     /// The state as a JSON object on one line, which [`load`](Self::load) would take.
     fn snapshot(&mut self) -> Result<Cow<'_, [u8]>, SnapshotFault>;
 
-    /// Like [`snapshot`](Self::snapshot), but it may give up the state to spare a copy.
-    fn take_snapshot(&mut self) -> Result<Vec<u8>, SnapshotFault> {
-        Ok(self.snapshot()?.into_owned())
+    /// The state as JSON, for a caller to read. That is its snapshot, but a built-in fold may leave out
+    /// notes that only its own next steps need.
+    fn state_json(&mut self) -> Result<Cow<'_, [u8]>, SnapshotFault> {
+        self.snapshot()
+    }
+
+    /// Like [`state_json`](Self::state_json), but it may give up the state to spare a copy.
+    fn take_state_json(&mut self) -> Result<Vec<u8>, SnapshotFault> {
+        Ok(self.state_json()?.into_owned())
     }
 }
 
@@ -72,10 +78,17 @@ impl<D: DynFold + ?Sized> DynFold for Box<D> {
         (**self).snapshot()
     }
 
-    fn take_snapshot(&mut self) -> Result<Vec<u8>, SnapshotFault> {
-        (**self).take_snapshot()
+    fn state_json(&mut self) -> Result<Cow<'_, [u8]>, SnapshotFault> {
+        (**self).state_json()
+    }
+
+    fn take_state_json(&mut self) -> Result<Vec<u8>, SnapshotFault> {
+        (**self).take_state_json()
     }
 }
+
+/// Writes the state of a built-in fold for a caller to read.
+pub(super) type Show<S> = fn(&mut S) -> serde_json::Result<Vec<u8>>;
 
 /// A [`Fold`] and its state. `B` holds the fold, or borrows it.
 #[derive(Debug)]
@@ -83,18 +96,18 @@ pub struct WithState<F: Fold, B = F> {
     fold: B,
     /// The state as of the last record that was offered.
     pub state: F::State,
-    /// Whether its snapshots are known to load again, which spares checking each.
-    is_built_in: bool,
+    /// Only a built-in fold has this. Its snapshots are known to load again, which spares checking each.
+    show: Option<Show<F::State>>,
 }
 
 impl<F: Fold, B: Borrow<F>> WithState<F, B> {
     /// The fold with its state before any record.
     pub fn new(fold: B) -> Self {
-        Self { state: fold.borrow().init(), fold, is_built_in: false }
+        Self { state: fold.borrow().init(), fold, show: None }
     }
 
-    pub(super) fn built_in(fold: B) -> Self {
-        Self { is_built_in: true, ..Self::new(fold) }
+    pub(super) fn built_in(fold: B, show: Show<F::State>) -> Self {
+        Self { show: Some(show), ..Self::new(fold) }
     }
 
     /// The fold.
@@ -127,12 +140,12 @@ impl<F: Fold, B: Borrow<F>> DynFold for WithState<F, B> {
 
     fn offer(&mut self, record: &Record) -> Result<()> {
         let fold: &F = self.fold.borrow();
-        if fold.accepts(record) { apply(fold, &mut self.state, record) } else { Ok(()) }
+        if is_wanted(fold, record) { apply(fold, &mut self.state, record) } else { Ok(()) }
     }
 
     fn snapshot(&mut self) -> Result<Cow<'_, [u8]>, SnapshotFault> {
         let mut bytes = Vec::new();
-        if self.is_built_in {
+        if self.show.is_some() {
             let written = self.fold().write_snapshot(&self.state, &mut bytes);
             written.or(Err(SnapshotFault::Unserializable))?;
         } else {
@@ -140,6 +153,16 @@ impl<F: Fold, B: Borrow<F>> DynFold for WithState<F, B> {
         }
         Ok(bytes.into())
     }
+
+    fn state_json(&mut self) -> Result<Cow<'_, [u8]>, SnapshotFault> {
+        let Some(show) = self.show else { return self.snapshot() };
+        Ok(show(&mut self.state).or(Err(SnapshotFault::Unserializable))?.into())
+    }
+}
+
+fn is_wanted(fold: &impl Fold, record: &Record) -> bool {
+    let sees_rewinds = || fold.sees_undone() || fold.sees_stopped_turns();
+    (record.rewind().is_none() || sees_rewinds()) && fold.accepts(record)
 }
 
 /// Folds a record that the fold accepts.

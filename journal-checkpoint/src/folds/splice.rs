@@ -2,6 +2,11 @@
 
 use std::ops::Range;
 
+/// A large text is given room for more than 32 MiB at once. Below that size, glibc may grow a block by
+/// copying it, and keep the old copies. Room that is never written takes no memory.
+const LARGE_BYTES: usize = 4 << 20;
+const OWN_MAPPING_BYTES: usize = 33 << 20;
+
 /// Where a part of the text is now, and where its replacement will be.
 struct Edit {
     old: Range<usize>,
@@ -44,7 +49,8 @@ impl Splice {
         let new_len = old_len.saturating_add_signed(self.growth);
         if new_len > text.capacity() {
             // Left to itself, a `Vec` would double.
-            text.reserve_exact((new_len - old_len).max(old_len / 16));
+            let least = if new_len > LARGE_BYTES { OWN_MAPPING_BYTES } else { 0 };
+            text.reserve_exact(new_len.max(old_len + old_len / 16).max(least) - old_len);
         }
         text.resize(old_len.max(new_len), 0);
 

@@ -116,7 +116,7 @@ impl Conversation {
         }
         let woken = relation.wakes.iter().flatten().map(|&call| (call, Outcome::Pending));
         let abandoned = relation.abandons.iter();
-        let abandoned = abandoned.map(|&(call, not_run)| (call, Outcome::of_abandoned(not_run)));
+        let abandoned = abandoned.map(|&(call, why)| (call, Outcome::of_abandoned(why)));
         // A record that wakes a turn may end it too, and then the call is in both lists.
         for (call, outcome) in woken.chain(abandoned).collect::<HashMap<_, _>>() {
             if let Some(call) = self.call(call) {
@@ -125,7 +125,7 @@ impl Conversation {
         }
     }
 
-    fn take_in(&mut self, record: &Record) {
+    fn add(&mut self, record: &Record) {
         let body = record.body();
         let relation = self.pairing.observe(record, &body);
         self.revise(&relation);
@@ -134,7 +134,9 @@ impl Conversation {
         {
             return call.answer(record, result);
         }
-        if let Body::ItemStarted { .. } = body {
+        if let Body::ItemStarted { .. } | Body::ToolStarted { .. } | Body::ToolInterrupted { .. } =
+            body
+        {
             return;
         }
         let turn = self.place(record, relation.turn);
@@ -156,6 +158,7 @@ impl Conversation {
             Body::TurnStarted { prompt } => Item::text(record, ItemType::Prompt, prompt),
             Body::Message { content } => Item::text(record, ItemType::Message, content),
             Body::Reasoning { content } => Item::text(record, ItemType::Reasoning, content),
+            Body::Injected { content } => Item::text(record, ItemType::Injected, Some(content)),
             Body::ApprovalRequested { .. } => whole(ItemType::ApprovalRequested),
             Body::ApprovalDecided { .. } => whole(ItemType::ApprovalDecided),
             Body::Compaction { .. } => whole(ItemType::Compaction),
@@ -197,7 +200,7 @@ impl Fold for Transcript {
     }
 
     fn version(&self) -> u32 {
-        2
+        3
     }
 
     fn init(&self) -> Conversation {
@@ -206,14 +209,20 @@ impl Fold for Transcript {
 
     fn accepts(&self, record: &Record) -> bool {
         record.is_conversational(&record.branch())
-            || matches!(
-                record.body(),
-                Body::ApprovalDecided { .. } | Body::Compaction { .. } | Body::Retry { .. }
-            )
+            || match record.body() {
+                Body::ApprovalDecided { .. }
+                | Body::Compaction { .. }
+                | Body::Retry { .. }
+                | Body::ToolStarted { .. }
+                | Body::ToolInterrupted { .. } => true,
+                // In an import, that is the text with which a coding tool frames the conversation.
+                Body::Injected { .. } => !record.is_imported(),
+                _ => false,
+            }
     }
 
     fn apply(&self, state: &mut Conversation, record: &Record) {
-        state.take_in(record);
+        state.add(record);
     }
 
     fn save(&self, state: &Conversation) -> Conversation {

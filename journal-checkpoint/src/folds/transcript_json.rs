@@ -234,7 +234,7 @@ impl DynFold for TranscriptJson {
         Ok(Cow::Borrowed(&self.text))
     }
 
-    fn take_snapshot(&mut self) -> Result<Vec<u8>> {
+    fn take_state_json(&mut self) -> Result<Vec<u8>> {
         self.write_changes()?;
         let text = std::mem::take(&mut self.text);
         self.reset();

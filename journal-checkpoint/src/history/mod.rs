@@ -5,10 +5,8 @@
 
 mod path;
 mod tail;
-mod walk;
 
 pub use path::{LivePath, rewind_target};
 pub use tail::live_pointers;
 
 pub(crate) use tail::{Tail, run_from};
-pub(crate) use walk::PathWalk;

@@ -1,9 +1,8 @@
 //! Which records of one branch are live.
 
-use journal_core::{Offset, Record, Target};
+use journal_core::{Offset, PathWalk, Record, Target};
 use journal_fs::{Backward, View};
 
-use super::walk::PathWalk;
 use crate::{Error, Result};
 
 /// The records of one branch that no rewind has undone, for a program that shows a history.

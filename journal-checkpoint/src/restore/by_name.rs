@@ -157,7 +157,7 @@ impl Job<'_> {
             let interrupted = replay.interrupted();
             return Ok((replay, interrupted));
         };
-        let closed = turns::close(journal, tracker.clone(), keep)?;
+        let closed = turns::close(journal, &mut tracker.clone(), keep)?;
         if self.tail.extend_to(journal.latest()?)? {
             replay.advance(fold, &self.tail, |_| true)?;
         } else {
@@ -174,7 +174,7 @@ impl Job<'_> {
         let rules = folds::rules(&selector.name);
         rules.warn("restore", self.reader.id(), replay.tip);
         let json = fold
-            .take_snapshot()
+            .take_state_json()
             .and_then(|text| Ok(JsonBuf::from_object_bytes(text, rules.max_depth)?));
         let json = Some(json.map_err(Error::UnrestorableSnapshot)?);
         Ok(Restored {

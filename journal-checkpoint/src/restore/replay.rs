@@ -108,7 +108,7 @@ impl Replay {
             }
             let is_event =
                 offset > self.began_at && !record.is_pointer() && record.branch() == branch;
-            if is_event && (sees_undone || (is_live && !is_rewind)) {
+            if is_event && (sees_undone || (is_live && (!is_rewind || record.is_permanent()))) {
                 self.offer(fold, record)?;
             }
             self.reached = offset;

@@ -297,7 +297,7 @@ fn check_live(request: &mut Request<'_>, branch: &str, through: Offset) -> Resul
 
 /// After a rewind of `branch`, saves its built-in fold again if that is due. For any other fold, a
 /// tip-only checkpoint at least keeps short the search for what is open.
-pub(super) fn save_after_undo(journal: &Journal, branch: &str) -> Result<Due> {
+pub(crate) fn save_after_undo(journal: &Journal, branch: &str) -> Result<Due> {
     Engine::new(journal).request(&mut Followed::default(), |request, _| {
         let progress = &mut Progress::default();
         if let Some(mut fold) = newest_built_in(request, branch)? {

@@ -10,10 +10,10 @@ mod engine;
 mod gc;
 mod progress;
 mod projection;
-mod undo;
 
 pub use checkpointer::{Checkpointer, Content, checkpoint, checkpoint_tip_only};
 pub use due::Due;
 pub use gc::{gc, gc_dry_run};
 pub use projection::{DynProjection, Projection};
-pub use undo::{rewind, undo_turn};
+
+pub(crate) use checkpointer::save_after_undo;

@@ -11,7 +11,7 @@ use super::engine::{Engine, Followers, Request};
 use super::progress::Progress;
 use crate::folds::{self, DynFold, WithState};
 use crate::restore::Skipped;
-use crate::turns::{self, Back, Rewound, Tracker};
+use crate::turns::{self, Rewound, Tracker, Undo};
 use crate::{Error, Result};
 
 /// A fold's state, kept together with the offset that it has reached, so that a stale state can't
@@ -130,15 +130,15 @@ impl<D: DynFold> DynProjection<D> {
     }
 
     /// Catches up, has `append` write what depends on the open work, and catches up again.
-    fn append<T>(&mut self, append: impl FnOnce(&Journal, Tracker) -> Result<T>) -> Result<T> {
+    fn append<T>(&mut self, append: impl FnOnce(&Journal, &mut Tracker) -> Result<T>) -> Result<T> {
         // A rewind is the way past a record that can't be folded, so that is no reason to refuse one.
-        let tracker = match self.request(|request, _, _| request.tracker().cloned()) {
+        let mut tracker = match self.request(|request, _, _| request.tracker().cloned()) {
             Err(Error::FoldFailed { .. } | Error::InvalidRewind(_)) => {
                 Tracker::at_end_of(&self.engine.journal.latest()?)?
             }
             tracker => tracker?,
         };
-        let appended = append(&self.engine.journal, tracker)?;
+        let appended = append(&self.engine.journal, &mut tracker)?;
         let caught_up = self.catch_up_dyn();
         self.log_failure_after_append(caught_up);
         Ok(appended)
@@ -153,36 +153,37 @@ impl<D: DynFold> DynProjection<D> {
         }
     }
 
-    /// Does what [`close_interrupted_keeping`](crate::close_interrupted_keeping) does, without reading
+    /// Does what [`Turns::close_interrupted`](crate::Turns::close_interrupted) does, without reading
     /// the tail again, and catches up.
     pub fn close_interrupted(&mut self, keep: &Keep) -> Result<Interrupted> {
         self.append(|journal, tracker| turns::close(journal, tracker, keep))
     }
 
-    /// Does what [`decide`](crate::decide) does, without reading the tail again, and catches up.
-    pub fn decide(&mut self, request: Offset, decision: &str) -> Result<Offset> {
-        self.append(|journal, open| turns::append_decision(journal, open, request, decision))
+    /// Does what [`Turns::decide`](crate::Turns::decide) does with no reason, and catches up.
+    pub fn decide(&mut self, request: Offset, decision: impl AsRef<str>) -> Result<Offset> {
+        self.append(|journal, open| {
+            turns::decide(journal, open, request, (decision.as_ref(), None))
+        })
     }
 
-    /// [Rewinds](crate::rewind) the fold's branch, catches up, and saves if the
-    /// next resume would otherwise have much to read.
+    /// [Undoes](Self::undo) all that came after the record at `to`.
+    pub fn rewind(&mut self, to: Offset) -> Result<Rewound> {
+        self.undo(Undo::to(to))
+    }
+
+    /// [Undoes](Self::undo) the newest live turn.
+    pub fn undo_turn(&mut self) -> Result<Rewound> {
+        self.undo(Undo::last_turn())
+    }
+
+    /// Does what [`Turns::undo`](crate::Turns::undo) does, on the fold's own branch. Then it catches up,
+    /// and saves if the next resume would otherwise have much to read.
     ///
     /// It fails only if the rewind was not stored. A failure to catch up or to save afterwards is logged,
     /// and the next [`catch_up`](Projection::catch_up) or save tries again.
-    pub fn rewind(&mut self, to: Offset) -> Result<Rewound> {
-        self.go_back(Back::To(to))
-    }
-
-    /// Like [`rewind`](Self::rewind), to just before the newest live turn. It fails as
-    /// [`undo_turn`](crate::undo_turn) does.
-    pub fn undo_turn(&mut self) -> Result<Rewound> {
-        self.go_back(Back::OneTurn)
-    }
-
-    fn go_back(&mut self, back: Back) -> Result<Rewound> {
-        let branch = self.folding.fold.branch().to_owned();
-        let rewound =
-            self.append(|journal, open| turns::append_rewind(journal, open, &branch, back))?;
+    pub fn undo(&mut self, undo: Undo) -> Result<Rewound> {
+        let undo = undo.branch(self.folding.fold.branch());
+        let rewound = self.append(|journal, open| turns::append_rewind(journal, open, undo))?;
         // Without a state, the failure to catch up has just been logged.
         let saved = match self.folding.progress.replay {
             Some(_) => self

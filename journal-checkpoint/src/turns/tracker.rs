@@ -74,9 +74,10 @@ impl Tracker {
         run.map_or(self.reached.next(), |(_, first)| *first)
     }
 
-    /// Goes on to the end of `view`. After a rewind, that means starting over.
+    /// Goes on to the end of `view`. After a rewind that means starting over, and so it does for a
+    /// view that ends earlier, as that of a retried append does.
     pub fn catch_up(&mut self, view: &View) -> Result<()> {
-        let mut is_rewound = false;
+        let mut is_rewound = view.last_offset() < self.reached;
         Tail::new(view.clone()).visit_after(self.reached, |record| {
             is_rewound |= record.rewind().is_some();
             if !is_rewound {

@@ -32,7 +32,12 @@ pub fn live(records: &[Record]) -> Vec<Record> {
 /// The state of `fold` at the end of `records`.
 pub fn fold<F: Fold>(fold: &F, records: &[Record]) -> F::State {
     let mut state = fold.init();
-    for record in if fold.sees_undone() { records.to_vec() } else { live(records) } {
+    let mut given = if fold.sees_undone() { records.to_vec() } else { live(records) };
+    if fold.sees_stopped_turns() {
+        given.extend(records.iter().filter(|it| it.line().contains("stopped_turns")).cloned());
+        given.sort_by_key(Record::offset);
+    }
+    for record in given {
         if record.branch() == fold.branch() && !record.is_pointer() && fold.accepts(&record) {
             fold.apply(&mut state, &record);
         }

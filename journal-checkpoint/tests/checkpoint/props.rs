@@ -194,9 +194,21 @@ impl World {
                     Vec::from_iter(starts.filter(|it| it.branch() == BRANCHES[branch]))
                 };
                 let mut expected = turns();
+                let records = journal.read_all(..).unwrap();
                 let undone = undo_turn(journal, BRANCHES[branch]).map_err(|error| error.code());
                 if undone != Err("turns_overlap") {
-                    assert_eq!(undone.map(drop), expected.pop().map(drop).ok_or("nothing_to_undo"));
+                    let newest = expected.pop();
+                    assert_eq!(
+                        undone.map(drop),
+                        newest.as_ref().map(drop).ok_or("nothing_to_undo")
+                    );
+                    // A second start of an open turn is undone with the first.
+                    let first = newest.and_then(|start| {
+                        let before =
+                            open_after(&records[..start.offset().previous().get() as usize]);
+                        before.turn_named(BRANCHES[branch], &start.turn_id()?.to_text())
+                    });
+                    expected.retain(|start| first.is_none_or(|first| start.offset() < first));
                 }
                 assert_eq!(turns(), expected);
             }
@@ -324,7 +336,11 @@ impl World {
             Ok(restored) => assert_eq!(restored.state, model::fold(&fold, half)),
             Err(error) => assert!(error.code() == "snapshot_corrupt" && !self.broken.is_empty()),
         }
-        let full_json = serde_json::to_string(&fold.save(&full)).unwrap();
+        let mut full_json = serde_json::to_string(&fold.save(&full)).unwrap();
+        // A context is shown without the last member of its snapshot.
+        if let (Some(at), "context") = (full_json.rfind(r#","stopped_turns":"#), fold.name()) {
+            full_json.replace_range(at.., "}");
+        }
         let by_name = |start| {
             let query = Query { fold: Some(fold.name()), branch, start, to: None };
             let restored = restore_by_name(journal, query).map_err(|error| error.code())?;

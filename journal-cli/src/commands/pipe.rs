@@ -5,11 +5,12 @@
 
 use std::path::PathBuf;
 
-use journal_checkpoint::Checkpointer;
+use journal_checkpoint::{Checkpointer, Interrupted, MAIN_BRANCH, Rewound, Turns};
 use journal_core::{Event, JsonBuf, Offset};
 use journal_fs::{AppendOptions, Appended, Error, Journal, Records};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::restore::{ResumeRequest, Resumed};
 use super::{blob, checkpoint, rewind};
@@ -23,11 +24,13 @@ type Handler = fn(&mut Pipe<'_>, &[u8]) -> Result<Reply>;
 const REQUESTS: &[(&str, Handler)] = &[
     ("batch", batch),
     ("blob", put_blob),
+    ("cancel", cancel),
     ("checkpoint", |pipe, line| Reply::of(&checkpoint::answer(&mut pipe.checkpointer, line)?)),
     ("decide", decide),
     ("read", read),
     ("resume", resume),
     ("rewind", rewind),
+    ("start", start),
 ];
 
 /// Whether a line is an array that begins with a string. No event is an array.
@@ -44,11 +47,12 @@ fn name_of(line: &[u8]) -> Option<&[u8]> {
 pub struct Pipe<'a> {
     journal: &'a Journal,
     checkpointer: Checkpointer,
+    turns: Turns,
 }
 
 impl<'a> Pipe<'a> {
     pub fn new(journal: &'a Journal) -> Self {
-        Self { journal, checkpointer: Checkpointer::new(journal) }
+        Self { journal, checkpointer: Checkpointer::new(journal), turns: Turns::new(journal) }
     }
 
     /// Carries out the request on this line.
@@ -68,6 +72,8 @@ pub enum Reply {
     /// What a command prints with `--json`.
     Json(String),
     Stored(Stored),
+    /// A rewind and, if the caller gave a key or events, what became of those.
+    Rewound(Rewound, Option<Stored>),
     /// Records that have been checked, and are read again as they are written.
     Records(Box<Records>),
     Resumed(Box<(ResumeRequest, Resumed)>),
@@ -82,7 +88,11 @@ impl Reply {
     /// How many of the caller's events the request stored.
     pub fn appended(&self) -> u64 {
         match self {
-            Self::Stored(stored) if stored.repeated != Some(true) => stored.appended,
+            Self::Stored(stored) | Self::Rewound(_, Some(stored))
+                if stored.repeated != Some(true) =>
+            {
+                stored.appended
+            }
             _ => 0,
         }
     }
@@ -91,6 +101,7 @@ impl Reply {
         match self {
             Self::Json(text) => out.json_line(&text),
             Self::Stored(stored) => out.json(&stored),
+            Self::Rewound(rewound, stored) => out.json(&Both { rewound, stored }),
             Self::Resumed(resumed) => resumed.0.print(&resumed.1, out),
             Self::Refused(failure) => out.json(&failure),
             Self::Records(records) => {
@@ -104,6 +115,14 @@ impl Reply {
             }
         }
     }
+}
+
+#[derive(Serialize)]
+struct Both {
+    #[serde(flatten)]
+    rewound: Rewound,
+    #[serde(flatten)]
+    stored: Option<Stored>,
 }
 
 /// What `append --json` prints. For a retry, the numbers are those of the first try.
@@ -154,29 +173,39 @@ fn batch(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
     struct Conditions {
         key: Option<String>,
         expect: Option<Offset>,
+        while_open: Option<JsonBuf>,
     }
     #[derive(Deserialize)]
     struct Request(IgnoredAny, Vec<JsonBuf>, #[serde(default)] Conditions);
 
-    let form = r#"["batch", [events], {"key": TEXT, "expect": OFFSET}], with any of the options"#;
-    let Request(_, texts, Conditions { key, expect }) = parse(line, form)?;
-    let refused = |index: usize, failure: Failure| Failure {
-        message: format!("event {} of the batch: {}", index + 1, failure.message),
-        ..failure
+    let form = r#"["batch", [events], {"key": TEXT, "expect": OFFSET, "while_open": TURN}], with any of the options"#;
+    let Request(_, texts, Conditions { key, expect, while_open }) = parse(line, form)?;
+    let (events, options) = (events(&texts)?, append_options(key.as_deref(), expect));
+    let appended = match while_open {
+        Some(turn) => pipe.turns.append_while_open(&turn.as_json().to_text(), events, options),
+        None => pipe.journal.append_with(events, options).map_err(Into::into),
     };
-    let mut events = Vec::with_capacity(texts.len());
-    for (index, text) in texts.iter().enumerate() {
-        let event = Event::from_json(text.text()).map_err(|error| refused(index, error.into()))?;
-        warn_if_changed(&event, format_args!("event {} of a batch", index + 1));
-        events.push(event);
-    }
-    match pipe.journal.append_with(events, append_options(key.as_deref(), expect)) {
+    match appended {
         Ok(appended) => Ok(Reply::Stored(Stored::of_batch(appended, key.is_some()))),
-        Err(error) => Err(match error.refused_event() {
+        Err(journal_checkpoint::Error::Journal(error)) => Err(match error.refused_event() {
             Some(index) => refused(index, error.into()),
             None => error.into(),
         }),
+        Err(error) => Err(error.into()),
     }
+}
+
+fn events(texts: &[JsonBuf]) -> Result<Vec<Event>> {
+    let event = |(index, text): (usize, &JsonBuf)| {
+        let event = Event::from_json(text.text()).map_err(|error| refused(index, error.into()))?;
+        warn_if_changed(&event, format_args!("event {} of a batch", index + 1));
+        Ok(event)
+    };
+    texts.iter().enumerate().map(event).collect()
+}
+
+fn refused(index: usize, failure: Failure) -> Failure {
+    Failure { message: format!("event {} of the batch: {}", index + 1, failure.message), ..failure }
 }
 
 fn put_blob(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
@@ -197,11 +226,41 @@ fn decide(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
     struct Decision {
         request: Offset,
         decision: String,
+        reason: Option<String>,
     }
-    let form = r#"["decide", {"request": OFFSET, "decision": TEXT}]"#;
-    let (IgnoredAny, Decision { request, decision }) = parse(line, form)?;
-    let offset = journal_checkpoint::decide(pipe.journal, request, &decision)?;
-    Reply::of(&serde_json::json!({"offset": offset}))
+    let form =
+        r#"["decide", {"request": OFFSET, "decision": "allow" or "deny"}], and perhaps a "reason""#;
+    let (IgnoredAny, Decision { request, decision, reason }) = parse(line, form)?;
+    Reply::of(&json!({"offset": pipe.turns.decide(request, decision, reason.as_deref())?}))
+}
+
+fn start(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Start {
+        call: Offset,
+    }
+    let (IgnoredAny, Start { call }) = parse(line, r#"["start", {"call": OFFSET}]"#)?;
+    Reply::of(&json!({"offset": pipe.turns.start(call)?}))
+}
+
+fn cancel(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Cancel {
+        turn: JsonBuf,
+        branch: Option<String>,
+    }
+    #[derive(Serialize)]
+    struct Answer {
+        canceled: bool,
+        interrupted: Interrupted,
+    }
+    let form = r#"["cancel", {"turn": ID}], and perhaps a "branch""#;
+    let (IgnoredAny, Cancel { turn, branch }) = parse(line, form)?;
+    let branch = branch.as_deref().unwrap_or(MAIN_BRANCH);
+    let interrupted = pipe.turns.cancel(branch, &turn.as_json().to_text())?;
+    Reply::of(&Answer { canceled: !interrupted.is_empty(), interrupted })
 }
 
 fn read(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
@@ -221,13 +280,28 @@ fn read(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
 }
 
 fn resume(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
-    let form = r#"["resume", {…}] with any of the keys fold, branch, all_events, close, keep_waiting and keep_turns"#;
+    let form = r#"["resume", {…}] with any of the keys fold, branch, all_events, close, keep_waiting, keep_turns and repeat"#;
     let request: ResumeRequest = options(line, form)?;
     let resumed = request.carry_out(pipe.journal)?;
     Ok(Reply::Resumed(Box::new((request, resumed))))
 }
 
 fn rewind(pipe: &mut Pipe<'_>, line: &[u8]) -> Result<Reply> {
-    let form = r#"["rewind", {…}] with the key to or last_turn, and perhaps branch"#;
-    Reply::of(&options::<rewind::Request>(line, form)?.carry_out(pipe.journal)?)
+    #[derive(Default, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    struct Request {
+        to: Option<Offset>,
+        last_turn: bool,
+        branch: Option<String>,
+        key: Option<String>,
+        events: Vec<JsonBuf>,
+    }
+    let form = r#"["rewind", {…}] with the key to or last_turn, and any of branch, key and events"#;
+    let Request { to, last_turn, branch, key, events: texts } = options(line, form)?;
+    let undo =
+        rewind::undo(to, last_turn, branch.as_deref().unwrap_or(MAIN_BRANCH), key.as_deref())?;
+    let rewound = pipe.turns.undo(undo.then(events(&texts)?))?;
+    let stored =
+        Stored { appended: texts.len() as u64, ..Stored::of_batch(rewound.batch, key.is_some()) };
+    Ok(Reply::Rewound(rewound, (key.is_some() || !texts.is_empty()).then_some(stored)))
 }

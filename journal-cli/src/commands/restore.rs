@@ -58,6 +58,9 @@ pub struct ResumeArgs {
     /// Leave every turn open, to go on with it, and close only the calls that may have run
     #[arg(long, requires = "close", conflicts_with = "keep_waiting")]
     keep_turns: bool,
+    /// The call at this offset is safe to repeat, so let it be started again; can be given more than once
+    #[arg(long, value_name = "OFFSET", requires = "keep_turns")]
+    repeat: Vec<Offset>,
     #[command(flatten)]
     lock: LockArgs,
 }
@@ -76,7 +79,7 @@ pub fn restore(args: RestoreArgs, context: &mut Context) -> Result<()> {
 }
 
 pub fn resume(args: ResumeArgs, context: &mut Context) -> Result<()> {
-    let ResumeArgs { subject, close, keep_waiting, keep_turns, lock } = args;
+    let ResumeArgs { subject, close, keep_waiting, keep_turns, repeat, lock } = args;
     if !close {
         let query = subject.query(Start::NewestGood, None);
         let reader = subject.reader(context)?;
@@ -86,8 +89,15 @@ pub fn resume(args: ResumeArgs, context: &mut Context) -> Result<()> {
     // The lock is held until the state is printed, so that no one can open a turn in between.
     let Subject { session, fold, branch, all_events } = subject;
     let journal = lock.open(&session, context)?;
-    let request =
-        ResumeRequest { fold, branch: Some(branch), all_events, close, keep_waiting, keep_turns };
+    let request = ResumeRequest {
+        fold,
+        branch: Some(branch),
+        all_events,
+        close,
+        keep_waiting,
+        keep_turns,
+        repeat,
+    };
     let resumed = context.reading("folding", || request.carry_out(&journal))?;
     request.print(&resumed, &mut context.out)?;
     Ok(journal.close()?)
@@ -106,6 +116,7 @@ pub struct ResumeRequest {
     close: bool,
     keep_waiting: bool,
     keep_turns: bool,
+    repeat: Vec<Offset>,
 }
 
 impl ResumeRequest {
@@ -117,10 +128,13 @@ impl ResumeRequest {
     pub fn carry_out(&self, journal: &Journal) -> Result<Resumed> {
         let query = self.query();
         let keep = match (self.close, self.keep_waiting, self.keep_turns) {
+            (true, false, true) => Keep::TurnsRepeating(self.repeat.clone()),
+            _ if !self.repeat.is_empty() => {
+                return Err(Failure::usage("give repeat only with close and keep_turns"));
+            }
             (false, false, false) => return Ok((restore_by_name(journal, query)?, None)),
             (true, false, false) => Keep::Nothing,
             (true, true, false) => Keep::Waiting,
-            (true, false, true) => Keep::Turns,
             _ => {
                 return Err(Failure::usage("give keep_waiting or keep_turns, and only with close"));
             }

@@ -1,7 +1,6 @@
 //! `journal rewind`.
 
-use journal_checkpoint::{Journal, MAIN_BRANCH, Offset, Rewound};
-use serde::Deserialize;
+use journal_checkpoint::{MAIN_BRANCH, Offset, Rewound, Turns, Undo};
 
 use super::LockArgs;
 use crate::context::Context;
@@ -21,23 +20,17 @@ pub struct Args {
     /// The conversation's branch
     #[arg(long, value_name = "ID", default_value = MAIN_BRANCH)]
     branch: String,
+    /// Rewind only once, however often the command is run with this key
+    #[arg(long, value_name = "KEY")]
+    key: Option<String>,
     #[command(flatten)]
     lock: LockArgs,
 }
 
-/// The flags, as a pipe sends them.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Request {
-    to: Option<Offset>,
-    last_turn: bool,
-    branch: Option<String>,
-}
-
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
-    let Args { session, to, last_turn, branch, lock } = args;
+    let Args { session, to, last_turn, branch, key, lock } = args;
     let journal = lock.open(&session, context)?;
-    let rewound = Request { to, last_turn, branch: Some(branch) }.carry_out(&journal)?;
+    let rewound = Turns::new(&journal).undo(undo(to, last_turn, &branch, key.as_deref())?)?;
     journal.close()?;
     if context.json {
         return context.out.json(&rewound);
@@ -48,13 +41,12 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         .line(format_args!("rewound to offset {to}, at offset {offset}; --to {redo} redoes it"))
 }
 
-impl Request {
-    pub fn carry_out(&self, journal: &Journal) -> Result<Rewound> {
-        let branch = self.branch.as_deref().unwrap_or(MAIN_BRANCH);
-        match (self.to, self.last_turn) {
-            (Some(to), false) => Ok(journal_checkpoint::rewind(journal, branch, to)?),
-            (None, true) => Ok(journal_checkpoint::undo_turn(journal, branch)?),
-            _ => Err(Failure::usage("give one of to and last_turn")),
-        }
-    }
+/// The rewind that the flags, or a pipe's request, ask for.
+pub fn undo(to: Option<Offset>, last_turn: bool, branch: &str, key: Option<&str>) -> Result<Undo> {
+    let undo = match (to, last_turn) {
+        (Some(to), false) => Undo::to(to),
+        (None, true) => Undo::last_turn(),
+        _ => return Err(Failure::usage("give one of to and last_turn")),
+    };
+    Ok(key.into_iter().fold(undo.branch(branch), Undo::key))
 }

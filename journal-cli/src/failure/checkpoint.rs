@@ -11,6 +11,7 @@ impl Advice for Error {
             Error::MidTurn(_) | Error::MidReserve(_) => {
                 failure.advise("after a crash, `journal resume --close` does that")
             }
+            Error::AlreadyDecided { decision, .. } => Failure { decision, ..failure },
             Error::UnknownFold { .. } => failure.advise("for a state of your own, use --state"),
             Error::UnrestorableSnapshot(SnapshotFault::TooLarge) => failure.advise(
                 "checkpoint a smaller state with `--fold summary` or --state, or none with --tip-only",

@@ -5,7 +5,7 @@ mod storage;
 
 use std::io;
 
-use journal_core::{Classify, ErrorKind, Offset};
+use journal_core::{Classify, Decision, ErrorKind, Offset};
 use serde::Serialize;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -26,6 +26,9 @@ pub struct Failure {
     /// How many records an `append` stored before it stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub appended: Option<u64>,
+    /// What a request for approval was answered with before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Decision>,
     /// Standard output's reader has gone. That is no error: it has seen enough.
     #[serde(skip)]
     pub closed_pipe: bool,
@@ -59,6 +62,7 @@ impl Failure {
             line: None,
             pid: None,
             appended: None,
+            decision: None,
             closed_pipe: false,
         }
     }

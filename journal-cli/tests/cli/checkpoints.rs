@@ -30,10 +30,10 @@ fn restore_uses_the_newest_snapshots_fold_and_equals_the_full_fold() {
 
         let rows = [
             ("", json!(["summary@2", 29, 29])),
-            ("--checkpoint 14", json!(["transcript@2", 14, 29])),
+            ("--checkpoint 14", json!(["transcript@3", 14, 29])),
             ("--fold summary@1 --full", json!(["summary@2", null, 29])),
             ("--to 20", json!(["summary@2", 15, 20])),
-            ("--to 3 --fold transcript", json!(["transcript@2", null, 3])),
+            ("--to 3 --fold transcript", json!(["transcript@3", null, 3])),
         ];
         for (flags, expected) in rows {
             let restored = sandbox.run(&format!("restore s {flags}")).json();

@@ -92,3 +92,45 @@ fn resume_and_rewind_answer_as_their_commands_do() {
     assert_eq!(after, sandbox.run("resume s").json());
     assert_ne!(after["state"], before["state"]);
 }
+
+#[test]
+fn a_server_decides_starts_cancels_and_edits_through_the_pipe() {
+    let sandbox = Sandbox::new();
+    let call = |id| json!({"item_type": "tool_use", "call_id": id, "name": "rm", "deferred": true});
+    let history = event("t1", "turn_started", json!({"prompt": "go"}))
+        + &event("t1", "item_completed", call("c1"))
+        + &event("t1", "approval_requested", json!({"call_id": "c1"}));
+    sandbox.feed("append s", history).ok();
+    let mut pipe = sandbox.spawn("append s --ack");
+    let start = r#"["start", {"call": 2}]"#;
+    let decide =
+        |word| json!(["decide", {"request": 3, "decision": word, "reason": "Fine."}]).to_string();
+    assert_eq!(ask(&mut pipe, start)["error"], "not_allowed");
+    assert_eq!(ask(&mut pipe, &decide("perhaps"))["error"], "invalid_option");
+    assert_eq!(ask(&mut pipe, &decide("allow")), json!({"offset": 4}));
+    assert_eq!(ask(&mut pipe, &decide("deny"))["decision"], "allow");
+    assert_eq!(ask(&mut pipe, start), json!({"offset": 5}));
+    assert_eq!(ask(&mut pipe, start)["error"], "already_started");
+
+    assert_eq!(ask(&mut pipe, r#"["resume", {"close": true, "repeat": [2]}]"#)["error"], "usage");
+    let resumed =
+        ask(&mut pipe, r#"["resume", {"close": true, "keep_turns": true, "repeat": [2]}]"#);
+    assert_eq!(resumed["kept"]["calls"][0]["deferred"], true);
+    assert_eq!(ask(&mut pipe, start), json!({"offset": 7}));
+
+    let (cancel, fenced) =
+        (r#"["cancel", {"turn": "t1"}]"#, r#"["batch", [{}], {"while_open": "t1"}]"#);
+    assert_eq!(ask(&mut pipe, fenced), json!({"appended": 1, "last_offset": 8}));
+    assert_eq!(ask(&mut pipe, cancel)["interrupted"]["calls"][0]["started"], 7);
+    assert_eq!(ask(&mut pipe, cancel)["canceled"], false);
+    assert_eq!(ask(&mut pipe, fenced)["error"], "turn_closed");
+
+    let edit = r#"["rewind", {"last_turn": true, "key": "k", "events": [{"n": 1}]}]"#;
+    let answer = |repeated| json!({"offset": 11, "to": 0, "redo": 10, "appended": 1, "last_offset": 12, "repeated": repeated});
+    assert_eq!(ask(&mut pipe, edit), answer(false));
+    assert_eq!(ask(&mut pipe, edit), answer(true));
+    assert_eq!(ask(&mut pipe, r#"["rewind", {"to": 1, "key": "k"}]"#)["error"], "conflict");
+    drop(pipe);
+    let undo = || sandbox.run("rewind s --to 1 --key other").json();
+    assert_eq!(undo(), undo());
+}

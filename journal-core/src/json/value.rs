@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::number::skip_space;
@@ -290,11 +291,52 @@ impl Serialize for JsonBuf {
     }
 }
 
-/// Like serde_json's `RawValue`, this doesn't work under `#[serde(flatten)]` or in an internally
-/// tagged or untagged enum.
+/// The text comes back exactly, except under `#[serde(flatten)]` or in an internally tagged or untagged
+/// enum. There serde has parsed the value already, so its keys are sorted and its floats are respelled, and
+/// a number that may have been rounded is refused. A [verbatim](JsonBuf::verbatim) value is exact anywhere.
 impl<'de> Deserialize<'de> for JsonBuf {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
-        Ok(Self(raw.into()))
+        // This name asks serde_json for the value's text, as it does for a `RawValue`.
+        deserializer.deserialize_newtype_struct("$serde_json::private::RawValue", TextVisitor)
+    }
+}
+
+struct TextVisitor;
+
+impl<'de> de::Visitor<'de> for TextVisitor {
+    type Value = JsonBuf;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any JSON value")
+    }
+
+    /// serde_json gives the text as the only value of a map.
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<JsonBuf, A::Error> {
+        let (de::IgnoredAny, text) =
+            map.next_entry()?.ok_or_else(|| de::Error::invalid_length(0, &self))?;
+        Ok(JsonBuf(text))
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, parsed: D) -> Result<JsonBuf, D::Error> {
+        let value = Value::deserialize(parsed)?;
+        match may_be_rounded(&value) {
+            true => Err(de::Error::invalid_value(
+                de::Unexpected::Other("number"),
+                &"a number that fits in 64 bits",
+            )),
+            false => Ok(value.into()),
+        }
+    }
+}
+
+/// An integer that doesn't fit in 64 bits is parsed as a float.
+fn may_be_rounded(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|it| it.abs() >= 2f64.powi(63))
+        }
+        Value::Array(elements) => elements.iter().any(may_be_rounded),
+        Value::Object(members) => members.values().any(may_be_rounded),
+        _ => false,
     }
 }

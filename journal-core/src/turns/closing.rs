@@ -1,27 +1,41 @@
-//! Choosing what to end after an interruption, and the events that end it.
+//! Choosing what to end, after an interruption or when a turn is canceled.
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::entry::{Entry, Kind, name_of};
-use super::interrupted::{Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn};
+use super::entry::{Entry, Key, Kind, name_of};
+use super::interrupted::{Interrupted, NoResult, OpenApproval, OpenCall, OpenReserve, OpenTurn};
 use super::open_work::OpenWork;
-use crate::{AgentEvent, JsonBuf, MAIN_BRANCH, Offset};
+use crate::Offset;
 
-/// What recovery leaves open. With any of these, it also leaves alone what another open of the
-/// session in this process is working on.
+/// What recovery leaves open. With any of these, it also leaves alone each turn that another live handle
+/// in this process has worked on or has taken up.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Keep {
     /// Nothing.
     #[default]
     Nothing,
-    /// Each turn that waits for an approval, with all that is open in it.
+    /// Each turn that waits for an approval, or for the start of a deferred call that was allowed. All
+    /// that is open in it stays, but for a call that was started.
     Waiting,
     /// Every turn, so that the harness can go on with it. The calls that may have run are closed,
     /// and the reserves are released unless their turn waits for an approval.
     Turns,
+    /// Like `Turns`, but the calls at these offsets are safe to repeat. One that may have run is handed
+    /// back, to be started again.
+    TurnsRepeating(Vec<Offset>),
     /// The turns that started at these offsets, with all that is open in them.
     Only(Vec<Offset>),
+}
+
+/// The turn that an entry is in. Something outside any turn stands for itself.
+fn turn_of(entry: &Entry) -> Offset {
+    entry.mark.turn.unwrap_or(entry.mark.offset)
+}
+
+/// Whether an entry names a turn that was not open when it came, as a late reply does.
+fn is_late(entry: &Entry) -> bool {
+    entry.kind != Kind::Turn && entry.mark.turn.is_none() && entry.turn_id.is_some()
 }
 
 impl OpenWork {
@@ -30,35 +44,89 @@ impl OpenWork {
         self.list(|_| true)
     }
 
-    /// What is open, less what `keep` spares. A turn is spared too if another live handle
-    /// appended its first or newest record, or anything that is open in it.
-    pub fn to_close(&self, keep: &Keep, by_other_handle: impl Fn(Offset) -> bool) -> Interrupted {
-        // Something outside any turn stands for itself.
-        let turn_of = |entry: &Entry| entry.mark.turn.unwrap_or(entry.mark.offset);
+    /// What recovery is to end, and the calls that it is to hand back. Besides what `keep` names, a turn
+    /// is spared if `by_other_handle` holds for its first or newest record, for anything that is open in
+    /// it, or for the start of one of its calls.
+    pub fn to_recover(
+        &self,
+        keep: &Keep,
+        by_other_handle: impl Fn(Offset) -> bool,
+    ) -> (Interrupted, Vec<OpenCall>) {
         let (mut spared, mut waiting) = (BTreeSet::new(), BTreeSet::new());
-        for entry in self.open_entries() {
-            if by_other_handle(entry.mark.offset) || entry.mark.latest.is_some_and(&by_other_handle)
+        for entry @ Entry { mark, kind, .. } in self.open_entries() {
+            // A call that was handed back is nobody's.
+            let started = mark.started.filter(|_| !mark.deferred);
+            if [Some(mark.offset), mark.latest, started].into_iter().flatten().any(&by_other_handle)
             {
                 spared.insert(turn_of(entry));
             }
-            if entry.kind == Kind::Approval
-                || (entry.kind == Kind::Call && !entry.mark.denied && self.is_unapproved(entry))
-            {
+            let call_waits =
+                || (mark.allowed && mark.deferred) || (!mark.denied && self.is_unapproved(entry));
+            if *kind == Kind::Approval || (*kind == Kind::Call && call_waits()) {
                 waiting.insert(turn_of(entry));
             }
         }
+        let is_pending = |call: &Entry| match call.mark.deferred {
+            true => !is_late(call),
+            false => self.why_no_result(call) != NoResult::Unknown,
+        };
+        let is_repeated = |entry: &Entry| {
+            matches!(keep, Keep::TurnsRepeating(calls) if calls.contains(&entry.mark.offset))
+                && entry.kind == Kind::Call
+                && !(is_pending(entry) || is_late(entry) || spared.contains(&turn_of(entry)))
+        };
         let is_kept = |entry: &Entry| {
             let turn = turn_of(entry);
             spared.contains(&turn)
                 || match (keep, entry.kind) {
                     (Keep::Nothing, _) => false,
                     (Keep::Only(turns), _) => turns.contains(&turn),
-                    (Keep::Waiting, _) | (Keep::Turns, Kind::Reserve) => waiting.contains(&turn),
-                    (Keep::Turns, Kind::Call) => self.is_unapproved(entry),
-                    (Keep::Turns, Kind::Turn | Kind::Approval) => true,
+                    (Keep::Waiting, Kind::Call) if entry.mark.started.is_some() => {
+                        entry.mark.deferred && waiting.contains(&turn)
+                    }
+                    (Keep::Waiting, _) | (_, Kind::Reserve) => waiting.contains(&turn),
+                    (_, Kind::Call) => is_pending(entry) || is_repeated(entry),
+                    (_, Kind::Turn | Kind::Approval) => true,
                 }
         };
-        self.list(self.closable(is_kept))
+        (self.list(self.closable(is_kept)), self.list(is_repeated).calls)
+    }
+
+    /// The open turn of `branch` that has this id, if there is one.
+    pub fn turn_named(&self, branch: &str, turn_id: &str) -> Option<Offset> {
+        self.with(Key::Turn(branch.to_owned(), turn_id.to_owned()))
+            .find(|&turn| !self.is_dormant(turn))
+    }
+
+    /// What a cancel of that turn is to end: the turn, and all that is open in it.
+    pub fn to_cancel(&self, branch: &str, turn_id: &str) -> Interrupted {
+        let turn = self.turn_named(branch, turn_id);
+        self.list(self.closable(|entry| Some(turn_of(entry)) != turn))
+    }
+
+    /// The call at `offset`, if it has no result and its turn is open. A call may also name no turn.
+    pub fn call(&self, offset: Offset) -> Option<OpenCall> {
+        let is_live = |call: &&Entry| !is_late(call) && !self.is_dormant(turn_of(call));
+        self.get(offset)
+            .filter(|it| it.kind == Kind::Call)
+            .filter(is_live)
+            .map(|it| self.open_call(it))
+    }
+
+    fn open_call(&self, call: &Entry) -> OpenCall {
+        let Entry { mark, branch, turn_id, id, name, .. } = call.clone();
+        OpenCall {
+            offset: mark.offset,
+            branch,
+            turn_id,
+            call_id: id,
+            name,
+            not_run: self.why_no_result(call) != NoResult::Unknown,
+            deferred: mark.deferred,
+            started: mark.started,
+            denial: mark.denial.filter(|_| mark.deferred),
+            is_blocked: self.is_blocked(call),
+        }
     }
 
     /// The open turns of `branch`, oldest first.
@@ -94,21 +162,11 @@ impl OpenWork {
     fn list(&self, is_wanted: impl Fn(&Entry) -> bool) -> Interrupted {
         let mut list = Interrupted::default();
         for entry in self.open_entries().filter(|entry| is_wanted(entry)) {
-            let Entry { mark, kind, branch, turn_id, id, name } = entry.clone();
+            let Entry { mark, kind, branch, turn_id, id, .. } = entry.clone();
             let offset = mark.offset;
             match kind {
                 Kind::Turn => list.turns.push(OpenTurn { offset, branch, turn_id }),
-                Kind::Call => {
-                    let not_run = self.is_unapproved(entry);
-                    list.calls.push(OpenCall {
-                        offset,
-                        branch,
-                        turn_id,
-                        call_id: id,
-                        name,
-                        not_run,
-                    });
-                }
+                Kind::Call => list.calls.push(self.open_call(entry)),
                 Kind::Approval => {
                     list.approvals.push(OpenApproval { offset, branch, turn_id, call_id: id })
                 }
@@ -116,85 +174,5 @@ impl OpenWork {
             }
         }
         list
-    }
-}
-
-impl Interrupted {
-    /// The events that end all of this, giving `reason`. They go oldest first, because an event that
-    /// has no id to give ends the oldest that is open.
-    pub fn closing_events(&self, reason: &str) -> Vec<AgentEvent> {
-        let approvals = self.approvals.iter().map(|approval| approval.decided("canceled"));
-        let calls = self.calls.iter().map(|call| {
-            let result = AgentEvent::new("loop", "item_completed");
-            let fields = missing_result(call.offset, &call.call_id, &call.name, call.not_run);
-            let result =
-                fields.into_iter().fold(result, |result, (field, value)| result.with(field, value));
-            placed(result, &call.branch, &call.turn_id)
-        });
-        let reserves = self.reserves.iter().map(|reserve| {
-            let release = AgentEvent::meta("release").with("reason", reason);
-            placed(with(release, "cost_ref", &reserve.cost_ref), &reserve.branch, &None)
-        });
-        let turns = self.turns.iter().map(|turn| turn.canceled(reason));
-        approvals.chain(calls).chain(reserves).chain(turns).collect()
-    }
-}
-
-impl OpenTurn {
-    /// The event that cancels this turn.
-    pub fn canceled(&self, reason: &str) -> AgentEvent {
-        let canceled = AgentEvent::new("loop", "turn_canceled").with("reason", reason);
-        placed(canceled, &self.branch, &self.turn_id)
-    }
-}
-
-/// The payload fields of the result that stands in for one that a call never got, in key order.
-pub fn missing_result(
-    call: Offset,
-    call_id: &Option<JsonBuf>,
-    name: &Option<JsonBuf>,
-    not_run: bool,
-) -> Vec<(&'static str, JsonBuf)> {
-    let (outcome, text) = match not_run {
-        true => ("not_run", "Not run: this call needed an approval, which was not given."),
-        false => (
-            "unknown",
-            "Outcome unknown: the session was interrupted before this call's result was recorded. \
-             The tool may have run.",
-        ),
-    };
-    let fields = [
-        ("call_id", call_id.clone()),
-        ("call_ref", Some(call.into())),
-        ("item_type", Some("tool_result".into())),
-        ("name", name.clone()),
-        ("outcome", Some(outcome.into())),
-        ("result", Some(text.into())),
-    ];
-    fields.into_iter().filter_map(|(field, value)| Some((field, value?))).collect()
-}
-
-impl OpenApproval {
-    /// The event that decides this request, on its branch and in its turn.
-    pub fn decided(&self, decision: &str) -> AgentEvent {
-        let decided = AgentEvent::approval_decided(self.offset, decision);
-        placed(with(decided, "call_id", &self.call_id), &self.branch, &self.turn_id)
-    }
-}
-
-fn placed(mut event: AgentEvent, branch: &str, turn_id: &Option<JsonBuf>) -> AgentEvent {
-    if branch != MAIN_BRANCH {
-        event = event.branch(branch);
-    }
-    match turn_id {
-        Some(turn_id) => event.key("turn_id", turn_id.clone()),
-        None => event,
-    }
-}
-
-fn with(event: AgentEvent, field: &str, value: &Option<JsonBuf>) -> AgentEvent {
-    match value {
-        Some(value) => event.with(field, value.clone()),
-        None => event,
     }
 }

@@ -19,12 +19,26 @@ pub struct Mark {
     /// For a turn: it has had a `turn_completed` or an `error`, so it no longer holds up a checkpoint.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) had_closer: bool,
-    /// For a turn: it looks ended, but may still go on.
+    /// For a turn: it looks ended, but may still go on. For an approval: it was denied before its call
+    /// was logged, and is kept for that call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) dormant: bool,
     /// For a call: its approval was refused.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) denied: bool,
+    /// For a call: its approval was given.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) allowed: bool,
+    /// For a call or a dormant approval: the decision that keeps the call from starting. That is any
+    /// decision but an allow, whether or not its word is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) denial: Option<Offset>,
+    /// For a call: its tool won't run before a `tool_started`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) deferred: bool,
+    /// For a call: its newest `tool_started` or `tool_interrupted`. Its tool may have run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) started: Option<Offset>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -95,6 +109,8 @@ pub(super) enum Key {
 
     ApprovalFor(Name),
     Request(Name),
+    /// A dormant approval, by the call that it is for.
+    Denied(Owner, Name),
 
     Reserves,
     Reserve(Name),
@@ -114,9 +130,13 @@ impl Entry {
         Some(Self { mark, kind, branch: record.branch().into_owned(), turn_id, id, name })
     }
 
+    pub fn owner(&self) -> Owner {
+        Owner::new(self.mark.turn, &self.branch)
+    }
+
     pub fn keys(&self) -> Vec<Key> {
         let branch = || self.branch.clone();
-        let owner = || Owner::new(self.mark.turn, &self.branch);
+        let owner = || self.owner();
         let (id, name) = (name_of(&self.id), name_of(&self.name));
         let mut keys = Vec::new();
         match self.kind {
@@ -140,6 +160,9 @@ impl Entry {
                     }
                     None => keys.push(Key::ToolOnly(owner(), tool)),
                 }
+            }
+            Kind::Approval if self.mark.dormant => {
+                keys.extend(id.map(|id| Key::Denied(owner(), id)))
             }
             Kind::Approval => {
                 keys.extend(id.map(Key::ApprovalFor).into_iter().chain(name.map(Key::Request)))

@@ -1,4 +1,4 @@
-//! The lists of what is open, and the events that end it.
+//! The lists of what is open.
 
 use serde::Serialize;
 
@@ -46,10 +46,34 @@ pub struct OpenCall {
     pub call_id: Option<JsonBuf>,
     /// The tool.
     pub name: Option<JsonBuf>,
-    /// Whether it is known not to have run, because its approval was refused or is still to be
-    /// given. Any other call may have run.
+    /// Whether it is known not to have run: it is deferred and was never started, or its approval was
+    /// refused or is still to be given. Any other call may have run.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub not_run: bool,
+    /// Whether it waits to be started, for the first time or after recovery has handed it back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub deferred: bool,
+    /// The record that shows that it was started, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started: Option<Offset>,
+    /// For a deferred call: the decision that denied it, whose payload may have a `reason`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denial: Option<Offset>,
+    /// Whether an approval keeps it from starting, because that is anything but an explicit allow.
+    #[serde(skip)]
+    pub is_blocked: bool,
+}
+
+/// Why a call has no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NoResult {
+    /// Its tool may have run.
+    Unknown,
+    /// It needed an approval, which was not given.
+    NotApproved,
+    /// It was deferred, and nobody started it.
+    NotStarted,
 }
 
 /// A request for approval that has no decision.

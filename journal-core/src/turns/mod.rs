@@ -20,13 +20,16 @@
 //! ```
 
 mod closing;
+mod decision;
 mod entry;
+mod events;
 mod interrupted;
 mod open_work;
 mod pairing;
 
-pub use closing::{Keep, missing_result};
+pub use closing::Keep;
+pub use decision::Decision;
 pub use entry::Mark;
-pub use interrupted::{Interrupted, OpenApproval, OpenCall, OpenReserve, OpenTurn};
+pub use interrupted::{Interrupted, NoResult, OpenApproval, OpenCall, OpenReserve, OpenTurn};
 pub use open_work::OpenWork;
 pub use pairing::Relation;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::entry::{Entry, Key, Kind, Mark, name_of};
+use super::interrupted::NoResult;
 use crate::{Offset, Record};
 
 /// The turns, calls, approvals and reserves that are open after some records. It serializes whole,
@@ -25,6 +26,11 @@ impl OpenWork {
     /// Whether a later record can still do something to what was opened at `offset`.
     pub fn holds(&self, offset: Offset) -> bool {
         self.entries.contains_key(&offset)
+    }
+
+    /// Whether the turn with this id on `branch` is open, or looks ended but may still go on.
+    pub fn holds_turn(&self, branch: &str, turn_id: &str) -> bool {
+        self.with(Key::Turn(branch.to_owned(), turn_id.to_owned())).next().is_some()
     }
 
     /// The oldest turn that keeps a checkpoint from being written.
@@ -72,11 +78,9 @@ impl OpenWork {
         }
     }
 
-    /// Notes that the record at `offset` is the newest of `turn`.
-    pub(super) fn touch(&mut self, turn: Offset, offset: Offset) {
-        if let Some(entry) = self.entries.get_mut(&turn) {
-            entry.mark.latest = Some(offset);
-        }
+    /// A mark, for a change that leaves its keys as they are.
+    pub(super) fn mark_mut(&mut self, offset: Offset) -> Option<&mut Mark> {
+        self.entries.get_mut(&offset).map(|entry| &mut entry.mark)
     }
 
     pub(super) fn oldest(&self) -> Option<&Entry> {
@@ -105,14 +109,31 @@ impl OpenWork {
         })
     }
 
-    /// Whether a call is known not to have run: its approval was refused, or is still to be given.
+    /// Whether the approval that names a call was refused, or is still to be given.
     pub(super) fn is_unapproved(&self, call: &Entry) -> bool {
-        let is_for_it = |approval| {
-            self.get(approval)
-                .is_some_and(|it| it.branch == call.branch && it.mark.turn == call.mark.turn)
-        };
+        let is_for_it = |approval| self.get(approval).is_some_and(|it| it.owner() == call.owner());
         call.mark.denied
             || name_of(&call.id).is_some_and(|id| self.with(Key::ApprovalFor(id)).any(is_for_it))
+    }
+
+    /// Whether an approval keeps a call from starting. In doubt it does: a decision in unknown words
+    /// counts, and so does a request in the call's turn that names no call.
+    pub(super) fn is_blocked(&self, call: &Entry) -> bool {
+        let names_no_call = |approval| self.get(approval).is_some_and(|it| it.id.is_none());
+        call.mark.denial.is_some()
+            || self.is_unapproved(call)
+            || self.with(Key::Of(Kind::Approval, call.owner())).any(names_no_call)
+    }
+
+    /// What is known of a call that has no result. A call that is not deferred may have run at any time,
+    /// unless it certainly lacked its approval.
+    pub(super) fn why_no_result(&self, call: &Entry) -> NoResult {
+        match (call.mark.started, call.mark.deferred) {
+            (Some(_), _) => NoResult::Unknown,
+            (None, true) if !self.is_blocked(call) => NoResult::NotStarted,
+            (None, deferred) if deferred || self.is_unapproved(call) => NoResult::NotApproved,
+            (None, _) => NoResult::Unknown,
+        }
     }
 }
 

@@ -11,32 +11,14 @@
 //!
 //! A dormant turn has ended, unless a later record names it.
 
+use super::decision::Decision;
 use super::entry::{Entry, Key, Kind, Mark, Owner, name, name_of, request_id};
+use super::interrupted::NoResult;
 use super::open_work::OpenWork;
 use crate::{Body, Json, Offset, Record};
 
 /// How many dormant turns with unanswered calls a branch remembers while other turns start.
 const MAX_DORMANT: usize = 8;
-
-/// The decisions that are known to forbid a call. Any other may have let it run.
-const REFUSALS: [&str; 16] = [
-    "abort",
-    "aborted",
-    "cancel",
-    "canceled",
-    "cancelled",
-    "decline",
-    "declined",
-    "denied",
-    "deny",
-    "expired",
-    "false",
-    "no",
-    "refused",
-    "reject",
-    "rejected",
-    "timeout",
-];
 
 /// How a record relates to what was open before it.
 #[derive(Debug, Default)]
@@ -46,8 +28,8 @@ pub struct Relation {
     pub turn: Option<Offset>,
     /// The call that it answers.
     pub answers: Option<Offset>,
-    /// The calls that it leaves without a result, each with whether it is known not to have run.
-    pub abandons: Vec<(Offset, bool)>,
+    /// The calls that it leaves without a result, each with what is known of it.
+    pub abandons: Vec<(Offset, NoResult)>,
     /// If it wakes a dormant turn: the calls of that turn, which wait for their results again.
     pub wakes: Option<Vec<Offset>>,
     /// The turns that were going on, and that its start of another turn has ended.
@@ -62,12 +44,27 @@ impl OpenWork {
             Body::Other
             | Body::Rewind { .. }
             | Body::State { .. }
-            | Body::Injected { .. }
+            | Body::Usage { .. }
             | Body::ContextEdit { .. } => return relation,
             Body::Settle { cost_ref } | Body::Release { cost_ref } => self.settle(cost_ref),
             Body::ApprovalDecided { decision, request_ref, call_id } => {
                 let request = self.requested(record, request_ref, call_id);
-                relation.turn = request.and_then(|request| self.decide(request, decision));
+                relation.turn =
+                    request.and_then(|request| self.decide(request, record.offset(), decision));
+            }
+            Body::ToolStarted { call_ref, call_id, name }
+            | Body::ToolInterrupted { call_ref, call_id, name } => {
+                relation.turn = self.turn_of(record);
+                let call = self.answered(record, relation.turn, name, call_id, call_ref);
+                if let Some(mark) = call.and_then(|call| self.mark_mut(call)) {
+                    mark.started = Some(record.offset());
+                    mark.deferred = matches!(body, Body::ToolInterrupted { .. });
+                }
+            }
+            Body::Injected { .. } => {
+                // It is no sign that anyone works on the turn, so it isn't noted as the turn's newest.
+                relation.turn = self.turn_of(record).filter(|&turn| !self.is_dormant(turn));
+                return relation;
             }
             Body::TurnStarted { .. } => self.start(record, body, &mut relation),
             Body::TurnCompleted { .. } | Body::TurnCanceled { .. } | Body::Error { .. } => {
@@ -89,17 +86,48 @@ impl OpenWork {
                 self.open(record, body, relation.turn);
             }
         }
-        if let Some(turn) = relation.turn.filter(|&turn| turn != record.offset()) {
-            self.touch(turn, record.offset());
+        if let Some(turn) = relation.turn.filter(|&turn| turn != record.offset())
+            && let Some(mark) = self.mark_mut(turn)
+        {
+            mark.latest = Some(record.offset());
         }
         relation
     }
 
     fn open(&mut self, record: &Record, body: &Body<'_>, turn: Option<Offset>) {
         let mark = Mark { offset: record.offset(), turn, ..Mark::default() };
-        if let Some(entry) = Entry::opened_by(record, body, mark) {
-            self.insert(entry);
+        let Some(mut entry) = Entry::opened_by(record, body, mark) else { return };
+        if let Body::ToolUse { .. } | Body::ApprovalRequested { .. } = body {
+            let denial = self.take_denial(&entry);
+            if entry.kind == Kind::Call {
+                let deferred = record.payload().and_then(|it| it.get("deferred")?.as_bool());
+                (entry.mark.deferred, entry.mark.denial) = (deferred == Some(true), denial);
+            } else if entry.id.is_some() {
+                // A new request is the only way past an earlier denial.
+                self.change_calls_of(&entry, |call| (call.denial, call.allowed) = (None, false));
+            }
         }
+        self.insert(entry);
+    }
+
+    /// Takes out the denial that came before the call with the id of `entry`, if there is one.
+    fn take_denial(&mut self, entry: &Entry) -> Option<Offset> {
+        let request = self.with(Key::Denied(entry.owner(), name_of(&entry.id)?)).next()?;
+        self.remove(request)?.mark.denial
+    }
+
+    /// Changes the calls that a request for approval is about, and returns whether there are any. A
+    /// request that names no call is about all those of its turn.
+    fn change_calls_of(&mut self, request: &Entry, change: impl Fn(&mut Mark)) -> bool {
+        let key = match name_of(&request.id) {
+            Some(id) => Key::CallIn(request.owner(), id),
+            None => Key::Of(Kind::Call, request.owner()),
+        };
+        let calls: Vec<Offset> = self.with(key).collect();
+        for &call in &calls {
+            self.mark_mut(call).map(&change);
+        }
+        !calls.is_empty()
     }
 
     /// If the record names a turn: that turn, provided it is open or dormant.
@@ -163,7 +191,7 @@ impl OpenWork {
 
         let is_between_rounds = |turn: &Offset| {
             self.get(*turn).is_some_and(|it| it.mark.had_closer)
-                && self.all_members(*turn).next().is_none()
+                && self.all_members(*turn).all(|member| self.is_dormant(member))
         };
         relation.supersedes = self.with(Key::TurnOn(branch)).filter(is_between_rounds).collect();
         for &turn in &relation.supersedes {
@@ -202,14 +230,14 @@ impl OpenWork {
         }
     }
 
-    /// The calls among `offsets`, each with whether it is known not to have run.
-    fn abandoned(&self, offsets: impl Iterator<Item = Offset>) -> Vec<(Offset, bool)> {
+    /// The calls among `offsets`, each with what is known of it.
+    fn abandoned(&self, offsets: impl Iterator<Item = Offset>) -> Vec<(Offset, NoResult)> {
         let calls =
             offsets.filter_map(|offset| self.get(offset)).filter(|it| it.kind == Kind::Call);
-        calls.map(|call| (call.mark.offset, self.is_unapproved(call))).collect()
+        calls.map(|call| (call.mark.offset, self.why_no_result(call))).collect()
     }
 
-    /// The call that a result in `turn` answers.
+    /// The call that a result or a start in `turn` is of.
     fn answered(
         &self,
         record: &Record,
@@ -259,6 +287,7 @@ impl OpenWork {
         let id = call_id.map(name);
         let fits = |open: &Entry| {
             open.kind == Kind::Approval
+                && !open.mark.dormant
                 && (id.is_none() || open.id.is_none() || name_of(&open.id) == id)
         };
         if request_ref.and_then(|request| self.get(request)).is_some_and(fits) {
@@ -280,17 +309,23 @@ impl OpenWork {
     }
 
     /// Closes a request, notes on its call what was decided, and returns their turn.
-    fn decide(&mut self, request: Offset, decision: Option<Json<'_>>) -> Option<Offset> {
-        let request = self.remove(request)?;
-        let owner = Owner::new(request.mark.turn, &request.branch);
-        if let Some(call) =
-            name_of(&request.id).and_then(|id| self.with(Key::CallIn(owner, id)).next())
-        {
-            let denied =
-                decision.is_some_and(|it| REFUSALS.contains(&&*it.to_text().to_ascii_lowercase()));
-            self.update(call, |call| call.denied = denied);
+    fn decide(&mut self, request: Offset, at: Offset, word: Option<Json<'_>>) -> Option<Offset> {
+        let mut request = self.remove(request)?;
+        let decision = word.and_then(|word| Decision::from_word(&word.to_text()));
+        let denial = (decision != Some(Decision::Allow)).then_some(at);
+        let (turn, names_call) = (request.mark.turn, request.id.is_some());
+        let has_call = self.change_calls_of(&request, |call| {
+            call.denial = call.denial.or(denial);
+            call.allowed = call.denial.is_none();
+            if names_call {
+                call.denied = decision == Some(Decision::Deny);
+            }
+        });
+        if !has_call && names_call && turn.is_some() && denial.is_some() {
+            (request.mark.dormant, request.mark.denial) = (true, denial);
+            self.insert(request);
         }
-        request.mark.turn
+        turn
     }
 
     /// Closes the reserves that have this `cost_ref` or, without one, the oldest.

@@ -1,6 +1,6 @@
 //! The handle through which a session is written.
 
-use std::ops::Deref;
+use std::ops::{Deref, RangeInclusive};
 use std::sync::Arc;
 
 use journal_core::{Event, IntoEvent, Offset};
@@ -8,6 +8,7 @@ use journal_core::{Event, IntoEvent, Offset};
 use super::append_options::AppendOptions;
 use super::appended::{Appended, Partial};
 use super::keys::with_key;
+use super::owners::{CloneToken, Owner};
 use super::pending::Pending;
 use super::registry::Share;
 use super::request::{Atomicity, Request};
@@ -37,16 +38,30 @@ struct Handle {
 ///
 /// A handle belongs to the process that opened it. In a child made by `fork()`, writing through it
 /// is [`Inherited`](Error::Inherited), and dropping it changes nothing for the parent.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Journal {
     handle: Arc<Handle>,
     /// Counts the clones that the caller has. A [`dependent`](Self::dependent) handle has none.
-    owners: Option<Arc<()>>,
+    clones: Option<Arc<()>>,
+    token: CloneToken,
+}
+
+/// The clone is [another handle](Journal::appended_by_other_handle), so recovery through one leaves the
+/// other's work alone.
+impl Clone for Journal {
+    fn clone(&self) -> Self {
+        Self {
+            handle: self.handle.clone(),
+            clones: self.clones.clone(),
+            token: CloneToken::default(),
+        }
+    }
 }
 
 impl Journal {
     pub(crate) fn new(share: Share, reader: Reader, policy: SyncPolicy) -> Self {
-        Self { handle: Arc::new(Handle { share, reader, policy }), owners: Some(Arc::default()) }
+        let handle = Arc::new(Handle { share, reader, policy });
+        Self { handle, clones: Some(Arc::default()), token: CloneToken::default() }
     }
 
     /// A handle for a library type, such as a projection, to keep. Unlike a clone, it doesn't hold up
@@ -54,7 +69,11 @@ impl Journal {
     /// If the caller only drops their handles, it keeps the session open.
     #[must_use]
     pub fn dependent(&self) -> Self {
-        Self { handle: self.handle.clone(), owners: None }
+        Self { handle: self.handle.clone(), clones: None, token: self.token.clone() }
+    }
+
+    fn owner(&self) -> Owner {
+        Owner { open: self.handle.share.open, clone: Arc::downgrade(&self.token) }
     }
 
     pub(super) fn writer(&self) -> Result<&Arc<Writer>> {
@@ -64,7 +83,7 @@ impl Journal {
 
     fn request(&self, events: Vec<Event>, atomicity: Atomicity) -> Request {
         let synced = self.handle.policy.syncs(&events);
-        Request::new(self.handle.share.open, events, atomicity, synced)
+        Request::new(self.owner(), events, atomicity, synced)
     }
 
     fn batch_request(
@@ -152,10 +171,24 @@ impl Journal {
         I: IntoIterator<Item: IntoEvent>,
         E: From<Error>,
     {
-        let writer = self.writer()?;
-        let ticket = writer.write_checked(|view| {
-            let events = checked(check(view)?)?;
-            Ok::<_, E>(self.request(events, Atomicity::Batch))
+        self.append_checked_with(AppendOptions::default(), check)
+    }
+
+    /// Like [`append_checked`](Self::append_checked), with the options of
+    /// [`append_with`](Self::append_with). On a retry with a key, `check` is shown the journal as the first
+    /// try saw it. So it gives the same events, and they are stored only once.
+    pub fn append_checked_with<I, E>(
+        &self,
+        options: AppendOptions,
+        check: impl FnOnce(&View) -> Result<I, E>,
+    ) -> Result<Appended, E>
+    where
+        I: IntoIterator<Item: IntoEvent>,
+        E: From<Error>,
+    {
+        let (writer, key) = (self.writer()?, options.key.clone());
+        let ticket = writer.write_checked(key.as_deref(), |view| {
+            Ok::<_, E>(self.batch_request(check(view)?, options)?)
         })?;
         Ok(writer.drive(&ticket).map_err(Error::from)?)
     }
@@ -189,7 +222,7 @@ impl Journal {
         &self,
         lines: impl IntoIterator<Item = Result<impl AsRef<[u8]>, E>>,
     ) -> Result<Appended, E> {
-        self.writer()?.copy(self.handle.share.open, lines.into_iter())
+        self.writer()?.copy(&self.owner(), lines.into_iter())
     }
 
     /// Makes everything that was appended or submitted durable.
@@ -203,14 +236,32 @@ impl Journal {
         self.handle.share.writer.commit.last_offset()
     }
 
-    /// Whether the record at `offset` was appended through another [`open`](crate::Store::open) of
-    /// the session in this process, which has not been closed or dropped since. A clone counts as
-    /// the open that it came from. Work that such a record began is not interrupted, but under way.
+    /// Whether another handle in this process appended the record at `offset`, or has
+    /// [taken it up](Self::take_up), and has not been closed or dropped since. Work that such a record
+    /// began is not interrupted, but under way.
+    ///
+    /// Each [`open`](crate::Store::open) and each clone is a handle of its own. To a different open, the
+    /// records of a clone that was dropped count as those of the open that it came from.
     ///
     /// It reads nothing, and can be asked inside [`append_checked`](Self::append_checked).
     pub fn appended_by_other_handle(&self, offset: Offset) -> bool {
-        let owner = self.writer().ok().and_then(|writer| writer.owner(offset));
-        owner.is_some_and(|owner| owner != self.handle.share.open)
+        let ask =
+            |writer: &Arc<Writer>| writer.with_owners(|it| it.is_of_other(&self.owner(), offset));
+        self.writer().is_ok_and(ask)
+    }
+
+    /// All the offsets that are [`appended_by_other_handle`](Self::appended_by_other_handle), in no order.
+    pub fn records_of_other_handles(&self) -> Vec<RangeInclusive<Offset>> {
+        let ask =
+            |writer: &Arc<Writer>| writer.with_owners(|it| it.records_of_others(&self.owner()));
+        self.writer().map(ask).unwrap_or_default()
+    }
+
+    /// Says that this handle goes on with the turn or call that the record at `offset` began. Recovery
+    /// through other handles then leaves it alone, for as long as this one lives. Nothing is written.
+    pub fn take_up(&self, offset: Offset) -> Result<()> {
+        self.writer()?.with_owners(|owners| owners.add(&self.owner(), offset..=offset));
+        Ok(())
     }
 
     /// Whether the journal is hash-chained.
@@ -232,7 +283,7 @@ impl Journal {
     /// Dropping the last handle and projection does the same, but can only log an error.
     pub fn close(self) -> Result<()> {
         let synced = self.sync();
-        let is_last = self.owners.and_then(Arc::into_inner).is_some();
+        let is_last = self.clones.and_then(Arc::into_inner).is_some();
         synced.and(if is_last { self.handle.share.close() } else { Ok(()) })
     }
 

@@ -73,6 +73,14 @@ pub(crate) struct RecentKeys {
 }
 
 impl RecentKeys {
+    /// The keys in `slot`, which are read from `view` if they are not there yet.
+    pub fn in_slot<'a>(slot: &'a mut Option<Self>, view: &View) -> Result<&'a Self> {
+        Ok(match slot {
+            Some(keys) => keys,
+            None => slot.insert(Self::load(view)?),
+        })
+    }
+
     /// Reads the segments that the window reaches into. They are read whole, because only a batch's
     /// first record tells how far the batch goes, and a batch never leaves its segment.
     pub fn load(view: &View) -> Result<Self> {

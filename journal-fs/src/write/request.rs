@@ -6,7 +6,7 @@ use journal_core::Event;
 
 use super::append_options::AppendOptions;
 use super::appended::{Appended, Partial};
-use super::owners::OpenId;
+use super::owners::Owner;
 
 /// About how many bytes a record has beyond its event's text: its offset, hashes and version.
 const STAMP_BYTES: usize = 224;
@@ -16,8 +16,7 @@ pub(crate) type Outcome = Result<Appended, Partial>;
 /// Where the caller learns how its append went.
 #[derive(Debug)]
 pub(crate) struct Ticket {
-    /// The open through which the append came.
-    pub open: OpenId,
+    pub owner: Owner,
     /// Whether the caller waits for a sync.
     pub synced: bool,
     /// Set once the events have been written, or have failed to be.
@@ -41,8 +40,8 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    pub fn new(open: OpenId, events: Vec<Event>, atomicity: Atomicity, synced: bool) -> Self {
-        let ticket = Arc::new(Ticket { open, synced, written: OnceLock::new() });
+    pub fn new(owner: Owner, events: Vec<Event>, atomicity: Atomicity, synced: bool) -> Self {
+        let ticket = Arc::new(Ticket { owner, synced, written: OnceLock::new() });
         Self { events, atomicity, options: AppendOptions::default(), ticket }
     }
 

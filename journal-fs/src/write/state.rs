@@ -15,7 +15,7 @@ use std::time::Duration;
 use journal_core::Offset;
 
 use super::appended::{Appended, Partial};
-use super::owners::{OpenId, Owners};
+use super::owners::{Owner, Owners};
 use super::request::{Outcome, Request, Ticket};
 use crate::disk::DiskFile;
 use crate::error::{Error, Result};
@@ -185,7 +185,7 @@ impl State {
         if ticket.waits_for_sync(&appended) {
             self.wanted = self.wanted.max(appended.last());
         }
-        self.owners.add(ticket.open, appended);
+        self.owners.add_append(&ticket.owner, appended);
         let outcome = error.map_or(Ok(appended), |error| Err(Partial { appended, error }));
         let _ = ticket.written.set(outcome);
     }
@@ -255,11 +255,11 @@ impl State {
         *self.copying_from.insert(self.written)
     }
 
-    /// Returns the records that were copied since `start`, and notes them as those of `open`.
-    pub fn end_copy(&mut self, open: OpenId, start: Position) -> Appended {
+    /// Returns the records that were copied since `start`, and notes them as those of `owner`.
+    pub fn end_copy(&mut self, owner: &Owner, start: Position) -> Appended {
         let before = start.offset.max(self.first_written.unwrap_or(Offset::FIRST).previous());
         let copied = Appended::after(before, self.written.offset.get() - before.get());
-        self.owners.add(open, copied);
+        self.owners.add_append(owner, copied);
         copied
     }
 

@@ -10,7 +10,7 @@ use super::appended::Appended;
 use super::commit::{Commit, Guard};
 use super::keys::RecentKeys;
 use super::log::{Log, Settings};
-use super::owners::OpenId;
+use super::owners::{Owner, Owners};
 use super::request::{Outcome, Request, Ticket};
 use super::snapshot_lock::SnapshotLock;
 use super::state::{ExpectedGroup, State};
@@ -77,12 +77,12 @@ impl Writer {
         self.settings.view(&self.commit.state())
     }
 
-    /// The live open that appended the record at `offset`.
-    pub fn owner(&self, offset: Offset) -> Option<OpenId> {
+    /// Shows `look` which handles have the records that can be read now.
+    pub fn with_owners<T>(&self, look: impl FnOnce(&mut Owners) -> T) -> T {
         // A record can be read before the write that it is part of has ended and noted its owner.
         let holds_log = self.commit.state().is_exclusive_thread();
         let _log = (!holds_log).then(|| lock(&self.log));
-        self.commit.state().owners.owner(offset)
+        look(&mut self.commit.state().owners)
     }
 
     /// Queues events. With `background`, the pool writes them if no other thread does.
@@ -195,13 +195,21 @@ impl Writer {
         Ok(work(&mut held))
     }
 
-    /// Writes the request that `check` returns, with nothing in between.
+    /// Writes the request that `check` returns, with nothing in between. If a batch has `key` already,
+    /// `check` is shown the journal as it was before that batch.
     pub fn write_checked<E: From<Error>>(
         self: &Arc<Self>,
+        key: Option<&str>,
         check: impl FnOnce(&View) -> Result<Request, E>,
     ) -> Result<Arc<Ticket>, E> {
         self.exclusively(|held| {
-            let request = check(&self.view()?)?;
+            let mut view = self.view()?;
+            if let Some(key) = key
+                && let Some(first) = RecentKeys::in_slot(held, &view)?.find(key).first()
+            {
+                view = view.up_to(first.previous())?;
+            }
+            let request = check(&view)?;
             self.write(std::slice::from_ref(&request), held);
             Ok(request.ticket)
         })?
@@ -210,14 +218,14 @@ impl Writer {
     /// Writes stored lines unchanged, and syncs them.
     pub fn copy<E: From<Error>>(
         self: &Arc<Self>,
-        open: OpenId,
+        owner: &Owner,
         lines: impl Iterator<Item = Result<impl AsRef<[u8]>, E>>,
     ) -> Result<Appended, E> {
         self.exclusively(|held| {
             let start = self.commit.state().begin_copy();
             let copied = Log::begin(&self.settings, &self.commit, held)?.copy(lines);
             self.schedule_tick();
-            let appended = self.commit.state().end_copy(open, start);
+            let appended = self.commit.state().end_copy(owner, start);
             let unfinished_batch = copied?;
             self.commit.sync()?;
             if unfinished_batch {

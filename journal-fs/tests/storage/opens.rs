@@ -22,7 +22,8 @@ fn a_record_belongs_to_another_handle_only_while_the_open_that_appended_it_lasts
     first.append_many(["{}", "refused"]).unwrap_err();
     third.append(note(8)).unwrap();
     assert_eq!(by_other_handles(&first), [5, 7, 8]);
-    assert_eq!(by_other_handles(&second.clone()), [2, 3, 4, 6, 8]);
+    assert_eq!(by_other_handles(&second.dependent()), [2, 3, 4, 6, 8]);
+    assert_eq!(by_other_handles(&second.clone()), [2, 3, 4, 5, 6, 7, 8]);
 
     let (clone, _dependent) = (first.clone(), first.dependent());
     first.close().unwrap();

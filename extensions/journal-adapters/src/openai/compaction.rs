@@ -48,7 +48,7 @@ pub fn compact(
         true => (*kept.end(), Vec::new()),
         false => (Offset::ZERO, copies()?),
     };
-    let rewind = journal_checkpoint::rewind_events(&view, MAIN_BRANCH, to)?;
+    let rewind = journal_checkpoint::rewind_events(&view, [(MAIN_BRANCH, to)])?;
     let rewind = events(rewind.into_iter().map(|event| event.session(journal.id())))?;
     journal.append_many([rewind, again, events(new.iter().cloned())?].into_iter().flatten())?;
     Ok(())

@@ -136,11 +136,8 @@ fn rewind_all_branches(view: &View, last_kept: Offset) -> Result<Vec<AgentEvent>
         }
         Ok(())
     })?;
-    let mut events = Vec::new();
-    for (branch, (target, _)) in branches.iter().filter(|(_, (_, has_later))| *has_later) {
-        events.extend(rewind_events(view, branch, *target)?);
-    }
-    Ok(events)
+    let changed = branches.iter().filter(|(_, (_, has_later))| *has_later);
+    Ok(rewind_events(view, changed.map(|(branch, (target, _))| (branch.as_str(), *target)))?)
 }
 
 /// Copies the start of a conversation from the session that holds it, or warns that no session does.

@@ -15,6 +15,7 @@ from ._fold import Fold, Projection, check_law
 from ._journal import Journal
 from ._reader import Reader
 from ._store import Store
+from ._turns import Decision
 from .errors import (
     CorruptError,
     InvalidError,
@@ -28,6 +29,7 @@ from .results import Event, Record
 
 __all__ = [
     "CorruptError",
+    "Decision",
     "Event",
     "Fold",
     "InvalidError",

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar, cast
 
 from . import _native
 from ._threads import run_blocking, run_mutation
+from ._turns import Decision, Keep
 from .results import Event, Interrupted, Record, Rewound
 
 State = TypeVar("State")
@@ -79,30 +80,26 @@ class Projection(Generic[State]):
             return self._native.interrupted()
 
     def close_interrupted(
-        self, keep: Literal["nothing", "waiting", "turns"] = "nothing"
+        self, keep: Keep = "nothing", *, repeat: Iterable[int] = ()
     ) -> Interrupted:
-        """Appends the events that end what a crash left open, and returns what they ended.
-
-        With `keep="waiting"`, a turn that waits for an approval stays open. With `"turns"`, every
-        turn does, and only the calls that may have run are closed.
-        """
+        """Like `Journal.close_interrupted`, without reading the journal's end a second time."""
         with self._lock:
-            return self._native.close_interrupted(keep)
+            return self._native.close_interrupted(keep, list(repeat))
 
-    def decide(self, request: int, decision: str) -> int:
-        """Answers the request for approval at the offset `request`, unless it no longer waits."""
+    def decide(self, request: int, decision: Decision | str) -> int:
+        """Like `Journal.decide`, with no reason."""
         with self._lock:
             return self._native.decide(request, decision)
 
-    def rewind(self, to: int) -> Rewound:
+    def rewind(self, to: int, *, key: str | None = None, events: Iterable[Event] = ()) -> Rewound:
         """Like `Journal.rewind`, and saves the state if the next resume would be long."""
         with self._lock:
-            return self._native.rewind(to)
+            return self._native.undo(to, key, events)
 
-    def undo_turn(self) -> Rewound:
-        """Rewinds to just before the newest turn."""
+    def undo_turn(self, *, key: str | None = None, events: Iterable[Event] = ()) -> Rewound:
+        """Like `rewind`, to just before the newest turn."""
         with self._lock:
-            return self._native.rewind(None)
+            return self._native.undo(None, key, events)
 
     def checkpoint(self) -> int:
         """Saves the state between turns, and returns the record's offset.
@@ -130,10 +127,15 @@ class Projection(Generic[State]):
         return await run_mutation(self.save_if_due)
 
 
-def check_law(fold: Fold[Any], history: Iterable[Event], *, branch: str = "main") -> None:
+def check_law(
+    fold: Fold[Any], history: Iterable[Event], *, branch: str = "main", strict: bool = False
+) -> None:
     """Tests that a restore equals the full fold, from after each event and across a rewind.
+
+    It compares snapshots. With `strict`, the states must be `==` too, which catches a `save` that
+    leaves something out.
 
     It raises `InvalidError` with the code `law_violated` if not. It touches no disk, and its time
     grows with the square of the history.
     """
-    _native.check_law(fold, history, branch)
+    _native.check_law(fold, history, branch, strict)

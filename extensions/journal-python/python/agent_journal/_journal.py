@@ -9,10 +9,11 @@ from . import _native
 from ._fold import BuiltInFold, Fold, Projection, State
 from ._reader import Reader
 from ._threads import run_blocking, run_mutation
-from .results import Appended, Blob, Event, Rewound
+from ._turns import TurnSteps
+from .results import Appended, Blob, Event
 
 
-class Journal(Reader):
+class Journal(Reader, TurnSteps):
     """A session that is open for writing. `Store.open` makes one, and `with` closes it.
 
     Threads may share it, and their appends share syncs. It belongs to the process that opened it:
@@ -22,6 +23,7 @@ class Journal(Reader):
     def __init__(self, native: _native.Journal) -> None:
         super().__init__(native.reader())
         self._journal = native
+        self._turns = _native.Turns(native)
 
     def __enter__(self) -> Self:
         return self
@@ -35,35 +37,71 @@ class Journal(Reader):
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    def append(self, event: Event, *, key: str | None = None, expect: int | None = None) -> int:
+    def append(
+        self,
+        event: Event,
+        *,
+        key: str | None = None,
+        expect: int | None = None,
+        while_open: str | None = None,
+    ) -> int:
         """Appends one event, and returns its offset. By default it is durable on return.
 
         With a `key`, a retry stores nothing and returns the same offset, even after a restart. With
         `expect`, it appends only if the journal ends at that offset. If either rules the event out,
         it raises `RefusedError` with the code `conflict`.
 
+        With `while_open`, it appends only while the turn with that id is open. Otherwise the code is
+        `turn_closed`.
+
         A value that JSON can't hold raises `InvalidError`, with its path.
         """
+        if while_open is not None:
+            return self._turns.append_while_open(while_open, [event], key, expect)[1]
         return self._journal.append(event, key, expect)
 
     async def aappend(
-        self, event: Event, *, key: str | None = None, expect: int | None = None
+        self,
+        event: Event,
+        *,
+        key: str | None = None,
+        expect: int | None = None,
+        while_open: str | None = None,
     ) -> int:
         """`append`, off the event loop. A cancellation waits for the write to end."""
-        return await run_mutation(self._journal.append, event, key, expect)
+        return await run_mutation(
+            partial(self.append, event, key=key, expect=expect, while_open=while_open)
+        )
 
     def append_many(
-        self, events: Iterable[Event], *, key: str | None = None, expect: int | None = None
+        self,
+        events: Iterable[Event],
+        *,
+        key: str | None = None,
+        expect: int | None = None,
+        while_open: str | None = None,
     ) -> Appended:
         """Like `append`, for a batch: consecutive, with one sync, and all or nothing."""
-        appended, last_offset, repeated = self._journal.append_many(events, key, expect)
+        if while_open is None:
+            appended, last_offset, repeated = self._journal.append_many(events, key, expect)
+        else:
+            appended, last_offset, repeated = self._turns.append_while_open(
+                while_open, events, key, expect
+            )
         return {"appended": appended, "last_offset": last_offset, "repeated": repeated}
 
     async def aappend_many(
-        self, events: Iterable[Event], *, key: str | None = None, expect: int | None = None
+        self,
+        events: Iterable[Event],
+        *,
+        key: str | None = None,
+        expect: int | None = None,
+        while_open: str | None = None,
     ) -> Appended:
         """`append_many`, off the event loop. A cancellation waits for the write to end."""
-        return await run_mutation(partial(self.append_many, list(events), key=key, expect=expect))
+        return await run_mutation(
+            partial(self.append_many, list(events), key=key, expect=expect, while_open=while_open)
+        )
 
     def sync(self) -> None:
         """Makes all that was appended durable. Only `durability="batched"` needs it."""
@@ -90,17 +128,6 @@ class Journal(Reader):
     def erase_blob(self, blob: Blob) -> None:
         """Deletes a blob's file for good, and appends a record that says so."""
         self._journal.erase_blob(blob["$blob"])
-
-    def rewind(self, to: int, *, branch: str = "main") -> Rewound:
-        """Puts the branch back as it was just after the offset `to`, or at the start for 0.
-
-        It appends a record and deletes nothing, so `to` may have been undone itself: that is redo.
-        """
-        return self._journal.rewind(to, branch)
-
-    def undo_turn(self, *, branch: str = "main") -> Rewound:
-        """Rewinds to just before the newest turn."""
-        return self._journal.rewind(None, branch)
 
     @overload
     def project(self, fold: Fold[State], *, branch: str = "main") -> Projection[State]: ...

@@ -36,3 +36,6 @@ class NotFoundError(JournalError, LookupError):
 
 class RefusedError(JournalError):
     """The request is fine, but not in the state that the session is in."""
+
+    decision: str | None = None
+    """For `already_decided`: `allow` or `deny`, unless the request ended with no decision."""

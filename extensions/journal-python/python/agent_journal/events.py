@@ -46,7 +46,10 @@ def reasoning(turn_id: str, content: Any, **more: Any) -> Event:
 
 
 def tool_use(turn_id: str, call_id: str, name: str, arguments: Any, **more: Any) -> Event:
-    """A tool call. Append it before the tool runs, so that a crash can't hide the call."""
+    """A tool call. Append it before the tool runs, so that a crash can't hide the call.
+
+    With `deferred=True`, you promise to run the tool only after `Journal.start`.
+    """
     return item(turn_id, "tool_use", call_id=call_id, name=name, arguments=arguments, **more)
 
 
@@ -55,8 +58,13 @@ def tool_result(turn_id: str, call_id: str, name: str, result: Any, **more: Any)
     return item(turn_id, "tool_result", call_id=call_id, name=name, result=result, **more)
 
 
+def injected(turn_id: str, content: Any, **more: Any) -> Event:
+    """A message that the user sends in the middle of a turn, or a reminder for the model."""
+    return _event("meta", "injected", {"content": content, **more}, turn_id=turn_id)
+
+
 def approval_requested(turn_id: str, call_id: str, name: str, **more: Any) -> Event:
-    """Asks for permission to make a call. `Projection.decide` answers it."""
+    """Asks for permission to make a call. `Journal.decide` answers it."""
     return _in_turn("approval_requested", turn_id, call_id=call_id, name=name, **more)
 
 

@@ -28,6 +28,8 @@ class Rewound(TypedDict):
     to: int
     redo: int
     """The offset to rewind to, to get back what was undone."""
+    repeated: NotRequired[bool]
+    """With a key: whether an earlier call stored it, so that this one stored nothing."""
 
 
 class Interrupted(TypedDict):

@@ -17,10 +17,10 @@ pub trait State: DynFold + Send + Sync {
     fn to_python<'py>(&mut self, py: Python<'py>) -> Result<Bound<'py, PyAny>>;
 }
 
-/// Python gets the state of a built-in fold as its snapshot.
+/// Python gets the state of a built-in fold as JSON.
 impl State for BoxedFold {
     fn to_python<'py>(&mut self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        decode(py, &String::from_utf8_lossy(&self.snapshot().map_err(UnrestorableSnapshot)?))
+        decode(py, &String::from_utf8_lossy(&self.state_json().map_err(UnrestorableSnapshot)?))
     }
 }
 

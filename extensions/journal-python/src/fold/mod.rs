@@ -39,10 +39,15 @@ pub fn resume<'py>(
 }
 
 #[pyfunction]
-pub fn check_law(fold: &Bound<'_, PyAny>, events: &Bound<'_, PyAny>, branch: &str) -> Result<()> {
+pub fn check_law(
+    fold: &Bound<'_, PyAny>,
+    events: &Bound<'_, PyAny>,
+    branch: &str,
+    strict: bool,
+) -> Result<()> {
     let (py, events) = (fold.py(), event_texts(events)?);
     let fold = PythonFold::new(fold, branch)?.applying_at_once();
-    let checked = law::check(&fold, events);
+    let checked = if strict { law::check_strict(&fold, events) } else { law::check(&fold, events) };
     py.check_signals()?;
     let violation = match (checked, fold.check()) {
         // The check goes on with a history of its own making, which a strict fold may refuse.

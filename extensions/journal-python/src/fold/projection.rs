@@ -1,14 +1,15 @@
 //! A fold's live state.
 
-use journal_checkpoint::{Due, Keep, Reason, Skipped};
+use journal_checkpoint::{Due, Reason, Skipped};
 use journal_core::Offset;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 use super::chosen::{Chosen, State};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::journal::Journal;
 use crate::json::to_python;
+use crate::turns;
 use crate::waiting::log_warning;
 
 type Live = journal_checkpoint::DynProjection<Box<dyn State>>;
@@ -114,17 +115,13 @@ impl Projection {
         to_python(py, &self.catch_up(py)?.interrupted())
     }
 
-    fn close_interrupted<'py>(&mut self, py: Python<'py>, keep: &str) -> Result<Bound<'py, PyAny>> {
-        let keep = match keep {
-            "nothing" => Keep::Nothing,
-            "waiting" => Keep::Waiting,
-            "turns" => Keep::Turns,
-            _ => {
-                return Err(Error::invalid_option(
-                    "`keep` must be 'nothing', 'waiting' or 'turns'",
-                ));
-            }
-        };
+    fn close_interrupted<'py>(
+        &mut self,
+        py: Python<'py>,
+        keep: &str,
+        repeat: Vec<u64>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let keep = turns::keep(keep, repeat)?;
         to_python(py, &self.run_append(py, |live| live.close_interrupted(&keep))?)
     }
 
@@ -132,13 +129,14 @@ impl Projection {
         Ok(self.run_append(py, |live| live.decide(Offset::new(request), decision))?.get())
     }
 
-    /// With no `to`, it undoes the newest turn.
-    fn rewind<'py>(&mut self, py: Python<'py>, to: Option<u64>) -> Result<Bound<'py, PyAny>> {
-        let rewound = self.run_append(py, |live| match to {
-            Some(to) => live.rewind(Offset::new(to)),
-            None => live.undo_turn(),
-        })?;
-        to_python(py, &rewound)
+    fn undo<'py>(
+        &mut self,
+        to: Option<u64>,
+        key: Option<String>,
+        events: &Bound<'py, PyAny>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let (py, has_key, undo) = (events.py(), key.is_some(), turns::undo(to, key, events)?);
+        turns::rewound_to_python(py, &self.run_append(py, |live| live.undo(undo))?, has_key)
     }
 
     fn checkpoint(&mut self, py: Python<'_>) -> Result<u64> {

@@ -151,6 +151,17 @@ struct Progress {
     pending_bytes: usize,
 }
 
+/// Python's `==` on the fold's own objects, which must have taken in every record.
+impl PartialEq for PythonState {
+    fn eq(&self, other: &Self) -> bool {
+        callbacks::run(|py| {
+            let [this, other] =
+                [self, other].map(|it| lock(&it.0).value.as_ref().map(|it| it.clone_ref(py)));
+            this.zip(other).is_some_and(|(this, other)| this.bind(py).eq(other).unwrap_or(false))
+        })
+    }
+}
+
 impl PythonState {
     /// The fold's own object, once it has taken in every record.
     fn settled<'py>(&self, fold: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {

@@ -165,7 +165,9 @@ impl Page<'_> {
         let aside = |margin| Block { margin: (margin, DIM), style: DIM, prose: false };
         let field = |name| item.content.as_ref()?.as_json().get(name).map(JsonBuf::from);
         match item.item_type {
-            ItemType::Prompt => self.prompt(&item.content, &item.extra, item.offset),
+            ItemType::Prompt | ItemType::Injected => {
+                self.prompt(&item.content, &item.extra, item.offset)
+            }
             ItemType::Message => self.block(
                 &item.content,
                 item.offset,
@@ -208,7 +210,7 @@ impl Page<'_> {
         self.out.line(format!("  {name} {given}").trim_end())?;
         let remark = match call.outcome {
             Some(Outcome::Unknown) => "outcome unknown: the tool may have run",
-            Some(Outcome::NotRun) => "not run: its approval was not given",
+            Some(Outcome::NotRun) => "not run",
             Some(Outcome::Pending) => "no result yet",
             _ => {
                 let margin = if call.is_error { ("    ! ", BAD) } else { ("    │ ", DIM) };

@@ -1,14 +1,24 @@
 //! What the model must be sent next.
 
-use std::collections::{BTreeMap, HashSet};
+mod item;
+mod order;
+
+use std::collections::BTreeMap;
 use std::io::Write;
 
-use journal_core::turns::{OpenWork, missing_result};
+use journal_core::turns::{NoResult, OpenWork};
 use journal_core::{Body, Fold, Json, JsonBuf, LoadError, MAX_RECORD_DEPTH, Offset, Record};
 use serde::{Deserialize, Serialize};
 
+pub use self::item::{ContextItem, ContextItemType};
+use self::order::{
+    ResultPlace, after_response, before_next_text, keep_whole_responses, place_of_reply,
+};
 use super::conversation::{Outcome, own};
 use super::rules::Rules;
+
+/// How many canceled or undone turns are remembered, to recognise their late replies.
+const MAX_STOPPED_TURNS: usize = 64;
 
 pub(super) const NAME: &str = "context";
 
@@ -22,7 +32,7 @@ pub(super) const RULES: Rules =
 pub struct Context;
 
 /// The state of [`Context`].
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ContextState {
     /// The summary of the last compaction.
@@ -35,116 +45,27 @@ pub struct ContextState {
     /// What a later record can still close or answer.
     #[serde(default, skip_serializing_if = "OpenWork::is_empty")]
     pairing: OpenWork,
+    /// The ids of the newest turns that were canceled, or undone before they had completed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stopped_turns: Vec<String>,
 }
 
-/// One prompt, message, reasoning, call, result or injected text.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ContextItem {
-    /// Its record. For a result that a call never got, the record that ended the call's turn.
-    pub offset: Offset,
-    /// What it is.
-    #[serde(rename = "type")]
-    pub item_type: ContextItemType,
-    /// Its `turn_id`.
-    pub turn_id: Option<JsonBuf>,
-    /// Its whole payload.
-    pub payload: JsonBuf,
-    /// For a call: what became of it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outcome: Option<Outcome>,
-    /// For a result: the offset of its call.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub call: Option<Offset>,
-}
-
-/// What a [`ContextItem`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ContextItemType {
-    /// The start of a turn.
-    Prompt,
-    /// Something that the assistant said.
-    Message,
-    /// Something that the assistant thought.
-    Reasoning,
-    /// A tool call.
-    ToolUse,
-    /// The result of a call.
-    ToolResult,
-    /// Text that the model is sent and nobody typed, such as a reminder: an `injected` event.
-    Injected,
-    /// An item of some other type.
-    Other,
-}
-
-impl ContextItem {
-    fn new(record: &Record, item_type: ContextItemType) -> Self {
-        Self {
-            offset: record.offset(),
-            item_type,
-            turn_id: own(record.turn_id()),
-            payload: own(record.payload()).unwrap_or_else(|| JsonBuf::object::<&str, JsonBuf>([])),
-            outcome: (item_type == ContextItemType::ToolUse).then_some(Outcome::Pending),
-            call: None,
-        }
-    }
-
-    /// One field of the payload.
-    pub fn get(&self, field: &str) -> Option<Json<'_>> {
-        self.payload.as_json().get(field)
-    }
-
-    fn is_from_outside(&self) -> bool {
-        matches!(self.item_type, ContextItemType::Prompt | ContextItemType::Injected)
-    }
-
-    fn is_text_of_model(&self) -> bool {
-        matches!(self.item_type, ContextItemType::Message | ContextItemType::Reasoning)
-    }
-
-    /// The name by which a `context_edit` knows it.
-    fn id(&self) -> Option<Json<'_>> {
-        match self.item_type {
-            ContextItemType::Prompt => self.turn_id.as_ref().map(JsonBuf::as_json),
-            _ => self.get("item_id"),
-        }
-    }
-
-    /// Puts `content` in place of its text and pictures.
-    fn replace_text(&mut self, content: Json<'_>) {
-        let field = match self.item_type {
-            ContextItemType::Prompt => "prompt",
-            ContextItemType::ToolResult => "result",
-            _ => "content",
-        };
-        let mut fields: BTreeMap<_, _> = self.payload.as_json().members().collect();
-        fields.remove("attachments");
-        fields.insert(field.into(), content);
-        self.payload = JsonBuf::object(fields);
+/// An undo gives back the state as it was, though it adds to the stopped turns. So those don't count.
+impl PartialEq for ContextState {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.summary, &self.state, &self.items, &self.pairing)
+            == (&other.summary, &other.state, &other.items, &other.pairing)
     }
 }
 
-/// Chooses a result's place among the items that start with its call.
-type Place = fn(&[ContextItem]) -> usize;
+impl Eq for ContextState {}
 
-/// The end of the results of the call's response. A model API takes no prompt, injected text or
-/// further response between a call and its result.
-fn after_response(items: &[ContextItem]) -> usize {
-    let response = items.iter().take_while(|it| it.call.is_none() && !it.is_from_outside()).count();
-    response + items[response..].iter().take_while(|it| it.call.is_some()).count()
-}
-
-/// The place for a result that never came, and so did not end its call's response. Text after the call
-/// is taken for the next response, unless an earlier call has its result only after that text.
-fn before_next_text(items: &[ContextItem]) -> usize {
-    let end = after_response(items);
-    let text = items[..end].iter().position(ContextItem::is_text_of_model);
-    let parts_no_pair = |text: &usize| {
-        items[*text..end].iter().filter_map(|it| it.call).all(|call| call > items[*text].offset)
-    };
-    text.filter(parts_no_pair).unwrap_or(end)
+/// The state as JSON, without the stopped turns.
+pub(super) fn show(state: &mut ContextState) -> serde_json::Result<Vec<u8>> {
+    let stopped_turns = std::mem::take(&mut state.stopped_turns);
+    let json = serde_json::to_vec(state);
+    state.stopped_turns = stopped_turns;
+    json
 }
 
 impl ContextState {
@@ -175,7 +96,7 @@ impl ContextState {
         &mut self,
         call: Offset,
         outcome: Outcome,
-        place: Place,
+        place: ResultPlace,
         make: impl FnOnce(&ContextItem) -> ContextItem,
     ) {
         let Some(index) = self.reopen(call) else { return };
@@ -184,19 +105,16 @@ impl ContextState {
         self.items.insert(index + place(&self.items[index..]), result);
     }
 
-    fn abandon(&mut self, call: Offset, not_run: bool, place: Place, record: &Record) {
-        self.answer(call, Outcome::of_abandoned(not_run), place, |item| {
-            let fields =
-                missing_result(call, &own(item.get("call_id")), &own(item.get("name")), not_run);
-            ContextItem {
-                turn_id: item.turn_id.clone(),
-                payload: JsonBuf::object(fields),
-                ..ContextItem::new(record, ContextItemType::ToolResult)
-            }
+    fn abandon(&mut self, call: Offset, why: NoResult, place: ResultPlace, record: &Record) {
+        self.answer(call, Outcome::of_abandoned(why), place, |item| ContextItem {
+            turn_id: item.turn_id.clone(),
+            payload: why.payload(call, own(item.get("call_id")), own(item.get("name"))),
+            ..ContextItem::new(record, ContextItemType::ToolResult)
         });
     }
 
-    /// Drops the items before `keep_from`, but for the calls that have a later result or may yet get one.
+    /// Drops the items before `keep_from`. A response stays whole if any of it is later, or if one of its
+    /// calls has a later result or may yet get one.
     fn compact(&mut self, keep_from: Offset, keep_prompts: bool) {
         let Self { items, pairing, .. } = self;
         // The first records may end an earlier turn. What stands in for its results goes with it.
@@ -206,14 +124,42 @@ impl ContextState {
         };
         let first = items.iter().filter(is_first).map(|item| item.offset).min();
         let keep_from = first.unwrap_or(Offset::MAX);
-        let new_items = items.iter().filter(|item| item.offset >= keep_from);
-        let answered: HashSet<_> = new_items.filter_map(|item| item.call).collect();
-        items.retain(|item| {
-            let call = item.call.or(item.outcome.map(|_| item.offset));
+        let mut is_after_kept_reply = false;
+        let mut is_kept = |item: &ContextItem| {
+            is_after_kept_reply |= item.is_from_model() && item.offset >= keep_from;
             item.offset >= keep_from
+                // The user sent this while that reply was under way.
+                || (is_after_kept_reply && item.is_from_outside())
                 || (keep_prompts && item.item_type == ContextItemType::Prompt)
-                || call.is_some_and(|call| answered.contains(&call) || pairing.holds(call))
-        });
+                || (item.outcome.is_some() && pairing.holds(item.offset))
+        };
+        let mut kept: Vec<bool> = items.iter().map(&mut is_kept).collect();
+        keep_whole_responses(items, &mut kept);
+        let mut kept = kept.into_iter();
+        items.retain(|_| kept.next() == Some(true));
+    }
+
+    /// Whether `record` is for a turn that was stopped. It also notes the turns that `record` stops or starts.
+    fn is_late(&mut self, record: &Record, body: &Body<'_>) -> bool {
+        let (branch, turn_id) = (record.branch(), record.turn_id().map(Json::to_text));
+        let is_stopped =
+            turn_id.as_ref().is_some_and(|id| self.stopped_turns.iter().any(|it| it == id));
+        match (body, turn_id) {
+            (Body::Rewind { .. }, _) => {
+                // After a redo, such a turn is open again.
+                let ids = record.stopped_turns().map(|id| id.to_text().into_owned());
+                self.stopped_turns.extend(ids.filter(|id| !self.pairing.holds_turn(&branch, id)));
+            }
+            (Body::TurnStarted { .. }, Some(id)) => self.stopped_turns.retain(|it| *it != id),
+            // An import says what its tool sent, even after an interruption.
+            (Body::TurnCanceled { .. }, Some(id)) if !is_stopped && !record.is_imported() => {
+                self.stopped_turns.push(id.into_owned());
+            }
+            (Body::State { .. } | Body::Compaction { .. } | Body::ContextEdit { .. }, _) => {}
+            _ => return is_stopped,
+        }
+        self.stopped_turns.drain(..self.stopped_turns.len().saturating_sub(MAX_STOPPED_TURNS));
+        false
     }
 
     /// Takes out the items with these `ids`. If there is `content`, the last of them that has text
@@ -238,18 +184,21 @@ impl ContextState {
         }
         self.items.retain(|item| item.call.is_none_or(|call| !dropped_calls.contains(&call)));
         for call in unanswered {
-            self.abandon(call, false, after_response, record);
+            self.abandon(call, NoResult::Unknown, after_response, record);
         }
     }
 
-    fn take_in(&mut self, record: &Record) {
+    fn add(&mut self, record: &Record) {
         let body = record.body();
+        if self.is_late(record, &body) {
+            return;
+        }
         let relation = self.pairing.observe(record, &body);
         for &call in relation.wakes.iter().flatten() {
             self.reopen(call);
         }
-        for &(call, not_run) in &relation.abandons {
-            self.abandon(call, not_run, before_next_text, record);
+        for &(call, why) in &relation.abandons {
+            self.abandon(call, why, before_next_text, record);
         }
         let item_type = match body {
             // An import starts such a turn for work that nobody asked for, such as a retry.
@@ -286,7 +235,13 @@ impl ContextState {
             }
             _ => return,
         };
-        self.items.push(ContextItem::new(record, item_type));
+        let item = ContextItem::new(record, item_type);
+        let place = if item.is_from_model() {
+            place_of_reply(&self.items, &item)
+        } else {
+            self.items.len()
+        };
+        self.items.insert(place, item);
     }
 }
 
@@ -315,11 +270,18 @@ impl Fold for Context {
                     | Body::State { .. }
                     | Body::Injected { .. }
                     | Body::ContextEdit { .. }
+                    | Body::ToolStarted { .. }
+                    | Body::ToolInterrupted { .. }
+                    | Body::Rewind { .. }
             )
     }
 
+    fn sees_stopped_turns(&self) -> bool {
+        true
+    }
+
     fn apply(&self, state: &mut ContextState, record: &Record) {
-        state.take_in(record);
+        state.add(record);
     }
 
     fn save(&self, state: &ContextState) -> ContextState {

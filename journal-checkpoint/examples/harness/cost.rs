@@ -1,21 +1,21 @@
 //! A fold of the harness's own: the tokens that have been spent.
 
-use journal_checkpoint::{Body, Fold, LoadError, Record};
+use journal_checkpoint::{Body, Fold, LoadError, Record, Tokens};
 use serde::{Deserialize, Serialize};
 
-pub struct Spent;
+pub struct Cost;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Total {
     pub tokens: u64,
 }
 
-impl Fold for Spent {
+impl Fold for Cost {
     type State = Total;
     type Snapshot = Total;
 
     fn name(&self) -> &str {
-        "spent"
+        "cost"
     }
 
     fn version(&self) -> u32 {
@@ -26,14 +26,18 @@ impl Fold for Spent {
         Total::default()
     }
 
-    /// Every event, and not only the conversation. An undo never takes back a `settle`.
     fn accepts(&self, _: &Record) -> bool {
         true
     }
 
+    /// A turn that was undone has been paid for all the same.
+    fn sees_undone(&self) -> bool {
+        true
+    }
+
     fn apply(&self, total: &mut Total, record: &Record) {
-        if let Body::Settle { .. } = record.body() {
-            total.tokens += record.payload().and_then(|it| it.get("tokens")?.as_u64()).unwrap_or(0);
+        if let Body::Usage { usage, .. } = record.body() {
+            total.tokens += Tokens::read(usage).total();
         }
     }
 

@@ -1,11 +1,30 @@
 //! The rule for which records a rewind leaves live.
 
-use journal_core::{Json, JsonBuf, Offset, Record, Target};
+use crate::{Fold, Json, JsonBuf, Offset, Record, Target};
+
+/// The records that `fold` is to be given, out of all the `records` of a journal. That leaves out other
+/// branches, what the fold doesn't accept, and what a rewind has undone.
+pub fn records_for<'a>(fold: &impl Fold, records: &'a [Record]) -> Vec<&'a Record> {
+    let end = records.last().map_or(Offset::ZERO, Record::offset);
+    let mut walk = PathWalk::new(fold.branch(), end);
+    let mut given = Vec::new();
+    for record in records.iter().rev() {
+        let is_live = record.offset() == walk.wants() && walk.step(record);
+        let is_permanent =
+            record.is_permanent() && (record.rewind().is_none() || fold.sees_stopped_turns());
+        let is_ours = record.branch() == fold.branch() && !record.is_pointer();
+        if is_ours && (is_live || is_permanent || fold.sees_undone()) && fold.accepts(record) {
+            given.push(record);
+        }
+    }
+    given.reverse();
+    given
+}
 
 /// Follows one branch from some offset back to its start, through its rewinds. The caller shows it
 /// the record that it [`wants`](Self::wants), again and again.
 #[derive(Clone, Debug)]
-pub(crate) struct PathWalk {
+pub struct PathWalk {
     branch: String,
     wants: Offset,
     /// The turns that Raxol Journal's rewinds drop. The last comes next.
@@ -91,7 +110,7 @@ impl PathWalk {
             Some(Target::After(to)) if to >= offset => self.invalid = self.invalid.or(Some(offset)),
             Some(Target::After(to)) => (self.wants, self.jumped_from) = (to, Some(offset)),
             Some(Target::DroppedTurn(turn)) => self.dropping.push(turn.into()),
-            _ => {}
+            None => {}
         }
         if !record.is_undoable() {
             return false;
