@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use journal_import::{Archive, Archived, Error, ErrorKind, Progress, Sink, Warning, tool_folders};
 
 use super::creation::SettingArgs;
+use super::import::tools;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::count;
@@ -19,7 +20,7 @@ const MAX_LINES_NAMED: usize = 3;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Transcripts, or folders to look through [default: the folders of Claude Code, Codex and pi]
+    #[arg(help = format!("Transcripts, or folders to look through [default: the folders of {}]", tools("and")))]
     paths: Vec<PathBuf>,
     /// Keep running, and import each change as it happens
     #[arg(long)]

@@ -38,6 +38,15 @@ pub struct ExportArgs {
     to: Option<PathBuf>,
 }
 
+/// The tools that can be imported, as a list for a help text, such as `A, B or C`.
+pub fn tools(conjunction: &str) -> String {
+    let names = Vec::from_iter(Format::ALL.iter().map(|format| format.tool()));
+    match names.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} {conjunction} {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}
+
 fn format_parser() -> impl TypedValueParser<Value = Format> {
     let values = Format::ALL.iter().map(|format| {
         let (tool, layout) = (format.tool(), format.layout());

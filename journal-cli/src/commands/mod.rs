@@ -76,9 +76,9 @@ pub enum Command {
     Unpack(pack::UnpackArgs),
     /// Delete sessions
     Rm(rm::Args),
-    /// Import every Claude Code, Codex and pi transcript, or what is new in them
+    #[command(about = format!("Import every {} transcript, or what is new in them", import::tools("and")))]
     Archive(archive::Args),
-    /// Import a Claude Code, Codex or pi transcript, or what is new in it
+    #[command(about = format!("Import a {} transcript, or what is new in it", import::tools("or")))]
     Import(import::ImportArgs),
     /// Print an imported transcript again, or put its files back
     Export(import::ExportArgs),
