@@ -109,14 +109,6 @@ fn a_refused_import_has_its_exit_code_and_says_what_to_do() {
 }
 
 #[test]
-fn a_session_that_is_being_written_takes_no_import() {
-    let sandbox = imported(&head(CLAUDE, 4));
-    let mut writer = sandbox.spawn("append s --ack");
-    writer.ask("{}");
-    sandbox.feed("import s", CLAUDE).fails(4, "journal_locked");
-}
-
-#[test]
 fn a_killed_import_is_completed_by_the_next() {
     let long = CODEX.repeat(400);
     let sandbox = Sandbox::new();

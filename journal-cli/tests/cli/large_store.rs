@@ -287,15 +287,3 @@ total       1,235,797       4           0            0  1,235,801
     assert!(run.fails(3, "damaged")["message"].as_str().unwrap().contains("ab2"));
     assert_eq!(run.lines()[0]["input_tokens"], 1230);
 }
-
-#[test]
-fn an_archive_counts_a_session_before_it_packs_it() {
-    let sandbox = Sandbox::new();
-    let old = include_str!("../../samples/pi.jsonl").replace("\"2026-", "\"2020-");
-    fs::write(sandbox.path("old.jsonl"), old).unwrap();
-    sandbox.run("archive old.jsonl").ok();
-    assert!(sandbox.files("sessions").keys().any(|path| path.ends_with("usage.cache")));
-    let rows = sandbox.run("usage --by model").ok().lines();
-    assert!(!rows.is_empty());
-    assert_eq!(rows, sandbox.run("usage --by model --verify").ok().lines());
-}

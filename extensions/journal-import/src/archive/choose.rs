@@ -6,9 +6,11 @@ use std::path::Path;
 use journal_core::SessionId;
 use journal_fs::Reader;
 
+use super::attempt::{self, Done};
 use super::cache::{ArchiveCache, TrackedFile};
 use super::health::{Health, TrackedSession};
-use super::job::{Done, Job, Settings};
+use super::job::Job;
+use super::settings::Settings;
 use crate::error::{Conflict, Error, Result};
 use crate::import::side_files;
 use crate::input::{Input, Transcript};
@@ -87,7 +89,7 @@ impl Chooser<'_> {
                 (session.cache, is_mended) = (ArchiveCache::default(), true);
             }
         }
-        match job.run(self.settings, session.clone(), takes_over, reporter) {
+        match attempt::run(job, self.settings, session.clone(), takes_over, reporter) {
             // Another program has created the session meanwhile.
             Err(Error::Journal(journal_fs::Error::SessionExists { .. })) => {
                 self.try_session(job, reader, takes_over, reporter)

@@ -2,8 +2,10 @@
 //!
 //! A `run` has four steps. `find` lists the files, and `index` tells which of them have changed.
 //! `upkeep` checks the stored sessions, and `repair` puts lost blobs back. Each changed file then becomes
-//! a `job`, for which `choose` picks a session. Last, idle sessions are packed.
+//! a `job`, for which `choose` makes an `attempt` on one session after another. Last, idle sessions are
+//! packed.
 
+mod attempt;
 mod cache;
 mod choose;
 mod find;
@@ -16,6 +18,7 @@ mod poll;
 mod repair;
 mod resume;
 mod run;
+mod settings;
 mod strays;
 mod tally;
 mod upkeep;

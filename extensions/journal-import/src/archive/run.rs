@@ -7,11 +7,13 @@ use journal_core::SessionId;
 use journal_fs::threads::map_on_all_cores;
 use journal_fs::{Options, Store};
 
+use super::attempt::Done;
 use super::choose::Chooser;
 use super::find::{FoundFile, Walk};
 use super::index::Index;
-use super::job::{self, Done, Job, Settings};
+use super::job::{self, Job};
 use super::poll::PolledFiles;
+use super::settings::Settings;
 use super::tally::{Archived, Tally};
 use super::upkeep::Upkeep;
 use super::{strays, workers};

@@ -10,7 +10,7 @@ use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use super::cache::TrackedFile;
 use super::health::{self, Health, TrackedSession};
 use super::index::Index;
-use super::job::Settings;
+use super::settings::Settings;
 use super::tally::Tally;
 use super::{packing, repair};
 use crate::error::{Error, Result};

@@ -11,8 +11,9 @@ use std::thread;
 use journal_core::Progress;
 use journal_fs::threads::map_on_threads;
 
+use super::attempt::Done;
 use super::choose::Chooser;
-use super::job::{Done, Job};
+use super::job::Job;
 use super::tally::Tally;
 use crate::error::{Error, Result};
 use crate::report::{Reporter, Sink, Warning};

@@ -10,6 +10,7 @@ use std::sync::mpsc;
 use journal_checkpoint::ForkOptions;
 use journal_import::{Archive, Error, Importer, Input, Options, Progress, Sink, Warning};
 use journal_redact::{Redaction, fork};
+use journal_usage::{Counter, GroupBy};
 use serde_json::json;
 
 use crate::fixture::{CLAUDE, CODEX, EVENTS, PI};
@@ -342,5 +343,54 @@ fn a_linked_folder_keeps_the_layout_and_is_one_place_however_it_is_reached() {
             home.export_to("one", &prompts.concat()).unwrap(),
             [home.path(&prompts.concat()).join(ONE)]
         );
+    }
+}
+
+#[test]
+fn a_session_is_counted_before_it_is_packed() {
+    let home = Home::new();
+    home.put("old.jsonl", case("claude-compaction").replace("\"2026-", "\"2020-"));
+    home.put("new.jsonl", chat("new", &["This session has no time, and so is not idle"]));
+    home.archive();
+    let is_counted = |id: &&String| home.path(&format!("store/{id}/usage.cache")).exists();
+    let is_packed = |id: &&String| !home.store.reader(id).unwrap().has_plain_records().unwrap();
+    let sessions = home.sessions();
+    let packed = Vec::from_iter(sessions.iter().filter(is_packed));
+    assert_eq!(Vec::from_iter(sessions.iter().filter(is_counted)), packed);
+
+    let (counter, session) =
+        (Counter::new(GroupBy::Model), [home.store.reader(packed[0]).unwrap()]);
+    let rows = counter.count(&session).rows;
+    assert!(!rows.is_empty());
+    assert_eq!(rows, counter.check_all(true).count(&session).rows);
+}
+
+#[test]
+fn a_session_that_is_being_written_takes_no_import() {
+    let home = Home::new();
+    home.put("a.jsonl", chat("a", &["One"]));
+    home.archive();
+    home.put("a.jsonl", chat("a", &["One", "Two"]));
+    let _writer = home.store.open("a", Options::default().exclusive(true)).unwrap();
+    let input = Input::open(home.source("a.jsonl")).unwrap();
+    let error = Importer::new().import(&home.store, "a", input, &mut ()).unwrap_err();
+    assert_eq!(error.code(), "journal_locked");
+}
+
+#[test]
+fn a_side_file_that_fails_stops_no_other_in_an_import_or_an_archive() {
+    let home = Home::new();
+    home.put("a.jsonl", chat("a", &["One"]));
+    home.put("a/tool-results/2.txt", "small");
+    let too_large = fs::File::create(home.source("a/tool-results/1.txt")).unwrap();
+    too_large.set_len(2 << 30).unwrap();
+
+    let input = Input::open(home.source("a.jsonl")).unwrap();
+    let error = Importer::new().import(&home.store, "named", input, &mut ()).unwrap_err();
+    assert!(matches!(error, Error::InFile { path, .. } if path.ends_with("1.txt")));
+    // The archive tries the file again in each run.
+    assert_eq!([home.archive()[3], home.archive()[3]], [1, 1]);
+    for session in ["named", "a"] {
+        assert!(home.stored(session).contains("tool-results/2.txt"), "{session}");
     }
 }
