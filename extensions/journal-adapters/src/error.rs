@@ -94,9 +94,7 @@ impl Classify for Error {
             Self::Blob(error) => error.class(),
             Self::BlobLost(error) => ErrorKind::Corrupt.named(error.code()),
             Self::History(error) => error.class(),
-            Self::Import(error) => {
-                error.kind().named(error.code()).retryable(error.is_retryable()).at(error.offset())
-            }
+            Self::Import(error) => error.class(),
             Self::Damaged { .. }
             | Self::ConversationSalvaged { .. }
             | Self::ThreadSalvaged { .. } => ErrorKind::Corrupt.named("damaged"),

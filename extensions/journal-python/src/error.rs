@@ -78,6 +78,7 @@ trait LibraryError: Classify {}
 
 impl LibraryError for journal_checkpoint::Error {}
 impl LibraryError for journal_fs::BlobError {}
+impl LibraryError for journal_import::Error {}
 impl LibraryError for journal_redact::Error {}
 #[cfg(feature = "command")]
 impl LibraryError for journal_remote::Error {}
@@ -85,12 +86,6 @@ impl LibraryError for journal_remote::Error {}
 impl<E: LibraryError> From<E> for Error {
     fn from(error: E) -> Self {
         Self::of_class(error.class(), error)
-    }
-}
-
-impl From<journal_import::Error> for Error {
-    fn from(error: journal_import::Error) -> Self {
-        journal_adapters::Error::from(error).into()
     }
 }
 
