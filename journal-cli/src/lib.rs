@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::commands::Command;
 use crate::context::Context;
@@ -94,7 +94,7 @@ fn execute(cli: Cli) -> Result<()> {
     let store = journal_chain::store(base).checked()?.with_wait(wait);
     let may_page = !cli.no_pager && !cli.json;
     let mut context = Context { store, json: cli.json, may_page, out: Output::new() };
-    let result = cli.command.run(&mut context);
+    let result = cli.command.run(Cli::command, &mut context);
     let finished = context.out.finish();
     match result {
         // The pipe may have closed because the pager could not be run.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use journal_core::{BlobRef, Digest};
 use journal_fs::{Blob, Journal};
 
-use super::LockArgs;
 use super::creation::{CreationArgs, from_here};
+use super::sessions::LockArgs;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 

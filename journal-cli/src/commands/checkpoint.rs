@@ -8,7 +8,7 @@ use journal_checkpoint::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::LockArgs;
+use super::sessions::LockArgs;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::input;

@@ -1,10 +1,9 @@
 //! `journal completions`.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
+use crate::context::Context;
 use crate::failure::Result;
-use crate::{Cli, Context};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -12,8 +11,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args, context: &mut Context) -> Result<()> {
+/// Prints the script that completes the arguments of `cli`.
+pub fn run(args: Args, mut cli: clap::Command, context: &mut Context) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "journal", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "journal", &mut script);
     context.out.line(String::from_utf8_lossy(&script).trim_end())
 }

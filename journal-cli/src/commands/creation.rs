@@ -7,7 +7,7 @@ use journal_fs::{
     Access, Chain, Depth, Offset, Options, Parent, Reader, Relation, SessionId, Store,
 };
 
-use super::LockArgs;
+use super::sessions::LockArgs;
 use crate::failure::{Failure, Result};
 
 /// How sessions are opened, and created if need be.

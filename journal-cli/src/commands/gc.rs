@@ -8,7 +8,7 @@ use journal_fs::threads::map_on_all_cores;
 use journal_fs::{Error, Reader, Removed, Store};
 use serde::Serialize;
 
-use super::LockArgs;
+use super::sessions::LockArgs;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::{count, visible};
@@ -50,7 +50,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let store = &context.store;
     let (mut removed, mut report) =
         (Vec::new(), Report { dry_run: args.dry_run, ..Report::default() });
-    let readers = super::readers(&args.sessions, store)?;
+    let readers = super::sessions::readers(&args.sessions, store)?;
     let collected = context.reading("checking", || {
         map_on_all_cores(&readers, 1, |reader| collect(reader, &args, store))
     });

@@ -20,6 +20,7 @@ mod rewind;
 mod rm;
 mod salvage;
 mod search;
+mod sessions;
 mod show;
 mod status;
 mod tail;
@@ -27,8 +28,6 @@ mod usage;
 mod verify;
 
 use std::time::Duration;
-
-use journal_fs::{Error, Journal, Options, Reader, Store};
 
 use crate::context::Context;
 use crate::failure::Result;
@@ -97,7 +96,8 @@ impl Command {
         Duration::from_secs(if matches!(self, Self::Archive(_)) { 2 } else { 0 })
     }
 
-    pub fn run(self, context: &mut Context) -> Result<()> {
+    /// Runs the command. `describe_cli` gives the whole command line's grammar, for `completions`.
+    pub fn run(self, describe_cli: fn() -> clap::Command, context: &mut Context) -> Result<()> {
         match self {
             Self::Append(args) => append::run(args, context),
             Self::Read(args) => read::run(args, context),
@@ -119,43 +119,12 @@ impl Command {
             Self::Pack(args) => pack::pack(args, context),
             Self::Unpack(args) => pack::unpack(args, context),
             Self::Rm(args) => rm::run(args, context),
-            Self::Completions(args) => completions::run(args, context),
+            Self::Completions(args) => completions::run(args, describe_cli(), context),
             Self::Archive(args) => archive::run(args, context),
             Self::Import(args) => import::import(args, context),
             Self::Export(args) => import::export(args, context),
             Self::Push(args) => remote::push(args, context),
             Self::Pull(args) => remote::pull(args, context),
         }
-    }
-}
-
-/// The sessions that were named by their whole ids, each of which must exist, or else all of them.
-fn readers(named: &[String], store: &Store) -> Result<Vec<Reader>> {
-    if named.is_empty() {
-        return store.sessions()?.iter().map(|id| Ok(store.reader(id)?)).collect();
-    }
-    let existing = |id: &String| match store.reader(id)? {
-        reader if reader.exists().unwrap_or(true) => Ok(reader),
-        reader => Err(Error::SessionNotFound { path: reader.dir().to_owned() }.into()),
-    };
-    named.iter().map(existing).collect()
-}
-
-/// For every command that writes to a session that exists.
-#[derive(Debug, clap::Args)]
-pub struct LockArgs {
-    /// Go on without the lock on a file system that has none
-    #[arg(long)]
-    waive_lock: bool,
-}
-
-impl LockArgs {
-    pub fn options(&self) -> Options {
-        Options::default().waive_lock(self.waive_lock)
-    }
-
-    /// Opens a session that must exist.
-    pub fn open(&self, session: &str, context: &Context) -> Result<Journal> {
-        Ok(context.store.open(session, self.options().create(false))?)
     }
 }

@@ -66,7 +66,7 @@ fn change(
     context: &mut Context,
     work: impl Fn(&Reader) -> journal_fs::Result<Option<Packing>> + Sync,
 ) -> Result<()> {
-    let mut readers = super::readers(sessions, &context.store)?;
+    let mut readers = super::sessions::readers(sessions, &context.store)?;
     readers.sort_by(|one, other| one.id().cmp(other.id()));
     readers.dedup_by(|one, other| one.id() == other.id());
     let results = context.reading(doing, || map_on_all_cores(&readers, 1, &work));

@@ -2,7 +2,7 @@
 
 use journal_checkpoint::{MAIN_BRANCH, Offset, Rewound, Turns, Undo};
 
-use super::LockArgs;
+use super::sessions::LockArgs;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 

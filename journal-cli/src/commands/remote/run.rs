@@ -6,8 +6,8 @@ use journal_core::{Digest, Offset};
 use journal_fs::Access;
 use journal_remote::{PullOptions, Pulled, Pushed, Remote, SessionInfo, Settings};
 
+use super::args::{AccessArgs, CredentialArgs, PullArgs, PushArgs};
 use super::sink::Terminal;
-use super::{AccessArgs, CredentialArgs, PullArgs, PushArgs};
 use crate::context::Context;
 use crate::failure::Result;
 use crate::output::count;
