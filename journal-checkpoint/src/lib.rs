@@ -59,6 +59,7 @@ mod snapshot;
 mod steps;
 mod turns;
 mod verify;
+mod words;
 
 pub use copy::{
     EventLines, Fork, ForkOptions, Forked, Restamper, Salvaged, Span, Unreadable, fork, salvage,
@@ -78,6 +79,7 @@ pub use turns::{Rewound, Undo, interrupted, rewind_events};
 pub use verify::{CorruptSnapshot, Snapshots, check_snapshots};
 #[cfg(feature = "chain")]
 pub use verify::{Verified, verify, verify_against};
+pub use words::words;
 
 #[cfg(feature = "chain")]
 pub use journal_chain::store;

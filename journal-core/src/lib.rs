@@ -44,6 +44,7 @@ mod tag;
 mod time;
 pub mod turns;
 mod usage;
+pub mod words;
 
 pub use agent::{AgentEvent, now_micros};
 pub use blob::{BlobLedger, BlobRef};

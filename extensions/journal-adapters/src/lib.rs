@@ -42,9 +42,11 @@ pub mod langgraph;
 pub mod openai;
 mod salvage;
 mod sessions;
+mod words;
 
 pub use error::{Error, Result};
 pub use framework::Framework;
 pub use host::Host;
 pub use id::Id;
 pub use sessions::{LOCK_INTERVAL, Sessions, StateCache, release_locks};
+pub use words::words;

@@ -82,16 +82,11 @@ impl LibraryError for journal_import::Error {}
 impl LibraryError for journal_redact::Error {}
 #[cfg(feature = "command")]
 impl LibraryError for journal_remote::Error {}
+impl LibraryError for journal_search::Error {}
 
 impl<E: LibraryError> From<E> for Error {
     fn from(error: E) -> Self {
         Self::of_class(error.class(), error)
-    }
-}
-
-impl From<journal_search::Error> for Error {
-    fn from(error: journal_search::Error) -> Self {
-        Self::of_class(error.kind().named(error.code()).retryable(error.is_retryable()), error)
     }
 }
 

@@ -7,49 +7,36 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use crate::marks::Marked;
+
 /// No longer text is taken for a word.
 const MAX_WORD_BYTES: usize = 256;
-
-/// The starts by which the model APIs tell what an id stands for. They refuse an id without its own.
-const API_PREFIXES: [&str; 10] =
-    ["call_", "ctc_", "fc_", "mcp_", "msg_", "resp_", "rs_", "srvtoolu_", "toolu_", "ws_"];
 
 /// The aliases of one session.
 pub(crate) struct Aliases {
     /// Keeps the ids of this copy apart from those of any other redaction.
     salt: String,
+    /// The starts by which the model APIs tell what an id stands for. They refuse an id without its own.
+    prefixes: Vec<&'static str>,
     /// By the word, and the word with plain marks.
     given: HashMap<(String, String), String>,
     /// How many words have had each form with plain marks.
     counts: HashMap<String, usize>,
-}
-
-/// Some text with matches, and the mark that can stand for them.
-#[derive(Clone, Copy)]
-pub(crate) struct Marked<'a> {
-    pub text: &'a str,
-    pub matches: &'a [Range<usize>],
-    pub mark: &'a str,
-}
-
-impl Marked<'_> {
-    /// The text with the mark in place of each match.
-    pub fn plain(self) -> String {
-        let (mut marked, mut from) = (String::new(), 0);
-        for found in self.matches {
-            marked.extend([&self.text[from..found.start], self.mark]);
-            from = found.end;
-        }
-        marked + &self.text[from..]
-    }
+    numbers: HashMap<String, u64>,
 }
 
 /// Says whether some text has no match.
 pub(crate) type IsClean<'a> = &'a dyn Fn(&str) -> bool;
 
 impl Aliases {
-    pub fn new(salt: String) -> Self {
-        Self { salt, given: HashMap::new(), counts: HashMap::new() }
+    pub fn new(salt: String, prefixes: Vec<&'static str>) -> Self {
+        Self {
+            salt,
+            prefixes,
+            given: HashMap::new(),
+            counts: HashMap::new(),
+            numbers: HashMap::new(),
+        }
     }
 
     /// The text without its matches. If it is an id or a word, that is its alias. In any other text, such
@@ -98,7 +85,8 @@ impl Aliases {
 
     fn as_id(&self, id: Marked<'_>, is_clean: IsClean<'_>) -> Option<String> {
         let is_lost = |prefix: &str| id.matches[0].start == 0 && id.matches[0].end > prefix.len();
-        let prefix = API_PREFIXES.into_iter().find(|it| id.text.starts_with(it) && is_lost(it));
+        let prefix =
+            self.prefixes.iter().copied().filter(|it| id.text.starts_with(it) && is_lost(it)).max();
         let short = format!("{}-{}", self.salt, self.given.len() + 1);
         let aliases = [&format!("REDACTED-{short}"), &short]
             .map(|mark| format!("{}{}", prefix.unwrap_or_default(), Marked { mark, ..id }.plain()));
@@ -106,12 +94,9 @@ impl Aliases {
     }
 
     /// A number for `text` that no other text gets, where an id can't be a string of our choice.
-    pub fn number(&mut self, text: &str) -> String {
-        let next = self.given.len() + 1;
-        self.given
-            .entry((text.to_owned(), String::new()))
-            .or_insert_with(|| next.to_string())
-            .clone()
+    pub fn number(&mut self, text: &str) -> u64 {
+        let next = self.numbers.len() as u64 + 1;
+        *self.numbers.entry(text.to_owned()).or_insert(next)
     }
 
     fn count(&mut self, plain: &str) -> usize {

@@ -10,8 +10,8 @@ use journal_core::{BlobLedger, Digest, Record};
 use journal_fs::{BlobError, Draft};
 use sha2::{Digest as _, Sha256};
 
-use crate::redactor::{Redactor, is_half_line};
-use crate::{Error, Result};
+use crate::redactor::Redactor;
+use crate::{Error, Result, names};
 
 pub(crate) fn sha256(text: &str) -> Digest {
     Digest::from_bytes(Sha256::digest(text).into())
@@ -26,9 +26,11 @@ pub(crate) struct Blobs<'a> {
     unsettled: BTreeSet<Digest>,
     /// Those that are not text, or are gone or corrupt, so that a match in them can't be found.
     pub unread: Vec<Digest>,
+    /// Whether a fragment that was not erased has become the blob of no bytes.
+    needs_empty_blob: bool,
     /// How many had a match.
     pub rewritten: u64,
-    /// How many of those the copy has, and how many it should have but lacks.
+    /// How many the copy has been given with new content, and how many of those it could not take.
     pub stored: u64,
     pub lost: u64,
 }
@@ -38,30 +40,33 @@ impl<'a> Blobs<'a> {
     /// also shows it each record.
     /// This comes before all else, since a text may mention a hash before its blob is put.
     pub fn survey(fork: &'a Fork<'a>, redactor: &mut Redactor<'_>) -> Result<Self> {
-        let (mut ledger, mut half_lines) = (BlobLedger::default(), BTreeSet::new());
+        let (mut ledger, mut fragments) = (BlobLedger::default(), BTreeSet::new());
         fork.records().visit::<Error>(|record| {
             ledger.take_in(record);
-            redactor.learn_from(record);
-            if is_half_line(record) {
-                half_lines.extend(record.blobs().iter().map(|blob| blob.hash));
+            redactor.words.learn_record(record);
+            names::taint_in_record(record, &redactor.words, &mut redactor.finder);
+            if redactor.words.is_fragment(record) {
+                fragments.extend(record.blobs().iter().map(|blob| blob.hash));
             }
             Ok(())
         })?;
-        // A half-written line may end in the middle of a match, where no pattern finds it. So it is left
-        // out, and whatever else names it gets the hash of no bytes.
-        for hash in &half_lines {
-            redactor.distrust(hash);
+        // A fragment, such as a half-written line, may end in the middle of a match, where no pattern
+        // finds it. So it is left out, and whatever else names it gets the hash of no bytes.
+        for hash in &fragments {
+            redactor.finder.tainted.add_hash(hash);
             redactor.blob_becomes(*hash, sha256(""), 0);
         }
-        let wanted = &fork.source().wanted_blobs(fork.view(), &ledger)? - &half_lines;
+        let named = fork.source().wanted_blobs(fork.view(), &ledger)?;
+        let wanted = &named - &fragments;
         // An erased blob is not copied, but it may have been put again after the fork's end.
         let mut clean: Vec<_> = wanted.iter().copied().chain(ledger.erased()).collect();
-        clean.retain(|hash| !half_lines.contains(hash));
+        clean.retain(|hash| !fragments.contains(hash));
         let mut blobs = Self {
             fork,
             to_share: wanted,
             unsettled: BTreeSet::new(),
             unread: Vec::new(),
+            needs_empty_blob: !named.is_disjoint(&fragments),
             rewritten: 0,
             stored: 0,
             lost: 0,
@@ -73,7 +78,7 @@ impl<'a> Blobs<'a> {
                 match fork.blob_text(&hash)? {
                     Some(text) if !redactor.has_match_in_blob(&text) => clean.push(hash),
                     Some(_) => {
-                        redactor.distrust(&hash);
+                        redactor.finder.tainted.add_hash(&hash);
                         blobs.unsettled.insert(hash);
                         has_new_match = true;
                     }
@@ -122,22 +127,30 @@ impl<'a> Blobs<'a> {
         };
         let Some(clean) = redactor.blob_text(&text) else { return Ok(()) };
         let new_hash = sha256(&clean);
-        redactor.distrust(&hash);
+        redactor.finder.tainted.add_hash(&hash);
         redactor.blob_becomes(hash, new_hash, clean.len() as u64);
         self.rewritten += 1;
         if self.to_share.remove(&hash) {
-            match draft.stage_blob(&new_hash, clean.as_bytes()) {
-                Ok(()) => self.stored += 1,
-                Err(BlobError::Journal(error)) => return Err(error.into()),
-                // The marks have made it too large to be stored.
-                Err(_) => self.lost += 1,
-            }
+            self.store(&clean, draft)?;
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, text: &str, draft: &Draft) -> Result<()> {
+        match draft.stage_blob(&sha256(text), text.as_bytes()) {
+            Ok(()) => self.stored += 1,
+            Err(BlobError::Journal(error)) => return Err(error.into()),
+            // The marks have made it too large to be stored.
+            Err(_) => self.lost += 1,
         }
         Ok(())
     }
 
     /// Rewrites the blobs that are still unsettled, once `draft` has all its records.
     pub fn rewrite_the_rest(&mut self, draft: &Draft, redactor: &mut Redactor<'_>) -> Result<()> {
+        if self.needs_empty_blob {
+            self.store("", draft)?;
+        }
         let mut rest = std::mem::take(&mut self.unsettled).into_iter();
         rest.try_for_each(|hash| self.rewrite(hash, draft, redactor))
     }

@@ -5,20 +5,21 @@
 //! event's text is looked up in the transcript's line, where the match is whole.
 
 use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use journal_core::{Json, JsonBuf};
+use journal_search::text::{Source, Text, visit};
 
-/// Shows `visit` the text of each key, string and number in `json`.
-pub(crate) fn for_each_text(json: Json<'_>, visit: &mut dyn FnMut(&str)) {
-    if !json.is_object() && !json.is_array() {
-        return visit(&json.to_text());
+/// Shows `take` each key, string and number in `json` and in its verbatim values, decoded.
+pub(crate) fn for_each_text(json: Json<'_>, take: &mut dyn FnMut(&str)) {
+    fn show(text: &Text<'_>, take: &mut dyn FnMut(&str)) -> ControlFlow<()> {
+        let decoded = text.decoded();
+        if text.visit_inside(&decoded, &mut |inner| show(inner, take)).is_none() {
+            take(&decoded);
+        }
+        ControlFlow::Continue(())
     }
-    for (key, value) in json.members() {
-        visit(&key);
-        for_each_text(value, visit);
-    }
-    json.elements().for_each(|element| for_each_text(element, visit));
+    let _ = visit(json, Source::Native, &mut |text| show(text, take));
 }
 
 /// The parts of a `cut` out of some text that belong to `matches` which run past either of its
@@ -54,7 +55,10 @@ pub(crate) struct MatchedLine {
 }
 
 impl MatchedLine {
-    pub fn new(line: Json<'_>, find: impl Fn(&str) -> Vec<Range<usize>>) -> Self {
+    /// The line that a source line with this `payload` holds.
+    pub fn new(payload: Json<'_>, find: impl Fn(&str) -> Vec<Range<usize>>) -> Self {
+        let mut values = payload.members().map(|(_, value)| value);
+        let line = values.find(|value| value.as_verbatim().is_some()).unwrap_or(payload);
         let mut this = Self { budget: line.text().len().saturating_mul(1024), ..Self::default() };
         for_each_text(line, &mut |text| {
             let matches = find(text);

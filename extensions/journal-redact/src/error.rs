@@ -39,9 +39,8 @@ impl From<journal_fs::Error> for Error {
 impl Classify for Error {
     fn class(&self) -> ErrorClass {
         match self {
-            Self::Pattern(_) | Self::MatchesEmptyText => {
-                ErrorKind::Invalid.named("invalid_pattern")
-            }
+            Self::Pattern(error) => error.class(),
+            Self::MatchesEmptyText => ErrorKind::Invalid.named("invalid_pattern"),
             Self::Unredactable { offset } => ErrorKind::Invalid.named("unredactable").at(*offset),
             Self::Fork(error) => error.class(),
         }

@@ -1,28 +1,26 @@
-//! Finding what must go from a text, and a mark that can take its place.
+//! Finding what must go from a text.
 
+use std::ops::ControlFlow::Continue;
 use std::ops::Range;
 
-use journal_search::text::{self, Find, Spellings, json_escapes};
+use journal_search::text::{self, Find, Spellings, Text, json_escapes};
 
-use crate::aliases::Marked;
-use crate::langgraph::Links;
+use crate::edits::Token;
+use crate::marks::Marked;
 use crate::tainted::Tainted;
-use crate::verbatim;
-use crate::words::Place;
 
-/// What stands in for a match: the first that doesn't make a match itself.
-pub(crate) const MARKS: [&str; 3] = ["[REDACTED]", "***", "\u{2588}"];
+/// What JSON has between its values.
+const PUNCTUATION: [char; 7] = ['"', ':', ',', '[', ']', '{', '}'];
 
-/// The caller's pattern, with what one session adds to its matches and takes from them.
+/// The caller's pattern, with the hashes and names that one session adds to its matches.
 pub(crate) struct Finder<'a> {
     find: Find<'a>,
     pub tainted: Tainted,
-    pub links: Links,
 }
 
 impl<'a> Finder<'a> {
     pub fn new(find: Find<'a>) -> Self {
-        Self { find, tainted: Tainted::default(), links: Links::default() }
+        Self { find, tainted: Tainted::default() }
     }
 
     /// The matches in any spelling of `text`, in order.
@@ -34,33 +32,32 @@ impl<'a> Finder<'a> {
         })
     }
 
-    /// Like [`matches`](Self::matches), without those that the format needs at `place`.
-    pub fn matches_at(&self, text: &str, place: Place) -> Vec<Range<usize>> {
-        let mut matches = self.matches(text);
-        matches.retain(|found| !place.owns_match(text, found));
-        let is_in_thread = matches!(place, Place::Graph | Place::GraphEntry);
-        if is_in_thread && !matches.is_empty() && self.links.has(text) {
-            matches.clear();
-        }
+    /// The matches in the `decoded` form of `text`, in no order. If that holds JSON, they include the
+    /// matches in each of its own texts, where a pattern's `^` and `$` may match too.
+    pub fn matches_in(&self, text: &Text<'_>, decoded: &str) -> Vec<Range<usize>> {
+        let (mut matches, mut inside, mut tokens) = (self.matches(decoded), Vec::new(), Vec::new());
+        let visited = text.visit_inside(decoded, &mut |inner| {
+            let found = self.matches_in(inner, &inner.decoded());
+            if !found.is_empty() || !matches.is_empty() {
+                let token = Token::of(inner, decoded);
+                inside.extend(found.into_iter().map(|found| token.spelling_of(found)));
+                tokens.push(token.at);
+            }
+            Continue(())
+        });
+        // A match that touches none of those texts lies in a picture, or in a word such as `null`.
+        matches.retain(|found| {
+            let next = tokens.get(tokens.partition_point(|token| token.end <= found.start));
+            visited.is_none() || next.is_some_and(|token| token.start < found.end)
+        });
+        matches.extend(inside);
         matches
     }
 
     /// `text` with a mark for each of `matches`. It is empty if every mark would make a new match.
-    pub fn replace(&self, text: &str, matches: &[Range<usize>], place: Place) -> String {
-        let mark = self.harmless_mark(text, matches, place);
-        mark.map(|mark| Marked { text, matches, mark }.plain()).unwrap_or_default()
-    }
-
-    /// The first mark that can stand for each of `matches` without making a new match.
-    pub fn harmless_mark(
-        &self,
-        text: &str,
-        matches: &[Range<usize>],
-        place: Place,
-    ) -> Option<&'static str> {
-        let is_harmless =
-            |mark| self.matches_at(&Marked { text, matches, mark }.plain(), place).is_empty();
-        MARKS.into_iter().find(|mark| is_harmless(*mark))
+    pub fn replace(&self, text: &str, matches: &[Range<usize>]) -> String {
+        let marked = Marked::harmlessly(text, matches, |marked| self.matches(marked).is_empty());
+        marked.map(Marked::plain).unwrap_or_default()
     }
 
     /// Whether JSON text has a match that takes in a quote, an escape or the punctuation between
@@ -80,8 +77,7 @@ impl<'a> Finder<'a> {
                     }
                 }
             }
-            let syntax: &[char] =
-                if in_string { &['"', '\\'] } else { &['"', ':', ',', '[', ']', '{', '}'] };
+            let syntax: &[char] = if in_string { &['"', '\\'] } else { &PUNCTUATION };
             // In `\nabc`, no reader sees `nabc`.
             let starts_in_escape = at > found.start;
             if !starts_in_escape && json[found].contains(syntax) {
@@ -91,14 +87,20 @@ impl<'a> Finder<'a> {
         false
     }
 
-    /// The matches in JSON text that take in a quote or the punctuation between values.
-    pub fn matches_across_tokens(&self, json: &str) -> Vec<Range<usize>> {
-        let mut matches = self.matches(json);
-        let mut tokens = verbatim::tokens(json).peekable();
+    /// The matches that take in a quote or the punctuation between values, in the `json` that the verbatim
+    /// value `text` holds.
+    pub fn matches_across_texts(&self, text: &Text<'_>, json: &str) -> Vec<Range<usize>> {
+        let (mut matches, mut tokens) = (self.matches(json), Vec::new());
+        matches.retain(|found| json[found.clone()].contains(PUNCTUATION));
+        if !matches.is_empty() {
+            let _ = text.visit_inside(json, &mut |inner| {
+                tokens.push(Token::of(inner, json).at);
+                Continue(())
+            });
+        }
         matches.retain(|found| {
-            while tokens.next_if(|token| token.at.end < found.end).is_some() {}
-            tokens.peek().is_none_or(|token| found.start < token.at.start)
-                && json[found.clone()].contains(['"', ':', ',', '[', ']', '{', '}'])
+            let around = tokens.get(tokens.partition_point(|token| token.end < found.end));
+            around.is_none_or(|token| found.start < token.start)
         });
         matches
     }

@@ -5,8 +5,10 @@ use journal_core::Digest;
 use journal_fs::Store;
 
 use crate::blobs::{Blobs, sha256};
+use crate::finder::Finder;
 use crate::redactor::Redactor;
-use crate::{Error, Redaction, Result, records, titles};
+use crate::vocabulary::Vocabulary;
+use crate::{Redaction, Result, names, records, titles};
 
 /// What a redacting [`fork`] made. It serializes as one flat object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -60,12 +62,15 @@ pub fn fork(
     // A plain fork notes the source's hash here, which would cover the secret.
     let meta = fork.meta(Some(("redacted", true.into())))?;
     let salt = sha256(&format!("{new} {}", fork.last_offset())).as_str()[..4].to_owned();
-    let mut redactor = Redactor::new(&*redaction.find, source, meta.as_json(), salt);
+    let (mut finder, words) =
+        (Finder::new(&*redaction.find), Vocabulary::new(redaction.formats, meta.as_json()));
+    names::taint_in_meta(source, meta.as_json(), &words, &mut finder);
+    let mut redactor = Redactor::new(finder, words, salt);
     let mut blobs = Blobs::survey(&fork, &mut redactor)?;
 
     let meta = titles::without_cut_matches(&fork, meta.as_json(), &mut redactor)?;
-    let meta = redactor.meta(meta.as_json(), fork.view().last_offset());
-    let draft = fork.draft(meta.ok_or(Error::Unredactable { offset: None })?.as_json())?;
+    let meta = redactor.meta(meta.as_json(), fork.view().last_offset())?;
+    let draft = fork.draft(meta.as_json())?;
     let snapshots = records::copy(&fork, &draft, &mut blobs, &mut redactor)?;
     blobs.rewrite_the_rest(&draft, &mut redactor)?;
 
@@ -73,11 +78,13 @@ pub fn fork(
     forked.snapshots_missing += snapshots.missing.len() as u64;
     forked.blobs += blobs.stored;
     forked.blobs_missing += blobs.lost;
+    let user_names = redactor.words.formats().flat_map(|format| format.user_names());
+    let names_kept = user_names.filter(|name| !redactor.finder.matches(name).is_empty());
     Ok(Redacted {
         forked,
         redacted: redactor.replaced,
         blobs_redacted: blobs.rewritten,
         blobs_unread: blobs.unread,
-        names_kept: redactor.names_kept(),
+        names_kept: names_kept.map(str::to_owned).collect(),
     })
 }

@@ -23,22 +23,24 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod adapters;
 mod aliases;
 mod blobs;
 mod cuts;
+mod edits;
 mod error;
 mod finder;
 mod fork;
-mod langgraph;
+mod marks;
+mod names;
+mod place;
 mod records;
 mod redaction;
 mod redactor;
 mod tainted;
 mod titles;
-mod verbatim;
-mod words;
+mod vocabulary;
 
 pub use error::{Error, Result};
 pub use fork::{Redacted, fork};
+pub use journal_core::words;
 pub use redaction::Redaction;

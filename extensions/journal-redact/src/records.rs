@@ -6,13 +6,15 @@
 use std::collections::BTreeSet;
 
 use journal_checkpoint::{Fork, Restamper};
-use journal_core::json::validate;
-use journal_core::{Checkpoint, FoldId, Json, JsonBuf, Offset, Record, SnapshotRef};
+use journal_core::words::Role;
+use journal_core::{Checkpoint, FoldId, JsonBuf, Offset, Record, SnapshotRef};
 use journal_fs::Draft;
+use journal_search::text;
 
 use crate::blobs::Blobs;
+use crate::edits::with_sorted_keys;
+use crate::place::Place;
 use crate::redactor::Redactor;
-use crate::words::Place;
 use crate::{Error, Result};
 
 /// The most runs of changed offsets that the last record lists.
@@ -58,8 +60,14 @@ pub(crate) fn copy(
     for record in first_match.into_iter().map(Ok).chain(records) {
         let (record, changes) = (record?, redactor.replaced + redactor.followed);
         blobs.rewrite_those_of(&record, draft, redactor)?;
-        redactor.distrust_hashes_of(&record);
-        let moved = draft.append(redactor.record(&record, restamper.event(&record).as_json())?)?;
+        redactor.finder.tainted.add_hashes_of(&record);
+        let event = restamper.event(&record);
+        let moved = draft.append(match redactor.record(&record, event.as_json(), false)? {
+            Some(clean) => clean,
+            None if fork.is_chained() => event,
+            // Another program may have written a key twice, which an append would refuse.
+            None => with_sorted_keys(event.as_json()),
+        })?;
         restamper.copied(&record, moved);
         let is_changed = redactor.replaced + redactor.followed > changes;
         if changed.records == 0 || is_changed || record.is_pointer() {
@@ -68,9 +76,9 @@ pub(crate) fn copy(
         // Its matches may have been in a snapshot, which is dropped instead.
         redactor.replaced = redactor.replaced.max(replaced_so_far);
     }
-    draft.append(
-        changed.into_event(redactor.uncounted(fork.source().id().as_str()), fork.last_offset()),
-    )?;
+    let source = fork.source().id().as_str();
+    let source = redactor.finder.replace(source, &redactor.finder.matches(source));
+    draft.append(changed.into_event(source, fork.last_offset()))?;
     Ok(start.snapshots)
 }
 
@@ -93,7 +101,7 @@ impl CleanStart<'_> {
     /// Has `redactor` count the matches in a record as it is stored, and in its snapshot.
     fn check(&mut self, record: &Record, redactor: &mut Redactor<'_>) -> Result<()> {
         let before = redactor.replaced;
-        redactor.stored_record(record, self.fork.is_chained())?;
+        redactor.record(record, record.json(), self.fork.is_chained())?;
         let Some(file) = Checkpoint::file_of(record) else { return Ok(()) };
         if redactor.replaced > before || self.snapshots.clean.contains(&file) {
             return Ok(());
@@ -104,27 +112,25 @@ impl CleanStart<'_> {
         };
         let text = String::from_utf8_lossy(&bytes);
         let fold = FoldId::of(record).map(|fold| fold.name).unwrap_or_default();
-        match validate(&text, journal_core::MAX_RECORD_DEPTH) {
-            Ok(state) => {
-                let is_pruned = self.fork.view().first_offset() > Offset::FIRST;
-                redactor.snapshot(state, Place::of_snapshot(&fold, is_pruned));
-                // The whole prompt may be gone, and then nothing shows that the cut missed a match.
-                if is_pruned && fold == "summary" && has_cut_prompt(state) {
-                    redactor.replaced += 1;
-                }
+        match text::parse(&text).filter(|state| state.is_object()) {
+            Some(state) if self.fork.view().first_offset() > Offset::FIRST => {
+                // In a pruned journal, a snapshot has text that no record has. If that was cut, nothing
+                // shows that the cut missed a match.
+                redactor.snapshot(state, Place::User);
+                let is_cut = redactor.words.formats().any(|it| it.has_cut_text(&fold, state));
+                redactor.replaced += u64::from(is_cut);
             }
-            Err(_) => redactor.snapshot(JsonBuf::from(&*text).as_json(), Place::User),
+            Some(state) if redactor.words.has(Role::DerivedFold, &fold) => {
+                redactor.snapshot(state, Place::Snapshot);
+            }
+            Some(state) => redactor.snapshot(state, Place::User),
+            None => redactor.snapshot(JsonBuf::from(&*text).as_json(), Place::User),
         }
         if redactor.replaced == before {
             self.snapshots.clean.insert(file);
         }
         Ok(())
     }
-}
-
-/// Whether a `summary` state's `first_prompt` has the 200 characters at which that fold cuts it.
-fn has_cut_prompt(summary: Json<'_>) -> bool {
-    summary.get("first_prompt").is_some_and(|prompt| prompt.to_text().chars().count() >= 200)
 }
 
 /// The source's offsets at which the copy says something else.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use journal_core::words::Words;
 use journal_search::Matcher;
 
 use crate::{Error, Result};
@@ -14,9 +15,13 @@ type Find<'a> = Box<dyn Fn(&str) -> Vec<Range<usize>> + 'a>;
 /// A match is looked for in each decoded string, key and number. It is also looked for with the
 /// text's terminal codes and its JSON, percent and form encoding undone, up to five layers deep, and
 /// with its accents composed and decomposed. The data of pictures is left alone.
+///
+/// So are the words of the journal, of every tool that can be imported and of every adapter, where
+/// their formats put them. You need not name those formats.
 #[must_use]
 pub struct Redaction<'a> {
     pub(crate) find: Find<'a>,
+    pub(crate) formats: Vec<Box<dyn Words + 'a>>,
 }
 
 impl<'a> Redaction<'a> {
@@ -35,7 +40,13 @@ impl<'a> Redaction<'a> {
 
     /// Takes out the byte ranges that `find` returns for a text.
     pub fn new(find: impl Fn(&str) -> Vec<Range<usize>> + 'a) -> Self {
-        Self { find: Box::new(find) }
+        Self { find: Box::new(find), formats: Vec::new() }
+    }
+
+    /// Also leaves alone the words of a format of your own, such as the types of your harness's events.
+    pub fn keeping(mut self, words: impl Words + 'a) -> Self {
+        self.formats.push(Box::new(words));
+        self
     }
 }
 

@@ -1,28 +1,30 @@
-//! Taking a pattern's matches out of JSON, wherever its text has them.
+//! Taking the matches out of a session's JSON, wherever its texts have them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::ops::ControlFlow::Continue;
 use std::ops::Range;
 
-use journal_core::{BlobRef, Body, Checkpoint, Digest, Json, JsonBuf, Line, Offset, Record};
-use journal_search::text::{self, Find, is_picture_member, json_escapes};
+use journal_core::words::{Role, SectionText};
+use journal_core::{BlobRef, Digest, Json, JsonBuf, Offset, Record};
+use journal_search::text::{self, Source, Text, TextKind, json_escapes, visit};
 
-use crate::adapters::{UserId, is_ciphertext};
-use crate::aliases::{Aliases, Marked, is_id_key};
-use crate::cuts::{MatchedLine, for_each_text};
-use crate::finder::{Finder, MARKS};
-use crate::langgraph;
-use crate::verbatim::{self, Edit, Token};
-use crate::words::{Context, Place, has, is_reference_key};
+use crate::aliases::Aliases;
+use crate::cuts::MatchedLine;
+use crate::edits::{Edits, Token, with_sorted_keys};
+use crate::finder::Finder;
+use crate::marks::Marked;
+use crate::place::{Context, Place, Root, Rules, Site, ask_about_section, object_around};
+use crate::vocabulary::Vocabulary;
 use crate::{Error, Result};
+
+/// The keys of a blob's reference.
+const REFERENCE_KEYS: [&str; 3] = ["$blob", "bytes", "media"];
 
 /// Redacts the parts of one session, in their order.
 pub(crate) struct Redactor<'a> {
-    pub(crate) finder: Finder<'a>,
+    pub finder: Finder<'a>,
+    pub words: Vocabulary<'a>,
     aliases: Aliases,
-    /// The id that an adapter named the session after, if that has a match.
-    pub(crate) matched_id: Option<UserId>,
-    /// The place of what verbatim values and blobs hold.
-    values_place: Place,
     /// The transcript's line that the next events came from, if it had a match.
     matched_line: Option<MatchedLine>,
     /// The hash and length in the copy of each blob whose file was there and has been dealt with.
@@ -37,390 +39,292 @@ pub(crate) struct Redactor<'a> {
 }
 
 impl<'a> Redactor<'a> {
-    /// A redactor for the session `source`, which has this `meta.json`. The `salt` goes into its aliases.
-    pub fn new(find: Find<'a>, source: &str, meta: Json<'_>, salt: String) -> Self {
-        let user_id = UserId::of(meta);
-        let is_openai = user_id.as_ref().is_some_and(|id| id.kind == "openai");
-        let mut this = Self {
-            finder: Finder::new(find),
-            aliases: Aliases::new(salt),
-            matched_id: None,
-            values_place: if is_openai { Place::Item } else { Place::User },
+    /// The `salt` goes into the aliases of ids.
+    pub fn new(finder: Finder<'a>, words: Vocabulary<'a>, salt: String) -> Self {
+        Self {
+            aliases: Aliases::new(salt, words.all(Role::IdPrefix).collect()),
+            finder,
+            words,
             matched_line: None,
             blobs: HashMap::new(),
             context: Context::default(),
             is_stuck: false,
             followed: 0,
             replaced: 0,
-        };
-        this.matched_id =
-            user_id.filter(|id| id.texts().iter().any(|it| !this.finder.matches(it).is_empty()));
-        this.distrust_name(source);
-        for_each_text(meta, &mut |text| this.distrust_name(text));
-        this
-    }
-
-    /// Takes note of what a record says of others. It must be shown them all before any is redacted.
-    pub(crate) fn learn_from(&mut self, record: &Line<&str>) {
-        self.finder.links.learn_from(record);
-        if record.event_type().is_some_and(|it| it == "redacted" || it == "salvaged")
-            && let Some(source) = record.payload().and_then(|it| it.get("source")?.as_str())
-        {
-            self.distrust_name(&source);
         }
     }
 
-    fn distrust_name(&mut self, name: &str) {
-        if self.matched_id.as_ref().is_some_and(|id| id.may_be_in(name)) {
-            self.finder.tainted.add_name(name);
-        }
-    }
-
-    /// The names in a graph's code that have a match, and are left as they are.
-    pub fn names_kept(&self) -> Vec<String> {
-        let is_users =
-            |name: &&String| !has(langgraph::WORDS, name) && !has(langgraph::NAME_PARTS, name);
-        let names = self.finder.links.names.iter().filter(is_users);
-        names.filter(|name| !self.finder.matches(name).is_empty()).cloned().collect()
-    }
-
-    /// A `meta.json` without its matches, or `None` if some can't be taken out.
-    pub(crate) fn meta(&mut self, meta: Json<'_>, last_offset: Offset) -> Option<JsonBuf> {
+    /// A `meta.json` without its matches.
+    pub fn meta(&mut self, meta: Json<'_>, last_offset: Offset) -> Result<JsonBuf> {
         self.context = Context { offset: last_offset, ..Context::default() };
-        self.document(meta, Place::Meta)
+        Ok(self.document(meta, Place::Meta, None)?.unwrap_or_else(|| meta.into()))
     }
 
-    /// Counts the matches in a record, stamps included, without changing it.
-    pub(crate) fn stored_record(&mut self, record: &Record, is_sealed: bool) -> Result<()> {
-        self.redact_record(record, record.json(), is_sealed).map(drop)
-    }
-
-    /// The `event` that `record` was, without its matches.
-    pub(crate) fn record(&mut self, record: &Record, event: Json<'_>) -> Result<JsonBuf> {
-        self.redact_record(record, event, false)
-    }
-
-    /// Counts the matches in a snapshot.
-    pub(crate) fn snapshot(&mut self, state: Json<'_>, place: Place) {
-        let is_clean = self.document(state, place).is_some();
-        self.replaced += u64::from(!is_clean);
-    }
-
-    /// From now on, takes out the hashes of `record` and of its snapshot too.
-    pub(crate) fn distrust_hashes_of(&mut self, record: &Record) {
-        let hashes = [record.hash(), Checkpoint::file_of(record).map(|file| file.hash())];
-        hashes.iter().flatten().for_each(|hash| self.distrust(hash));
-        self.finder.tainted.has_all_hashes =
-            record.event_type().is_some_and(|it| it == "salvaged_line");
-    }
-
-    /// From now on, takes out this hash too.
-    pub(crate) fn distrust(&mut self, hash: &Digest) {
-        self.finder.tainted.add_hash(hash.as_str());
-    }
-
-    /// From now on, references to the blob `old` get this hash and length.
-    pub(crate) fn blob_becomes(&mut self, old: Digest, hash: Digest, bytes: u64) {
-        self.blobs.insert(old, (hash, bytes));
-    }
-
-    /// A blob's text without its matches, if it has any.
-    pub(crate) fn blob_text(&mut self, text: &str) -> Option<String> {
-        self.finder.tainted.has_all_hashes = false;
-        self.text(text, self.values_place, false, |_| false)
-    }
-
-    /// Whether [`blob_text`](Self::blob_text) would change `text`.
-    pub(crate) fn has_match_in_blob(&self, text: &str) -> bool {
-        !self.finder.matches_at(text, self.values_place).is_empty()
-    }
-
-    /// `text` without its matches, and without these `pieces` of matches.
-    pub(crate) fn text_with_pieces(&mut self, text: &str, mut pieces: Vec<Range<usize>>) -> String {
-        pieces.extend(self.finder.matches(text));
-        text::merge(&mut pieces);
-        self.replaced += pieces.len() as u64;
-        self.finder.replace(text, &pieces, Place::User)
-    }
-
-    /// `text` without its matches, which are not counted as replaced.
-    pub(crate) fn uncounted(&self, text: &str) -> String {
-        self.finder.replace(text, &self.finder.matches(text), Place::User)
-    }
-
-    fn redact_record(
+    /// `json` without its matches, or `None` if it needs no change. It is `record` itself, or the event
+    /// that `record` was. `is_sealed` says whether its hashes have been checked to be the chain's.
+    pub fn record(
         &mut self,
         record: &Record,
         json: Json<'_>,
         is_sealed: bool,
-    ) -> Result<JsonBuf> {
-        let (offset, is_source_line) = (record.offset(), record.is_source_line());
-        self.context = Context {
-            offset,
-            is_source_line,
-            is_pointer: record.is_pointer(),
-            is_erasure: record.erased_blob().is_some(),
-            is_setting: matches!(record.body(), Body::State { .. }),
-            is_half_line: is_half_line(record),
-            is_sealed,
-        };
+    ) -> Result<Option<JsonBuf>> {
+        self.context = Context::of(record, is_sealed);
+        let is_source_line = self.context.is_source_line;
         if is_source_line || (self.matched_line.is_some() && json.get("provenance").is_none()) {
             self.matched_line = None;
         }
-        let before = self.replaced;
-        let clean = self.document(json, Place::Envelope);
-        if let Some(line) = record.payload().filter(|_| is_source_line && self.replaced > before) {
-            let exact = line.get("line").and_then(Json::unwrap_verbatim);
-            let line = exact.as_ref().map_or(line, JsonBuf::as_json);
-            self.matched_line = Some(MatchedLine::new(line, |text| self.finder.matches(text)));
+        let emptied = self.words.is_fragment(record).then(|| without_content(json)).flatten();
+        self.followed += u64::from(emptied.is_some());
+        let (json, before) = (emptied.as_ref().map_or(json, JsonBuf::as_json), self.replaced);
+        let clean = self.document(json, Place::Envelope, Some(record.offset()))?;
+        if let Some(payload) = record.payload().filter(|_| is_source_line && self.replaced > before)
+        {
+            self.matched_line = Some(MatchedLine::new(payload, |text| self.finder.matches(text)));
         }
-        clean.ok_or(Error::Unredactable { offset: Some(offset) })
+        Ok(clean.or(emptied))
     }
 
-    /// A whole record, `meta.json` or snapshot without its matches. It is `None` if the JSON text
-    /// would still match, as it does for a pattern that spans a key and its value.
-    fn document(&mut self, json: Json<'_>, place: Place) -> Option<JsonBuf> {
-        let clean = self.value(json, place);
-        if std::mem::take(&mut self.is_stuck) {
-            return None;
-        }
-        if !self.finder.has_match_across_values(clean.text()) {
-            return Some(clean);
-        }
-        // The colon before a `ts` makes it look like a port number, for one.
-        let is_ours = |(key, value): &(std::borrow::Cow<'_, str>, Json<'_>)| {
-            let is_ours =
-                |place: Place, key: &str, value| place.owns_value(key, value, self.context);
-            is_ours(place, key, *value)
-                || (key == "provenance"
-                    && value.is_object()
-                    && value.members().all(|(key, value)| is_ours(Place::Payload, &key, value)))
-        };
-        let rest = JsonBuf::object(clean.as_json().members().filter(|member| !is_ours(member)));
-        (!self.finder.has_match_across_values(rest.text())).then_some(clean)
+    /// Counts the matches in a snapshot.
+    pub fn snapshot(&mut self, state: Json<'_>, place: Place) {
+        let is_unredactable = self.document(state, place, None).is_err();
+        self.replaced += u64::from(is_unredactable);
     }
 
-    fn value(&mut self, json: Json<'_>, place: Place) -> JsonBuf {
-        if json.is_array() {
-            return json.elements().map(|element| self.value(element, place)).collect();
-        }
-        if !json.is_object() {
-            return self.scalar(json, place, false, |_| false).unwrap_or_else(|| json.into());
-        }
-        if let Some(text) = json.as_verbatim().filter(|text| JsonBuf::verbatim(text).is_ok()) {
-            let clean = match place {
-                Place::ExactSource => self.exact_source(&text, json),
-                _ => self.verbatim(&text),
-            };
-            return clean.unwrap_or_else(|| json.into());
-        }
-        if let Some(clean) = self.python_uuid(json, place) {
-            return clean;
-        }
-        let blob =
-            BlobRef::from_json(json).and_then(|it| Some((it.hash, *self.blobs.get(&it.hash)?)));
-        let mut members = BTreeMap::new();
-        for (index, (key, value)) in json.members().enumerate() {
-            let is_erased_path =
-                self.context.is_erasure && place == Place::Payload && key == "path";
-            let own_value = match blob {
-                _ if self.context.is_half_line && place == Place::Payload && key == "content" => {
-                    self.followed += u64::from(!value.is_null());
-                    Some(None::<bool>.into())
-                }
-                _ if is_erased_path || (blob.is_some() && key == "$blob") => self.blob_path(value),
-                Some((old, (new, bytes))) if key == "bytes" => {
-                    (old != new || value.as_u64() == Some(bytes)).then(|| bytes.into())
-                }
-                _ => is_picture_member(json, &key, value).then(|| value.into()),
-            };
-            let clean = own_value.unwrap_or_else(|| self.member(&key, value, place));
-            let is_own_key = |_| place.owns_key(&key) || (blob.is_some() && is_reference_key(&key));
-            let key_place = if place == Place::Content { place } else { Place::User };
-            let redacted_key = self.text(&key, key_place, false, is_own_key);
-            let mut key = redacted_key.unwrap_or_else(|| key.into_owned());
-            while members.contains_key(&key) {
-                key = format!("{key}#{index}");
-            }
-            members.insert(key, clean);
-        }
-        JsonBuf::object(members)
+    /// From now on, references to the blob `old` get this hash and length.
+    pub fn blob_becomes(&mut self, old: Digest, hash: Digest, bytes: u64) {
+        self.blobs.insert(old, (hash, bytes));
     }
 
-    /// Another `UUID` in place of a thread's that has a match. One with a mark would load as `None`.
-    fn python_uuid(&mut self, json: Json<'_>, place: Place) -> Option<JsonBuf> {
-        let digits = (place == Place::Graph).then(|| langgraph::uuid_in(json))??;
-        if self.finder.matches(&digits).is_empty() {
-            return None;
-        }
-        self.replaced += 1;
-        let (code, number) = (json.get("ext")?.as_u64()?, self.aliases.number(&digits));
-        JsonBuf::parse(&format!(r#"{{"ext":{code},"of":["uuid","UUID",{{"padded":{number}}}]}}"#))
-            .ok()
+    /// A blob's text without its matches, if it has any.
+    pub fn blob_text(&mut self, text: &str) -> Option<String> {
+        self.finder.tainted.has_all_hashes = false;
+        let mut matches = self.matches_at(Place::Value, text);
+        (!matches.is_empty()).then(|| self.without(text, &mut matches, Place::Value, false))
     }
 
-    /// The path in the copy of the blob at `path`. It is `None` if there was no such file, since
-    /// any text could then pass for a hash.
-    fn blob_path(&mut self, path: Json<'_>) -> Option<JsonBuf> {
-        let old = BlobRef::hash_in(&path.as_str()?)?;
-        let (new, _) = self.blobs.get(&old)?;
-        self.followed += u64::from(*new != old);
-        Some(BlobRef::path_of(new).into())
+    /// Whether [`blob_text`](Self::blob_text) would change `text`.
+    pub fn has_match_in_blob(&self, text: &str) -> bool {
+        !self.matches_at(Place::Value, text).is_empty()
     }
 
-    /// An imported line without its matches, if it has any. `wrapped` is its verbatim value, and
-    /// `text` what that holds. Unlike in other such values, the tool's own words are spared.
-    fn exact_source(&mut self, text: &str, wrapped: Json<'_>) -> Option<JsonBuf> {
-        let before = self.replaced;
-        let clean = self.value(wrapped.unwrap_verbatim()?.as_json(), Place::Source);
-        let is_changed = self.replaced > before;
-        self.is_stuck |= self.finder.has_match_across_values(clean.text())
-            || (!is_changed && self.finder.has_match_across_values(text));
-        let wrapped = JsonBuf::verbatim(clean.text());
-        self.is_stuck |= wrapped.is_err();
-        wrapped.ok().filter(|_| is_changed)
+    fn rules(&self) -> Rules<'_> {
+        Rules { words: &self.words, context: self.context }
     }
 
-    /// The verbatim value of `json` without its matches, if it has any. The text stays JSON.
-    fn verbatim(&mut self, json: &str) -> Option<JsonBuf> {
-        let edited = self.edit_tokens(json, |this, token| {
-            this.finder.matches_at(&token.text, this.values_place)
-        });
-        // What still matches runs across values, and loses the part that lies in each.
-        let rest = edited.as_deref().unwrap_or(json);
-        let across = self.finder.matches_across_tokens(rest);
-        let edited = self
-            .edit_tokens(rest, |_, token| {
-                let later = &across[across.partition_point(|it| it.end <= token.at.start)..];
-                let touching = later.iter().take_while(|it| it.start < token.at.end);
-                touching.filter_map(|found| token.part_in(found)).collect()
-            })
-            .or(edited);
-        let clean = edited.as_deref().unwrap_or(json);
-        self.is_stuck |= !across.is_empty() && !self.finder.matches_across_tokens(clean).is_empty();
-        let wrapped = JsonBuf::verbatim(&edited?);
-        self.is_stuck |= wrapped.is_err();
-        wrapped.ok()
+    /// The matches in `text`, without those in the words that a format needs at `place`.
+    fn matches_at(&self, place: Place, text: &str) -> Vec<Range<usize>> {
+        let mut matches = self.finder.matches(text);
+        matches.retain(|found| !self.rules().owns_match(place, text, found));
+        matches
     }
 
-    /// `json` with a mark for each of the parts that `find` gives of its tokens, if there are any.
-    fn edit_tokens(
-        &mut self,
-        json: &str,
-        find: impl Fn(&Self, &Token) -> Vec<Range<usize>>,
-    ) -> Option<String> {
-        let (mut edits, mut key) = (Vec::new(), String::new());
-        for token in verbatim::tokens(json) {
-            let mut parts = find(self, &token);
-            let is_id = !token.is_key && is_id_key(&key);
-            let is_spared = parts.is_empty() || (!token.is_key && is_ciphertext(&key, &token.text));
-            if token.is_key {
-                key.clone_from(&token.text);
-            }
-            if is_spared {
-                continue;
-            }
-            text::merge(&mut parts);
-            self.replaced += parts.len() as u64;
-            let clean = self.with_aliases(&token.text, &parts, self.values_place, is_id);
-            // Plain marks leave the rest of the token spelled as it was.
-            let marked = |mark| Marked { text: &token.text, matches: &parts, mark };
-            edits.push(match MARKS.into_iter().find(|mark| marked(mark).plain() == clean) {
-                Some(mark) => Edit { token, parts, mark: mark.to_owned() },
-                None => {
-                    let quoted = JsonBuf::from(clean).into_text();
-                    let parts = Vec::from_iter(Some(0..token.text.len()));
-                    Edit { token, parts, mark: quoted[1..quoted.len() - 1].to_owned() }
-                }
-            });
-        }
-        if edits.is_empty() {
-            return None;
-        }
-        let edited = verbatim::apply(json, &edits, false);
-        let has_equal_keys = JsonBuf::verbatim(&edited).is_err();
-        Some(if has_equal_keys { verbatim::apply(json, &edits, true) } else { edited })
-    }
-
-    /// The value under `key`, in an object that stands at `place`.
-    fn member(&mut self, key: &str, value: Json<'_>, place: Place) -> JsonBuf {
-        let (inside, is_id) =
-            (place.inside(key, value, self.context), place.is_id(key, self.context));
-        if value.is_array() && is_id {
-            return value.elements().map(|id| self.member(key, id, place)).collect();
-        }
-        if value.is_object() || value.is_array() {
-            return self.value(value, inside);
-        }
-        let is_spared = |context| place.owns_value(key, value, context);
-        self.scalar(value, inside, is_id, is_spared).unwrap_or_else(|| value.into())
-    }
-
-    /// A string or number without its matches, if it has any and is not spared.
-    fn scalar(
+    /// A whole record, `meta.json` or snapshot without its matches, or `None` if it needs no change. It
+    /// fails if the JSON text would still match, as it does for a pattern that spans a key and its value.
+    fn document(
         &mut self,
         json: Json<'_>,
         place: Place,
-        is_id: bool,
-        is_spared: impl FnOnce(Context) -> bool,
-    ) -> Option<JsonBuf> {
-        if json.is_null() || json.as_bool().is_some() {
-            return None;
+        offset: Option<Offset>,
+    ) -> Result<Option<JsonBuf>> {
+        let source =
+            Source::imported_if(self.context.is_source_line || self.matched_line.is_some());
+        let (mut edits, root) = (Edits::new(json.text()), Root { place, depth: 0 });
+        let _ = visit(json, source, &mut |text| {
+            self.text(text, root, &mut edits);
+            Continue(())
+        });
+        let edited = edits.apply();
+        let clean = edited.as_deref().and_then(text::parse).map(with_sorted_keys);
+        let is_stuck = std::mem::take(&mut self.is_stuck) || clean.is_some() != edited.is_some();
+        if is_stuck || self.still_matches(clean.as_ref().map_or(json, JsonBuf::as_json), place) {
+            return Err(Error::Unredactable { offset });
         }
-        let clean = self.text(&json.to_text(), place, is_id, is_spared)?;
+        Ok(clean)
+    }
+
+    /// Whether a match runs across the values of a document, and not only across the format's own. The
+    /// colon before a `ts` makes that look like a port number, for one.
+    fn still_matches(&self, document: Json<'_>, place: Place) -> bool {
+        let rules = self.rules();
+        let is_own = |key: &str, value: Json<'_>| {
+            rules.owns_value(place, key, value)
+                || (key == "provenance"
+                    && value.is_object()
+                    && value.members().all(|(key, it)| rules.owns_value(Place::Payload, &key, it)))
+        };
+        let rest =
+            || JsonBuf::object(document.members().filter(|(key, value)| !is_own(key, *value)));
+        self.finder.has_match_across_values(document.text())
+            && self.finder.has_match_across_values(rest().text())
+    }
+
+    /// Adds to `edits` what must change in one key, string or number.
+    fn text(&mut self, text: &Text<'_>, root: Root, edits: &mut Edits<'_>) {
+        let decoded = &*text.decoded();
+        if text.kind == TextKind::Verbatim {
+            let is_line = self.rules().site(text, root).place == Place::Line;
+            let place = if is_line { Place::Line } else { Place::Value };
+            if let Some(inside) = self.edits_inside(text, decoded, place) {
+                let clean = match is_line {
+                    true => self.finish_line(decoded, &inside),
+                    false => self.finish_value(text, decoded, &inside),
+                };
+                return clean.into_iter().for_each(|clean| edits.replace(text, clean));
+            }
+        }
+        // No marker counts inside a verbatim value.
+        if root.depth == 0 && self.follow_blob(text, root, edits) {
+            return;
+        }
+        let mut matches = self.finder.matches_in(text, decoded);
+        if matches.is_empty() && self.matched_line.is_none() {
+            return;
+        }
+        let site = self.rules().site(text, root);
+        matches.retain(|found| !self.rules().owns_match(site.place, decoded, found));
+        if let Some(line) = self.matched_line.as_mut().filter(|_| site.place == Place::Content) {
+            matches.extend(line.pieces_in(decoded));
+        }
+        self.replace(text, decoded, matches, site, edits);
+    }
+
+    /// Adds to `edits` the change that takes these `matches` out of `text`, unless a format needs it.
+    fn replace(
+        &mut self,
+        text: &Text<'_>,
+        decoded: &str,
+        mut matches: Vec<Range<usize>>,
+        site: Site<'_>,
+        edits: &mut Edits<'_>,
+    ) {
+        if matches.is_empty() || self.rules().owns(text, site) {
+            return;
+        }
+        let stand_in = |text: &SectionText<'_>| {
+            let number = &mut || self.aliases.number(decoded);
+            self.words.formats().find_map(|format| format.stand_in(text, number))
+        };
+        if let Some(stand_in) = ask_about_section(text, site, stand_in).flatten() {
+            self.replaced += 1;
+            return edits.replace(text, stand_in);
+        }
+        let clean = self.without(decoded, &mut matches, site.place, site.is_id);
         // A tool would refuse a line that has a string in place of a count.
-        let stays_a_number = place == Place::Source && json.as_str().is_none() && !is_id;
-        Some(if stays_a_number && self.finder.matches("0").is_empty() {
-            0.into()
+        let is_count = site.place == Place::Line && text.json.as_str().is_none() && !site.is_id;
+        if is_count && self.finder.matches("0").is_empty() {
+            edits.replace(text, 0);
         } else {
-            clean.into()
-        })
+            edits.mark(text, decoded, &matches, clean);
+        }
     }
 
-    /// `text` without its matches, if it has any and is not spared.
-    fn text(
+    /// Counts `matches`, and gives `text` without them. Words that differed still do. It leaves `matches`
+    /// in order, and widened to what was replaced.
+    fn without(
         &mut self,
         text: &str,
-        place: Place,
-        is_id: bool,
-        is_spared: impl FnOnce(Context) -> bool,
-    ) -> Option<String> {
-        let mut matches = self.finder.matches_at(text, place);
-        if let Some(line) = self.matched_line.as_mut().filter(|_| place == Place::Content) {
-            matches.extend(line.pieces_in(text));
-            text::merge(&mut matches);
-        }
-        if matches.is_empty() || is_spared(self.context) {
-            return None;
-        }
-        if text.starts_with('{') {
-            widen_to_whole_escapes(text, &mut matches);
-        }
-        self.replaced += matches.len() as u64;
-        Some(self.with_aliases(text, &matches, place, is_id))
-    }
-
-    /// Like [`Finder::replace`], but words that differed still do.
-    fn with_aliases(
-        &mut self,
-        text: &str,
-        matches: &[Range<usize>],
+        matches: &mut Vec<Range<usize>>,
         place: Place,
         is_id: bool,
     ) -> String {
+        text::merge(matches);
+        if text.starts_with('{') {
+            widen_to_whole_escapes(text, matches);
+        }
+        self.replaced += matches.len() as u64;
         let all = Vec::from_iter(Some(0..text.len()));
-        let marked = match self.finder.harmless_mark(text, matches, place) {
-            Some(mark) => Marked { text, matches, mark },
-            None => Marked { text, matches: &all, mark: "" },
-        };
+        let marked = Marked::harmlessly(text, matches, |it| self.matches_at(place, it).is_empty());
+        let marked = marked.unwrap_or(Marked { text, matches: &all, mark: "" });
         self.aliases.replace(marked, is_id, &|alias| self.finder.matches(alias).is_empty())
+    }
+
+    /// If `text` is a part of a reference to one of the session's blobs, makes it follow that blob.
+    /// Returns whether it is. A path with no such file is not, since any text could then pass for a hash.
+    fn follow_blob(&mut self, text: &Text<'_>, root: Root, edits: &mut Edits<'_>) -> bool {
+        let key = text.path.last().and_then(|step| step.key()).unwrap_or_default();
+        let is_erased_path = self.context.is_erasure
+            && (key, text.kind) == ("path", TextKind::Value)
+            && self.rules().site(text, root).key_place == Place::Payload;
+        let old = match is_erased_path {
+            true => BlobRef::hash_in(&text.decoded()),
+            false if !REFERENCE_KEYS.contains(&key) => None,
+            false => object_around(text).and_then(BlobRef::from_json).map(|blob| blob.hash),
+        };
+        let Some((old, &(new, bytes))) = old.and_then(|old| Some((old, self.blobs.get(&old)?)))
+        else {
+            return false;
+        };
+        match (text.kind, key) {
+            (TextKind::Key, _) => {}
+            (TextKind::Verbatim, _) | (_, "media") => return false,
+            (_, "bytes") if old == new => return text.json.as_u64() == Some(bytes),
+            (_, "bytes") => edits.replace(text, bytes),
+            _ if old == new => {}
+            _ => {
+                self.followed += 1;
+                edits.replace(text, BlobRef::path_of(&new));
+            }
+        }
+        true
+    }
+
+    /// The changes to the `json` that the verbatim value `text` holds, or `None` if that is not JSON.
+    fn edits_inside<'j>(
+        &mut self,
+        text: &Text<'_>,
+        json: &'j str,
+        place: Place,
+    ) -> Option<Edits<'j>> {
+        let (mut edits, root) = (Edits::new(json), Root { place, depth: text.path.len() });
+        let _ = text.visit_inside(json, &mut |inner| {
+            self.text(inner, root, &mut edits);
+            Continue(())
+        })?;
+        Some(edits)
+    }
+
+    /// A transcript's `line` with these `edits`, if there are any. A changed line is in normal form.
+    fn finish_line(&mut self, line: &str, edits: &Edits<'_>) -> Option<String> {
+        let clean = edits.apply().map(|edited| {
+            let sorted = text::parse(&edited).map(with_sorted_keys);
+            sorted.and_then(|it| JsonBuf::parse(it.text()).ok()).map_or(edited, JsonBuf::into_text)
+        });
+        self.is_stuck |= self.finder.has_match_across_values(clean.as_deref().unwrap_or(line));
+        clean
+    }
+
+    /// The `json` of the verbatim value `text` with these `edits`, if it changes. A match that is left
+    /// runs across values, and loses the part that lies in each.
+    fn finish_value(&mut self, text: &Text<'_>, json: &str, edits: &Edits<'_>) -> Option<String> {
+        let edited = edits.apply_with_distinct_keys();
+        let json = edited.as_deref().unwrap_or(json);
+        let across = self.finder.matches_across_texts(text, json);
+        if across.is_empty() {
+            return edited;
+        }
+        let (mut edits, root) =
+            (Edits::new(json), Root { place: Place::Value, depth: text.path.len() });
+        let _ = text.visit_inside(json, &mut |inner| {
+            let (decoded, site) = (inner.decoded(), self.rules().site(inner, root));
+            let parts = Token::of(inner, json).parts_in(&decoded, &across);
+            self.replace(inner, &decoded, parts, site, &mut edits);
+            Continue(())
+        });
+        let clean = edits.apply_with_distinct_keys();
+        let rest = self.finder.matches_across_texts(text, clean.as_deref().unwrap_or(json));
+        self.is_stuck |= !rest.is_empty();
+        clean.or(edited)
     }
 }
 
-/// Whether `record` names the blob in which an archive keeps a transcript's half-written last line.
-pub(crate) fn is_half_line(record: &Line<impl AsRef<str>>) -> bool {
-    record.event_type().is_some_and(|it| it == "source_rest")
-        && record.family().is_some_and(|it| it == "meta")
+/// `event` with null as its payload's `content`, unless it has none.
+fn without_content(event: Json<'_>) -> Option<JsonBuf> {
+    fn with(object: Json<'_>, key: &str, new: JsonBuf) -> JsonBuf {
+        let value = |name: &str, old: Json<'_>| if name == key { new.clone() } else { old.into() };
+        JsonBuf::object(object.members().map(|(name, old)| (name.clone(), value(&name, old))))
+    }
+    let payload = event.get("payload").filter(|payload| payload.get("content").is_some())?;
+    Some(with(event, "payload", with(payload, "content", None::<bool>.into())))
 }
 
 /// Widens `matches` so that none leaves half an escape, which would break the JSON in `text`.

@@ -6,6 +6,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use journal_core::{Checkpoint, Digest, Record};
+
 /// How many hex digits of a hash are enough to recognise it.
 const HASH_PREFIX: usize = 16;
 
@@ -20,13 +22,20 @@ pub(crate) struct Tainted {
 }
 
 impl Tainted {
-    pub fn add_hash(&mut self, hex: &str) {
-        self.hashes.extend(hash_prefix(hex));
+    pub fn add_hash(&mut self, hash: &Digest) {
+        self.hashes.extend(hash_prefix(hash.as_str()));
     }
 
-    /// Adds a session's name, and the hashes that follow each `--` in it.
+    /// Adds the hashes of `record` and of its snapshot. Call it before the record is redacted.
+    pub fn add_hashes_of(&mut self, record: &Record) {
+        let hashes = [record.hash(), Checkpoint::file_of(record).map(|file| file.hash())];
+        hashes.iter().flatten().for_each(|hash| self.add_hash(hash));
+        self.has_all_hashes = record.event_type().is_some_and(|name| name == "salvaged_line");
+    }
+
+    /// Adds a session's name, and the hashes in it.
     pub fn add_name(&mut self, name: &str) {
-        name.split("--").skip(1).for_each(|hex| self.add_hash(hex));
+        self.hashes.extend(name.split(|it: char| !it.is_ascii_hexdigit()).filter_map(hash_prefix));
         if !self.names.iter().any(|known| known == name) {
             self.names.push(name.to_owned());
         }

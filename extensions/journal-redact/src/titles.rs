@@ -7,14 +7,15 @@
 use std::ops::Range;
 
 use journal_checkpoint::Fork;
+use journal_core::words::Role;
 use journal_core::{Body, Json, JsonBuf, Offset};
 use journal_fs::{Reader, View};
 use journal_search::text::merge;
 
 use crate::Result;
-use crate::adapters::UserId;
 use crate::cuts::{for_each_text, pieces};
-use crate::finder::MARKS;
+use crate::marks::MARKS;
+use crate::names::formats_with_matching_id;
 use crate::redactor::Redactor;
 
 /// `meta` without the pieces of matches in its cut values. A value that may have been cut from a
@@ -28,8 +29,8 @@ pub(crate) fn without_cut_matches(
     let mut members = Vec::new();
     for (key, value) in meta.members() {
         let text = value.as_str().unwrap_or_default();
-        let may_be_cut =
-            key == "title" || (text.ends_with('…') && matches!(&*key, "cwd" | "git_branch"));
+        let may_be_cut = redactor.words.has(Role::CutMetaKey, &key)
+            || (text.ends_with('…') && redactor.words.has(Role::ShortenedMetaKey, &key));
         let clean = match may_be_cut && !stem(&text).is_empty() {
             true => clean_value(&text, source, view, redactor)?.into(),
             false => JsonBuf::from(value),
@@ -66,7 +67,10 @@ fn clean_value(
     } else if trace.pieces.is_empty() {
         Some(value.to_owned())
     } else {
-        Some(redactor.text_with_pieces(value, trace.pieces))
+        let mut matches = [trace.pieces, redactor.finder.matches(value)].concat();
+        merge(&mut matches);
+        redactor.replaced += matches.len() as u64;
+        Some(redactor.finder.replace(value, &matches))
     })
 }
 
@@ -87,11 +91,10 @@ impl Trace {
     fn of(stem: &str, view: &View, redactor: &Redactor<'_>) -> Result<Self> {
         let mut trace = Self::default();
         // An adapter's title is the start of the user's id.
-        for id in redactor.matched_id.iter().flat_map(UserId::texts) {
+        let formats = formats_with_matching_id(&redactor.words, &redactor.finder);
+        for id in formats.iter().flat_map(|format| format.user_id()) {
             trace.look_in(&id, stem, redactor);
         }
-        let quoted = JsonBuf::from(stem).into_text();
-        let stored = &quoted[1..quoted.len() - 1];
         for record in view.records(..) {
             // Damage fails the copy itself, unless the fork ends before it.
             if record.as_ref().is_err_and(|error| error.damage().is_some()) {
@@ -105,12 +108,7 @@ impl Trace {
             {
                 trace.first_prompt = Some(prompt.to_text().into_owned());
             }
-            let exact = record.payload().and_then(|it| it.get("line")?.unwrap_verbatim());
-            let json = exact.as_ref().map_or(record.json(), JsonBuf::as_json);
-            if !json.text().contains(stored) {
-                continue;
-            }
-            for_each_text(json, &mut |text| trace.look_in(text, stem, redactor));
+            for_each_text(record.json(), &mut |text| trace.look_in(text, stem, redactor));
         }
         Ok(trace)
     }

@@ -1,8 +1,6 @@
 //! Everything that can go wrong in a search.
 
-use std::io;
-
-use journal_core::ErrorKind;
+use journal_core::{Classify, ErrorClass, ErrorKind};
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -25,39 +23,16 @@ pub enum Error {
     /// A blob is corrupt, or could not be read. The rest of its session is still searched.
     #[error(transparent)]
     Blob(#[from] journal_fs::BlobError),
-    /// The system refused to start a thread.
-    #[error("could not start a thread to search on")]
-    NoThread(#[source] io::Error),
 }
 
-impl Error {
-    /// The error's stable name, such as `invalid_pattern`.
-    pub fn code(&self) -> &'static str {
+impl Classify for Error {
+    fn class(&self) -> ErrorClass {
         match self {
-            Self::InvalidPattern { .. } => "invalid_pattern",
-            Self::Journal(error) => error.code(),
-            Self::Blob(error) => error.code(),
-            Self::NoThread(_) => "io",
-        }
-    }
-
-    /// The group that the error belongs to.
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::InvalidPattern { .. } => ErrorKind::Invalid,
-            Self::Journal(error) => error.kind(),
-            Self::Blob(error) => error.kind(),
-            Self::NoThread(_) => ErrorKind::System,
-        }
-    }
-
-    /// Whether the same search may work later.
-    pub fn is_retryable(&self) -> bool {
-        match self {
-            Self::InvalidPattern { .. } => false,
-            Self::Journal(error) => error.is_retryable(),
-            Self::Blob(error) => error.is_retryable(),
-            Self::NoThread(_) => true,
+            Self::InvalidPattern { .. } => ErrorKind::Invalid.named("invalid_pattern"),
+            Self::Journal(error) => error.class(),
+            Self::Blob(error) => error.class(),
         }
     }
 }
+
+journal_core::error_methods!(Error);

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use crate::text::without_terminal_codes;
 use journal_core::Offset;
 use memchr::memchr_iter;
 
 use crate::hit::{MAX_CHARS, cut_end};
 use crate::matcher::next_line;
+use crate::text::without_terminal_codes;
 use crate::{Hit, Matcher};
 
 /// How many characters of its line are kept before and after a match.

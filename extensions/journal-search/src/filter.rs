@@ -28,7 +28,7 @@ impl Filter {
 
     /// Whether the records after `hit` are of no interest, since it or a copy of it will be reported
     /// and one hit is enough.
-    pub fn is_content_with(&self, hit: &Hit) -> bool {
+    pub fn is_satisfied_by(&self, hit: &Hit) -> bool {
         let wants_all = self.kinds.is_empty() && self.excluded_kinds.is_empty();
         self.first_hit_only && (wants_all || (!hit.in_source_line && self.wants(&hit.label)))
     }

@@ -13,6 +13,8 @@
 //! - A [`Sink`] is yours. It is given each [`Hit`], the progress, and each session that could not be
 //!   read, and it can stop the search.
 //!
+//! The module [`text`] says what the texts of a record are. `journal-redact` stands on it too.
+//!
 //! The crate only reads. It takes no lock and prints nothing.
 //!
 //! ```
@@ -52,9 +54,9 @@ mod excerpt;
 mod filter;
 mod hit;
 mod matcher;
-mod parts;
 mod plan;
 mod query;
+mod records;
 mod repeats;
 mod searcher;
 mod sieve;
@@ -64,8 +66,8 @@ mod values;
 
 pub use error::{Error, Result};
 pub use hit::Hit;
-pub use journal_core::{ErrorKind, Offset, Period, SessionId};
+pub use journal_core::{ErrorKind, Offset, Period, Progress, SessionId};
 pub use journal_fs::{BlobError, Error as JournalError, Reader};
 pub use matcher::{Matcher, MatcherBuilder};
 pub use searcher::{Searcher, Summary};
-pub use sink::{Progress, Sink};
+pub use sink::Sink;

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use crate::text::{self, Spellings, composed, without_terminal_codes};
 use regex::{Regex, RegexBuilder};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::Hir;
 
 use crate::sieve::{Sieve, pick_all};
+use crate::text::{self, Spellings, composed, without_terminal_codes};
 use crate::{Error, Result};
 
 /// The settings of a [`Matcher`].
@@ -88,8 +88,8 @@ impl Matcher {
         MatcherBuilder::default()
     }
 
-    /// The byte range of every match in `text`, just as it is spelled. This is the function that a
-    /// redacting fork takes, which tries the other spellings itself.
+    /// The byte range of every match in `text`, just as it is spelled. To look through the other
+    /// spellings too, give this function to [`text::find`].
     pub fn find_all(&self, text: &str) -> Vec<Range<usize>> {
         self.regex.find_iter(text).map(|found| found.range()).collect()
     }

@@ -1,7 +1,5 @@
 //! What is found out about a session before it is searched.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use journal_core::Offset;
 use journal_fs::{Depth, Reader, Skim};
 
@@ -11,8 +9,8 @@ use crate::query::Query;
 /// The label of a hit in a snapshot.
 pub(crate) const SNAPSHOT: &str = "snapshot";
 
-pub(crate) struct Plan<'a> {
-    pub reader: &'a Reader,
+pub(crate) struct Plan {
+    pub reader: Reader,
     pub skim: Skim,
     /// The session's date, if the search is limited by date. It stands in where a record has none.
     pub date: Option<i64>,
@@ -21,11 +19,10 @@ pub(crate) struct Plan<'a> {
     pub wants_snapshots: bool,
     /// Whether the journal has lost its start, and has snapshots that may hold what it said there.
     pub is_pruned: bool,
-    is_over: AtomicBool,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(reader: &'a Reader, query: &Query) -> Self {
+impl Plan {
+    pub fn new(reader: &Reader, query: &Query) -> Self {
         let filter = &query.filter;
         // If the folder can't be listed, reading a blob will say why.
         let may_have_blobs = || !reader.blob_files().is_ok_and(|files| files.is_empty());
@@ -35,22 +32,18 @@ impl<'a> Plan<'a> {
             && skim.meta().is_none_or(|meta| !meta.chained())
             && reader.survey(Depth::Glance).is_ok_and(|view| view.first_offset() > Offset::FIRST);
         Self {
-            reader,
+            reader: reader.clone(),
             skim,
             date: if filter.period.is_all_time() { None } else { reader.last_activity() },
             wants_blobs: filter.wants(BLOB) && may_have_blobs(),
             wants_snapshots,
             is_pruned,
-            is_over: AtomicBool::new(false),
         }
     }
+}
 
-    /// Says that whatever the threads still find in the session will be ignored.
-    pub fn end(&self) {
-        self.is_over.store(true, Relaxed);
-    }
-
-    pub fn is_over(&self) -> bool {
-        self.is_over.load(Relaxed)
+impl AsRef<Skim> for Plan {
+    fn as_ref(&self) -> &Skim {
+        &self.skim
     }
 }

@@ -3,31 +3,24 @@
 use std::collections::HashSet;
 use std::num::NonZero;
 use std::ops::ControlFlow::{self, Continue};
-use std::sync::mpsc::{Receiver, channel, sync_channel};
-use std::thread;
 
-use journal_core::json::validate;
-use journal_core::{MAX_RECORD_DEPTH, Offset, Period, SnapshotRef};
+use journal_core::{Offset, Period, Progress, SnapshotRef};
 use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
-use journal_fs::{Left, Reader, SnapshotFile};
+use journal_fs::{Finding, Findings, Reader, SnapshotFile, skim_all};
 
 use crate::blobs::search_blob;
 use crate::excerpt::Context;
 use crate::filter::Filter;
-use crate::parts::{Message, Queue, search_parts};
 use crate::plan::{Plan, SNAPSHOT};
 use crate::query::Query;
+use crate::records::{Found, RecordSearch};
 use crate::repeats::Repeats;
+use crate::text;
 use crate::values::search_value;
-use crate::{Error, Hit, Matcher, Progress, Result, Sink};
+use crate::{Error, Hit, Matcher, Result, Sink};
 
-const DEFAULT_MAX_THREADS: usize = 8;
-/// How many batches of messages a thread may get ahead of the sink.
-const BACKLOG: usize = 16;
 /// How many sessions are opened before the first of them is searched.
 const PLANS_AT_A_TIME: usize = 512;
-/// A built-in fold keeps what a record holds a few levels further down.
-const MAX_SNAPSHOT_DEPTH: usize = MAX_RECORD_DEPTH + 4;
 
 /// Searches sessions.
 ///
@@ -105,8 +98,8 @@ impl Searcher {
     ///
     /// # Errors
     ///
-    /// Only [`Error::NoThread`]. A session that can't be read goes to [`Sink::unreadable`], and the
-    /// others are still searched.
+    /// No session's failure ends the search. A session that can't be read goes to
+    /// [`Sink::unreadable`], and the others are still searched.
     pub fn search(
         &self,
         matcher: &Matcher,
@@ -119,13 +112,11 @@ impl Searcher {
             context: self.context,
             check_all: self.check_all,
         };
-        let cores = || thread::available_parallelism().map_or(1, NonZero::get);
-        let threads = self.threads.map_or_else(|| cores().min(DEFAULT_MAX_THREADS), NonZero::get);
         let mut run =
             Run { query, sink, progress: Progress::default(), hits: 0, has_enough: false };
-        for some in Vec::from_iter(sessions).chunks(PLANS_AT_A_TIME) {
+        for some in sessions.chunks(PLANS_AT_A_TIME) {
             let plans = map_on_all_cores(some, SESSIONS_PER_THREAD, |it| Plan::new(it, query));
-            if run.sessions(&plans, threads)?.is_break() {
+            if run.sessions(&plans, self.threads).is_break() {
                 return Ok(Summary { hits: run.hits, stopped: true });
             }
         }
@@ -144,83 +135,61 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn sessions(&mut self, plans: &[Plan<'_>], threads: usize) -> Result<ControlFlow<()>> {
-        for plan in plans {
-            self.progress.total_bytes = self.progress.total_bytes.saturating_add(plan.skim.bytes());
-        }
-        if self.sink.progress(self.progress).is_break() {
-            return Ok(ControlFlow::Break(()));
-        }
-        let queue = &Queue::new(plans);
-        thread::scope(|scope| {
-            let ((takers, taken), mut receivers) = (channel(), Vec::new());
-            for thread in 0..threads {
-                let (sender, receiver) = sync_channel(BACKLOG);
-                // A clone has its own scratch space, which threads would otherwise contend for.
-                let (query, takers) = (self.query.clone(), takers.clone());
-                let work = move || search_parts(queue, &query, (thread, &takers), &sender);
-                thread::Builder::new().spawn_scoped(scope, work).map_err(Error::NoThread)?;
-                receivers.push(receiver);
-            }
-            drop(takers);
-            let mut parts = taken.iter().map(|thread| &receivers[thread]);
-            Ok(plans.iter().try_for_each(|plan| self.session(plan, &mut parts)))
-        })
+    fn sessions(&mut self, plans: &[Plan], threads: Option<NonZero<usize>>) -> ControlFlow<()> {
+        let sizes = plans.iter().map(|plan| plan.skim.bytes());
+        self.progress.total =
+            Some(sizes.fold(self.progress.total.unwrap_or(0), u64::saturating_add));
+        self.sink.progress(self.progress)?;
+        let search = RecordSearch::new(self.query);
+        skim_all(plans, search, threads, |plan, findings| self.session(plan, findings))
     }
 
-    fn report(&mut self, plan: &Plan<'_>, hit: Hit) -> ControlFlow<()> {
+    fn report(&mut self, plan: &Plan, hit: Hit) -> ControlFlow<()> {
         let filter = &self.query.filter;
         if self.has_enough || !filter.wants(&hit.label) {
             return Continue(());
         }
-        if filter.first_hit_only {
-            self.has_enough = true;
-            plan.end();
-        }
+        self.has_enough = filter.first_hit_only;
         self.hits += 1;
         self.sink.hit(plan.reader.id(), hit)
     }
 
-    /// Reports one session's hits. `parts` gives the channel of each of its parts.
-    fn session<'r>(
-        &mut self,
-        plan: &Plan<'_>,
-        parts: &mut impl Iterator<Item = &'r Receiver<Vec<Message>>>,
-    ) -> ControlFlow<()> {
+    /// Reports one session's hits.
+    fn session(&mut self, plan: &Plan, findings: Findings<'_, Found>) -> ControlFlow<()> {
         self.has_enough = false;
         let (hits_before, bytes_before) = (self.hits, self.progress.bytes);
         let (mut repeats, mut snapshots, mut failure) = (Repeats::new(), Vec::new(), None);
         let (mut blobs, mut bad_blob) = (HashSet::new(), None);
-        for (number, part) in (1..).zip(parts.take(plan.skim.parts())) {
-            for message in part.iter().flatten() {
-                match message {
-                    Message::EndOfPart(end) => {
-                        // Nothing after damage is believed.
-                        if !plan.is_over() && !matches!(end, Ok(Left::LaterParts)) {
-                            failure = end.err();
-                            plan.end();
-                        }
-                        break;
-                    }
-                    _ if plan.is_over() => {}
-                    Message::Hit(hit) => repeats.push(hit, &mut |hit| self.report(plan, hit))?,
-                    Message::Blob(offset, hash) if blobs.insert(hash) => {
-                        let query = self.query;
-                        let mut emit = |hit| match hit {
-                            Some(hit) => repeats.push(hit, &mut |hit| self.report(plan, hit)),
-                            None => self.sink.progress(self.progress),
-                        };
-                        match search_blob(query, plan.reader, &hash, offset, &mut emit) {
-                            Ok(flow) => flow?,
-                            Err(error) => bad_blob = bad_blob.or(Some(error)),
-                        }
-                    }
-                    Message::Blob(..) => {}
-                    Message::Snapshot(offset, file) => snapshots.push((offset, file)),
+        for finding in findings {
+            match finding {
+                Ok(Finding::Found(Found::Hit(hit))) => {
+                    repeats.push(hit, &mut |hit| self.report(plan, hit))?;
                 }
+                Ok(Finding::Found(Found::Blob(offset, hash))) if blobs.insert(hash) => {
+                    let query = self.query;
+                    let mut emit = |hit| match hit {
+                        Some(hit) => repeats.push(hit, &mut |hit| self.report(plan, hit)),
+                        None => self.sink.progress(self.progress),
+                    };
+                    match search_blob(query, &plan.reader, &hash, offset, &mut emit) {
+                        Ok(flow) => flow?,
+                        Err(error) => bad_blob = bad_blob.or(Some(error)),
+                    }
+                }
+                Ok(Finding::Found(Found::Blob(..))) => {}
+                Ok(Finding::Found(Found::Snapshot(offset, file))) => snapshots.push((offset, file)),
+                Ok(Finding::Progress(bytes)) => {
+                    self.progress.bytes = bytes_before.saturating_add(bytes);
+                    self.sink.progress(self.progress)?;
+                }
+                Err(error) => failure = Some(error),
             }
-            let searched = plan.skim.bytes().saturating_mul(number) / plan.skim.parts() as u64;
-            self.progress.bytes = bytes_before.saturating_add(searched);
+            if self.has_enough {
+                break;
+            }
+        }
+        let bytes_after = bytes_before.saturating_add(plan.skim.bytes());
+        if std::mem::replace(&mut self.progress.bytes, bytes_after) < bytes_after {
             self.sink.progress(self.progress)?;
         }
         repeats.finish(&mut |hit| self.report(plan, hit))?;
@@ -243,7 +212,7 @@ impl Run<'_> {
         Continue(())
     }
 
-    fn title(&mut self, plan: &Plan<'_>) -> ControlFlow<()> {
+    fn title(&mut self, plan: &Plan) -> ControlFlow<()> {
         let query = self.query;
         if query.filter.period.contains(plan.date)
             && let Some(meta) = plan.skim.meta()
@@ -258,10 +227,10 @@ impl Run<'_> {
     /// can't be read.
     fn snapshots(
         &mut self,
-        plan: &Plan<'_>,
+        plan: &Plan,
         snapshots: &[(Offset, SnapshotRef)],
     ) -> ControlFlow<(), Option<journal_fs::Error>> {
-        let (query, reader, hits_before) = (self.query, plan.reader, self.hits);
+        let (query, reader, hits_before) = (self.query, &plan.reader, self.hits);
         for (offset, file) in snapshots {
             if self.hits > hits_before || !plan.wants_snapshots {
                 break;
@@ -272,9 +241,7 @@ impl Run<'_> {
                 Ok(_) => continue,
                 Err(error) => return Continue(Some(error)),
             };
-            if let Ok(text) = str::from_utf8(&bytes)
-                && let Ok(state) = validate(text, MAX_SNAPSHOT_DEPTH)
-            {
+            if let Some(state) = str::from_utf8(&bytes).ok().and_then(text::parse) {
                 let report = &mut |hit| self.report(plan, hit);
                 search_value(query, SNAPSHOT, *offset, state, report)?;
             }

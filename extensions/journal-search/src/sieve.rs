@@ -4,12 +4,13 @@
 //! picked if it has something that could hide a match from that: an unusual escape of a character that
 //! the pattern can match, a terminal code, or an accent that composing would change.
 
-use crate::text::{composing_can_give, first_one_character_introducer, first_uncomposed};
 use journal_core::json::utf8;
 use memchr::memmem::Finder;
 use memchr::{memchr, memchr_iter, memrchr};
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind};
+
+use crate::text::{composing_can_give, first_one_character_introducer, first_uncomposed};
 
 /// How a character that JSON must escape is stored: after more backslashes if it is in JSON that a
 /// string holds.

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use journal_core::SessionId;
+use journal_core::{Progress, SessionId};
 
 use crate::{Error, Hit};
 
@@ -17,18 +17,9 @@ pub trait Sink {
     /// removed meanwhile comes here too, as `session_not_found`.
     fn unreadable(&mut self, session: &SessionId, error: Error);
 
-    /// Is called for each session and each of its segments, whether or not anything matches.
+    /// Is called for each session and each of its segments, whether or not anything matches. The
+    /// total grows as the sessions are opened, a few hundred at a time.
     fn progress(&mut self, _progress: Progress) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }
-}
-
-/// How far a search has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Progress {
-    /// About how many bytes have been searched.
-    pub bytes: u64,
-    /// The size of the sessions. It grows as they are opened, a few hundred at a time.
-    pub total_bytes: u64,
 }

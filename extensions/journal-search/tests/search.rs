@@ -278,12 +278,12 @@ fn the_sink_sees_progress_and_can_stop_the_search_with_or_without_hits() {
     let mut sink = Collector::default();
     assert!(!fixture.search(&absent, &mut sink).stopped);
     let (last, size) = (sink.progress.last().unwrap(), fixture.store.reader("s").unwrap().size());
-    assert_eq!([last.bytes, last.total_bytes], [size.unwrap(); 2]);
+    assert_eq!([last.bytes, last.total.unwrap()], [size.unwrap(); 2]);
     assert!(sink.progress.len() > 3 && sink.progress.is_sorted_by_key(|it| it.bytes));
 
     let mut sink = Collector { stop_at_bytes: Some(1), ..Collector::default() };
     assert!(fixture.search(&absent, &mut sink).stopped);
-    assert!(sink.progress.iter().all(|it| it.bytes < it.total_bytes / 2));
+    assert!(sink.progress.iter().all(|it| it.bytes < it.total.unwrap() / 2));
 
     let mut sink = Collector { stop_at_hits: Some(3), ..Collector::default() };
     let summary = fixture.search(&Matcher::new("needle").unwrap(), &mut sink);

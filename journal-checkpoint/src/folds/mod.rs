@@ -21,3 +21,4 @@ pub use transcript::{Conversation, Transcript};
 
 pub(crate) use built_in::{built_in_to_save, rules};
 pub(crate) use dynamic::{External, apply, load, restorable_snapshot};
+pub(crate) use summary::MAX_PROMPT_CHARS;

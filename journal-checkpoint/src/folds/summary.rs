@@ -11,7 +11,7 @@ use super::rules::Rules;
 pub(super) const NAME: &str = "summary";
 pub(super) const RULES: Rules = Rules { takes_older_versions: true, ..Rules::DEFAULT };
 
-const MAX_PROMPT_CHARS: usize = 200;
+pub(crate) const MAX_PROMPT_CHARS: usize = 200;
 const MAX_USAGE_KEYS: usize = 32;
 const MAX_USAGE_KEY_BYTES: usize = 64;
 const MAX_UNENDED_TURNS: usize = 32;

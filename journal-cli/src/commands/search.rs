@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::filters::FilterArgs;
 use crate::context::Context;
-use crate::failure::{Failure, Result};
+use crate::failure::{Advice, Failure, Result};
 use crate::output::{Output, visible};
 use crate::report;
 use crate::text::{BAD, DIM, GOOD, SESSION, clip, pad};
@@ -129,12 +129,11 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     if summary.hits == 0 { Err(args.no_match()) } else { Ok(()) }
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Journal(error) => error.into(),
-            Error::NoThread(ref cause) => Self::io(&error.to_string(), cause),
-            _ => Self::new(error.kind(), error.code(), error.to_string()),
+impl Advice for Error {
+    fn add_advice(self, failure: Failure) -> Failure {
+        match self {
+            Self::Journal(error) => error.into(),
+            _ => failure,
         }
     }
 }

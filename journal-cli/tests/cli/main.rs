@@ -16,7 +16,6 @@ mod managing;
 mod packing;
 mod pipe;
 mod reading;
-mod redaction;
 mod released;
 mod released_4499cd4;
 #[cfg(feature = "remote")]

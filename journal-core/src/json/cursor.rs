@@ -58,8 +58,8 @@ impl<'a> Cursor<'a> {
     }
 
     /// If the object that it has just entered is a [verbatim](super::JsonBuf::verbatim) value, moves past
-    /// it and returns the text inside.
-    pub fn take_verbatim(&mut self) -> Option<Cow<'a, str>> {
+    /// it and returns the string inside.
+    pub fn take_verbatim(&mut self) -> Option<Json<'a>> {
         let mut ahead = self.clone();
         let mut scalar = || match ahead.step()? {
             Part::Scalar(scalar) => Some(scalar),
@@ -67,10 +67,11 @@ impl<'a> Cursor<'a> {
         };
         // Nearly every object is ruled out by its first key, before the end of any value is looked for.
         scalar()?.as_str().filter(|key| key == VERBATIM_KEY)?;
-        let value = scalar()?;
-        let text = ahead.step().is_none().then(|| value.as_str())??;
-        *self = ahead;
-        Some(text)
+        let string = scalar().filter(|value| value.text().starts_with('"'))?;
+        ahead.step().is_none().then(|| {
+            *self = ahead;
+            string
+        })
     }
 
     /// Moves past the rest of `part`, which it has just given.

@@ -12,7 +12,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Check text without copying it | [`utf8`] and [`validate`] |
+//! | Check text without copying it | [`utf8`], [`validate`] and [`validate_value`] |
 //! | Bring text into normal form, by rules of your own | [`Normalizer`] |
 //! | Go through a whole value in one pass | [`Cursor`] |
 //! | Write a string, or find where one ends | [`quote`] and [`next_special`] |
@@ -32,7 +32,7 @@ pub use blocks::next_special;
 pub use cursor::{Cursor, Part};
 pub use error::{JsonError, MAX_INTEGER_DIGITS, Problem};
 pub use normal::{Normal, Normalizer};
-pub use scan::{utf8, validate};
+pub use scan::{utf8, validate, validate_value};
 pub use string::quote;
 pub use value::{Json, JsonBuf};
 

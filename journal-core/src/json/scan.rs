@@ -20,6 +20,14 @@ pub fn validate(text: &str, max_depth: usize) -> Result<Json<'_>, JsonError> {
     Ok(Json::new(text.trim_ascii()))
 }
 
+/// Like [`validate`], for the text of a [verbatim](JsonBuf::verbatim) value. That may be of any type,
+/// and may have half of a surrogate pair, which reads as U+FFFD.
+pub fn validate_value(text: &str, max_depth: usize) -> Result<Json<'_>, JsonError> {
+    let scanner = Scanner::<false> { text, max_depth, float_ok: |_| true, allows_half_pairs: true };
+    scanner.end(scanner.value(scanner.space(0), 0)?)?;
+    Ok(Json::new(text.trim_ascii()))
+}
+
 impl JsonBuf {
     /// Checks `bytes` as [`validate`] does, and takes them over without a copy. Only the whitespace around
     /// the object is removed.
@@ -42,13 +50,12 @@ pub(crate) fn scan_object<const NORMAL: bool>(
     float_ok: fn(&str) -> bool,
     visit: impl FnMut(&[u8], Range<usize>),
 ) -> Result<(), Fault> {
-    let scanner = Scanner::<NORMAL> { text, max_depth, float_ok };
+    let scanner = Scanner::<NORMAL> { text, max_depth, float_ok, allows_half_pairs: false };
     let start = scanner.space(0);
     if scanner.byte(start) != Some(b'{') {
         return Err(Problem::NotObject.at(start));
     }
-    let end = scanner.space(scanner.object(start, 1, visit)?);
-    if end < text.len() { Err(scanner.expected("the end of the text", end)) } else { Ok(()) }
+    scanner.end(scanner.object(start, 1, visit)?)
 }
 
 /// Each method takes the index at which its part begins, and returns the index after it.
@@ -56,6 +63,7 @@ struct Scanner<'a, const NORMAL: bool> {
     text: &'a str,
     max_depth: usize,
     float_ok: fn(&str) -> bool,
+    allows_half_pairs: bool,
 }
 
 impl<const NORMAL: bool> Scanner<'_, NORMAL> {
@@ -67,6 +75,13 @@ impl<const NORMAL: bool> Scanner<'_, NORMAL> {
     #[inline(always)]
     fn space(&self, at: usize) -> usize {
         if NORMAL { at } else { skip_space(self.text.as_bytes(), at) }
+    }
+
+    /// Checks that only whitespace is left.
+    #[inline(always)]
+    fn end(&self, at: usize) -> Result<(), Fault> {
+        let end = self.space(at);
+        if end < self.text.len() { Err(self.expected("the end of the text", end)) } else { Ok(()) }
     }
 
     #[cold]
@@ -87,7 +102,7 @@ impl<const NORMAL: bool> Scanner<'_, NORMAL> {
     #[inline(always)]
     fn string(&self, at: usize) -> Result<string::Token, Fault> {
         let token = string::token(self.text.as_bytes(), at)?;
-        if token.lone_surrogate {
+        if token.lone_surrogate && !self.allows_half_pairs {
             return Err(Problem::LoneSurrogate.at(at));
         }
         if NORMAL && token.abnormal { Err(Problem::NotCanonical.at(at)) } else { Ok(token) }

@@ -33,7 +33,7 @@ impl<'a> Json<'a> {
     /// wrapper, so the text need not be JSON.
     pub fn as_verbatim(self) -> Option<Cow<'a, str>> {
         let mut cursor = Cursor::new(self);
-        (self.is_object() && cursor.step().is_some()).then(|| cursor.take_verbatim())?
+        (self.is_object() && cursor.step().is_some()).then(|| cursor.take_verbatim()?.as_str())?
     }
 
     /// The JSON text that this value stands for: what is inside a [verbatim](JsonBuf::verbatim)

@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-const ALLOWING: &str = "accept accepted allow allow_always allow_once allowed approve approved \
+pub(crate) const ALLOWING: &str = "accept accepted allow allow_always allow_once allowed approve approved \
     approved_for_session grant granted true yes";
 
-const DENYING: &str = "abort aborted block blocked cancel canceled cancelled decline declined denied \
+pub(crate) const DENYING: &str = "abort aborted block blocked cancel canceled cancelled decline declined denied \
     deny disallow expired false no refused reject reject_always reject_once rejected timed_out timeout";
 
 /// The answer to a request for approval. Only an explicit `Allow` lets a call start.

@@ -33,3 +33,5 @@ pub use entry::Mark;
 pub use interrupted::{Interrupted, NoResult, OpenApproval, OpenCall, OpenReserve, OpenTurn};
 pub use open_work::OpenWork;
 pub use pairing::Relation;
+
+pub(crate) use decision::{ALLOWING, DENYING};

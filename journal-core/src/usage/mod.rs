@@ -7,3 +7,5 @@ mod tokens;
 pub use ledger::UsageLedger;
 pub use report::UsageReport;
 pub use tokens::Tokens;
+
+pub(crate) use tokens::{EXTRA_ITERATIONS, count_keys};

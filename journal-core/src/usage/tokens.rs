@@ -12,6 +12,21 @@ const OUTPUT: [&str; 3] = ["output_tokens", "completion_tokens", "output"];
 const CACHE_READ: [&str; 3] = ["cache_read_tokens", "cache_read_input_tokens", "cacheRead"];
 const CACHE_WRITE: [&str; 3] = ["cache_write_tokens", "cache_creation_input_tokens", "cacheWrite"];
 
+/// The keys of the parts of an input count that were read from the cache, and written to it.
+const INPUT_READ: &str = "cached_input_tokens";
+const INPUT_WRITTEN: &str = "cache_write_input_tokens";
+/// The key of the first of those in an object of details.
+const DETAILS_READ: &str = "cached_tokens";
+
+/// The types of the iterations whose tokens are not in the totals.
+pub(crate) const EXTRA_ITERATIONS: [&str; 2] = ["advisor_message", "compaction"];
+
+/// Every key under which a count is read.
+pub(crate) fn count_keys() -> impl Iterator<Item = &'static str> {
+    let parts = [INPUT_READ, INPUT_WRITTEN, DETAILS_READ];
+    [INPUT, OUTPUT, CACHE_READ, CACHE_WRITE, parts].into_iter().flatten()
+}
+
 /// Four counts of tokens that don't overlap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Tokens {
@@ -56,7 +71,7 @@ impl Tokens {
     pub fn iterations(usage: Json<'_>) -> impl Iterator<Item = (Option<Json<'_>>, Self)> {
         usage.get("iterations").into_iter().flat_map(Json::elements).filter_map(|iteration| {
             let [kind, model] = iteration.pick(["type", "model"]);
-            let is_extra = matches!(&*kind?.as_str()?, "advisor_message" | "compaction");
+            let is_extra = EXTRA_ITERATIONS.contains(&&*kind?.as_str()?);
             is_extra.then(|| (model, Self::read_counts(iteration)))
         })
     }
@@ -69,11 +84,11 @@ impl Tokens {
             match (&*key, spellings.iter().position(|keys| keys.contains(&&*key))) {
                 (_, Some(index)) => counts[index] = counts[index].max(count(Some(value))),
                 ("prompt_tokens_details" | "input_tokens_details", _) => {
-                    read = read.max(count(value.get("cached_tokens")));
+                    read = read.max(count(value.get(DETAILS_READ)));
                     written = written.max(count(value.get("cache_write_tokens")));
                 }
-                ("cached_input_tokens", _) => read = read.max(count(Some(value))),
-                ("cache_write_input_tokens", _) => written = written.max(count(Some(value))),
+                (INPUT_READ, _) => read = read.max(count(Some(value))),
+                (INPUT_WRITTEN, _) => written = written.max(count(Some(value))),
                 _ => {}
             }
         }

@@ -13,7 +13,7 @@
 // | `transcripts`, `index` | The rules of a `TranscriptChannel`; finding an entry |
 // | `serializer`, `thread` | The caller's side; one thread during a call, with the rules of a `DeltaChannel` |
 // | `putting`, `copying`, `pruning` | Storing a checkpoint; copying some; choosing which to delete |
-// | `saver` | The calls |
+// | `saver`, `words` | The calls; what a redaction leaves alone |
 
 mod copying;
 mod entries;
@@ -27,6 +27,7 @@ mod serializer;
 mod thread;
 mod transcripts;
 mod values;
+pub(crate) mod words;
 
 pub use entries::{ChannelHistory, Held, NodeId, TranscriptEntry, TranscriptRef, Write};
 pub use putting::{NewChannel, NewCheckpoint};

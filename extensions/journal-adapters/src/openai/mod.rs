@@ -8,6 +8,7 @@ mod conversation;
 pub(crate) mod format;
 mod history;
 mod values;
+pub(crate) mod words;
 
 pub use conversation::Conversation;
 pub use history::{End, Items, JsonItems};

@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod agreement;
 mod fixture;
 mod ids;
+mod imports;
 mod records;
+mod words;

@@ -4,7 +4,8 @@ use std::fs;
 
 use journal_checkpoint::folds::{Context, Summary, Transcript};
 use journal_checkpoint::{
-    AgentEvent, ForkOptions, Options, Projection, Reader, Reason, restore, resume, salvage,
+    AgentEvent, ForkOptions, Options, Projection, Reader, Reason, restore, resume, salvage, verify,
+    verify_against,
 };
 use journal_redact::Redaction;
 use serde_json::{Value, json};
@@ -377,6 +378,7 @@ fn a_verbatim_value_stays_json_and_changes_only_where_it_matched() {
         ("key", r#"{"key":1, "[REDACTED]":2}"#.into(), r#"{"[REDACTED]#0":1, "[REDACTED]":2}"#),
         (r#"pin": "12"#, r#"{"a pin": "1234"}"#.into(), r#"{"a [REDACTED]": "[REDACTED]34"}"#),
         ("json", r#" "a \"json\"" "#.into(), r#" "a \"[REDACTED]\"" "#),
+        ("hunter2", r#"["\ud83d é\u00e9 hunter2"]"#.into(), r#"["\ud83d é\u00e9 [REDACTED]"]"#),
         ("nab", r#"["\nab", true]"#.into(), r#"["\nab", true]"#),
     ] {
         let fixture = Fixture::new(true);
@@ -463,5 +465,41 @@ fn a_stored_rewind_that_is_not_valid_stays_so_in_every_copy() {
     for name in ["clean", "saved"] {
         let error = resume(&store.reader(name).unwrap(), &Transcript).unwrap_err();
         assert_eq!(error.code(), "invalid_rewind");
+    }
+}
+
+#[test]
+fn a_head_from_before_the_secret_still_verifies() {
+    let fixture = Fixture::new(true);
+    fixture.checkpointed_turn("a");
+    let before = verify(&fixture.journal).unwrap().head;
+    fixture.turn(
+        "TOKEN=\x1b[01;31m\x1b[Kfakekey_\x1b[m\x1b[K0123456789abcdef0123 re\u{301}sume\u{301}",
+    );
+    let after = verify(&fixture.journal).unwrap().head;
+
+    fork(&fixture.store, "s", "clean", "fakekey_\\w{20}|r\u{e9}sum\u{e9}").unwrap();
+    let stored = stored_text(&fixture.store, "clean");
+    assert!(!stored.contains("0123456789") && !stored.contains("sume"), "{stored}");
+    let clean = fixture.store.reader("clean").unwrap();
+    verify_against(&clean, &before).unwrap();
+    assert_eq!(verify_against(&clean, &after).unwrap_err().code(), "head_mismatch");
+    assert_eq!(restore(&clean, &Transcript).unwrap().checkpoint.unwrap().offset, 4);
+}
+
+#[test]
+fn a_key_that_another_program_wrote_twice_keeps_both_values() {
+    let fixture = Fixture::new(false);
+    fixture.turn("hunter2");
+    let line = r#"{"id":4,"payload":{"a":1,"a":2}}"#;
+    fixture.journal.copy_lines([Ok::<_, journal_checkpoint::Error>(line)]).unwrap();
+    let copy = redact(&fixture.store, "s", "hunter2");
+    assert_eq!(copy.records[3]["payload"], json!({"a": 1, "a#1": 2}));
+}
+
+#[test]
+fn a_pattern_that_names_no_secret_is_refused() {
+    for pattern in ["x*", "("] {
+        assert_eq!(Redaction::of_pattern(pattern).unwrap_err().code(), "invalid_pattern");
     }
 }

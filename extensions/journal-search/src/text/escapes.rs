@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-/// Each JSON escape in `text`, such as `\n` or `\u00e9`: where it lies, and what it stands for.
+/// Each JSON escape in `text`, such as `\n` or `\u00e9`: where it lies, and what it stands for. Half of
+/// a surrogate pair stands for U+FFFD.
 pub fn json_escapes(text: &str) -> impl Iterator<Item = (Range<usize>, char)> {
     read_at(text, memchr::memchr_iter(b'\\', text.as_bytes()), json_escape)
 }
@@ -49,7 +50,8 @@ fn hex_after(prefix: &[u8], digits: usize, bytes: &[u8]) -> Option<u16> {
 fn json_escape(bytes: &[u8]) -> Option<(char, usize)> {
     if let Some(first) = hex_after(br"\u", 4, bytes) {
         let second = hex_after(br"\u", 4, &bytes[6..]);
-        let character = char::decode_utf16([first].into_iter().chain(second)).next()?.ok()?;
+        let character = char::decode_utf16([first].into_iter().chain(second)).next()?;
+        let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
         return Some((character, 6 * character.len_utf16()));
     }
     let index = memchr::memchr(*bytes.get(1)?, br#""\/bfnrt"#)?;

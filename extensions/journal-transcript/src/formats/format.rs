@@ -1,10 +1,12 @@
 //! The list of the formats.
 
+use journal_core::words::{Lists, Role};
 use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
 use super::parser::Parser;
-use super::{claude, codex, pi};
+use super::{claude, codex, pi, words};
+use crate::stored;
 
 /// The tool that wrote a transcript. It serializes as its [name](Self::name).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,6 +25,7 @@ struct Row {
     name: &'static str,
     tool: &'static str,
     layout: &'static Layout,
+    words: fn() -> Lists,
     parser: fn() -> AnyParser,
 }
 
@@ -36,18 +39,21 @@ impl Format {
                 name: "claude",
                 tool: "Claude Code",
                 layout: &claude::LAYOUT,
+                words: claude::words::lists,
                 parser: || AnyParser::Claude(Box::default()),
             },
             Self::Codex => Row {
                 name: "codex",
                 tool: "Codex",
                 layout: &codex::LAYOUT,
+                words: codex::words::lists,
                 parser: || AnyParser::Codex(Box::default()),
             },
             Self::Pi => Row {
                 name: "pi",
                 tool: "pi",
                 layout: &pi::LAYOUT,
+                words: pi::words::lists,
                 parser: || AnyParser::Pi(Box::default()),
             },
         }
@@ -71,6 +77,13 @@ impl Format {
     /// Where the tool keeps its transcripts.
     pub fn layout(self) -> &'static Layout {
         self.row().layout
+    }
+
+    /// The words of the tool's lines and of the records that an import makes of them, which a redaction
+    /// leaves alone.
+    pub fn words(self) -> Lists {
+        let name = vec![(Role::Name, self.name())];
+        [name, (self.row().words)(), words::shared(), stored::words()].concat()
     }
 
     /// A parser that has seen no line yet.

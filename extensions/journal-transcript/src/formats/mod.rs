@@ -1,7 +1,7 @@
 //! The formats: one module for each tool.
 //!
-//! To add a tool, write a module that implements [`Parser`](parser::Parser) and has a [`Layout`]. Then
-//! give it a variant and a row in `format.rs`.
+//! To add a tool, write a module that implements [`Parser`](parser::Parser), has a [`Layout`], and
+//! lists its words for a redaction. Then give it a variant and a row in `format.rs`.
 
 mod claude;
 mod codex;
@@ -11,6 +11,7 @@ mod format;
 mod layout;
 mod parser;
 mod pi;
+mod words;
 
 pub use detect::{Detection, detect};
 pub(crate) use format::AnyParser;

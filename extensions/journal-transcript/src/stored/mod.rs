@@ -5,9 +5,11 @@ pub(crate) mod pictures;
 mod records;
 mod source_line;
 mod sources;
+mod words;
 
 pub use json::lenient_object;
 pub use pictures::NewBlob;
 pub use records::{FileLink, FileRole, SourceEvent, imported_blobs};
 pub use source_line::{NewLine, Provenance, READING, StoredLine, is_imported_line};
 pub use sources::{Records, SourceFile, Sources};
+pub(crate) use words::words;

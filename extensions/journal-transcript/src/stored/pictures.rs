@@ -13,7 +13,7 @@ use journal_core::{BlobRef, Digest, JsonBuf};
 use regex::Regex;
 use sha2::{Digest as _, Sha256};
 
-const MARKER: &str = "$picture:";
+pub(super) const MARKER: &str = "$picture:";
 
 /// What comes before a picture's base64: the start of a `data:` URL, or a key that the tools use.
 /// A picture in the middle of a longer text is part of that text, and stays.

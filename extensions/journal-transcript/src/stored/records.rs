@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::source_line::StoredLine;
 
-const SOURCE_FILE: &str = "source_file";
-const SOURCE_NAME: &str = "source_name";
-const SOURCE_REST: &str = "source_rest";
-const SIDE_FILE: &str = "side_file";
+pub(super) const SOURCE_FILE: &str = "source_file";
+pub(super) const SOURCE_NAME: &str = "source_name";
+pub(super) const SOURCE_REST: &str = "source_rest";
+pub(super) const SIDE_FILE: &str = "side_file";
 
 /// How a file follows the earlier file whose lines it keeps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ mod queue;
 mod responses;
 mod tree;
 mod user;
+pub(super) mod words;
 
 use std::sync::Arc;
 

@@ -8,6 +8,7 @@ mod calls;
 mod messages;
 mod thread;
 mod tokens;
+pub(super) mod words;
 
 use std::collections::VecDeque;
 

@@ -1,5 +1,7 @@
 //! pi's session files: one line for each whole message. From version 2 the lines form a tree.
 
+pub(super) mod words;
+
 use std::collections::BTreeMap;
 
 use journal_core::Json;

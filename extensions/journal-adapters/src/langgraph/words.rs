@@ -1,25 +1,14 @@
-//! The words and numbers that a LangGraph thread needs in order to load. The Python package stores
-//! a thread under the key `langgraph`, where a user's dict is an array, and so has no keys.
+//! The words and numbers that a thread needs in order to load, which a redaction leaves alone.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use journal_core::{Json, Line};
+use journal_core::words::{Lists, Role, SectionText, is_base64, may_be_ciphertext};
+use journal_core::{Json, JsonBuf, Line};
 
-use crate::adapters::{is_base64, is_ciphertext};
-
-pub(crate) const KEY: &str = "langgraph";
-
-pub(crate) const TYPES: &str =
-    "langgraph_checkpoint langgraph_nodes langgraph_transcript langgraph_writes";
-
-pub(crate) const KEYS: &str = "base64 channels checkpoint digest entries entry ext file float fork \
-    history is key kind map metadata nodes ns of padded parent ref run sealed step text utf8";
-
-/// The keys whose numbers are those of stored values, of versions and of types.
-const NUMBER_KEYS: [&str; 5] = ["ext", "padded", "ref", "run", "text"];
+use super::format::{KEY, KEYS, NUMBER_KEYS, TRANSCRIPT, TYPES};
 
 /// The fields of a checkpoint and of a message, and the names of the classes that they are loaded by.
-pub(crate) const WORDS: &str = "AIMessage HumanMessage Interrupt RemoveMessage Send SystemMessage \
+const WORDS: &str = "AIMessage HumanMessage Interrupt RemoveMessage Send SystemMessage \
     ToolMessage __error__ __input__ __interrupt__ __pregel_tasks __resume__ __start__ \
     additional_kwargs ai args artifact bytes channel_values channel_versions content \
     counters_since_delta_snapshot fork human id input invalid_tool_calls langchain_core.messages.ai \
@@ -29,31 +18,58 @@ pub(crate) const WORDS: &str = "AIMessage HumanMessage Interrupt RemoveMessage S
     tool_call_id tool_calls ts type updated_channels usage_metadata v versions_seen";
 
 /// The parts of names that are LangGraph's own.
-pub(crate) const NAME_PARTS: &str = "branch join to ~__pregel_pull ~__pregel_push";
+const NAME_PARTS: &str = "branch join to ~__pregel_pull ~__pregel_push";
 
 /// What LangGraph joins ids and names with, in namespaces, channels and the paths of tasks.
 const SEPARATORS: [char; 5] = [':', '|', '+', ',', ' '];
 
-/// Whether the value under `key` is one of our numbers, or bytes. A pattern matches in their base64
-/// only by chance.
-pub(crate) fn is_own_value(key: &str, value: Json<'_>) -> bool {
-    match key {
-        "base64" => value.as_str().is_some_and(|text| is_base64(&text)),
-        _ => NUMBER_KEYS.contains(&key) && value.as_u64().is_some(),
+/// The keys under which a message has what a model API has encrypted or signed.
+const CIPHERTEXT_KEYS: &str = "encrypted_content signature thinkingSignature";
+
+fn has(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+pub(crate) fn lists() -> Lists {
+    let mut lists = vec![(Role::EnvelopeKey, KEY), (Role::SectionKey, KEY)];
+    lists.extend(TYPES.map(|name| (Role::Name, name)));
+    lists
+}
+
+/// Whether a thread would no longer load, or would go on differently, if `text` were changed.
+pub(crate) fn is_needed(text: &SectionText<'_>, links: &Links) -> bool {
+    let ([KEY, .., key], decoded) = (text.keys, &*text.json.to_text()) else { return false };
+    if text.is_key {
+        return KEYS.contains(key);
     }
+    // An entry says which values a checkpoint or a task has, by their numbers and steps.
+    let is_in_entry = text.keys.iter().any(|key| matches!(*key, "entry" | "key"));
+    let is_ours = match *key {
+        _ if is_in_entry => decoded.parse::<i32>().is_ok(),
+        // A pattern matches in the base64 of bytes only by chance.
+        "base64" if text.json.as_str().is_some() && is_base64(decoded) => true,
+        _ if NUMBER_KEYS.contains(key) && text.json.as_u64().is_some() => true,
+        _ => has(WORDS, decoded) || is_version(decoded),
+    };
+    is_ours || links.has(decoded)
 }
 
 /// Whether `text` is a channel's version as the stock savers spell it: 32 digits and a random part.
-pub(crate) fn is_version(text: &str) -> bool {
+fn is_version(text: &str) -> bool {
     let is_random = |byte: u8| byte.is_ascii_hexdigit() || b".-".contains(&byte);
     text.starts_with("0000000000000000000000") && text.len() <= 65 && text.bytes().all(is_random)
 }
 
-/// The digits of a value that is one of Python's `UUID`s.
-pub(crate) fn uuid_in(value: Json<'_>) -> Option<String> {
-    let mut parts = value.get("of")?.elements().map(Json::as_str);
-    let is_uuid = parts.next()?? == "uuid" && parts.next()?? == "UUID";
-    Some(parts.next().filter(|_| is_uuid)??.into_owned())
+/// If `text` is the digits of one of Python's `UUID`s, the digits of another. A `UUID` with a mark in
+/// its digits would load as `None`.
+pub(crate) fn other_uuid(
+    text: &SectionText<'_>,
+    number: &mut dyn FnMut() -> u64,
+) -> Option<JsonBuf> {
+    let [KEY, .., "of"] = text.keys else { return None };
+    let mut parts = text.object.get("of")?.elements();
+    let is_uuid = parts.next()?.as_str()? == "uuid" && parts.next()?.as_str()? == "UUID";
+    (is_uuid && parts.next()? == text.json).then(|| JsonBuf::object([("padded", number())]))
 }
 
 /// The texts in a thread that no alias could stand for.
@@ -65,13 +81,19 @@ pub(crate) fn uuid_in(value: Json<'_>) -> Option<String> {
 pub(crate) struct Links {
     ids: HashSet<String>,
     /// The parts of names, which the user chose.
-    pub names: BTreeSet<String>,
+    names: BTreeSet<String>,
 }
 
 impl Links {
-    /// Whether `text` is made only of those.
-    pub fn has(&self, text: &str) -> bool {
+    /// Whether `text` is made only of such ids and names.
+    fn has(&self, text: &str) -> bool {
         parts(text).all(|part| self.ids.contains(part) || self.names.contains(part))
+    }
+
+    /// The names in the graph's code that are not LangGraph's own.
+    pub fn user_names(&self) -> Vec<&str> {
+        let names = self.names.iter().map(String::as_str);
+        names.filter(|name| !has(WORDS, name) && !has(NAME_PARTS, name)).collect()
     }
 
     pub fn learn_from(&mut self, record: &Line<&str>) {
@@ -79,11 +101,7 @@ impl Links {
         let Some(ours) = record.json().get(KEY) else { return };
         let [namespace, key, entry, nodes] = ours.pick(["ns", "key", "entry", "nodes"]);
         // A transcript's entries have the ids of messages, which are the user's.
-        let entry = if kind == "langgraph_transcript" {
-            entry.and_then(|it| it.get("fork"))
-        } else {
-            entry
-        };
+        let entry = if kind == TRANSCRIPT { entry.and_then(|it| it.get("fork")) } else { entry };
         [namespace, key, entry].into_iter().flatten().for_each(|it| self.add_texts(it));
 
         let nodes = nodes.into_iter().flat_map(Json::elements);
@@ -107,7 +125,7 @@ impl Links {
     fn learn_from_value<'a>(&mut self, value: Json<'a>, nodes: &Nodes<'a>) {
         let [code, of, map] = value.pick(["ext", "of", "map"]);
         for (key, text) in texts_by_key(map, nodes) {
-            if is_ciphertext(&key, &text) {
+            if has(CIPHERTEXT_KEYS, &key) && may_be_ciphertext(&text) {
                 self.ids.extend(parts(&text).map(str::to_owned));
             }
         }

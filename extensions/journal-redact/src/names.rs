@@ -1,0 +1,51 @@
+//! Session names that were made from a match.
+//!
+//! An adapter names a session after the user's id for it, with a hash of that id. If the id has a
+//! match, the name gives it away, or lets anyone test guesses at it.
+
+use journal_core::words::Words;
+use journal_core::{Json, Line};
+
+use crate::cuts::for_each_text;
+use crate::finder::Finder;
+use crate::vocabulary::Vocabulary;
+
+/// The formats that have named this session after an id with a match.
+pub(crate) fn formats_with_matching_id<'w>(
+    words: &'w Vocabulary<'_>,
+    finder: &Finder<'_>,
+) -> Vec<&'w dyn Words> {
+    let has_match = |id: &String| !finder.matches(id).is_empty();
+    words.formats().filter(|format| format.user_id().iter().any(has_match)).collect()
+}
+
+/// Makes a match of the source's name and of each name in its `meta.json`, if it came from such an id.
+pub(crate) fn taint_in_meta(
+    source: &str,
+    meta: Json<'_>,
+    words: &Vocabulary<'_>,
+    finder: &mut Finder<'_>,
+) {
+    taint(source, words, finder);
+    for_each_text(meta, &mut |text| taint(text, words, finder));
+}
+
+/// Does the same for the source that an earlier redaction or salvage names in its report.
+pub(crate) fn taint_in_record(
+    record: &Line<&str>,
+    words: &Vocabulary<'_>,
+    finder: &mut Finder<'_>,
+) {
+    if record.event_type().is_some_and(|name| name == "redacted" || name == "salvaged")
+        && let Some(source) = record.payload().and_then(|it| it.get("source")?.as_str())
+    {
+        taint(&source, words, finder);
+    }
+}
+
+fn taint(name: &str, words: &Vocabulary<'_>, finder: &mut Finder<'_>) {
+    let formats = formats_with_matching_id(words, finder);
+    if formats.iter().any(|format| format.may_be_named_after_user_id(name)) {
+        finder.tainted.add_name(name);
+    }
+}
