@@ -15,6 +15,9 @@
 //! | [`Follower`] | Each new record, as it is appended |
 //! | [`Draft`] | A new session, or a new version of one, that appears whole or not at all |
 //! | [`Blob`] | The content of a file that [`Journal::put_blob`] stored |
+//! | [`Skim`], [`Sieve`] | A quick pass over many sessions for the few records that you want: see [`skim_all`] |
+//! | [`Cache`] | Something that was worked out from a session's records, and is kept beside them |
+//! | [`RawScan`] | Whatever can still be read in a damaged session |
 //!
 //! This crate hashes no record. For chained journals, start from `journal_chain::store`.
 //!
@@ -97,7 +100,3 @@ pub use write::Packing;
 pub use write::{
     AppendOptions, Appended, Draft, Journal, Partial, Pending, Removal, Removed, Sweeper,
 };
-
-// Search and usage still go through the parts of a skim by themselves.
-#[doc(hidden)]
-pub use read::Left;

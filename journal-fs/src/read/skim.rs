@@ -9,7 +9,7 @@
 //! It never gives a verdict. At the first doubt, and for what lies above `HEAD`, the rest of the journal
 //! is read in the ordinary way, which names any damage.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::{ControlFlow, Range, RangeInclusive};
 
 use journal_core::{Head, Line, Offset};
 use memchr::memchr2_iter;
@@ -21,14 +21,33 @@ use super::survey::Depth;
 use super::view::View;
 use crate::position::Position;
 use crate::stop::Stop;
+use crate::threads::Emit;
 use crate::{Error, Meta, Result};
 
 /// About how many bytes make a part, where every record is checked.
 const CHECKED_PART_BYTES: u64 = 2 << 20;
 
-/// Picks lines by their bytes. It is given whole lines with newlines between them, and pushes the place
-/// of any byte of each line that may be wanted, in any order.
-pub type Pick<'a> = &'a dyn Fn(&[u8], &mut Vec<usize>);
+/// What to look for in a [skim](crate::skim_all). Each thread works with its own clone.
+pub trait Sieve: Clone + Send {
+    /// A [`Skim`], or a type of yours that holds one beside what else you know of its session.
+    type Session: AsRef<Skim> + Sync;
+    /// What the sieve makes of the records that it wants.
+    type Found: Send;
+
+    /// Chooses lines by their bytes, before they are checked or parsed. `lines` has one or more whole
+    /// lines, with newlines between them. For each line that may be wanted, push the index of any of
+    /// its bytes to `picked`, in any order.
+    fn pick(&mut self, session: &Self::Session, lines: &[u8], picked: &mut Vec<usize>);
+
+    /// Reads a record that was picked and has been checked, and gives `emit` what it finds there.
+    /// Return `Break` if `emit` does, or if no later record of the session is wanted.
+    fn read(
+        &mut self,
+        session: &Self::Session,
+        record: &Line<&str>,
+        emit: Emit<'_, Self::Found>,
+    ) -> ControlFlow<()>;
+}
 
 /// The plan for a quick pass over one session. [`skim_all`](crate::skim_all) carries it out.
 #[derive(Debug)]
@@ -47,17 +66,17 @@ enum Parts {
     Unreadable(Error),
 }
 
-/// What is left once a part has been gone through.
+/// What to do with the parts after the one that has been skimmed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Left {
-    /// The parts after it, if there are any.
-    LaterParts,
-    /// It went on to the journal's end, so whatever later parts give must be ignored.
-    Nothing,
+pub(super) enum LaterParts {
+    /// They go on where this part ended.
+    Follow,
+    /// This part was read on to the journal's end, or no more records are wanted.
+    Discard,
 }
 
 impl Reader {
-    /// Plans a quick pass over the session, in which only the records that a [`Sieve`](crate::Sieve)
+    /// Plans a quick pass over the session, in which only the records that a [`Sieve`]
     /// picks are checked. It notices a segment that is missing, cut or zeroed, and a line too many or
     /// too few, but not a changed byte in some other record. With `check_all`, every record is checked,
     /// as in any other read.
@@ -111,8 +130,8 @@ impl Skim {
         Some(Head { offset: layout.anchor, hash: layout.anchor_hash?? })
     }
 
-    /// How many parts there are: at least one.
-    pub fn parts(&self) -> usize {
+    /// How many parts threads can skim apart. There is at least one.
+    pub(super) fn parts(&self) -> usize {
         match &self.parts {
             Parts::Segments(layout) => layout.with_bytes().len(),
             Parts::Checked(_, runs) => runs.len(),
@@ -132,45 +151,70 @@ impl Skim {
             _ => self.reader.meta().ok(),
         }
     }
+}
 
-    /// Names the state of a chained journal: its head and its length, packed or not. It is `None` if
-    /// every record will be checked.
-    pub fn label(&self) -> Option<String> {
-        let Parts::Segments(layout) = &self.parts else { return None };
-        Some(format!("{}:{} {}", layout.anchor, layout.anchor_hash??, self.bytes))
+/// Why a part was not skimmed to its end.
+enum Halt {
+    Unreadable(Error),
+    NotWanted,
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Unreadable(error)
+    }
+}
+
+/// A sieve at work on one part of a session.
+pub(super) struct PartSkim<'a, S: Sieve> {
+    pub sieve: &'a mut S,
+    pub session: &'a S::Session,
+    pub emit: Emit<'a, S::Found>,
+}
+
+impl<S: Sieve> PartSkim<'_, S> {
+    /// Has the sieve read, in order, each record of `part` that it picks. At damage it fails, once the
+    /// sieve has read what lies before. The later parts must then be discarded.
+    pub fn run(mut self, part: usize) -> Result<LaterParts> {
+        match self.try_run(part) {
+            Ok(later_parts) => Ok(later_parts),
+            Err(Halt::NotWanted) => Ok(LaterParts::Discard),
+            Err(Halt::Unreadable(error)) => Err(error),
+        }
     }
 
-    /// Shows `visit`, in order, each record of a part that `sieve` picks, having checked it. It fails with
-    /// the first error of `visit`, or once it has shown what lies before some damage. After an error,
-    /// later parts must be ignored.
-    pub fn visit<E: From<Error>>(
-        &self,
-        part: usize,
-        sieve: Pick<'_>,
-        mut visit: impl FnMut(&Line<&str>) -> Result<(), E>,
-    ) -> Result<Left, E> {
-        let (records, left) = match &self.parts {
+    fn try_run(&mut self, part: usize) -> Result<LaterParts, Halt> {
+        let skim = self.session.as_ref();
+        let (records, later_parts) = match &skim.parts {
             Parts::Unreadable(error) => return Err(error.clone().into()),
-            Parts::Checked(view, runs) => (view.records(runs[part].clone()), Left::LaterParts),
+            Parts::Checked(view, runs) => (view.records(runs[part].clone()), LaterParts::Follow),
             Parts::Segments(layout) => {
                 let mut segment = SegmentSkim::new(layout, layout.first + part as u32);
-                if segment.run(sieve, &mut visit)? {
-                    return Ok(Left::LaterParts);
+                if segment.run(self)? {
+                    return Ok(LaterParts::Follow);
                 }
-                let view = self.reader.survey(Depth::Glance)?;
+                let view = skim.reader.survey(Depth::Glance)?;
                 if view.created != layout.created {
                     return Err(layout.session.not_found().into());
                 }
-                (view.records(segment.rest_from()?..), Left::Nothing)
+                (view.records(segment.rest_from()?..), LaterParts::Discard)
             }
         };
         let mut picked = Vec::new();
         records.visit(|record| {
-            picked.clear();
-            sieve(record.line().as_bytes(), &mut picked);
-            if picked.is_empty() { Ok(()) } else { visit(record) }
+            self.pick(record.line().as_bytes(), &mut picked);
+            if picked.is_empty() { Ok(()) } else { self.read(record) }
         })?;
-        Ok(left)
+        Ok(later_parts)
+    }
+
+    fn pick(&mut self, lines: &[u8], picked: &mut Vec<usize>) {
+        picked.clear();
+        self.sieve.pick(self.session, lines, picked);
+    }
+
+    fn read(&mut self, record: &Line<&str>) -> Result<(), Halt> {
+        self.sieve.read(self.session, record, self.emit).continue_value().ok_or(Halt::NotWanted)
     }
 }
 
@@ -204,11 +248,7 @@ impl<'a> SegmentSkim<'a> {
     }
 
     /// Returns whether it got through the segment without a doubt.
-    fn run<E>(
-        &mut self,
-        sieve: Pick<'_>,
-        visit: &mut impl FnMut(&Line<&str>) -> Result<(), E>,
-    ) -> Result<bool, E> {
+    fn run(&mut self, part: &mut PartSkim<'_, impl Sieve>) -> Result<bool, Halt> {
         let Layout { session, .. } = self.layout;
         let Ok(len) = self.layout.len(self.number) else { return Ok(false) };
         let mut lines = Lines::new(session, self.number, 0, len);
@@ -220,8 +260,7 @@ impl<'a> SegmentSkim<'a> {
                 return Ok(false);
             }
             let last = (run.len() as u64 == left).then(|| spans.len() - 1);
-            picked.clear();
-            sieve(run, &mut picked);
+            part.pick(run, &mut picked);
             picked.sort_unstable();
 
             let mut picked = picked.iter().peekable();
@@ -236,7 +275,7 @@ impl<'a> SegmentSkim<'a> {
                 }
                 let Some(record) = self.check(&run[span.clone()]) else { return Ok(false) };
                 if is_picked {
-                    visit(&record)?;
+                    part.read(&record)?;
                 }
             }
         }

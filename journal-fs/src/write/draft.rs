@@ -91,13 +91,11 @@ impl Draft {
         self.journal.close_all()
     }
 
-    /// Closes the journal and [packs](crate::Store::pack) it, so that its plain segments need never
-    /// reach the disk. `prepare` is shown the closed session first. It can be published even if this fails.
+    /// [Closes](Self::close) the journal and [packs](crate::Store::pack) it, so that its plain segments
+    /// need never reach the disk. The draft can be published even if this fails.
     #[cfg(feature = "zstd")]
-    #[doc(hidden)]
-    pub fn pack(&self, prepare: impl FnOnce(&crate::Reader)) -> Result<()> {
-        self.journal.close_all()?;
-        prepare(&crate::Reader::new(self.journal.session.clone()));
+    pub fn pack(&self) -> Result<()> {
+        self.close()?;
         super::Packer::lock(&self.journal.session)?.pack(crate::Depth::Glance).map(drop)
     }
 

@@ -24,11 +24,11 @@ mod recovery;
 mod registry;
 mod request;
 mod rewinds;
-mod sidecars;
 mod snapshot_lock;
 mod staging;
 mod state;
 mod sweep;
+mod update_meta;
 mod writer;
 
 pub use append_options::AppendOptions;

@@ -96,7 +96,7 @@ impl World<'_> {
         let made = draft.and_then(|draft| {
             draft.append(event)?;
             // As in an archive, a draft that can't be packed is published as it is.
-            let packed = if self.workload.chained { draft.pack(|_| {}) } else { Ok(()) };
+            let packed = if self.workload.chained { draft.pack() } else { Ok(()) };
             draft.publish().and(packed)
         });
         self.confirm(made.map_err(Into::into)).map(drop)

@@ -41,6 +41,6 @@ pub(super) fn pack_if_idle(
 pub(super) fn pack_draft_if_idle(draft: &Draft) {
     if last_unpacked_event(draft).is_some_and(is_idle) && draft.close().is_ok() {
         journal_usage::cache(draft);
-        let _ = draft.pack(|_| ());
+        let _ = draft.pack();
     }
 }

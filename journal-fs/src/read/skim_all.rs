@@ -4,36 +4,12 @@ use std::num::NonZero;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use journal_core::Line;
-
-use super::skim::{Left, Skim};
+use super::skim::{LaterParts, PartSkim, Sieve, Skim};
 use crate::threads::{Emit, reading_threads, stream_in_order};
 use crate::{Error, Result};
 
 /// Fewer bytes than this are skimmed on the caller's thread.
 const WORTHWHILE_BYTES: u64 = 1 << 20;
-
-/// What to look for in a [skim](skim_all). Each thread works with its own clone.
-pub trait Sieve: Clone + Send {
-    /// A [`Skim`], or a type of yours that holds one beside what else you know of its session.
-    type Session: AsRef<Skim> + Sync;
-    /// What the sieve makes of the records that it wants.
-    type Found: Send;
-
-    /// Chooses lines by their bytes, before they are checked or parsed. `lines` has one or more whole
-    /// lines, with newlines between them. For each line that may be wanted, push the index of any of
-    /// its bytes to `picked`, in any order.
-    fn pick(&mut self, session: &Self::Session, lines: &[u8], picked: &mut Vec<usize>);
-
-    /// Reads a record that was picked and has been checked, and gives `emit` what it finds there.
-    /// Return `Break` if `emit` does, or if no later record of the session is wanted.
-    fn read(
-        &mut self,
-        session: &Self::Session,
-        record: &Line<&str>,
-        emit: Emit<'_, Self::Found>,
-    ) -> ControlFlow<()>;
-}
 
 /// One step of a session's skim.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,8 +85,14 @@ pub fn skim_all<S: Sieve, B>(
         None if bytes < WORTHWHILE_BYTES => 0,
         None => reading_threads(),
     };
-    let work = move |(session, part, is_over), send: Emit<'_, Message<S::Found>>| {
-        let end = skim_part(&mut sieve, session, part, is_over, send);
+    let work = move |job: (&S::Session, usize, &AtomicBool), send: Emit<'_, Message<S::Found>>| {
+        let (session, part, is_over) = job;
+        let mut emit =
+            |found| if is_over.load(Relaxed) { Break(()) } else { send(Message::Found(found)) };
+        let end = match is_over.load(Relaxed) {
+            true => Ok(LaterParts::Discard),
+            false => PartSkim { sieve: &mut sieve, session, emit: &mut emit }.run(part),
+        };
         let _ = send(Message::EndOfPart(end.map_err(Box::new)));
     };
     stream_in_order(parts(), parts().take(threads).count(), work, |messages| {
@@ -130,48 +112,7 @@ pub fn skim_all<S: Sieve, B>(
 /// What a thread sends about one part of a session.
 enum Message<T> {
     Found(T),
-    EndOfPart(Result<Left, Box<Error>>),
-}
-
-/// Why a part was not skimmed to its end.
-enum Halt {
-    Unreadable(Error),
-    NotWanted,
-}
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        Self::Unreadable(error)
-    }
-}
-
-fn skim_part<S: Sieve>(
-    sieve: &mut S,
-    session: &S::Session,
-    part: usize,
-    is_over: &AtomicBool,
-    send: Emit<'_, Message<S::Found>>,
-) -> Result<Left> {
-    if is_over.load(Relaxed) {
-        return Ok(Left::Nothing);
-    }
-    let sieve = std::cell::RefCell::new(sieve);
-    let pick =
-        |lines: &[u8], picked: &mut Vec<usize>| sieve.borrow_mut().pick(session, lines, picked);
-    let read = |record: &Line<&str>| {
-        if is_over.load(Relaxed) {
-            return Err(Halt::NotWanted);
-        }
-        match sieve.borrow_mut().read(session, record, &mut |found| send(Message::Found(found))) {
-            Continue(()) => Ok(()),
-            Break(()) => Err(Halt::NotWanted),
-        }
-    };
-    match session.as_ref().visit(part, &pick, read) {
-        Ok(left) => Ok(left),
-        Err(Halt::NotWanted) => Ok(Left::Nothing),
-        Err(Halt::Unreadable(error)) => Err(error),
-    }
+    EndOfPart(Result<LaterParts, Box<Error>>),
 }
 
 /// The findings in one session, in the order of its records. An error is the last item.
@@ -196,7 +137,7 @@ impl<T> Iterator for Findings<'_, T> {
         };
         *self.parts_ended += 1;
         let (ended, parts, bytes) = (*self.parts_ended, self.skim.parts(), self.skim.bytes());
-        if matches!(end, Ok(Left::LaterParts)) && ended < parts {
+        if matches!(end, Ok(LaterParts::Follow)) && ended < parts {
             return Some(Ok(Finding::Progress(bytes / parts as u64 * ended as u64)));
         }
         self.is_over.store(true, Relaxed);
