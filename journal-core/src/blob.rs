@@ -168,8 +168,8 @@ pub struct BlobLedger {
 }
 
 impl BlobLedger {
-    /// Takes in the next record.
-    pub fn take_in(&mut self, record: &Line<impl AsRef<str>>) {
+    /// Notes the blobs that the next record names, stores or erases.
+    pub fn note(&mut self, record: &Line<impl AsRef<str>>) {
         for blob in record.blobs() {
             self.named.entry(blob.hash).or_insert(record.offset());
         }

@@ -42,7 +42,7 @@ impl<'a> Blobs<'a> {
     pub fn survey(fork: &'a Fork<'a>, redactor: &mut Redactor<'_>) -> Result<Self> {
         let (mut ledger, mut fragments) = (BlobLedger::default(), BTreeSet::new());
         fork.records().visit::<Error>(|record| {
-            ledger.take_in(record);
+            ledger.note(record);
             redactor.words.learn_record(record);
             names::taint_in_record(record, &redactor.words, &mut redactor.finder);
             if redactor.words.is_fragment(record) {

@@ -79,7 +79,7 @@ fn scan_shared(copies: Copies<'_>) -> Result<Option<Shared>> {
     let (call, mut shared) = (&copies.transfer.call, Shared::default());
     let scanned = copies.view.records(copies.shared_offsets()).visit(|line| {
         shared.pointers.extend(Pointer::of_line(line));
-        shared.blobs.take_in(line);
+        shared.blobs.note(line);
         shared.has_rewinds |= line.rewind().is_some();
         call.report_if_due()
     });

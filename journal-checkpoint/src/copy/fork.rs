@@ -63,7 +63,7 @@ pub fn fork(store: &Store, source: &str, new: &str, options: ForkOptions) -> Res
     draft.copy_lines(fork.records().map(|record| {
         let record = record?;
         snapshots.extend(Checkpoint::file_of(&record));
-        ledger.take_in(&record);
+        ledger.note(&record);
         Ok::<_, Error>(record.into_line())
     }))?;
     fork.publish(draft, snapshots, fork.source.wanted_blobs(&fork.view, &ledger)?)

@@ -188,7 +188,7 @@ pub fn salvage(store: &Store, source: &str, new: &str) -> Result<Salvaged> {
                     continue;
                 };
                 restamper.copied(&record, moved);
-                ledger.take_in(&record);
+                ledger.note(&record);
                 report.copied += 1;
                 copied.insert(offset);
                 if !is_proved {

@@ -174,7 +174,7 @@ impl View {
     pub fn blobs(&self) -> Result<BlobLedger> {
         let mut ledger = BlobLedger::default();
         self.records(..).visit::<Error>(|record| {
-            ledger.take_in(record);
+            ledger.note(record);
             Ok(())
         })?;
         Ok(ledger)

@@ -95,7 +95,7 @@ impl TrackedSession {
         let mut stored = BTreeMap::new();
         view.records(..).visit::<Error>(|record| {
             sources.observe(record);
-            ledger.take_in(record);
+            ledger.note(record);
             stored.extend(imported_blobs(record).iter().map(|it| (it.hash, it.bytes.unwrap_or(0))));
             Ok(())
         })?;

@@ -85,7 +85,7 @@ impl StagedBlobs {
     pub fn store(mut self, journal: &Journal, seen: Offset) -> Result<u64> {
         let Some(mut file) = self.file else { return Ok(0) };
         journal.latest()?.records(seen.next()..).visit::<Error>(|line| {
-            self.ledger.take_in(line);
+            self.ledger.note(line);
             Ok(())
         })?;
         let (mut start, mut stored) = (0, 0);
@@ -105,7 +105,7 @@ impl StagedBlobs {
 pub fn local_ledger(transfer: &Transfer<'_>, view: &View) -> Result<BlobLedger> {
     let mut ledger = BlobLedger::default();
     view.records(..).visit(|line| {
-        ledger.take_in(line);
+        ledger.note(line);
         transfer.call.report_if_due()
     })?;
     Ok(ledger)

@@ -105,7 +105,7 @@ impl<'a> Incoming<'a> {
                     unnamed.remove(&(offset, pointer.file));
                 }
                 if offset > self.local_end {
-                    ledger.take_in(&line);
+                    ledger.note(&line);
                 }
             }
             if offset > self.local_end {

@@ -140,7 +140,7 @@ impl<'a> Outgoing<'a> {
             if let Some(pointer) = Pointer::of_line(line) {
                 self.send_snapshot_if_present(pointer, line.is_savepoint())?;
             }
-            ledger.take_in(line);
+            ledger.note(line);
             if line.rewind().is_some() {
                 (self.manifest.holds.rewinds, self.must_check_live_snapshots) = (true, true);
             }
