@@ -1,6 +1,6 @@
 //! The libraries' errors as the exceptions of `agent_journal.errors`.
 
-use journal_core::{Classify, ErrorClass, ErrorKind, Offset};
+use journal_core::{Classify, Decision, ErrorClass, ErrorKind, Offset};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -18,6 +18,8 @@ pub enum Error {
 pub struct Failure {
     class: ErrorClass,
     message: String,
+    /// For `already_decided`: what was decided.
+    decision: Option<Decision>,
 }
 
 impl Failure {
@@ -36,6 +38,9 @@ impl Failure {
         exception.setattr("offset", self.class.offset.map(Offset::get))?;
         exception.setattr("is_retryable", self.class.is_retryable)?;
         exception.setattr("needs_reopen", self.class.needs_reopen)?;
+        if let Some(decision) = self.decision {
+            exception.setattr("decision", decision.as_ref())?;
+        }
         Ok(exception)
     }
 }
@@ -46,7 +51,7 @@ impl Error {
     }
 
     fn of_class(class: ErrorClass, message: impl ToString) -> Self {
-        Self::Library(Box::new(Failure { class, message: message.to_string() }))
+        Self::Library(Box::new(Failure { class, message: message.to_string(), decision: None }))
     }
 
     /// An argument has a value that means nothing.
@@ -76,7 +81,6 @@ impl From<PyErr> for Error {
 /// An error whose class and message are all that Python needs of it.
 trait LibraryError: Classify {}
 
-impl LibraryError for journal_checkpoint::Error {}
 impl LibraryError for journal_fs::BlobError {}
 impl LibraryError for journal_import::Error {}
 impl LibraryError for journal_redact::Error {}
