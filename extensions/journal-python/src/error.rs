@@ -94,6 +94,20 @@ impl<E: LibraryError> From<E> for Error {
     }
 }
 
+impl From<journal_checkpoint::Error> for Error {
+    fn from(error: journal_checkpoint::Error) -> Self {
+        let decision = match error {
+            journal_checkpoint::Error::AlreadyDecided { decision, .. } => decision,
+            _ => None,
+        };
+        Self::Library(Box::new(Failure {
+            class: error.class(),
+            message: error.to_string(),
+            decision,
+        }))
+    }
+}
+
 impl From<journal_fs::Error> for Error {
     fn from(error: journal_fs::Error) -> Self {
         match error.refused_event().filter(|index| *index > 0) {
