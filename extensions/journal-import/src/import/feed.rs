@@ -39,7 +39,7 @@ impl Feed {
     ///
     /// # Errors
     ///
-    /// [`Error::Conflict`] if the session holds something else, and as an append does. The lines
+    /// [`Conflict`](crate::Error::Conflict) if the session holds something else, and as an append does. The lines
     /// before the one that failed are stored.
     pub fn append(
         &mut self,
