@@ -5,6 +5,9 @@
 //!   words that a format needs are left alone, and ids that differed still do.
 //! - [`Redacted`] says what was replaced, and where the secret may still be.
 //!
+//! Each format lists its own [`words`], in the crate that defines it. A redaction knows all of ours, and
+//! [`Redaction::keeping`] adds yours.
+//!
 //! The source is never changed, so it still holds the secret.
 //!
 //! ```

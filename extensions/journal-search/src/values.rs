@@ -17,7 +17,8 @@ const MIN_SIEVED_BYTES: usize = 256;
 /// Takes each hit, and says whether to go on.
 pub(crate) type Emit<'a> = &'a mut dyn FnMut(Hit) -> ControlFlow<()>;
 
-/// Searches a record, but for what only the journal put there.
+/// Searches a record, but for what only the journal put there: its stamps and, in an agent event,
+/// the envelope and the names of the payload's fields.
 pub(crate) fn search_record(query: &Query, record: &Line<&str>, emit: Emit<'_>) -> ControlFlow<()> {
     if is_imported_usage(record) {
         return Continue(());
@@ -32,7 +33,20 @@ pub(crate) fn search_record(query: &Query, record: &Line<&str>, emit: Emit<'_>) 
     let is_agent_event = record.family().is_some_and(|family| family == "loop" || family == "meta");
     let mut search = Search { query, offset, label, in_source_line, hits: 0, emit };
     visit(record.json(), Source::imported_if(in_source_line), &mut |text| {
-        if is_structure(record, is_agent_event, text) { Continue(()) } else { search.text(text) }
+        let is_own_value = match text.path {
+            _ if text.kind != TextKind::Key => return search.text(text),
+            [Step::Key { name, .. }] if is_stamp(name) => true,
+            _ if !is_agent_event => return search.text(text),
+            [Step::Key { name, .. }] => is_in_envelope(name),
+            [Step::Key { name, .. }, Step::Key { name: field, .. }] if name == "payload" => {
+                is_own_field(record, field)
+            }
+            _ => return search.text(text),
+        };
+        if is_own_value {
+            text.skip_value();
+        }
+        Continue(())
     })
 }
 
@@ -55,21 +69,15 @@ fn is_imported_usage(record: &Line<&str>) -> bool {
         && record.json().get("provenance").is_some()
 }
 
-/// Whether only the journal put `text` in `record`. Such are the writer's stamps and, in an agent event,
-/// the envelope and the names of the payload's fields.
-fn is_structure(record: &Line<&str>, is_agent_event: bool, text: &Text<'_>) -> bool {
-    let [Step::Key { name, .. }, below @ ..] = text.path else { return false };
-    let is_key = text.kind == TextKind::Key;
-    match (&**name, below) {
-        ("id" | "hash" | "prev_hash" | "batch_size" | "schema_version", _) => true,
-        _ if !is_agent_event => false,
-        ("payload", [Step::Key { name: field, .. }, below @ ..]) => {
-            (is_key && below.is_empty()) || is_own_field(record, field)
-        }
-        ("v" | "ts" | "family" | "type" | "session_id" | "turn_id" | "branch_id", _) => true,
-        ("tier" | "provenance", _) => true,
-        _ => is_key && below.is_empty(),
-    }
+/// Whether the writer sets this key of a record.
+fn is_stamp(key: &str) -> bool {
+    matches!(key, "id" | "hash" | "prev_hash" | "batch_size" | "schema_version")
+}
+
+/// Whether this key of an agent event says only what kind of event it is, and where it belongs.
+fn is_in_envelope(key: &str) -> bool {
+    matches!(key, "v" | "ts" | "family" | "type" | "tier" | "provenance")
+        || matches!(key, "session_id" | "turn_id" | "branch_id")
 }
 
 /// Whether a payload's field holds no text of the session's: an item's type, or the references to an
@@ -99,7 +107,7 @@ fn label(record: &Line<&str>) -> String {
 
 /// The path that a hit in `text` shows, such as `payload.result[0]`. For a key, it is the object's.
 fn field(text: &Text<'_>) -> String {
-    let mut field = String::new();
+    let mut field = String::with_capacity(32);
     for step in &text.path[..text.path.len() - usize::from(text.kind == TextKind::Key)] {
         match step {
             Step::Key { name, .. } => {

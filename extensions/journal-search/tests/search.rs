@@ -307,6 +307,13 @@ fn it_looks_inside_verbatim_values() {
 }
 
 #[test]
+fn a_verbatim_value_of_any_type_is_searched_as_its_decoded_texts() {
+    let texts = [r#"["a\ncaf\u00e9"]"#, r#""caf\u00e9""#, r#"{"cut":"\ud83d","k":"caf\u00e9"}"#];
+    let fixture = Fixture::new(texts.map(|text| json!({"value": {"$json": text}})));
+    assert_eq!(fixture.find("^café$"), ["1:record: café", "2:record: café", "3:record: café"]);
+}
+
+#[test]
 fn it_reads_each_blob_that_is_text_once() {
     let fixture = Fixture::new([result("needle before")]);
     let journal = fixture.store.open("s", Options::default()).unwrap();

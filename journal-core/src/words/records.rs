@@ -26,7 +26,8 @@ const USAGE_OBJECT_KEYS: &str = "input_tokens_details iterations prompt_tokens_d
 const META_KEYS: &str = "chain created_at cwd first_created_at git_branch offset parents relation \
     schema_version session_id shared title";
 
-const NAME_KEYS: &str = "branch_id decision family format item_type key kind origin outcome reason relation role tier type";
+const NAME_KEYS: &str = "branch_id decision family format item_type key kind origin outcome reason \
+    relation role tier type";
 
 const NAMES: &str = "approval approval_decided approval_requested assistant auto blob_erased \
     blob_stored checkpoint compaction context_edit developer durable ephemeral error event fork \

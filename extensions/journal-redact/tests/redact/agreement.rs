@@ -75,14 +75,17 @@ fn offsets_of_hits(store: &Store, session: &str, pattern: &str) -> BTreeSet<u64>
 
 proptest! {
     #[test]
-    fn a_redaction_takes_out_all_that_a_search_finds(event in event(), pattern in prop::sample::select(&PATTERNS[..])) {
+    fn a_redaction_takes_out_all_that_a_search_finds(
+        event in event(),
+        pattern in prop::sample::select(&PATTERNS[..]),
+    ) {
         let Fixture { store, journal, .. } = &Fixture::new(true);
         journal.append(AgentEvent::meta("note")).unwrap();
         journal.append(event.clone()).unwrap();
         let is_found = !offsets_of_hits(store, "s", pattern).is_empty();
         let is_redacted = fork(store, "s", "clean", pattern).unwrap().redacted > 0;
         prop_assert_eq!(offsets_of_hits(store, "clean", pattern), BTreeSet::new());
-        // Only a redaction undoes escapes in plain text, so it finds more where JSON was made a string.
+        // Only a redaction undoes escapes in plain text, so it finds more in JSON that was made a string.
         let has_escapes = event.to_string().contains(r"\\\\");
         prop_assert!(is_found == is_redacted || (is_redacted && has_escapes));
     }

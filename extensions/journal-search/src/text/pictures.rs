@@ -26,6 +26,7 @@ pub(super) fn pictures(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// Whether this member of `object` is the `data` of a picture that the object labels as one, as a
 /// model API's content block does.
+#[inline]
 pub(super) fn is_picture_member(object: Json<'_>, key: &str, value: Json<'_>) -> bool {
     let is_image = |label: Json<'_>| label.as_str().is_some_and(|it| it.starts_with("image/"));
     key == "data"

@@ -4,6 +4,7 @@
 //! is gone. So both get their texts from [`visit`], and from nowhere else.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ops::ControlFlow::{self, Continue};
 
 use journal_core::json::{Cursor, Part, validate_value};
@@ -113,12 +114,21 @@ pub struct Text<'a> {
     /// The way to it from the top of the record. A key has the same path as its value.
     pub path: &'a [Step<'a>],
     scope: Scope,
+    skips_value: Cell<bool>,
 }
 
 impl<'a> Text<'a> {
     /// What it says, with its quotes and escapes undone.
     pub fn decoded(&self) -> Cow<'a, str> {
-        self.json.to_text()
+        match self.path.last() {
+            Some(Step::Key { name, .. }) if self.kind == TextKind::Key => Cow::Borrowed(name),
+            _ => self.json.to_text(),
+        }
+    }
+
+    /// If this is a key, the visit passes over its value.
+    pub fn skip_value(&self) {
+        self.skips_value.set(true);
     }
 
     /// If this text holds JSON, shows `visitor` the texts in that. `decoded` is what
@@ -170,13 +180,13 @@ impl<'a, 'v> Walk<'a, 'v> {
     fn value(&mut self, part: Part<'a>) -> ControlFlow<()> {
         match part {
             Part::Scalar(json) if json.is_null() || json.as_bool().is_some() => Continue(()),
-            Part::Scalar(json) => self.show(TextKind::Value, json),
+            Part::Scalar(json) => self.show(TextKind::Value, json).map_continue(drop),
             Part::Array => self.elements(),
             Part::Object(object) => {
                 if !self.scope.in_verbatim
                     && let Some(json) = self.cursor.take_verbatim()
                 {
-                    return self.show(TextKind::Verbatim, json);
+                    return self.show(TextKind::Verbatim, json).map_continue(drop);
                 }
                 self.members(object)
             }
@@ -197,12 +207,13 @@ impl<'a, 'v> Walk<'a, 'v> {
         while let Some(Part::Scalar(key)) = self.cursor.step()
             && let Some(value) = self.cursor.step()
         {
-            let name = key.to_text();
+            let name = key.as_str().unwrap_or_default();
             let is_picture =
                 matches!(value, Part::Scalar(value) if is_picture_member(object, &name, value));
             self.path.push(Step::Key { name, object });
-            self.show(TextKind::Key, key)?;
-            if !is_picture {
+            if self.show(TextKind::Key, key)? || is_picture {
+                self.cursor.skip(value);
+            } else {
                 self.value(value)?;
             }
             self.path.pop();
@@ -210,7 +221,12 @@ impl<'a, 'v> Walk<'a, 'v> {
         Continue(())
     }
 
-    fn show(&mut self, kind: TextKind, json: Json<'a>) -> ControlFlow<()> {
-        (self.visitor)(&Text { kind, json, path: &self.path, scope: self.scope })
+    /// Shows the visitor one text, and gives whether it asked to skip the value.
+    #[inline]
+    fn show(&mut self, kind: TextKind, json: Json<'a>) -> ControlFlow<(), bool> {
+        let text =
+            Text { kind, json, path: &self.path, scope: self.scope, skips_value: false.into() };
+        (self.visitor)(&text)?;
+        Continue(text.skips_value.get())
     }
 }
