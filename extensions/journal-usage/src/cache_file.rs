@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use journal_core::{Offset, Tokens};
-use journal_fs::{Cache, Depth, Reader, Skim};
+use journal_fs::{Cache, Reader, Skim, View};
 use journal_transcript::READING;
 use serde::{Deserialize, Serialize};
 
@@ -34,15 +34,14 @@ fn version(skim: &Skim) -> String {
     format!("{:016x}", hash((VERSION, READING, skim.bytes())))
 }
 
-/// Keeps what a scan of `skim` has found, unless records have been appended since the skim was planned.
+/// Keeps what a scan of `skim` has found, unless `view` shows that the session has other records by now.
 pub(crate) fn write(
-    reader: &Reader,
+    view: &View,
     skim: &Skim,
     salvaged_at: Offset,
     responses: &[Response],
 ) -> Option<()> {
-    let head = skim.head()?;
-    let view = reader.survey(Depth::Glance).ok().filter(|view| view.head() == Some(head))?;
+    skim.head().filter(|head| view.head() == Some(*head))?;
     let mut models =
         Vec::from_iter(responses.iter().filter_map(|response| response.model.as_deref()));
     models.sort_unstable();
@@ -62,7 +61,7 @@ pub(crate) fn write(
     let (responses, models) =
         (responses.collect(), models.iter().map(|&it| it.to_owned()).collect());
     let body = postcard::to_allocvec(&Stored { salvaged_at, models, responses }).ok()?;
-    Cache::write(&view, NAME, &version(skim), &body).ok()
+    Cache::write(view, NAME, &version(skim), &body).ok()
 }
 
 /// The session's file, fresh or not. It is not read for a skim that must check every record.

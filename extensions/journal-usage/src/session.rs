@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use journal_core::{Json, Offset, SessionId};
-use journal_fs::{Error, Reader};
+use journal_fs::{Depth, Error, Reader, View};
 
 use crate::cache_file;
 use crate::responses::Response;
@@ -46,8 +46,11 @@ impl SessionUsage {
             error = scan.run(&skim).err();
             // Reading source lines again costs about as much as importing them, so it is done only once.
             let was_slow = scan.is_old_import() && skim.bytes() >= MIN_CACHED_BYTES;
-            if error.is_none() && (was_slow || cache.is_some()) {
-                cache_file::write(reader, &skim, scan.salvaged_at, &scan.responses.list);
+            if error.is_none()
+                && (was_slow || cache.is_some())
+                && let Ok(view) = reader.survey(Depth::Glance)
+            {
+                cache_file::write(&view, &skim, scan.salvaged_at, &scan.responses.list);
             }
             (scan.salvaged_at, scan.responses.list)
         });
@@ -76,11 +79,14 @@ impl SessionUsage {
 /// Counts a chained session, and writes the result into its folder as `usage.cache`. A [`Counter`](crate::Counter)
 /// then reads only that, for as long as the session has the same records, packed or not.
 ///
+/// `view` must be a view of the whole session, such as its writer's last. With any other view, nothing is
+/// written.
+///
 /// The file can be deleted at any time. If it can't be made, counting only takes longer, so no failure is
 /// reported.
-pub fn cache(session: &Reader) {
+pub fn cache(session: &Reader, view: &View) {
     let (skim, mut scan) = (session.skim(false), Scan::new(session));
     if skim.head().is_some() && scan.run(&skim).is_ok() {
-        cache_file::write(session, &skim, scan.salvaged_at, &scan.responses.list);
+        cache_file::write(view, &skim, scan.salvaged_at, &scan.responses.list);
     }
 }

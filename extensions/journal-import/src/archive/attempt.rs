@@ -31,8 +31,8 @@ pub(super) struct Done {
     pub is_mended: bool,
 }
 
-/// Imports a job's transcript into `session`, which must have been checked. With `takes_over`, the transcript may be a
-/// new version of a file that is gone.
+/// Imports a job's transcript into `session`, which must have been checked. With `takes_over`, the
+/// transcript may be a new version of a file that is gone.
 ///
 /// An idle session is packed at once, while it is still in the page cache. A failure to pack it shows
 /// at the end of the run, which tries again.
@@ -60,10 +60,12 @@ pub(super) fn run(
         Err(journal_fs::Error::SessionExists { .. }) => {
             let journal = store.open(&id, options)?;
             let imported = attempt.import(&journal, &mut session.cache, reporter)?;
+            let view = journal.latest()?;
             journal.close()?;
             if settings.packs {
                 let _ = packing::pack_if_idle(store, &id, Depth::Tail);
             }
+            session.save_as_checked(&view);
             imported
         }
         draft => {
@@ -73,7 +75,6 @@ pub(super) fn run(
             attempt.import_and_publish(draft, &mut session.cache, reporter)?
         }
     };
-    session.save_as_checked();
     Ok(Done { session, file, is_new, is_mended: false })
 }
 
@@ -104,9 +105,18 @@ impl Attempt<'_> {
             draft.append_many(hashes.map(|hash| AgentEvent::blob_erased(&hash)))?;
             cache.last_offset = draft.last_offset();
         }
-        if packs && imported.is_ok() {
-            packing::pack_draft_if_idle(&draft);
-        }
+        let imported = imported.and_then(|imported| {
+            let view = draft.latest()?;
+            draft.close()?;
+            if packs {
+                packing::pack_draft_if_idle(&draft, &view);
+            }
+            // The cache appears together with the session.
+            let mut staged = TrackedSession { reader: Reader::clone(&draft), cache: cache.clone() };
+            staged.save_as_checked(&view);
+            *cache = staged.cache;
+            Ok(imported)
+        });
         match draft.publish() {
             Err(taken @ journal_fs::Error::SessionExists { .. }) => Err(taken.into()),
             published => imported.and_then(|imported| Ok(published.map(|()| imported)?)),

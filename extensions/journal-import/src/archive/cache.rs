@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use journal_core::{JsonBuf, Offset, SessionId};
-use journal_fs::{Cache, Depth, Journal, Reader};
+use journal_fs::{Cache, Journal, Reader, View};
 use serde::{Deserialize, Serialize};
 
 use super::resume::Resume;
@@ -137,12 +137,10 @@ impl ArchiveCache {
         })
     }
 
-    /// Replaces the session's cache. The records that it describes must be durable. A failure is not
-    /// reported, since it only costs the next run some time.
-    pub fn save(&self, session: &Reader) {
-        if let (Ok(view), Ok(json)) = (session.survey(Depth::Glance), serde_json::to_vec(self)) {
-            let _ = Cache::write(&view, NAME, "1", &json);
-        }
+    /// Replaces the cache of the session that `view` shows. The records must be durable before anyone can
+    /// read the cache. A failure is not reported, since it only costs the next run some time.
+    pub fn save(&self, view: &View) {
+        let _ = Cache::write(view, NAME, "1", &serde_json::to_vec(self).unwrap_or_default());
     }
 
     /// The transcript that was archived from `path`.

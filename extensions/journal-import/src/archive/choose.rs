@@ -149,7 +149,7 @@ fn track_if_held(job: &Job, mut session: TrackedSession) -> Result<Option<Done>>
             let mut file = TrackedFile { file: number, is_copy, ..job.tracked_file() };
             file.add_side_files(&job.found.side_files);
             session.cache.insert(file.clone());
-            session.save_as_checked();
+            session.save_as_checked(&view);
             return Ok(Some(Done { session, file, is_new: false, is_mended: false }));
         }
     }

@@ -48,15 +48,19 @@ impl TrackedSession {
         Ok(self.cache.fingerprint == Some(fingerprint(&self.reader)?))
     }
 
+    /// Saves the cache as it is.
     pub fn save(&self) {
-        self.cache.save(&self.reader);
+        if let Ok(view) = self.reader.survey(Depth::Glance) {
+            self.cache.save(&view);
+        }
     }
 
-    /// Notes that the session's files are as this archive has just left them, and saves the cache.
-    pub fn save_as_checked(&mut self) {
+    /// Notes that the session's files are as this archive has just left them, with the records of `view`,
+    /// and saves the cache.
+    pub fn save_as_checked(&mut self, view: &View) {
         self.cache.fingerprint = fingerprint(&self.reader).ok();
         self.cache.last_unpacked_event = last_unpacked_event(&self.reader);
-        self.save();
+        self.cache.save(view);
     }
 
     /// Reads every byte of the session, unless it was sound and its files seem untouched since. With

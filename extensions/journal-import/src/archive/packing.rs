@@ -4,7 +4,7 @@
 //! to read.
 
 use journal_core::{SessionId, now_micros};
-use journal_fs::{Depth, Draft, Error, Reader, Store};
+use journal_fs::{Depth, Draft, Error, Reader, Store, View};
 
 const IDLE_MICROS: i64 = 24 * 60 * 60 * 1_000_000;
 
@@ -30,17 +30,18 @@ pub(super) fn pack_if_idle(
     if !last_event.is_some_and(is_idle) {
         return Ok(last_event);
     }
-    journal_usage::cache(&reader);
+    journal_usage::cache(&reader, &reader.survey(Depth::Glance)?);
     match store.pack_checked_to(session, depth) {
         Err(Error::Locked { .. }) => Ok(last_event),
         packed => packed.map(|_| None),
     }
 }
 
-/// Closes and packs a draft, if it is idle. After a failure the draft can still be published, unpacked.
-pub(super) fn pack_draft_if_idle(draft: &Draft) {
-    if last_unpacked_event(draft).is_some_and(is_idle) && draft.close().is_ok() {
-        journal_usage::cache(draft);
+/// Packs a closed draft that has the records of `view`, if it is idle. After a failure the draft can still
+/// be published, unpacked.
+pub(super) fn pack_draft_if_idle(draft: &Draft, view: &View) {
+    if last_unpacked_event(draft).is_some_and(is_idle) {
+        journal_usage::cache(draft, view);
         let _ = draft.pack();
     }
 }

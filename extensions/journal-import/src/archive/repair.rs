@@ -29,7 +29,8 @@ pub(super) fn put_blobs_back(
 ) -> Result<(u64, LostBlobs)> {
     // Only under the lock is it certain that nobody is erasing one of the blobs.
     let journal = store.open(session.reader.id(), options.clone().create(false))?;
-    let mut lost = session.find_lost_blobs(&journal.latest()?)?;
+    let view = journal.latest()?;
+    let mut lost = session.find_lost_blobs(&view)?;
     let lost_before = lost.len();
     for file in session.cache.files.iter().cloned().chain(files_of_ancestors(store, &journal)) {
         put_back_from_side_folder(&file, &journal, &mut lost)?;
@@ -37,7 +38,7 @@ pub(super) fn put_blobs_back(
     }
     journal.close()?;
     session.cache.is_faulty = !lost.is_empty();
-    session.save_as_checked();
+    session.save_as_checked(&view);
     Ok(((lost_before - lost.len()) as u64, lost))
 }
 

@@ -65,12 +65,13 @@ fn store_in(
     let if_changed = |side_file: &SideFile| (!file.has_side_file(side_file)).then_some(precedence);
     let reporter = &mut Reporter::new(tally.sink);
     let stored = side_files::store_all(&mut writer, &stray.side_files, if_changed, reporter);
-    session.cache.last_offset = journal.last_offset();
+    let view = journal.latest()?;
+    session.cache.last_offset = view.last_offset();
     journal.close()?;
 
     file.add_side_files(stored.without_failures(&stray.side_files));
     session.cache.insert(file);
-    session.save_as_checked();
+    session.save_as_checked(&view);
     tally.counts.imported += u64::from(stored.count > 0);
     for (path, error) in stored.failures {
         tally.fail(&path, error);

@@ -134,7 +134,7 @@ impl Upkeep<'_, '_> {
             let was_untouched = session.is_untouched()?;
             let still_unpacked = packing::pack_if_idle(store, id, Depth::Whole)?;
             if was_untouched && still_unpacked.is_none() {
-                session.save_as_checked();
+                session.save_as_checked(&session.reader.survey(Depth::Glance)?);
             }
             Ok(still_unpacked)
         };

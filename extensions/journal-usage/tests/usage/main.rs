@@ -336,7 +336,10 @@ fn a_cache_spares_the_records_only_while_it_is_sound_and_current() {
         assert_eq!(fixture.rows(counter), rows);
         fixture.store.bytes_read() - before > 100_000
     };
-    let cache = |session| journal_usage::cache(&fixture.store.reader(session).unwrap());
+    let cache = |session| {
+        let reader = fixture.store.reader(session).unwrap();
+        journal_usage::cache(&reader, &reader.view().unwrap());
+    };
     let counter = || Counter::new(GroupBy::Model);
     cache("s");
     assert!(reads_records(counter(), "m=1234 =766"));
