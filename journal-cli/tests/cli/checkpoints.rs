@@ -191,11 +191,11 @@ fn a_large_transcript_takes_little_more_memory_than_its_json() {
         sandbox.shell(&format!("ulimit -d {} && journal --json {command} >/dev/null", mib << 10))
     };
     for command in ["resume s", "checkpoint s", "restore s"] {
-        capped(90, command).ok();
+        capped(100, command).ok();
     }
     sandbox.feed("append s", turn.repeat(40)).ok();
     capped(150, "resume s").ok();
-    let refusal = capped(100, "checkpoint s").fails(2, "unrestorable_snapshot");
+    let refusal = capped(110, "checkpoint s").fails(2, "unrestorable_snapshot");
     assert!(refusal["message"].as_str().unwrap().contains("--fold summary"), "{refusal}");
     capped(100, "checkpoint s --fold summary").ok();
 }

@@ -21,7 +21,7 @@ const BLOCK_TYPES: [&str; 12] = [
     "resource",
 ];
 
-/// Gemini's and Bedrock's blocks have no `type`. Their one key says what they are.
+/// Some providers' blocks have no `type`. Their one key says what they are.
 const BLOCK_KEYS: [(&str, &str); 8] = [
     ("image", "image"),
     ("audio", "audio"),
