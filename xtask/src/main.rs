@@ -11,6 +11,8 @@ mod install;
 mod limits;
 mod media;
 mod picture;
+mod postgres;
+mod process;
 mod props;
 mod remote;
 mod schedules;
@@ -66,6 +68,8 @@ enum Task {
     Picture,
     /// Test push and pull against a MinIO server on this machine
     Remote(remote::Args),
+    /// Test the Postgres backend against servers on this machine
+    Postgres(postgres::Args),
 }
 
 fn main() -> ExitCode {
@@ -105,5 +109,6 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::BenchPython(args) => bench_python::run(&args),
         Task::Picture => picture::run(),
         Task::Remote(args) => remote::run(&args),
+        Task::Postgres(args) => postgres::run(&args),
     }
 }

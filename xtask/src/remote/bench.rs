@@ -7,9 +7,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::minio::{BUCKET, Minio, PASSWORD, Process, USER};
+use super::minio::{BUCKET, Minio, PASSWORD, USER};
 use super::proxy::Proxy;
 use crate::binary::Cli;
+use crate::process::Process;
 use crate::tree::{self, Tree};
 
 pub const MODES: [&str; 2] = ["--chain", "--plain"];

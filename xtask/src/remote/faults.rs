@@ -8,8 +8,9 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 
 use super::bench::{Bench, MODES, Machine, outcome, turn, turns};
-use super::minio::{BUCKET, Minio, Process, await_some};
+use super::minio::{BUCKET, Minio};
 use super::proxy::{Moment, lock};
+use crate::process::{Process, await_some};
 use crate::tree;
 
 pub fn lost_reply(bench: &mut Bench) -> Result<String> {

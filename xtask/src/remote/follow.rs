@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::bench::{Bench, Machine};
-use super::minio::Process;
+use crate::process::Process;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -4,46 +4,18 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Stdio;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+
+use crate::process::{Process, await_some, bare};
 
 pub const USER: &str = "made-up-user";
 pub const PASSWORD: &str = "made-up-password";
 pub const BUCKET: &str = "sessions";
 /// The one that a client assumes. With none set, MinIO would accept any.
 pub const REGION: &str = "us-east-1";
-
-/// A process that ends when this is dropped.
-#[derive(Debug)]
-pub struct Process(pub Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-/// Waits until `probe` finds something, for a minute at most.
-pub fn await_some<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    let started = Instant::now();
-    while started.elapsed() < Duration::from_secs(60) {
-        if let Some(found) = probe()? {
-            return Ok(found);
-        }
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    bail!("waited in vain for {what}")
-}
-
-/// A program that inherits no variable, and so no credentials and no proxy.
-fn bare(program: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    command
-}
 
 #[derive(Debug)]
 pub struct Minio {

@@ -7,9 +7,10 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::bench::{Bench, MODES, outcome, turn};
-use super::minio::{PASSWORD, USER, await_some};
+use super::minio::{PASSWORD, USER};
 use super::proxy::Moment;
 use crate::binary;
+use crate::process::await_some;
 
 const RACERS: usize = 8;
 
