@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use journal_core::SessionId;
 
-use crate::disk::{Disk, if_present};
+use crate::backend::Backend;
+use crate::disk::{Disk, NoDisk, if_present};
 use crate::error::{Error, IoContext, Result};
 use crate::seal::Seal;
 use crate::session_dir::SessionDir;
@@ -16,6 +17,7 @@ pub(crate) struct Base {
     /// Of a URL, only the scheme is kept, since the rest may hold a password.
     pub path: PathBuf,
     pub disk: Arc<dyn Disk>,
+    pub backend: Option<Arc<dyn Backend>>,
     pub seal: Option<Arc<dyn Seal>>,
     pub bytes_read: Arc<AtomicU64>,
     /// How many files its drafts hold open, to sync them later.
@@ -55,6 +57,7 @@ impl Base {
         Self {
             path,
             disk,
+            backend: None,
             seal: None,
             bytes_read: Arc::default(),
             owed_files: Arc::default(),
@@ -62,16 +65,26 @@ impl Base {
         }
     }
 
+    pub fn on_backend(backend: Arc<dyn Backend>) -> Self {
+        let path = PathBuf::from(backend.location());
+        Self { path, backend: Some(backend), ..Self::new(Path::new("/"), Arc::new(NoDisk)) }
+    }
+
+    /// Fails if the base is a URL that no backend stands behind.
+    pub fn check(&self) -> Result<()> {
+        if self.backend.is_some() { Ok(()) } else { refuse_url(&self.path) }
+    }
+
     /// The directory of the session `id`, which need not exist.
     pub fn session(&self, id: &str) -> Result<Arc<SessionDir>> {
-        refuse_url(&self.path)?;
+        self.check()?;
         let id = SessionId::new(id)?;
         Ok(self.session_at(self.path.join(id.as_str()), id))
     }
 
     pub fn session_at(&self, path: PathBuf, id: SessionId) -> Arc<SessionDir> {
-        let Self { disk, seal, bytes_read, .. } = self.clone();
-        Arc::new(SessionDir { disk, seal, id, path, bytes_read })
+        let Self { disk, backend, seal, bytes_read, .. } = self.clone();
+        Arc::new(SessionDir { disk, backend, draft: None, seal, id, path, bytes_read })
     }
 
     /// Everything in the base, sessions or not.

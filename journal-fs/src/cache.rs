@@ -112,6 +112,10 @@ impl Cache {
         if version.contains('\n') {
             return Err(Error::InvalidOption("a cache's version must be one line"));
         }
+        // A session on a backend has no files.
+        if view.source.is_some() {
+            return Ok(());
+        }
         let hash = view.head().map(|head| head.hash);
         let header = Header { through: view.last_offset(), hash, version: version.to_owned() };
         let (session, bytes) = (&view.session, encode(&header, content));

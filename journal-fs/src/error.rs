@@ -198,6 +198,21 @@ pub enum Error {
     /// the journal in a way that would have waited for ever.
     #[error("a journal can't be written from inside its own check or sweep; do it afterwards")]
     Reentrant,
+    /// On a [backend](crate::backend), someone else has written the session or has taken its lock since
+    /// this writer last looked. Nothing of the write was stored.
+    #[error("another writer got to session {0} first")]
+    Overtaken(SessionId),
+    /// The call is for files, and the store is on a [backend](crate::backend).
+    #[error("{0} needs a store that is a directory")]
+    NeedsDirectory(&'static str),
+    /// A [backend](crate::backend) failed.
+    #[error("{message}")]
+    Backend {
+        /// What a program can branch on.
+        class: ErrorClass,
+        /// The cause, for a person.
+        message: String,
+    },
 }
 
 fn describe_writer(pid: Option<u32>) -> String {
@@ -300,6 +315,9 @@ impl Classify for Error {
             Self::Panicked => System.named("writer_panicked"),
             Self::Inherited(_) => Refused.named("inherited_handle").reopen(true),
             Self::Reentrant => Invalid.named("reentrant_append"),
+            Self::Overtaken(_) => Locked.named("journal_locked").retryable(true),
+            Self::NeedsDirectory(_) => Invalid.named("needs_directory"),
+            Self::Backend { class, .. } => *class,
         }
     }
 }

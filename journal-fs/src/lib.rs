@@ -14,10 +14,13 @@
 //! | [`View`] | The records that a session had at one moment |
 //! | [`Follower`] | Each new record, as it is appended |
 //! | [`Draft`] | A new session, or a new version of one, that appears whole or not at all |
+//! | [`Transaction`] | Writes to a session in a database, which many machines may make without a lock |
 //! | [`Blob`] | The content of a file that [`Journal::put_blob`] stored |
 //! | [`Skim`], [`Sieve`] | A quick pass over many sessions for the few records that you want: see [`skim_all`] |
 //! | [`Cache`] | Something that was worked out from a session's records, and is kept beside them |
 //! | [`RawScan`] | Whatever can still be read in a damaged session |
+//!
+//! The same types work on a database, through the trait in [`backend`].
 //!
 //! This crate hashes no record. For chained journals, start from `journal_chain::store`.
 //!
@@ -38,6 +41,7 @@
 //! A process that may meet a file size limit (`ulimit -f`) should handle or ignore `SIGXFSZ`. The
 //! append then fails with an error; otherwise the kernel ends the process.
 
+pub mod backend;
 mod base;
 #[cfg(feature = "blobs")]
 mod blob;
@@ -99,4 +103,5 @@ pub use store::{Store, default_base};
 pub use write::Packing;
 pub use write::{
     AppendOptions, Appended, Draft, Journal, Partial, Pending, Removal, Removed, Sweeper,
+    Transaction,
 };

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::time::SystemTime;
 
-use journal_core::{Json, JsonBuf, SessionId};
+use journal_core::json::validate;
+use journal_core::{Json, JsonBuf, MAX_RECORD_DEPTH, SessionId};
 
 use crate::error::{Error, Result};
 use crate::lineage::{Parent, Relation};
@@ -29,7 +30,18 @@ impl Meta {
     }
 
     pub(crate) fn read(session: &SessionDir) -> Result<Option<Self>> {
+        if session.backend.is_some() {
+            return Ok(session.stored()?.and_then(|stored| Self::parse(&stored.meta)));
+        }
         Ok(session.sidecar(META)?.map(Self))
+    }
+
+    pub(crate) fn empty() -> Self {
+        Self(JsonBuf::object::<&str, JsonBuf>([]))
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        Self::from_json(validate(text, MAX_RECORD_DEPTH).ok()?)
     }
 
     /// Whether it has every key that a writer gives a new session. Many programs write a

@@ -239,6 +239,14 @@ pub(crate) struct SyncPolicy {
 }
 
 impl SyncPolicy {
+    pub fn always() -> Self {
+        Self { durability: Durability::Synced, immediate: Vec::new() }
+    }
+
+    pub fn never() -> Self {
+        Self { durability: Durability::Batched, immediate: Vec::new() }
+    }
+
     pub fn syncs(&self, events: &[Event]) -> bool {
         self.durability == Durability::Synced || events.iter().any(|event| self.is_immediate(event))
     }

@@ -25,6 +25,9 @@ pub(crate) const FIRST_CREATED_AT: &str = "first_created_at";
 impl SessionDir {
     /// Whether this is a session: sound, damaged, or made just far enough to have a `meta.json`.
     pub fn exists(&self) -> Result<bool> {
+        if self.backend.is_some() {
+            return Ok(self.stored()?.is_some());
+        }
         let has = |name| Ok::<_, Error>(self.stat(&self.join(name))?.is_some());
         let first_segment =
             || Ok::<_, Error>(unless_damaged(self.segment_numbers())?.first().copied());
@@ -86,6 +89,9 @@ impl SessionDir {
 
     /// Whether it is a session, or what a creation left that died before it became one.
     pub fn is_removable(&self) -> Result<bool> {
+        if self.backend.is_some() {
+            return self.exists();
+        }
         Ok(!self.is_alias()?
             && (self.exists()? || (self.stat(&self.path)?.is_some() && self.is_vacant()?)))
     }

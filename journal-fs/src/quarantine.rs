@@ -36,6 +36,7 @@ impl Store {
     ///
     /// `journal_locked` while the session is being written, and `session_not_found`.
     pub fn quarantine(&self, id: impl AsRef<str>) -> Result<SessionId> {
+        self.require_directory("a quarantine")?;
         let session = self.reader(id)?.session;
         session.require()?;
         let _lock = Lock::acquire(&session, Permissions::OWNER, false)?;

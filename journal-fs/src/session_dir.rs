@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use journal_core::json::validate;
 use journal_core::{JsonBuf, MAX_RECORD_DEPTH, Offset, SessionId};
 
+use crate::backend::{Backend, Incarnation, Object, Stored, Which};
 use crate::damage::{Damage, Flaw};
 use crate::disk::{Disk, DiskFile, Kind, Open, Stat, if_present, is_not_regular};
 use crate::error::{Error, Result};
@@ -56,6 +57,10 @@ pub(crate) enum Contents {
 #[derive(Clone, Debug)]
 pub(crate) struct SessionDir {
     pub disk: Arc<dyn Disk>,
+    /// For a session that is not in a directory. Its `path` then only names it, and its disk refuses all I/O.
+    pub backend: Option<Arc<dyn Backend>>,
+    /// On a backend, a draft has no name yet.
+    pub draft: Option<Incarnation>,
     pub seal: Option<Arc<dyn Seal>>,
     pub id: SessionId,
     pub path: PathBuf,
@@ -67,7 +72,26 @@ impl SessionDir {
         self.path.join(name)
     }
 
+    /// What its backend knows it by.
+    pub fn which(&self) -> Which<'_> {
+        self.draft.map_or(Which::Name(&self.id), Which::Incarnation)
+    }
+
+    /// What its backend has about it, if it exists there.
+    pub fn stored(&self) -> Result<Option<Stored>> {
+        let Some(backend) = &self.backend else { return Ok(None) };
+        Ok(backend.read(self.which(), None)?.map(|page| page.session))
+    }
+
+    /// The snapshots and blobs that its backend has, or only the one at the path `name`.
+    pub fn objects(&self, name: Option<&str>) -> Result<Vec<Object>> {
+        self.backend.as_ref().map_or(Ok(Vec::new()), |backend| backend.objects(self.which(), name))
+    }
+
     pub fn segment(&self, number: u32) -> PathBuf {
+        if self.backend.is_some() {
+            return self.join("records");
+        }
         self.path.join(format!("{SEGMENTS}/{number:06}.jsonl"))
     }
 
@@ -97,7 +121,9 @@ impl SessionDir {
 
     /// Where the session really is, if its name in the base is a symbolic link.
     pub fn link_target(&self) -> Result<Option<PathBuf>> {
-        if self.stat(&self.path)?.is_none_or(|stat| stat.kind != Kind::Symlink) {
+        if self.backend.is_some()
+            || self.stat(&self.path)?.is_none_or(|stat| stat.kind != Kind::Symlink)
+        {
             return Ok(None);
         }
         if_present(self.disk.resolve(&self.path)).context("examine", &self.path)
@@ -122,6 +148,12 @@ impl SessionDir {
 
     /// The names in one of the session's folders.
     pub fn list(&self, name: &str) -> Result<Vec<String>> {
+        if self.backend.is_some() {
+            let within = |object: Object| {
+                Some(object.name.strip_prefix(name)?.strip_prefix('/')?.to_owned())
+            };
+            return Ok(self.objects(None)?.into_iter().filter_map(within).collect());
+        }
         let path = self.join(name);
         let names = if self.has_dir(name)? { if_present(self.disk.list(&path)) } else { Ok(None) };
         Ok(names.context("list", &path)?.unwrap_or_default())

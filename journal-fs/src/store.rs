@@ -8,17 +8,18 @@ use std::time::Duration;
 use journal_core::SessionId;
 use once_cell::race::OnceBox;
 
+use crate::backend::{Backend, Verdict};
 use crate::base::{Base, refuse_url};
 use crate::disk::{Disk, OsDisk};
 use crate::error::{Error, Result};
 use crate::lock::wait_while_locked;
 use crate::meta::Meta;
 use crate::options::Options;
-use crate::read::Reader;
+use crate::read::{Reader, View};
 use crate::seal::Seal;
 use crate::session_dir::HOLDER;
 use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
-use crate::write::{self, Draft, Journal, Registry, Removal, Removed};
+use crate::write::{self, Draft, Journal, Registry, Removal, Removed, Transaction};
 
 /// The base directory for a caller who has none of their own: `$RAXOL_SESSIONS_DIR`, else
 /// `~/.raxol/sessions`. It fails if neither that variable nor a home directory is known, or if the
@@ -30,9 +31,9 @@ pub fn default_base() -> Result<PathBuf> {
     refuse_url(&base).map(|()| base)
 }
 
-/// A base directory, with one directory in it for each session. Making one touches nothing.
+/// A base directory with one directory in it for each session, or a [`Backend`]. Making one touches nothing.
 ///
-/// If the base is a URL, such as `postgresql://…`, every call that can fail is `unsupported_base`.
+/// If the path of the base is a URL, every call that can fail is `unsupported_base`.
 #[derive(Clone, Debug)]
 pub struct Store {
     base: Base,
@@ -44,9 +45,29 @@ impl Store {
     /// A store of plain journals, with no hash chain. It refuses a chained one with
     /// `chain_required`. Most programs want `journal_chain::store`, which opens both kinds.
     pub fn new(base: impl AsRef<Path>) -> Self {
+        Self::of_this_process(Base::new(base.as_ref(), Arc::new(OsDisk)))
+    }
+
+    /// A store whose sessions a [`Backend`] keeps. Like [`new`](Self::new), it has no seal yet.
+    /// `journal_postgres::store` makes one for a database.
+    pub fn on_backend(backend: Arc<dyn Backend>) -> Self {
+        Self::of_this_process(Base::on_backend(backend))
+    }
+
+    fn of_this_process(base: Base) -> Self {
         static WRITERS: OnceBox<Arc<Registry>> = OnceBox::new();
-        let store = Self::on_disk(base, Arc::new(OsDisk));
-        Self { registry: WRITERS.get_or_init(|| Box::new(store.registry)).clone(), ..store }
+        let registry = WRITERS.get_or_init(|| Box::new(Arc::new(Registry::new()))).clone();
+        Self { base, registry, wait: Duration::ZERO }
+    }
+
+    /// Whether the sessions are in a directory, and not on a [`Backend`].
+    pub fn is_directory(&self) -> bool {
+        self.base.backend.is_none()
+    }
+
+    /// Fails with `needs_directory` on a backend. `what` names the work that needs files.
+    pub fn require_directory(&self, what: &'static str) -> Result<()> {
+        if self.is_directory() { Ok(()) } else { Err(Error::NeedsDirectory(what)) }
     }
 
     /// A store on another disk. Like another process, it joins no writer but its own.
@@ -73,10 +94,10 @@ impl Store {
     /// Returns the store, or `unsupported_base` if its base is a URL. It is for a program that would
     /// rather hear of that at its start than at its first call.
     pub fn checked(self) -> Result<Self> {
-        refuse_url(&self.base.path).map(|()| self)
+        self.base.check().map(|()| self)
     }
 
-    /// The base directory.
+    /// The base directory, or the [location](Backend::location) of the backend.
     pub fn base(&self) -> &Path {
         &self.base.path
     }
@@ -109,6 +130,9 @@ impl Store {
 
     /// Like [`sessions`](Self::sessions), for the ids that start with `prefix`. No other is examined.
     pub fn sessions_starting_with(&self, prefix: &str) -> Result<Vec<SessionId>> {
+        if let Some(backend) = &self.base.backend {
+            return backend.list(prefix);
+        }
         let mut names = self.base.names()?;
         names.retain(|name| name.starts_with(prefix));
         names.sort_unstable();
@@ -134,6 +158,21 @@ impl Store {
         let session = self.base.session(id.as_ref())?;
         let open = || write::open(&self.base, &self.registry, &session, &options);
         wait_while_locked(options.wait.unwrap_or(self.wait), open)
+    }
+
+    /// On a backend: starts to write a session without its lock, as many machines may do in turn. It goes
+    /// on from `known` with no call of the backend, or else from the session as it is now.
+    ///
+    /// # Errors
+    ///
+    /// `invalid_option` for a store that is a directory. Without `known`, also as for [`open`](Self::open).
+    pub fn begin(
+        &self,
+        id: impl AsRef<str>,
+        known: Option<&View>,
+        options: Options,
+    ) -> Result<Transaction> {
+        Transaction::begin(&self.base.session(id.as_ref())?, known, &options)
     }
 
     /// Starts a session that appears, whole, only when it is [published](Draft::publish). The error
@@ -181,6 +220,15 @@ impl Store {
     /// that is not recognisably a session.
     pub fn remove(&self, id: impl AsRef<str>) -> Result<Removal> {
         let session = self.base.session(id.as_ref())?;
+        if let Some(backend) = &self.base.backend {
+            return wait_while_locked(self.wait, || match backend.remove(session.which())? {
+                Verdict::Done => Ok(Removal::Deleted),
+                Verdict::Gone => Err(session.not_found()),
+                Verdict::Locked | Verdict::Overtaken => {
+                    Err(Error::Locked { session: session.id.clone(), pid: None })
+                }
+            });
+        }
         let removal = wait_while_locked(self.wait, || write::remove(&self.base, &session));
         if let Ok(_) | Err(Error::SessionNotFound { .. }) = removal {
             write::sweep_session(&self.base, &session.id)?;
@@ -209,6 +257,7 @@ impl Store {
         id: impl AsRef<str>,
         depth: crate::Depth,
     ) -> Result<crate::Packing> {
+        self.require_directory("packing")?;
         let session = self.base.session(id.as_ref())?;
         loop {
             match wait_while_locked(self.wait, || write::Packer::lock(&session))?.pack(depth)? {
@@ -226,18 +275,25 @@ impl Store {
     /// session is absent or the disk fails. The segments before a failure stay unpacked.
     #[cfg(feature = "zstd")]
     pub fn unpack(&self, id: impl AsRef<str>) -> Result<crate::Packing> {
+        self.require_directory("unpacking")?;
         let session = self.base.session(id.as_ref())?;
         wait_while_locked(self.wait, || write::Packer::lock(&session))?.unpack()
     }
 
     /// Deletes what crashes left of drafts and of half-removed sessions.
     pub fn sweep(&self, dry_run: bool) -> Result<Vec<Removed>> {
-        write::sweep_base(&self.base, dry_run)
+        let Some(backend) = &self.base.backend else {
+            return write::sweep_base(&self.base, dry_run);
+        };
+        let (path, bytes) = (self.base.path.join("unfinished writes"), backend.sweep(dry_run)?);
+        Ok(Vec::from_iter((bytes > 0).then_some(Removed { path, bytes })))
     }
 
     /// Deletes what crashes left of one session's drafts, replacements and removals. The session
     /// itself stays. Over many calls, its time does not grow with the base.
     pub fn sweep_session(&self, id: impl AsRef<str>) -> Result<()> {
-        write::sweep_session(&self.base, &self.base.session(id.as_ref())?.id)
+        let session = self.base.session(id.as_ref())?;
+        // On a backend, a removal or a replacement takes all such things along.
+        if self.is_directory() { write::sweep_session(&self.base, &session.id) } else { Ok(()) }
     }
 }

@@ -11,26 +11,49 @@ use sha2::{Digest as _, Sha256};
 use super::error::{BlobError, BlobFault};
 use crate::disk::{DiskFile, Kind, Open, Stat, if_present, is_not_regular};
 use crate::error::{Error, IoContext, Result, io_error, unless_damaged};
-use crate::read::{Reader, View};
+use crate::read::{Parts, Reader, View};
 use crate::session_dir::{BLOBS, SessionDir};
 
 /// How much of a blob is in memory at a time.
 pub(super) const CHUNK_BYTES: usize = 128 << 10;
 
-/// A blob's content, as a stream. It matched its hash when it was opened, and erasing it meanwhile
-/// does not cut the stream short.
+/// A blob's content, as a stream. It matched its hash when it was opened. In a directory, erasing it
+/// meanwhile does not cut the stream short. On a backend, reading on is then an error.
 #[derive(Debug)]
 pub struct Blob {
     session: Arc<SessionDir>,
-    file: Box<dyn DiskFile>,
+    content: Content,
     pub(super) path: PathBuf,
-    pub(super) stat: Stat,
     position: u64,
 }
 
+#[derive(Debug)]
+enum Content {
+    File(Box<dyn DiskFile>, Stat),
+    Backend(Parts),
+}
+
 impl Blob {
-    /// Opens the file, if it is a regular file of the session within the size limit.
-    fn open_unchecked(session: &Arc<SessionDir>, hash: &Digest) -> Result<Self, BlobError> {
+    /// Opens the blob, unless it is past the size limit.
+    fn open_unchecked(reader: &Reader, hash: &Digest) -> Result<Self, BlobError> {
+        let (session, name) = (reader.session.clone(), BlobRef::path_of(hash));
+        let path = session.join(&name);
+        let content = match &session.backend {
+            Some(backend) => Content::Backend(
+                reader
+                    .parts(backend, &name)?
+                    .ok_or_else(|| BlobError::Missing { path: path.clone() })?,
+            ),
+            None => Self::open_file(&session, hash)?,
+        };
+        match (Self { session, content, path, position: 0 }) {
+            blob if blob.size() <= BlobRef::MAX_BYTES => Ok(blob),
+            blob => Err(BlobError::Corrupt { path: blob.path, why: BlobFault::TooLarge }),
+        }
+    }
+
+    /// Opens the file, if it is a regular file of the session.
+    fn open_file(session: &SessionDir, hash: &Digest) -> Result<Content, BlobError> {
         let path = session.join(&BlobRef::path_of(hash));
         let corrupt = |why| BlobError::Corrupt { path: path.clone(), why };
         if session.stat(&session.join(BLOBS))?.is_some_and(|stat| stat.kind != Kind::Dir) {
@@ -46,10 +69,25 @@ impl Blob {
             Err(error) => return Err(io_error("open", &path, error).into()),
         };
         let stat = file.stat().context("examine", &path)?;
-        if stat.len > BlobRef::MAX_BYTES {
-            return Err(corrupt(BlobFault::TooLarge));
-        }
-        Ok(Self { session: session.clone(), file, path, stat, position: 0 })
+        Ok(Content::File(file, stat))
+    }
+
+    pub(super) fn file_stat(&self) -> Option<Stat> {
+        if let Content::File(_, stat) = self.content { Some(stat) } else { None }
+    }
+
+    /// Fills `buffer` up to the blob's size, unless its content ends early. Also returns whether it did.
+    fn fill(&mut self, buffer: &mut [u8]) -> Result<(usize, bool)> {
+        let wanted = (self.size() - self.position).min(buffer.len() as u64) as usize;
+        let count = match &mut self.content {
+            Content::File(file, _) => self
+                .session
+                .fill(&**file, &mut buffer[..wanted], self.position)
+                .context("read", &self.path)?,
+            Content::Backend(parts) => parts.fill(&mut buffer[..wanted])?,
+        };
+        self.position += count as u64;
+        Ok((count, count < wanted))
     }
 
     /// Shows `take` the whole content, piece by piece, and then checks it against `hash`. If `take`
@@ -59,10 +97,13 @@ impl Blob {
         hash: &Digest,
         mut take: impl FnMut(&[u8]) -> bool,
     ) -> Result<bool, BlobError> {
-        let mut chunk = vec![0; CHUNK_BYTES.min(self.stat.len as usize)];
+        let mut chunk = vec![0; CHUNK_BYTES.min(self.size() as usize)];
         let mut hasher = Sha256::new();
         loop {
-            let count = self.read(&mut chunk).context("read", &self.path)?;
+            let (count, is_short) = self.fill(&mut chunk)?;
+            if is_short && matches!(&self.content, Content::Backend(parts) if parts.is_gone()?) {
+                return Err(BlobError::Missing { path: self.path.clone() });
+            }
             if count == 0 {
                 break;
             }
@@ -72,6 +113,9 @@ impl Blob {
             hasher.update(&chunk[..count]);
         }
         self.position = 0;
+        if let Content::Backend(parts) = &mut self.content {
+            parts.rewind();
+        }
         if Digest::from_bytes(hasher.finalize().into()) != *hash {
             return Err(BlobError::Corrupt { path: self.path.clone(), why: BlobFault::WrongHash });
         }
@@ -80,19 +124,19 @@ impl Blob {
 
     /// The content's length in bytes.
     pub fn size(&self) -> u64 {
-        self.stat.len
+        match &self.content {
+            Content::File(_, stat) => stat.len,
+            Content::Backend(parts) => parts.object.bytes,
+        }
     }
 }
 
 impl Read for Blob {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = (self.stat.len - self.position).min(buffer.len() as u64) as usize;
-        let count = self.session.fill(&*self.file, &mut buffer[..wanted], self.position)?;
-        if count < wanted {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+        match self.fill(buffer).map_err(io::Error::other)? {
+            (_, true) => Err(io::ErrorKind::UnexpectedEof.into()),
+            (count, false) => Ok(count),
         }
-        self.position += count as u64;
-        Ok(count)
     }
 }
 
@@ -104,14 +148,14 @@ impl Reader {
     /// `blob_missing` if the session has no such file, and `blob_corrupt` if it is not a regular
     /// file or does not match its hash.
     pub fn open_blob(&self, hash: &Digest) -> Result<Blob, BlobError> {
-        let mut blob = Blob::open_unchecked(&self.session, hash)?;
+        let mut blob = Blob::open_unchecked(self, hash)?;
         blob.check(hash, |_| true)?;
         Ok(blob)
     }
 
     /// A blob's whole content. It fails as [`open_blob`](Self::open_blob) does.
     pub fn read_blob(&self, hash: &Digest) -> Result<Vec<u8>, BlobError> {
-        let mut blob = Blob::open_unchecked(&self.session, hash)?;
+        let mut blob = Blob::open_unchecked(self, hash)?;
         let mut content = Vec::with_capacity(blob.size() as usize);
         blob.check(hash, |chunk| {
             content.extend_from_slice(chunk);
@@ -124,7 +168,7 @@ impl Reader {
     /// only as far as it takes to tell. It fails as [`open_blob`](Self::open_blob) does.
     pub fn read_blob_text(&self, hash: &Digest) -> Result<Option<String>, BlobError> {
         let (mut content, mut valid) = (Vec::new(), 0);
-        let is_text = Blob::open_unchecked(&self.session, hash)?.check(hash, |chunk| {
+        let is_text = Blob::open_unchecked(self, hash)?.check(hash, |chunk| {
             content.extend_from_slice(chunk);
             match str::from_utf8(&content[valid..]) {
                 Ok(text) => valid += text.len(),
@@ -161,7 +205,7 @@ impl Reader {
 
     /// The size of a blob, if the session has it. This neither reads nor checks its content.
     pub fn blob_len(&self, hash: &Digest) -> Result<Option<u64>> {
-        match Blob::open_unchecked(&self.session, hash) {
+        match Blob::open_unchecked(self, hash) {
             Ok(blob) => Ok(Some(blob.size())),
             Err(BlobError::Journal(error)) => Err(error),
             Err(_) => Ok(None),

@@ -16,10 +16,10 @@ use sha2::{Digest as _, Sha256};
 
 use super::error::{BlobError, BlobFault};
 use super::read::{Blob, CHUNK_BYTES};
-use crate::disk::if_present;
+use crate::disk::{Stat, if_present};
 use crate::error::{IoContext, Result, io_error};
 use crate::read::Reader;
-use crate::session_dir::{BLOBS, Permissions, Temporary};
+use crate::session_dir::{BLOBS, Permissions};
 use crate::write::Journal;
 
 /// What [`Journal::erase_blob`] did.
@@ -140,10 +140,12 @@ impl Journal {
         permissions: Permissions,
     ) -> Result<bool, BlobError> {
         // A link has the file's owner and mode, which must not let in more people than a copy would.
-        if !blob.stat.ours || blob.stat.mode & !permissions.file != 0 {
+        let (session, is_private) =
+            (&self.session, |it: &Stat| it.ours && it.mode & !permissions.file == 0);
+        let Some(stat) = blob.file_stat().filter(is_private).filter(|_| session.backend.is_none())
+        else {
             return Ok(false);
-        }
-        let session = &self.session;
+        };
         let dir = self.blobs_dir(permissions)?;
         let path = dir.join(hash.as_str());
         match if_present(session.disk.link(&blob.path, &path)) {
@@ -153,7 +155,7 @@ impl Journal {
             Err(_) => return Ok(false),
         }
         // The name may have come to mean another file since it was checked.
-        if session.stat(&path)?.is_none_or(|linked| linked.identity != blob.stat.identity) {
+        if session.stat(&path)?.is_none_or(|linked| linked.identity != stat.identity) {
             return Ok(false);
         }
         session.disk.sync_dir(&dir).context("sync", &dir)?;
@@ -168,15 +170,31 @@ impl Journal {
         permissions: Permissions,
     ) -> Result<(Digest, u64), BlobError> {
         let session = &self.session;
+        let require_expected = |hash| match expected.filter(|expected| **expected != hash) {
+            Some(expected) => Err(BlobError::Corrupt {
+                path: session.join(&BlobRef::path_of(expected)),
+                why: BlobFault::WrongHash,
+            }),
+            None => Ok(()),
+        };
+        if let Some(outbox) = self.outbox() {
+            let mut upload = outbox.upload()?;
+            let (hash, bytes) = copy_and_hash(content, |chunk, _| upload.write(chunk))?;
+            require_expected(hash)?;
+            upload.finish(BlobRef::path_of(&hash))?;
+            return Ok((hash, bytes));
+        }
         let dir = self.blobs_dir(permissions)?;
         // The name follows the clock. If this writer stops and a sweep takes the file, the rename below
         // must not find another put's file in its place.
         let temporary = session.temporary(&dir.join(now_micros().to_string()), permissions)?;
-        let (hash, bytes) = copy_and_hash(content, &temporary, &dir)?;
-        if let Some(expected) = expected.filter(|expected| **expected != hash) {
-            let path = dir.join(expected.as_str());
-            return Err(BlobError::Corrupt { path, why: BlobFault::WrongHash });
-        }
+        let (hash, bytes) = copy_and_hash(content, |chunk, at| {
+            temporary
+                .file
+                .put(chunk, at)
+                .map_err(|(error, _)| io_error("write a blob in", &dir, error))
+        })?;
+        require_expected(hash)?;
         match self.open_blob(&hash) {
             Ok(_) => {
                 // The file stays, since a fork may share it. Whoever named it may have died before
@@ -191,11 +209,10 @@ impl Journal {
     }
 }
 
-/// Writes `content` into `temporary`, which is in `dir`. Returns its hash and length.
+/// Gives `write` each piece of `content`, with its position. Returns the content's hash and length.
 fn copy_and_hash(
     mut content: impl Read,
-    temporary: &Temporary<'_>,
-    dir: &Path,
+    mut write: impl FnMut(&[u8], u64) -> Result<()>,
 ) -> Result<(Digest, u64), BlobError> {
     let (mut chunk, mut hasher, mut written) = (vec![0; CHUNK_BYTES], Sha256::new(), 0);
     loop {
@@ -209,8 +226,7 @@ fn copy_and_hash(
             return Err(BlobError::TooLarge);
         }
         hasher.update(&chunk[..count]);
-        let put = temporary.file.put(&chunk[..count], written);
-        put.map_err(|(error, _)| io_error("write a blob in", dir, error))?;
+        write(&chunk[..count], written)?;
         written += count as u64;
     }
 }

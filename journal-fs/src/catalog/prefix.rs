@@ -26,7 +26,13 @@ impl Store {
         let exact_id = name.strip_suffix('/');
         let exact = self.reader(exact_id.unwrap_or(name))?;
         let dir = &exact.session;
-        if exact_id.is_some() || !matches!(dir.stat(&dir.path), Ok(None)) {
+        if dir.backend.is_some() {
+            match exact.exists()? {
+                true => return Ok(exact),
+                false if exact_id.is_some() => return Err(dir.not_found()),
+                false => {}
+            }
+        } else if exact_id.is_some() || !matches!(dir.stat(&dir.path), Ok(None)) {
             // If it can't be examined, reading it will say why.
             return if exact.exists().unwrap_or(true) { Ok(exact) } else { Err(dir.not_found()) };
         }

@@ -1,6 +1,7 @@
 //! The one seam for file I/O and background work, so that the real code can run on a simulated
 //! disk. It is not part of the stable API.
 
+mod absent;
 mod os;
 mod pool;
 
@@ -10,6 +11,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(crate) use absent::NoDisk;
 pub use os::{OsDisk, sync_dir, sync_file};
 
 /// Work for the background.

@@ -3,6 +3,8 @@
 use journal_core::{Digest, Offset, Record};
 
 use super::lines::LinesBackward;
+use super::row_survey::survey_rows;
+use super::rows::Rows;
 use super::survey::{Depth, survey};
 use super::view::View;
 use crate::stop::Stop;
@@ -14,6 +16,8 @@ pub struct Backward {
     view: View,
     segment: u32,
     lines: LinesBackward,
+    /// On a backend, these take the place of `lines`.
+    rows: Option<Box<Rows>>,
     /// Whether the file that `lines` has open is known to be of the view's session.
     is_own_file: bool,
     /// The record that must come next.
@@ -44,7 +48,10 @@ impl Backward {
     fn new(view: View) -> Self {
         let end = view.end;
         let lines = LinesBackward::new(&view.session, end.segment, end.byte);
+        let offsets = view.first_offset..=end.offset;
+        let rows = view.source.as_ref().map(|it| Box::new(Rows::new(&view.session, it, offsets)));
         Self {
+            rows,
             view,
             segment: end.segment,
             lines,
@@ -58,7 +65,11 @@ impl Backward {
     fn previous(&mut self) -> Result<Record, Stop> {
         let View { session, mode, first_segment, .. } = &self.view;
         loop {
-            let Some((_, line)) = self.lines.previous()? else {
+            let line = match &mut self.rows {
+                Some(rows) => rows.previous().map_err(Stop::Failed)?,
+                None => self.lines.previous()?.map(|(_, line)| line),
+            };
+            let Some(line) = line else {
                 if self.segment <= *first_segment {
                     return Err(Flaw::MissingSegment.into());
                 }
@@ -94,10 +105,11 @@ impl Backward {
     fn diagnose(&self, flaw: Flaw) -> Error {
         let session = &self.view.session;
         let here = || session.damage(self.offset, session.segment(self.segment), flaw).into();
-        survey(session, Depth::Whole)
-            .and_then(|survey| survey.view().intact())
-            .err()
-            .unwrap_or_else(here)
+        let whole = match &session.backend {
+            Some(backend) => survey_rows(session, backend, Depth::Whole).map(|(view, _)| view),
+            None => survey(session, Depth::Whole).map(|survey| survey.view()),
+        };
+        whole.and_then(View::intact).err().unwrap_or_else(here)
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use journal_core::{Offset, Record};
 
 use super::forward::Records;
+use super::row_survey::refresh_rows;
 use super::survey::Survey;
 use super::view::View;
 use crate::disk::Stat;
@@ -18,7 +19,7 @@ const POLLS_PER_RECHECK: u32 = 40;
 /// Each record of a journal once, in order, across segments and writer restarts.
 ///
 /// As an iterator it waits for the next record, and ends only after an error. A look that finds
-/// nothing new costs three or four `stat` calls.
+/// nothing new costs three or four `stat` calls, or one call of a backend.
 #[derive(Debug)]
 pub struct Follower {
     view: View,
@@ -43,7 +44,10 @@ impl View {
     /// It fails with `session_not_found` if the session was removed or replaced meanwhile, even if
     /// another has its name now. Damage is in the view, not an error.
     pub fn refresh(&self) -> Result<Self> {
-        Ok(Survey::after(self)?.view())
+        match &self.source {
+            Some(source) => refresh_rows(self, source),
+            None => Ok(Survey::after(self)?.view()),
+        }
     }
 
     /// Streams the records that were appended after `earlier`, without searching for the first.
@@ -54,9 +58,13 @@ impl View {
             Ordering::Equal => self.end.hash == earlier.end.hash,
             Ordering::Greater => true,
         };
-        (is_continued && self.created == earlier.created).then(|| match earlier.end.offset {
-            Offset::ZERO => self.records(..),
-            _ => Records::after(self.clone(), earlier.end),
+        let incarnation =
+            |view: &Self| (view.created, view.source.as_ref().map(|it| it.incarnation));
+        (is_continued && incarnation(self) == incarnation(earlier)).then(|| {
+            match earlier.end.offset {
+                Offset::ZERO => self.records(..),
+                _ => Records::after(self.clone(), earlier.end),
+            }
         })
     }
 }
@@ -72,26 +80,25 @@ impl Follower {
             return Ok(Some(record));
         }
         let (session, known) = (self.view.session.clone(), self.view.end);
-        let plain = session.stat(&session.segment(known.segment))?;
-        let stat = |segment, plain: Option<Stat>| match plain {
-            None => session.stat(&session.packed_segment(segment)),
-            plain => Ok(plain),
-        };
-        let next = known.segment + 1;
-        let now = [stat(known.segment, plain)?, stat(next, session.stat(&session.segment(next))?)?];
-        let has_no_torn_tail = plain.is_none_or(|it| it.len == known.byte) && now[1].is_none();
-        if self.seen == Some(now) && (has_no_torn_tail || self.idle_polls < POLLS_PER_RECHECK) {
+        let files = self.view.source.is_none().then(|| self.look_at_files()).transpose()?;
+        if let Some((now, has_no_torn_tail)) = files
+            && self.seen == Some(now)
+            && (has_no_torn_tail || self.idle_polls < POLLS_PER_RECHECK)
+        {
             self.idle_polls = self.idle_polls.saturating_add(1);
             return Ok(None);
         }
-        let view = Survey::after(&self.view)?.view();
-        if view.end.offset < known.offset && view.damage().is_none() {
-            let file = session.segment(view.end.segment);
-            return Err(session
-                .damage(view.end.offset.next(), file, Flaw::Shortened(known.offset))
-                .into());
+        let view = self.view.refresh()?;
+        if view.end.offset <= known.offset && view.damage().is_none() {
+            let damage =
+                |offset, flaw| session.damage(offset, session.segment(view.end.segment), flaw);
+            if view.end.offset < known.offset {
+                return Err(damage(view.end.offset.next(), Flaw::Shortened(known.offset)).into());
+            } else if view.source.is_some() && view.end.hash != known.hash {
+                return Err(damage(known.offset, Flaw::WrongAnchor).into());
+            }
         }
-        self.seen = (view.end.segment == known.segment).then_some(now);
+        self.seen = files.filter(|_| view.end.segment == known.segment).map(|(now, _)| now);
         self.idle_polls = 0;
         self.records = match known.offset {
             Offset::ZERO => view.records(..),
@@ -99,6 +106,19 @@ impl Follower {
         };
         self.view = view;
         self.next_known()
+    }
+
+    /// The view's last segment and the one after it, and whether they end where the view does.
+    fn look_at_files(&self) -> Result<([Option<Stat>; 2], bool)> {
+        let (session, known) = (&self.view.session, self.view.end);
+        let plain = session.stat(&session.segment(known.segment))?;
+        let stat = |segment, plain: Option<Stat>| match plain {
+            None => session.stat(&session.packed_segment(segment)),
+            plain => Ok(plain),
+        };
+        let next = known.segment + 1;
+        let now = [stat(known.segment, plain)?, stat(next, session.stat(&session.segment(next))?)?];
+        Ok((now, plain.is_none_or(|it| it.len == known.byte) && now[1].is_none()))
     }
 
     fn next_known(&mut self) -> Result<Option<Record>> {

@@ -5,6 +5,7 @@ use std::ops::{Bound, ControlFlow, Range, RangeBounds, RangeInclusive};
 use journal_core::{Line, Offset, Record};
 
 use super::lines::{FIRST_READ, STEADY_READ};
+use super::rows::Rows;
 use super::view::View;
 use super::walk::Walk;
 use crate::position::Position;
@@ -98,7 +99,7 @@ impl Records {
 
     /// The records of `view` after a place in it.
     pub(crate) fn after(view: View, at: Position) -> Self {
-        let walk = Some(walk(&view, at));
+        let walk = Some(walk(&view, at, view.end.offset));
         Self { walk, ..Self::new(view, at.offset.next(), Offset::MAX) }
     }
 
@@ -131,7 +132,7 @@ impl Records {
         if (*from).max(view.first_offset) <= last {
             let current = match current {
                 Some(current) => current,
-                None => current.insert(walk(view, seek(view, *from)?)),
+                None => current.insert(walk(view, seek(view, *from)?, last)),
             };
             while current.at.offset < last {
                 let segment = current.at.segment;
@@ -155,7 +156,7 @@ impl Records {
                         continue;
                     }
                     Ok(None) if segment < view.end.segment => {
-                        *current = walk(view, current.at.enter(segment + 1));
+                        *current = walk(view, current.at.enter(segment + 1), last);
                         *is_own_file = false;
                         continue;
                     }
@@ -182,14 +183,22 @@ impl Iterator for Records {
     }
 }
 
-fn walk(view: &View, at: Position) -> Walk {
-    Walk::new(&view.session, &view.mode, at, view.extent(at.segment))
+/// Walks from `at`. On a backend, it fetches no record after `last`.
+fn walk(view: &View, at: Position, last: Offset) -> Walk {
+    let Some(source) = &view.source else {
+        return Walk::new(&view.session, &view.mode, at, view.extent(at.segment));
+    };
+    Walk::over_rows(Rows::new(&view.session, source, at.offset.next()..=last), &view.mode, at)
 }
 
 /// A place shortly before the record at `target`, by binary search: first over the segments, then
 /// over the bytes of one. A probe that meets a bad line counts as too far, so that the stream
 /// itself reaches the line and names it.
 fn seek(view: &View, target: Offset) -> Result<Position> {
+    if view.source.is_some() {
+        // Starting one record early checks the link to the first that is wanted.
+        return Ok(view.before(target.previous()));
+    }
     let mut best = Position::origin(view.first_segment, &view.mode);
     if target <= view.first_offset {
         return Ok(best);

@@ -13,6 +13,8 @@ mod overview;
 mod parallel;
 mod raw;
 mod reader;
+mod row_survey;
+mod rows;
 mod scan;
 mod skim;
 mod skim_all;
@@ -32,4 +34,8 @@ pub use survey::Depth;
 pub use view::{State, View};
 
 pub(crate) use reader::LiveWriter;
+pub(crate) use row_survey::{survey_rows, unchecked_view};
+#[cfg(feature = "blobs")]
+pub(crate) use rows::Parts;
+pub(crate) use rows::{RecentLines, Source};
 pub(crate) use survey::{Survey, survey};

@@ -99,7 +99,7 @@ impl Reader {
     }
 
     fn date_of_last_lines(&self) -> Option<i64> {
-        let session = &self.session;
+        let session = Some(&self.session).filter(|session| session.backend.is_none())?;
         let segment = *session.segment_numbers().ok()?.last()?;
         let len = session.segment_len(segment).ok()?;
         let mut lines = LinesBackward::new(session, segment, len);

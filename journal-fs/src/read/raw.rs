@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use journal_core::{Digest, Offset, Record};
+use journal_core::{Digest, Line, Offset, Record};
 
 use super::layout::list_segments;
 use super::lines::Lines;
+use super::rows::{Rows, Source};
 use super::scan::Verdict;
 use super::survey::{Depth, survey};
+use crate::backend::Backend;
 use crate::error::unless_damaged;
 use crate::head::HeadFile;
 use crate::seal::{ChainMode, without_editor_marks};
@@ -50,7 +52,10 @@ pub enum RawEntry {
 pub struct RawScan {
     session: Arc<SessionDir>,
     created: Option<SystemTime>,
-    head: Option<HeadFile>,
+    /// The last record that is known to have been stored, and its hash.
+    head: (Offset, Option<Digest>),
+    /// On a backend, these take the place of the segments.
+    rows: Option<Box<Rows>>,
     segments: VecDeque<u32>,
     /// Where the last of the segments ends.
     last_len: u64,
@@ -60,6 +65,9 @@ pub struct RawScan {
 
 impl RawScan {
     pub(crate) fn new(session: &Arc<SessionDir>) -> Result<Self> {
+        if let Some(backend) = &session.backend {
+            return Self::of_backend(session, backend);
+        }
         let created = unless_damaged(Meta::read(session))?.and_then(|meta| meta.created_at());
         // HEAD is read first, so that it can't name a record that is written after the scan's end.
         let head = unless_damaged(HeadFile::read(session))?;
@@ -75,10 +83,12 @@ impl RawScan {
         };
         segments.retain(|&segment| segment <= last);
         let (session, segments) = (session.clone(), segments.into());
+        let hash = head.as_ref().filter(|head| head.anchors()).and_then(HeadFile::tip_hash);
         Ok(Self {
             session,
             created,
-            head,
+            head: (head.and_then(|head| head.offset()).unwrap_or_default(), hash),
+            rows: None,
             segments,
             last_len,
             current: None,
@@ -86,14 +96,35 @@ impl RawScan {
         })
     }
 
+    fn of_backend(session: &Arc<SessionDir>, backend: &Arc<dyn Backend>) -> Result<Self> {
+        let stored = session.stored()?.ok_or_else(|| session.not_found())?;
+        let (backend, incarnation) = (backend.clone(), stored.incarnation);
+        let source = Source {
+            backend,
+            incarnation,
+            meta: Meta::parse(&stored.meta).unwrap_or_else(Meta::empty),
+            recent: Arc::default(),
+        };
+        Ok(Self {
+            session: session.clone(),
+            created: None,
+            head: (stored.last, stored.hash),
+            rows: Some(Box::new(Rows::new(session, &source, Offset::FIRST..=stored.last))),
+            segments: VecDeque::new(),
+            last_len: 0,
+            current: None,
+            ready: VecDeque::new(),
+        })
+    }
+
     /// The offset in `HEAD`, or zero. Every record up to it should be among the entries.
     pub fn head_offset(&self) -> Offset {
-        self.head.as_ref().and_then(HeadFile::offset).unwrap_or_default()
+        self.head.0
     }
 
     /// The hash that `HEAD` has for that record.
     pub fn head_hash(&self) -> Option<Digest> {
-        self.head.as_ref().filter(|head| head.anchors())?.tip_hash()
+        self.head.1
     }
 
     /// Reads one more line into `ready`. Returns whether the segment has more.
@@ -154,12 +185,15 @@ impl RawScan {
             lost(found.as_ref().map_or(end - start, |(at, _)| *at as u64), flaw);
         }
         if let Some((_, line)) = found {
-            let sealed =
-                self.session.seal.as_ref().is_some_and(|seal| seal.check(line.line()).is_ok());
-            self.ready.push_back(RawEntry::Record { record: line.to_record(), sealed });
+            self.ready.push_back(entry_of(&self.session, &line));
         }
         Ok(true)
     }
+}
+
+fn entry_of(session: &SessionDir, line: &Line<&str>) -> RawEntry {
+    let sealed = session.seal.as_ref().is_some_and(|seal| seal.check(line.line()).is_ok());
+    RawEntry::Record { record: line.to_record(), sealed }
 }
 
 /// The segment and byte at which the journal ends, if its end is sound. What a live writer has begun
@@ -182,6 +216,18 @@ impl Iterator for RawScan {
     type Item = Result<RawEntry>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Some(rows) = &mut self.rows {
+            let entry = |bytes: &[u8]| match ChainMode::Plain.examine(bytes) {
+                Ok(line) => entry_of(&self.session, &line),
+                Err(flaw) => RawEntry::Unreadable {
+                    file: self.session.segment(1),
+                    byte: 0,
+                    len: bytes.len() as u64,
+                    flaw,
+                },
+            };
+            return rows.next().map(|line| line.map(entry)).transpose();
+        }
         while self.ready.is_empty() {
             let (segment, mut lines) = match self.current.take() {
                 Some(current) => current,

@@ -9,9 +9,12 @@ use journal_core::{Offset, Record, SessionId, SnapshotRef};
 use super::follow::Follower;
 use super::forward::Records;
 use super::raw::RawScan;
+use super::row_survey::survey_rows;
+use super::rows::Parts;
 use super::scan::{Notes, Verdict};
 use super::survey::{Depth, survey};
 use super::view::View;
+use crate::backend::Backend;
 use crate::disk::Kind;
 use crate::error::unless_damaged;
 use crate::head::HeadFile;
@@ -46,6 +49,13 @@ pub(crate) trait LiveWriter: Send + Sync {
 
     /// Stops the writer for good, and lets go of the session.
     fn stop(&self, cause: Error);
+
+    /// On a backend: `meta.json` as this writer has it, unless the writer has stopped.
+    fn meta(&self) -> Option<Meta>;
+
+    /// On a backend: commits what has been written, so that a reader finds it. With `object`, it does so
+    /// only if that snapshot or blob is still to be committed.
+    fn commit_for_reader(&self, object: Option<&str>) -> Result<()>;
 }
 
 /// The result of checking every byte of a session.
@@ -104,12 +114,28 @@ impl Reader {
         self.writer.as_ref().and_then(Weak::upgrade).is_some_and(|it| it.readable().is_some())
     }
 
+    fn writer_on_backend(&self) -> Option<Arc<dyn LiveWriter>> {
+        self.session.backend.as_ref().and(self.writer.as_ref()?.upgrade())
+    }
+
+    /// On a backend: the content of the snapshot or blob at the path `name`, if the session has it.
+    pub(crate) fn parts(&self, backend: &Arc<dyn Backend>, name: &str) -> Result<Option<Parts>> {
+        let writer = self.writer_on_backend().filter(|writer| writer.readable().is_some());
+        writer.as_ref().map(|writer| writer.commit_for_reader(Some(name))).transpose()?;
+        match self.session.objects(Some(name))?.pop() {
+            Some(object) => Ok(Some(Parts::new(backend.clone(), object))),
+            // A transaction may not have created its session yet.
+            None if writer.is_some() => Ok(None),
+            None => self.session.require().map(|()| None),
+        }
+    }
+
     /// The session.
     pub fn id(&self) -> &SessionId {
         &self.session.id
     }
 
-    /// The session's directory.
+    /// The session's directory. On a [backend](crate::backend), it is only a name for the session.
     pub fn dir(&self) -> &Path {
         &self.session.path
     }
@@ -121,6 +147,9 @@ impl Reader {
 
     /// `meta.json`. It is an error if that is missing or not an object.
     pub fn meta(&self) -> Result<Meta> {
+        if let Some(meta) = self.writer_on_backend().and_then(|writer| writer.meta()) {
+            return Ok(meta);
+        }
         match Meta::read(&self.session)? {
             Some(meta) => Ok(meta),
             None if self.exists()? => Err(Error::BadMeta { path: self.session.join(META) }),
@@ -131,21 +160,34 @@ impl Reader {
     /// The offset in `HEAD`, or zero: how far the journal is known to be durable. Read it before
     /// taking a view, and the view will reach it.
     pub fn durable_offset(&self) -> Result<Offset> {
+        if self.session.backend.is_some() {
+            return Ok(self.session.stored()?.map_or(Offset::ZERO, |stored| stored.last));
+        }
         Ok(HeadFile::read(&self.session)?.and_then(|head| head.offset()).unwrap_or_default())
     }
 
     /// The segment cap in `HEAD`.
     pub fn segment_cap(&self) -> Result<Option<u64>> {
+        if self.session.backend.is_some() {
+            return Ok(None);
+        }
         Ok(HeadFile::read(&self.session)?.and_then(|head| head.segment_cap()))
     }
 
     /// The pid of the process that is writing the session, as far as `writer.lock` tells.
     pub fn writer_pid(&self) -> Result<Option<u32>> {
+        if self.session.backend.is_some() {
+            return Ok(self.session.stored()?.and_then(|stored| stored.writer_pid));
+        }
         Ok(lock::writer(&self.session)?.map(|writer| writer.pid))
     }
 
     /// The bytes in the session's segments, snapshots and blobs.
     pub fn size(&self) -> Result<u64> {
+        if self.session.backend.is_some() {
+            let objects = self.session.objects(None)?.into_iter().map(|object| object.bytes);
+            return Ok(objects.chain(self.session.stored()?.map(|stored| stored.bytes)).sum());
+        }
         let mut total = 0_u64;
         for dir in [SEGMENTS, SNAPSHOTS, BLOBS] {
             for name in self.session.list(dir)? {
@@ -179,8 +221,16 @@ impl Reader {
     fn check(&self, depth: Depth) -> Result<(View, Notes)> {
         let writer = self.writer.as_ref().and_then(Weak::upgrade);
         let written = writer.as_ref().and_then(|writer| writer.readable());
-        let (mut view, notes) = match survey(&self.session, depth) {
-            Ok(survey) => (survey.view(), survey.scan.notes),
+        let surveyed = match &self.session.backend {
+            Some(backend) => {
+                let running = writer.as_ref().filter(|_| written.is_some());
+                running.map(|writer| writer.commit_for_reader(None)).transpose()?;
+                survey_rows(&self.session, backend, depth)
+            }
+            None => survey(&self.session, depth).map(|survey| (survey.view(), survey.scan.notes)),
+        };
+        let (mut view, notes) = match surveyed {
+            Ok(surveyed) => surveyed,
             Err(Error::Damaged(damage)) => {
                 (View::of_damage(&self.session, damage), Notes::default())
             }
@@ -299,6 +349,13 @@ impl Reader {
 
     /// The size of a snapshot, if the session has it. This neither reads nor checks its content.
     pub fn snapshot_len(&self, file: &SnapshotRef) -> Result<Option<u64>> {
+        if self.session.backend.is_some() {
+            return Ok(self
+                .session
+                .objects(Some(&file.to_string()))?
+                .pop()
+                .map(|object| object.bytes));
+        }
         let stat = self.session.stat(&self.session.join(&file.to_string()))?;
         Ok(stat.filter(|stat| stat.kind == Kind::File).map(|stat| stat.len))
     }
@@ -307,6 +364,17 @@ impl Reader {
     /// if the session is absent or can't be read.
     pub fn snapshot(&self, file: &SnapshotRef) -> Result<SnapshotFile> {
         let session = &self.session;
+        if let Some(backend) = &session.backend {
+            let Some(mut parts) = self.parts(backend, &file.to_string())? else {
+                return Ok(SnapshotFile::Missing);
+            };
+            if parts.object.bytes > SnapshotRef::MAX_BYTES as u64 {
+                return Ok(SnapshotFile::TooLarge);
+            }
+            let mut bytes = vec![0; parts.object.bytes as usize];
+            let is_gone = parts.fill(&mut bytes)? < bytes.len() && parts.is_gone()?;
+            return Ok(if is_gone { SnapshotFile::Missing } else { SnapshotFile::Bytes(bytes) });
+        }
         if session.stat(&session.join(SNAPSHOTS))?.is_some_and(|stat| stat.kind != Kind::Dir) {
             return Ok(SnapshotFile::NotRegular);
         }

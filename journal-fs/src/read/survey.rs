@@ -57,6 +57,7 @@ impl Survey {
             first_offset: *first_offset,
             end: self.scan.end,
             verdict: self.verdict.clone(),
+            source: None,
         }
     }
 

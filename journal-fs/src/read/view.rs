@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use journal_core::{Head, Offset, SessionId};
 
+use super::rows::Source;
 use super::scan::Verdict;
 use super::walk::Extent;
 use crate::position::Position;
@@ -45,6 +46,8 @@ pub struct View {
     pub(crate) first_offset: Offset,
     pub(crate) end: Position,
     pub(crate) verdict: Verdict,
+    /// Where the lines are, if that is not in segments.
+    pub(crate) source: Option<Source>,
 }
 
 impl View {
@@ -58,6 +61,7 @@ impl View {
             first_offset: Offset::FIRST,
             end: Position::jump(1, 0),
             verdict: Verdict::Damaged(damage),
+            source: None,
         }
     }
 
@@ -139,7 +143,18 @@ impl View {
     /// Fails if another session has this one's name now. Files are opened by name, so ask after
     /// opening one and before believing it.
     pub(crate) fn require_same_session(&self) -> Result<()> {
-        self.session.require_same(self.created)
+        // A backend's lines are asked for by their incarnation.
+        if self.source.is_some() { Ok(()) } else { self.session.require_same(self.created) }
+    }
+
+    /// On a backend: the place before the record at `offset`. Only at the start is the hash known.
+    pub(crate) fn before(&self, offset: Offset) -> Position {
+        match offset <= self.first_offset {
+            true => {
+                Position { offset: self.first_offset.previous(), ..Position::origin(1, &self.mode) }
+            }
+            false => Position { offset: offset.previous(), ..Position::jump(1, 0) },
+        }
     }
 
     /// `error`, unless its real cause is that the session has been removed since the view was taken.

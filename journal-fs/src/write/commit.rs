@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use journal_core::Offset;
 
-use super::state::{OpenSegment, State};
-use crate::error::{Error, Result, io_error};
+use super::state::{OpenSegment, Output, State};
+use crate::error::{Error, IoContext, Result};
 use crate::position::Position;
 use crate::sync::{Condvar, Mutex, MutexGuard, lock};
 
@@ -27,9 +27,9 @@ pub(crate) struct Commit {
 
 impl Commit {
     /// For a journal that is durable up to `end`.
-    pub fn new(end: Position, segment: Arc<OpenSegment>) -> Self {
+    pub fn new(end: Position, output: Output) -> Self {
         Self {
-            state: Mutex::new(State::new(end, segment)),
+            state: Mutex::new(State::new(end, output)),
             changed: Condvar::new(),
             syncing: Mutex::new(()),
             last_offset: end.offset.get().into(),
@@ -103,14 +103,16 @@ impl Commit {
     pub fn sync_if(&self, needed: impl FnOnce(&State) -> bool) -> Result<()> {
         let _alone = lock(&self.syncing);
         let state = self.state();
-        let (segment, reached) = state.open_end()?;
+        let (output, reached) = state.open_end()?;
         if !needed(&state) {
             return Ok(());
         }
         drop(state);
-        if let Err(error) = segment.file.sync() {
-            return Err(self.poison(io_error("sync", &segment.path, error)));
-        }
+        let synced = match output {
+            Output::Segment(segment) => segment.file.sync().context("sync", &segment.path),
+            Output::Backend(outbox) => outbox.commit(reached),
+        };
+        synced.map_err(|error| self.poison(error))?;
         self.state().mark_durable(reached)
     }
 
@@ -118,7 +120,10 @@ impl Commit {
     /// rewritten the tail could hide the failure from that writer.
     pub fn close_segment(&self) {
         let _alone = lock(&self.syncing);
-        self.state().close_segment();
+        let output = self.state().take_output();
+        if let Some(Output::Backend(outbox)) = output {
+            outbox.release();
+        }
     }
 
     /// Moves on to a new, empty segment, once no sync of the old one is under way.

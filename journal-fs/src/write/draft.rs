@@ -8,11 +8,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use journal_core::{Offset, SessionId};
 
+use super::backend_start::start_draft;
 use super::journal::Journal;
 use super::open::open;
 use super::postponed::PostponingDisk;
 use super::registry::Registry;
 use super::staging::StagingDir;
+use crate::backend::{Verdict, Which};
 use crate::base::Base;
 use crate::error::{Error, IoContext, Result};
 use crate::lock::Lock;
@@ -27,13 +29,20 @@ use crate::trust;
 #[derive(Debug)]
 pub struct Draft {
     journal: Journal,
+    /// On a backend there is none, and the journal has no name instead.
+    files: Option<Files>,
+    /// The journal that this replaces, and where that ended when the draft began.
+    replaces: Option<(Journal, Offset)>,
+    is_published: bool,
+}
+
+#[derive(Debug)]
+struct Files {
     disk: Arc<PostponingDisk>,
     staging: StagingDir,
     /// The directory that holds both `staging` and `target`.
     base: Base,
     target: PathBuf,
-    /// The journal that this replaces, and where that ended when the draft began.
-    replaces: Option<(Journal, Offset)>,
 }
 
 impl Draft {
@@ -44,6 +53,17 @@ impl Draft {
         options: Options,
     ) -> Result<Self> {
         let target = base.session(id)?;
+        if let Some(backend) = &base.backend {
+            return match target.exists()? {
+                true => Err(Error::SessionExists { path: target.path.clone() }),
+                false => Ok(Self {
+                    journal: start_draft(&target, backend, &options)?,
+                    files: None,
+                    replaces: None,
+                    is_published: false,
+                }),
+            };
+        }
         if options.access == Access::Private {
             trust::vet(&*base.disk, &base.path)?;
         }
@@ -60,11 +80,16 @@ impl Draft {
         old: &Journal,
     ) -> Result<Self> {
         let end = old.latest()?.last_offset();
+        let replaces = Some((old.dependent(), end));
+        if let Some(backend) = &old.session.backend {
+            let journal = start_draft(&old.session, backend, &successor_options(old)?)?;
+            return Ok(Self { journal, files: None, replaces, is_published: false });
+        }
         // Replacing a link would leave the old records on the disk.
         let target = old.link_target()?.unwrap_or_else(|| old.dir().to_owned());
         let base = Base { path: target.parent().unwrap_or(&target).to_owned(), ..base.clone() };
         let mut draft = Self::stage(base, registry, old.id(), target, successor_options(old)?)?;
-        draft.replaces = Some((old.dependent(), end));
+        draft.replaces = replaces;
         Ok(draft)
     }
 
@@ -83,7 +108,12 @@ impl Draft {
         let session = Base { disk: disk.clone(), ..base.clone() }
             .session_at(staging.session_path(), id.clone());
         let journal = open(&base, registry, &session, &options.create(true))?;
-        Ok(Self { journal, disk, staging, base, target, replaces: None })
+        Ok(Self {
+            journal,
+            files: Some(Files { disk, staging, base, target }),
+            replaces: None,
+            is_published: false,
+        })
     }
 
     /// Closes the journal and every clone of it. The draft can then be read as it will be published.
@@ -105,8 +135,11 @@ impl Draft {
     /// A new session is `session_exists` if the name has been taken meanwhile. For the errors of a
     /// replacement, see [`Store::replacement`](crate::Store::replacement).
     pub fn publish(mut self) -> Result<()> {
-        let Self { journal, disk, staging, base, target, replaces } = &mut self;
-        journal.close_all()?;
+        self.close()?;
+        let Self { journal, files, replaces, .. } = &mut self;
+        let Some(Files { disk, staging, base, target }) = files else {
+            return self.publish_on_backend();
+        };
         let staged = staging.session_path();
         disk.settle(staging.path()).context("sync", &staged)?;
         staging.require_in_place()?;
@@ -124,6 +157,25 @@ impl Draft {
             renamed => renamed.context("create", target)?,
         }
         base.disk.sync_dir(&base.path).context("sync", &base.path)
+    }
+
+    fn publish_on_backend(&mut self) -> Result<()> {
+        let session = &self.journal.session;
+        let (Some(backend), Some(draft)) = (&session.backend, session.draft) else { return Ok(()) };
+        match &self.replaces {
+            Some((old, end)) => {
+                old.retire(*end, || old.outbox().map_or(Ok(()), |it| it.replace_by(draft)))?
+            }
+            None => match backend.publish(draft, None)? {
+                Verdict::Done => {}
+                Verdict::Gone => return Err(session.not_found()),
+                Verdict::Locked | Verdict::Overtaken => {
+                    return Err(Error::SessionExists { path: session.path.clone() });
+                }
+            },
+        }
+        self.is_published = true;
+        Ok(())
     }
 }
 
@@ -154,6 +206,15 @@ impl Deref for Draft {
 impl Drop for Draft {
     /// The writer must be gone before its directory is, whatever clones are left.
     fn drop(&mut self) {
-        let _ = self.journal.close_all();
+        let session = &self.journal.session;
+        let (Some(backend), Some(draft)) = (&session.backend, session.draft) else {
+            let _ = self.journal.close_all();
+            return;
+        };
+        // If this fails, a sweep takes the draft. A forked child leaves it to its parent.
+        if !self.is_published && self.journal.writer().is_ok() {
+            self.journal.abandon();
+            let _ = backend.remove(Which::Incarnation(draft));
+        }
     }
 }

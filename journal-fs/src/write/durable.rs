@@ -26,6 +26,9 @@ impl Reader {
     /// session meanwhile waits.
     pub fn durable_end(&self, view: &View, after: Offset) -> Result<Offset> {
         let (head, last) = (self.durable_offset()?, view.last_offset());
+        if self.session.backend.is_some() {
+            return Ok(head.min(last).max(after));
+        }
         if last <= after {
             return Ok(after);
         }

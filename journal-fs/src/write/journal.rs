@@ -8,6 +8,7 @@ use journal_core::{Event, IntoEvent, Offset};
 use super::append_options::AppendOptions;
 use super::appended::{Appended, Partial};
 use super::keys::with_key;
+use super::outbox::Outbox;
 use super::owners::{CloneToken, Owner};
 use super::pending::Pending;
 use super::registry::Share;
@@ -16,7 +17,7 @@ use super::snapshot_lock::Role;
 use super::writer::Writer;
 use crate::error::{Error, Result};
 use crate::options::SyncPolicy;
-use crate::read::{Reader, View};
+use crate::read::{LiveWriter, Reader, View};
 
 #[derive(Debug)]
 struct Handle {
@@ -293,6 +294,19 @@ impl Journal {
         let writer = self.writer()?;
         writer.commit.state().refuse_reentry()?;
         writer.snapshots.hold(Role::Sweeping, || writer.retire(end, swap))?
+    }
+
+    /// Stops the writer without a sync.
+    pub(super) fn abandon(&self) {
+        if let Ok(writer) = self.writer() {
+            writer.stop(Error::Closed);
+            let _ = self.close_all();
+        }
+    }
+
+    /// On a backend, where this handle's snapshots, blobs and other changes wait for their commit.
+    pub(crate) fn outbox(&self) -> Option<&Outbox> {
+        self.handle.share.writer.outbox.as_deref()
     }
 
     /// Closes the session whatever clones are left. Their calls fail from then on.

@@ -86,7 +86,7 @@ impl RecentKeys {
     pub fn load(view: &View) -> Result<Self> {
         let (mut recent, mut bytes) = (Self::default(), 0);
         let (mut batch, mut keys) = (BatchTracker::default(), BatchKeys::default());
-        records_from(view, first_segment_of_window(view)?).visit::<Error>(|line| {
+        records_of_window(view)?.visit::<Error>(|line| {
             bytes += line.line().len() as u64 + 1;
             keys.collect_key(line.json(), line.offset());
             batch.advance(line);
@@ -95,13 +95,13 @@ impl RecentKeys {
             }
             Ok(())
         })?;
-        recent.segment_start = bytes.saturating_sub(view.end.byte);
+        recent.segment_start = bytes.wrapping_sub(view.end.byte);
         Ok(recent)
     }
 
     /// Notes a new batch or single record, which ends at `end` in the open segment.
     pub fn add(&mut self, keys: BatchKeys, end: &Position) {
-        self.push(keys, end.offset, self.segment_start + end.byte);
+        self.push(keys, end.offset, self.segment_start.wrapping_add(end.byte));
     }
 
     /// Notes a batch, and forgets those that it puts out of the window.
@@ -125,7 +125,7 @@ impl RecentKeys {
 
     /// Notes that the open segment was sealed at this length.
     pub fn leave_segment(&mut self, len: u64) {
-        self.segment_start += len;
+        self.segment_start = self.segment_start.wrapping_add(len);
     }
 
     /// The first offset of each batch that has `key`, oldest first.
@@ -134,6 +134,24 @@ impl RecentKeys {
         let found = self.index.range((key.clone(), Offset::ZERO)..=(key, Offset::MAX));
         found.map(|&(_, first)| first).collect()
     }
+}
+
+/// The records from the start of a batch that lies before the window.
+fn records_of_window(view: &View) -> Result<Records> {
+    let Some(source) = &view.source else {
+        return Ok(records_from(view, first_segment_of_window(view)?));
+    };
+    let (last, records) = (view.last_offset(), AppendOptions::KEY_WINDOW_RECORDS);
+    let first = match view.len() > records {
+        true => source.backend.start_of_window(
+            source.incarnation,
+            last,
+            records,
+            AppendOptions::KEY_WINDOW_BYTES,
+        )?,
+        false => Offset::ZERO,
+    };
+    Ok(view.records(first..))
 }
 
 fn records_from(view: &View, segment: u32) -> Records {

@@ -4,14 +4,15 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use journal_core::{Event, EventError, JsonBuf, Line, Offset, Stamp};
+use journal_core::{Classify, Event, EventError, JsonBuf, Line, Offset, Stamp};
 
 use super::appended::Appended;
 use super::commit::Commit;
 use super::keys::{BatchKeys, RecentKeys, stored_as};
+use super::outbox::MAX_COMMIT_BYTES;
 use super::request::{Atomicity, Request};
 use super::rewinds::Rewind;
-use super::state::{OpenSegment, State};
+use super::state::{OpenSegment, Output, State};
 use crate::disk::{DiskFile, Open};
 use crate::error::{IoContext, io_error};
 use crate::position::{BatchTracker, Position};
@@ -62,7 +63,7 @@ pub(crate) struct Log<'a> {
     commit: &'a Commit,
     /// Once they are loaded, they cover every unit that is written or staged.
     keys: &'a mut Option<RecentKeys>,
-    segment: Arc<OpenSegment>,
+    output: Output,
     /// The end of the last whole unit in the file.
     written: Position,
     /// The length of the file. It is past `written` only inside a batch.
@@ -82,13 +83,13 @@ impl<'a> Log<'a> {
         commit: &'a Commit,
         keys: &'a mut Option<RecentKeys>,
     ) -> Result<Self> {
-        let (segment, written) = commit.state().open_end()?;
+        let (output, written) = commit.state().open_end()?;
         let (buffer, units) = (Vec::new(), Vec::new());
         Ok(Self {
             settings,
             commit,
             keys,
-            segment,
+            output,
             written,
             len: written.byte,
             buffer,
@@ -200,6 +201,13 @@ impl<'a> Log<'a> {
                 return Err(self.unstage(before, Error::Refused { index, cause }));
             }
         }
+        if let Output::Backend(outbox) = &self.output
+            && outbox.waiting_bytes(self.staged.byte) > MAX_COMMIT_BYTES
+        {
+            let class = EventError::TooLarge.class();
+            let message = "a batch for a database may have at most 512 MiB; split it".to_owned();
+            return Err(self.unstage(before, Error::Backend { class, message }));
+        }
         if let Some(recent) = self.keys {
             recent.add(keys, &self.staged);
         }
@@ -303,13 +311,20 @@ impl<'a> Log<'a> {
         if self.buffer.len() >= WRITE_BYTES {
             let start = self.len;
             self.flush()?;
-            self.segment.file.start_writing_back(start..self.len);
+            if let Output::Segment(segment) = &self.output {
+                segment.file.start_writing_back(start..self.len);
+            }
         }
         Ok(())
     }
 
     fn is_full(&self) -> bool {
-        self.staged.byte >= self.settings.segment_cap && self.staged.segment < LAST_SEGMENT
+        match &self.output {
+            Output::Segment(_) => {
+                self.staged.byte >= self.settings.segment_cap && self.staged.segment < LAST_SEGMENT
+            }
+            Output::Backend(outbox) => outbox.is_full(self.staged.byte),
+        }
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -327,14 +342,12 @@ impl<'a> Log<'a> {
             return Ok(());
         }
         self.commit.state().healthy()?;
-        let OpenSegment { file, path, identity } = &*self.segment;
-        let found = self.settings.session.stat(path)?.map(|stat| (stat.identity, stat.len));
-        if found != Some((*identity, self.len)) {
-            return Err(self.commit.poison(Error::SegmentChanged { path: path.clone() }));
-        }
-        let (result, count) = match file.put(&self.buffer, self.len) {
-            Ok(()) => (Ok(()), self.buffer.len()),
-            Err((error, count)) => (Err(io_error("write", path, error)), count),
+        let (result, count) = match &self.output {
+            Output::Segment(segment) => self.write_to(segment)?,
+            Output::Backend(outbox) => {
+                outbox.put(&self.buffer, self.staged.offset);
+                (Ok(()), self.buffer.len())
+            }
         };
         self.len += count as u64;
         self.buffer.clear();
@@ -345,13 +358,35 @@ impl<'a> Log<'a> {
         result.or_else(|error| self.roll_back().and(Err(error)))
     }
 
+    /// Writes the buffer, and returns how that went and how many bytes reached the file.
+    fn write_to(
+        &self,
+        OpenSegment { file, path, identity }: &OpenSegment,
+    ) -> Result<(Result<()>, usize)> {
+        let found = self.settings.session.stat(path)?.map(|stat| (stat.identity, stat.len));
+        if found != Some((*identity, self.len)) {
+            return Err(self.commit.poison(Error::SegmentChanged { path: path.clone() }));
+        }
+        Ok(match file.put(&self.buffer, self.len) {
+            Ok(()) => (Ok(()), self.buffer.len()),
+            Err((error, count)) => (Err(io_error("write", path, error)), count),
+        })
+    }
+
     /// Cuts an unfinished unit from the file.
     fn roll_back(&mut self) -> Result<()> {
         if self.len == self.written.byte {
             return Ok(());
         }
         self.commit.state().healthy()?;
-        let OpenSegment { file, path, .. } = &*self.segment;
+        let OpenSegment { file, path, .. } = match &self.output {
+            Output::Segment(segment) => &**segment,
+            Output::Backend(outbox) => {
+                outbox.cut_after(self.written.offset);
+                self.len = self.written.byte;
+                return Ok(());
+            }
+        };
         file.set_len(self.written.byte)
             .context("cut", path)
             .map_err(|error| self.commit.poison(error))?;
@@ -364,6 +399,9 @@ impl<'a> Log<'a> {
     fn rotate(&mut self) -> Result<()> {
         // Only the newest segment may be torn, so this one is durable before the next exists.
         self.commit.sync()?;
+        if let Output::Backend(_) = self.output {
+            return Ok(());
+        }
         let next = self.written.enter(self.written.segment + 1);
         let Settings { session, permissions, .. } = self.settings;
         let path = session.segment(next.segment);
@@ -373,12 +411,13 @@ impl<'a> Log<'a> {
             }
             opened => opened.context("create", &path)?,
         };
-        self.segment = adopt(session, file, path).map_err(|error| self.commit.poison(error))?;
+        let segment = adopt(session, file, path).map_err(|error| self.commit.poison(error))?;
+        self.output = Output::Segment(segment.clone());
         if let Some(keys) = self.keys {
             keys.leave_segment(self.written.byte);
         }
         (self.written, self.staged, self.len) = (next, next, 0);
-        self.commit.enter_segment(next, self.segment.clone());
+        self.commit.enter_segment(next, segment);
         Ok(())
     }
 }

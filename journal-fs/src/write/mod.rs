@@ -8,6 +8,7 @@
 
 mod append_options;
 mod appended;
+mod backend_start;
 mod commit;
 mod draft;
 mod durable;
@@ -15,6 +16,7 @@ mod journal;
 mod keys;
 mod log;
 mod open;
+mod outbox;
 mod owners;
 #[cfg(feature = "zstd")]
 mod pack;
@@ -28,6 +30,7 @@ mod snapshot_lock;
 mod staging;
 mod state;
 mod sweep;
+mod transaction;
 mod update_meta;
 mod writer;
 
@@ -42,6 +45,7 @@ pub use pack::Packing;
 pub use pending::Pending;
 pub use staging::Removal;
 pub use sweep::{Removed, Sweeper};
+pub use transaction::Transaction;
 
 pub(crate) use open::open;
 pub(crate) use registry::Registry;

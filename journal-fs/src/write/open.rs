@@ -3,13 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
+use super::backend_start::start_locked;
 use super::journal::Journal;
 use super::recovery;
 use super::registry::Registry;
 use super::writer::Writer;
 use crate::base::Base;
 use crate::error::{Error, IoContext, Result};
-use crate::options::{Access, Chain, Options};
+use crate::options::{Access, Chain, Options, SyncPolicy};
 use crate::read::{Depth, LiveWriter, Reader};
 use crate::session_dir::{SessionDir, ensure_dir};
 use crate::trust;
@@ -28,6 +29,9 @@ pub(crate) fn open(
     }
     session.disk.start_background().context("start threads for", &session.path)?;
     let attempt = || {
+        if session.backend.is_some() {
+            return attach(registry, session, options);
+        }
         let before = prepare_dir(base, session, options)?;
         let journal = attach(registry, session, options)?;
         // The name of a replacement that came after `prepare_dir` may not be durable yet.
@@ -88,14 +92,24 @@ fn prepare_dir(base: &Base, session: &SessionDir, options: &Options) -> Result<I
 }
 
 fn attach(registry: &Registry, session: &Arc<SessionDir>, options: &Options) -> Result<Journal> {
-    let path = session.disk.resolve(&session.path).context("examine", &session.path)?;
+    let (path, policy) = match session.backend {
+        // Nothing that waits in memory survives the process, so every append waits for its commit.
+        Some(_) => (session.path.clone(), SyncPolicy::always()),
+        None => (
+            session.disk.resolve(&session.path).context("examine", &session.path)?,
+            options.policy.clone(),
+        ),
+    };
+    let start = || match &session.backend {
+        Some(backend) => start_locked(session, backend, options),
+        None => recovery::start(session, options),
+    };
     loop {
-        let (share, joined) = registry
-            .share(path.clone(), options.exclusive, || recovery::start(session, options))?;
+        let (share, joined) = registry.share(path.clone(), options.exclusive, start)?;
         let reader = Reader::of_writer(session.clone(), Arc::downgrade(&share.writer) as _);
         // Not under the registry's lock: this may wait for a check, which may open or drop a handle.
         if !joined || can_join(&share.writer, &reader, options)? {
-            return Ok(Journal::new(share, reader, options.policy.clone()));
+            return Ok(Journal::new(share, reader, policy));
         }
         share.evict();
     }
@@ -108,6 +122,7 @@ fn can_join(writer: &Writer, reader: &Reader, options: &Options) -> Result<bool>
     match reader.survey(Depth::Glance) {
         Ok(_) => {}
         Err(gone @ Error::SessionNotFound { .. }) => writer.stop(gone),
+        Err(Error::Poisoned(_)) => {}
         Err(error) => return Err(error),
     }
     if writer.readable().is_none() {

@@ -10,6 +10,7 @@ use journal_core::now_micros;
 
 use super::commit::Commit;
 use super::log::{Settings, adopt};
+use super::state::Output;
 use super::writer::Writer;
 use crate::disk::{DiskFile, Open};
 use crate::error::IoContext;
@@ -97,7 +98,7 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
         schema_version,
         checks_rewinds: options.checks_rewinds,
     };
-    Ok(Writer::new(settings, Commit::new(end, segment), lock, head))
+    Ok(Writer::new(settings, Commit::new(end, Output::Segment(segment)), lock, head))
 }
 
 /// Makes the end of the journal durable as it was found, less a torn tail.

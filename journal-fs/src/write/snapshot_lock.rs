@@ -30,6 +30,10 @@ impl Drop for Holding<'_> {
 }
 
 impl SnapshotLock {
+    pub fn is_held_by_this_thread(&self) -> bool {
+        lock(&self.holders).iter().any(|(holder, _)| *holder == thread::current().id())
+    }
+
     /// Runs `work` under the lock. Only storing may be nested, and only inside storing.
     pub fn hold<T>(&self, role: Role, work: impl FnOnce() -> T) -> Result<T> {
         let this = thread::current().id();

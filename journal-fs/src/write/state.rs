@@ -15,6 +15,7 @@ use std::time::Duration;
 use journal_core::Offset;
 
 use super::appended::{Appended, Partial};
+use super::outbox::Outbox;
 use super::owners::{Owner, Owners};
 use super::request::{Outcome, Request, Ticket};
 use crate::disk::DiskFile;
@@ -36,6 +37,13 @@ pub(crate) struct OpenSegment {
     pub identity: (u64, u64),
 }
 
+/// Where a writer's lines go.
+#[derive(Clone, Debug)]
+pub(crate) enum Output {
+    Segment(Arc<OpenSegment>),
+    Backend(Arc<Outbox>),
+}
+
 /// How many appends the next sync is likely to serve, judging by the last.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct ExpectedGroup {
@@ -50,7 +58,7 @@ pub(crate) struct State {
     queued_bytes: usize,
 
     /// `None` once the writer has begun to let go of the session.
-    segment: Option<Arc<OpenSegment>>,
+    output: Option<Output>,
     written: Position,
     durable: Position,
     /// The first offset of a journal that was empty and then took copied lines.
@@ -87,11 +95,11 @@ pub(crate) struct State {
 /// The queue, and how far the journal has got.
 impl State {
     /// For a journal that is durable up to `end`.
-    pub fn new(end: Position, segment: Arc<OpenSegment>) -> Self {
+    pub fn new(end: Position, output: Output) -> Self {
         Self {
             queue: Vec::new(),
             queued_bytes: 0,
-            segment: Some(segment),
+            output: Some(output),
             written: end,
             durable: end,
             first_written: None,
@@ -132,10 +140,10 @@ impl State {
         self.queued_bytes >= MAX_QUEUED_BYTES
     }
 
-    /// The segment and the end of its last whole record or batch, unless the writer has stopped.
-    pub fn open_end(&self) -> Result<(Arc<OpenSegment>, Position)> {
+    /// The output and the end of its last whole record or batch, unless the writer has stopped.
+    pub fn open_end(&self) -> Result<(Output, Position)> {
         self.healthy()?;
-        Ok((self.segment.clone().ok_or(Error::Closed)?, self.written))
+        Ok((self.output.clone().ok_or(Error::Closed)?, self.written))
     }
 
     pub fn written(&self) -> Position {
@@ -157,6 +165,7 @@ impl State {
 
     pub fn has_unsynced(&self) -> bool {
         self.written != self.durable
+            || matches!(&self.output, Some(Output::Backend(outbox)) if outbox.has_changes())
     }
 
     pub fn is_sync_wanted(&self) -> bool {
@@ -177,7 +186,7 @@ impl State {
 
     /// Moves on to a new, empty segment. All before it is durable.
     pub fn enter_segment(&mut self, start: Position, segment: Arc<OpenSegment>) {
-        (self.written, self.durable, self.segment) = (start, start, Some(segment));
+        (self.written, self.durable, self.output) = (start, start, Some(Output::Segment(segment)));
     }
 
     /// Records what became of a ticket's events when they were to be written.
@@ -317,8 +326,8 @@ impl State {
         self.poison.is_some() && !self.is_exclusive_thread()
     }
 
-    pub fn close_segment(&mut self) {
-        self.segment = None;
+    pub fn take_output(&mut self) -> Option<Output> {
+        self.output.take()
     }
 
     pub fn mark_released(&mut self) {

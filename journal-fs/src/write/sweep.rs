@@ -2,10 +2,12 @@
 //! stored. No record is ever deleted.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use journal_core::{BlobRef, Digest, SnapshotRef};
 
 use super::journal::Journal;
+use super::outbox::Outbox;
 use super::snapshot_lock::Role;
 use super::writer::Writer;
 use crate::disk::{Kind, if_present};
@@ -29,7 +31,7 @@ pub struct Removed {
 /// The right to delete snapshots and blobs, from [`Journal::sweep`].
 #[derive(Debug)]
 pub struct Sweeper<'a> {
-    writer: &'a Writer,
+    writer: &'a Arc<Writer>,
 }
 
 impl Sweeper<'_> {
@@ -44,6 +46,9 @@ impl Sweeper<'_> {
         // The two functions are the caller's code, so they run before the writer's lock is taken.
         let blobs = unwanted(session, BLOBS, BlobRef::hash_in, keep_blob)?;
         let snapshots = unwanted(session, SNAPSHOTS, SnapshotRef::parse, keep_snapshot)?;
+        if let Some(outbox) = &self.writer.outbox {
+            return self.delete_objects(outbox, [blobs, snapshots].concat());
+        }
         self.writer.with_head_at_rest(|| {
             let mut removed = delete(session, blobs)?;
             removed.extend(delete(session, [snapshots, temporaries(session)?].concat())?);
@@ -55,6 +60,11 @@ impl Sweeper<'_> {
     /// appends nothing. Returns how many of the blobs were there.
     pub fn delete_blobs(&self, hashes: &[Digest]) -> Result<usize> {
         let session = &self.writer.settings.session;
+        if let Some(outbox) = &self.writer.outbox {
+            return Ok(self
+                .delete_objects(outbox, hashes.iter().map(BlobRef::path_of).collect())?
+                .len());
+        }
         if !session.has_dir(BLOBS)? {
             return Ok(0);
         }
@@ -66,6 +76,12 @@ impl Sweeper<'_> {
             session.disk.sync_dir(&dir).context("sync", &dir)?;
             Ok(deleted.len())
         })
+    }
+
+    fn delete_objects(&self, outbox: &Outbox, names: Vec<String>) -> Result<Vec<Removed>> {
+        let removed = existing(&self.writer.settings.session, names.clone())?;
+        outbox.delete(names);
+        self.writer.sync().map(|()| removed)
     }
 }
 
@@ -97,8 +113,13 @@ impl Journal {
         append_pointer: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
         self.while_storing(|permissions| {
-            self.session.ensure_subdir(SNAPSHOTS, permissions)?;
-            self.session.replace(&self.session.join(&file.to_string()), bytes, permissions)?;
+            if let Some(outbox) = self.outbox() {
+                let mut upload = outbox.upload()?;
+                upload.write(bytes).and_then(|()| upload.finish(file.to_string()))?;
+            } else {
+                self.session.ensure_subdir(SNAPSHOTS, permissions)?;
+                self.session.replace(&self.session.join(&file.to_string()), bytes, permissions)?;
+            }
             append_pointer()
         })
     }
@@ -119,10 +140,17 @@ impl Journal {
     ) -> Result<T, E> {
         let writer = self.writer()?;
         writer.commit.state().refuse_reentry()?;
-        writer.snapshots.hold(Role::Storing, || {
+        let is_outermost = !writer.snapshots.is_held_by_this_thread();
+        let stored = writer.snapshots.hold(Role::Storing, || {
             writer.commit.state().healthy()?;
             work(writer.settings.permissions)
-        })?
+        })??;
+        // On a backend, an object waits for the commit of the record that names it. Here none has come.
+        if is_outermost && self.outbox().is_some_and(|it| !it.is_transaction() && it.has_changes())
+        {
+            writer.sync()?;
+        }
+        Ok(stored)
     }
 }
 
@@ -162,6 +190,9 @@ fn unwanted<T>(
 
 /// The paths of all the session's temporary files.
 fn temporaries(session: &SessionDir) -> Result<Vec<String>> {
+    if session.backend.is_some() {
+        return Ok(Vec::new());
+    }
     let mut paths = session.names()?;
     paths.retain(|name| {
         replaced_by(name)
@@ -181,6 +212,13 @@ fn temporaries_in(session: &SessionDir, dir: &str) -> Result<Vec<String>> {
 /// The files that are at `paths` within the session, in order.
 fn existing(session: &SessionDir, mut paths: Vec<String>) -> Result<Vec<Removed>> {
     paths.sort_unstable();
+    if session.backend.is_some() {
+        let objects =
+            session.objects(None)?.into_iter().filter(|it| paths.binary_search(&it.name).is_ok());
+        return Ok(objects
+            .map(|it| Removed { path: session.join(&it.name), bytes: it.bytes })
+            .collect());
+    }
     let mut files = Vec::new();
     for path in paths.iter().map(|path| session.join(path)) {
         if let Some(file) = session.stat(&path)?.filter(|stat| stat.kind != Kind::Dir) {

@@ -35,11 +35,15 @@ impl Journal {
                 members.insert(key.into(), value);
             }
             let meta = Meta::checked(&JsonBuf::object(members))?;
-            self.session.replace(
-                &self.session.join(META),
-                meta.json().text().as_bytes(),
-                permissions,
-            )
+            match self.outbox() {
+                Some(outbox) => outbox.set_meta(meta),
+                None => self.session.replace(
+                    &self.session.join(META),
+                    meta.json().text().as_bytes(),
+                    permissions,
+                )?,
+            }
+            Ok(())
         })
     }
 }

@@ -10,13 +10,15 @@ use super::appended::Appended;
 use super::commit::{Commit, Guard};
 use super::keys::RecentKeys;
 use super::log::{Log, Settings};
+use super::outbox::Outbox;
 use super::owners::{Owner, Owners};
 use super::request::{Outcome, Request, Ticket};
 use super::snapshot_lock::SnapshotLock;
-use super::state::{ExpectedGroup, State};
+use super::state::{ExpectedGroup, Output, State};
 use crate::error::{Error, Result};
 use crate::head::HeadFile;
 use crate::lock::Lock;
+use crate::meta::Meta;
 use crate::per_process::Creator;
 use crate::position::Position;
 use crate::read::{LiveWriter, View};
@@ -31,7 +33,7 @@ type HeldLog<'a> = MutexGuard<'a, Option<RecentKeys>>;
 /// `HEAD` and the session's lock. They share a mutex, so `HEAD` is never written without the lock.
 #[derive(Debug)]
 struct Anchor {
-    lock: Option<Lock>,
+    lock: Lock,
     head: HeadFile,
 }
 
@@ -43,24 +45,39 @@ pub(crate) struct Writer {
     /// Held while lines are written, and while a check decides what to write. It guards the keys of
     /// recent appends, which are read from the journal when the first append with a key comes.
     log: Mutex<Option<RecentKeys>>,
-    anchor: Mutex<Anchor>,
+    /// It is `None` once the lock has been let go. A writer on a backend has its `outbox` instead.
+    anchor: Mutex<Option<Anchor>>,
+    pub outbox: Option<Arc<Outbox>>,
     creator: Creator,
 }
 
 impl Writer {
     pub fn new(settings: Settings, commit: Commit, held: Lock, head: HeadFile) -> Arc<Self> {
-        let writer = Arc::new(Self {
+        let writer = Self::with(settings, commit, Some(Anchor { lock: held, head }));
+        if lock(&writer.anchor).as_ref().and_then(|anchor| writer.next_head(anchor)).is_some() {
+            writer.schedule_tick();
+        }
+        writer
+    }
+
+    pub fn on_backend(settings: Settings, commit: Commit) -> Arc<Self> {
+        Self::with(settings, commit, None)
+    }
+
+    fn with(settings: Settings, commit: Commit, anchor: Option<Anchor>) -> Arc<Self> {
+        let outbox = match commit.state().open_end() {
+            Ok((Output::Backend(outbox), _)) => Some(outbox),
+            _ => None,
+        };
+        Arc::new(Self {
             settings,
             commit,
             snapshots: SnapshotLock::default(),
             log: Mutex::new(None),
-            anchor: Mutex::new(Anchor { lock: Some(held), head }),
+            anchor: Mutex::new(anchor),
+            outbox,
             creator: Creator::this_process(),
-        });
-        if writer.next_head(&lock(&writer.anchor)).is_some() {
-            writer.schedule_tick();
-        }
-        writer
+        })
     }
 
     /// Refuses a forked child. Ask this before taking any of the writer's locks: in the child, a
@@ -227,7 +244,9 @@ impl Writer {
             self.schedule_tick();
             let appended = self.commit.state().end_copy(owner, start);
             let unfinished_batch = copied?;
-            self.commit.sync()?;
+            if !self.outbox.as_ref().is_some_and(|outbox| outbox.is_transaction()) {
+                self.commit.sync()?;
+            }
             if unfinished_batch {
                 // Above HEAD, part of a batch is a torn tail that would take later appends with it.
                 self.advance_head().map_err(|error| self.commit.poison(error))?;
@@ -263,7 +282,7 @@ impl Writer {
     }
 
     fn schedule_tick(self: &Arc<Self>) {
-        if self.commit.state().request_tick() {
+        if self.outbox.is_none() && self.commit.state().request_tick() {
             let writer = Arc::downgrade(self);
             let tick = move || writer.upgrade().map_or((), |writer| writer.tick());
             self.settings.session.disk.defer(TICK, Box::new(tick));
@@ -293,12 +312,11 @@ impl Writer {
     fn advance_head(&self) -> Result<()> {
         let mut anchor = lock(&self.anchor);
         self.commit.state().healthy()?;
-        let (Some(head), Some(held)) = (self.next_head(&anchor), &anchor.lock) else {
-            return Ok(());
-        };
+        let Some(anchor) = &mut *anchor else { return Ok(()) };
+        let Some(head) = self.next_head(anchor) else { return Ok(()) };
         let Settings { session, permissions, .. } = &self.settings;
         // If the session was deleted and made anew, this HEAD would be damage to the new one.
-        if !held.still_holds()? {
+        if !anchor.lock.still_holds()? {
             return Err(self.commit.poison(Error::SegmentChanged { path: session.path.clone() }));
         }
         head.write(session, *permissions)?;
@@ -337,7 +355,7 @@ impl Writer {
             let _log = lock(&self.log);
             let mut anchor = lock(&self.anchor);
             self.commit.close_segment();
-            anchor.lock = None;
+            *anchor = None;
         }
         let mut state = self.commit.state();
         state.mark_released();
@@ -360,6 +378,22 @@ impl LiveWriter for Writer {
 
     fn latest(&self) -> Option<View> {
         self.refuse_inherited().and_then(|()| self.view()).ok()
+    }
+
+    fn meta(&self) -> Option<Meta> {
+        self.readable().and(self.outbox.as_ref()).map(|outbox| outbox.meta())
+    }
+
+    fn commit_for_reader(&self, object: Option<&str>) -> Result<()> {
+        if object.is_some_and(|name| self.outbox.as_ref().is_none_or(|it| !it.is_waiting(name))) {
+            return Ok(());
+        }
+        let committed = self.commit.sync();
+        if !self.commit.state().is_exclusive_thread() {
+            self.commit.wake(self.commit.state());
+            self.release_if_stopped(self.commit.state());
+        }
+        committed
     }
 
     fn stop(&self, cause: Error) {
