@@ -10,6 +10,7 @@ use std::ops::RangeInclusive;
 use journal_core::{Digest, Offset, SessionId};
 
 use crate::error::Result;
+use crate::summary::{Summaries, Summary, SummaryQuery};
 
 /// The most bytes in one part of an object.
 pub const PART_BYTES: usize = 1 << 20;
@@ -27,6 +28,9 @@ pub trait Backend: Debug + Send + Sync {
 
     /// The names of the sessions that start with `prefix`, in the order of their bytes.
     fn list(&self, prefix: &str) -> Result<Vec<SessionId>>;
+
+    /// The summaries that fit `query`, and the sessions with its prefix that have none.
+    fn summaries(&self, query: &SummaryQuery) -> Result<Summaries>;
 
     /// A session as it is now, with the lines in `span` if one is given.
     fn read(&self, session: Which<'_>, span: Option<Span>) -> Result<Option<Page>>;
@@ -182,10 +186,29 @@ pub struct Change<'a> {
     pub hash: Option<Digest>,
     /// A new text for `meta.json`.
     pub meta: Option<&'a str>,
+    /// The session's summary afterwards. Without one, a change that has lines leaves the session with none.
+    pub summary: Option<&'a Summary>,
     /// The names of the objects to delete.
     pub deleted: &'a [String],
     /// The objects to add then. Each replaces any other of its name.
     pub added: &'a [NewObject],
+}
+
+impl Change<'_> {
+    /// The change that only checks `fence`.
+    pub fn none(fence: Fence) -> Self {
+        Self {
+            fence,
+            create: None,
+            lines: Vec::new(),
+            last: fence.last,
+            hash: fence.hash,
+            meta: None,
+            summary: None,
+            deleted: &[],
+            added: &[],
+        }
+    }
 }
 
 /// A snapshot or a blob that is about to become visible.

@@ -67,6 +67,11 @@ impl Cache {
         self.header.as_ref().map_or(Offset::ZERO, |header| header.through)
     }
 
+    /// Whether the last record that the cache covers has this offset and this hash.
+    pub(crate) fn ends_at(&self, offset: Option<Offset>, hash: Option<Digest>) -> bool {
+        self.header.as_ref().is_some_and(|it| (Some(it.through), it.hash) == (offset, hash))
+    }
+
     /// The content, even if the cache is stale. If the file has no header, as when version 0.1.0 wrote
     /// it, this is the whole file, so it may also be whatever a crash left there.
     pub fn unchecked(&self) -> &[u8] {

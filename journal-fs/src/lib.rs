@@ -71,6 +71,7 @@ mod segment;
 mod session_dir;
 mod stop;
 mod store;
+mod summary;
 mod sync;
 pub mod threads;
 mod trust;
@@ -99,6 +100,7 @@ pub use read::{
 };
 pub use seal::Seal;
 pub use store::{Store, default_base};
+pub use summary::{Summaries, Summary, SummaryQuery};
 #[cfg(feature = "zstd")]
 pub use write::Packing;
 pub use write::{

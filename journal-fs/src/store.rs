@@ -133,14 +133,24 @@ impl Store {
         if let Some(backend) = &self.base.backend {
             return backend.list(prefix);
         }
-        let mut names = self.base.names()?;
-        names.retain(|name| name.starts_with(prefix));
-        names.sort_unstable();
+        let names = self.names_starting_with(prefix)?;
         let ids = map_on_all_cores(&names, SESSIONS_PER_THREAD, |name| {
             let dir = self.base.session(name).ok()?;
             dir.exists().unwrap_or(true).then(|| dir.id.clone())
         });
         Ok(ids.into_iter().flatten().collect())
+    }
+
+    /// The names in the base directory that start with `prefix`, in order. Not all need be sessions.
+    pub(crate) fn names_starting_with(&self, prefix: &str) -> Result<Vec<String>> {
+        let mut names = self.base.names()?;
+        names.retain(|name| name.starts_with(prefix));
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    pub(crate) fn backend(&self) -> Option<&Arc<dyn Backend>> {
+        self.base.backend.as_ref()
     }
 
     /// A reader of a session. This checks only the id: each call on it looks at the disk anew.

@@ -190,7 +190,7 @@ async def test_nothing_that_is_handed_out_is_shared(base: Path) -> None:
 async def test_a_summary_is_right_whatever_a_crash_left_of_its_cache(base: Path, left: str) -> None:
     store, project = JournalSessionStore(base), KEY["project_key"]
     await store.append(KEY, [prompt("Hello")])
-    [cache] = (base / store.name(KEY)).glob("claude-listing*")
+    [cache] = (base / store.name(KEY)).glob("summary.cache")
     stale = cache.read_bytes()
     await store.append(KEY, [{"type": "custom-title", "customTitle": "Newer"}])
     cache.write_bytes(stale if left == "stale" else b"\0" * len(stale))
@@ -302,7 +302,7 @@ async def test_a_listing_does_not_believe_the_cache_of_other_records(
     for store, text in [(ours, "Ours"), (theirs, "Hers")]:
         await store.append(KEY, [prompt(text)])
         store.close()
-    [cache] = (base / ours.name(KEY)).glob("claude-listing*")
+    [cache] = (base / ours.name(KEY)).glob("summary.cache")
     shutil.copy(cache, tmp_path / "theirs" / ours.name(KEY))
     [summary] = await theirs.list_session_summaries(KEY["project_key"])
     assert summary["data"]["first_prompt"] == "Hers"

@@ -1,6 +1,5 @@
 //! Forking, salvaging and collecting.
 
-use std::fs;
 use std::num::NonZero;
 use std::os::unix::fs::MetadataExt;
 
@@ -12,6 +11,7 @@ use journal_checkpoint::{
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, Seen, both, files};
+use crate::fs;
 
 pub fn checkpointed_turn(fixture: &Fixture, text: &str) -> std::path::PathBuf {
     fixture.turn(text);

@@ -1,7 +1,6 @@
 //! A scratch session called `s`, and a fold to test with.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use journal_checkpoint::{
@@ -10,6 +9,8 @@ use journal_checkpoint::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tempfile::TempDir;
+
+use crate::fs;
 
 pub struct Fixture {
     pub store: Store,
@@ -24,7 +25,7 @@ pub fn both() -> [Fixture; 2] {
 impl Fixture {
     pub fn new(chained: bool) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let store = journal_chain::store(&dir);
+        let store = crate::store(&dir);
         let options =
             Options::default().chain(if chained { Chain::Required } else { Chain::Plain });
         Self { journal: store.open("s", options.title("A title")).unwrap(), store, dir }
@@ -59,11 +60,11 @@ pub fn files(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         Ok(entries) => entries.flat_map(|entry| files(&entry.unwrap().path())).collect(),
         Err(_)
             if path.file_name().unwrap().to_str().unwrap().starts_with("HEAD")
-                || !path.is_file() =>
+                || (path.exists() && !path.is_file()) =>
         {
             BTreeMap::new()
         }
-        Err(_) => [(path.to_owned(), fs::read(path).unwrap())].into(),
+        Err(_) => fs::read(path).map(|bytes| (path.to_owned(), bytes)).into_iter().collect(),
     }
 }
 

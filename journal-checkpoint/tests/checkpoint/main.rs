@@ -15,5 +15,11 @@ mod restoring;
 mod savepoints;
 mod serving;
 mod undoing;
+#[cfg(feature = "chain")]
 mod verifying;
 mod writing;
+
+// `journal-postgres` runs most of these tests too, with its own in place of these two.
+use std::fs;
+
+use journal_chain::store;

@@ -2,21 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::fs;
-use std::path::PathBuf;
 
 use journal_checkpoint::folds::{Applied, Context, ContextItemType, Outcome, Summary, Transcript};
 use journal_checkpoint::journal_core::turns::OpenWork;
 use journal_checkpoint::{
     AgentEvent, Checkpoint, Checkpointer, Content, Fold, Offset, OnBranch, Projection, Query,
-    Reason, Record, Result, Start, Target, check_snapshots, checkpoint, checkpoint_tip_only,
-    close_interrupted, fold_all, fold_to, interrupted, journal_core, law, restore_by_name,
-    restore_checkpoint, resume, rewind, undo_turn,
+    Reason, Record, Result, SnapshotRef, Start, Target, check_snapshots, checkpoint,
+    checkpoint_tip_only, close_interrupted, fold_all, fold_to, interrupted, journal_core, law,
+    restore_by_name, restore_checkpoint, resume, rewind, undo_turn,
 };
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::fixture::{Everything, Fixture, files};
+use crate::fixture::{Everything, Fixture};
 use crate::model;
 
 const BRANCHES: [&str; 2] = ["main", "alt"];
@@ -146,7 +144,7 @@ struct World {
     projection: Projection<Everything>,
     written: Vec<Checkpoint>,
     /// The snapshots that are broken now, and the error that each must give.
-    broken: BTreeMap<PathBuf, &'static str>,
+    broken: BTreeMap<SnapshotRef, &'static str>,
 }
 
 impl World {
@@ -213,13 +211,20 @@ impl World {
                 assert_eq!(turns(), expected);
             }
             Step::BreakSnapshot { which, remove } => {
-                let snapshots: Vec<_> =
-                    files(&self.fixture.path("snapshots")).into_keys().collect();
+                let mut snapshots =
+                    Vec::from_iter(self.written.iter().filter_map(Checkpoint::file));
+                snapshots.retain(|file| journal.snapshot_len(file).unwrap().is_some());
                 if !snapshots.is_empty() {
-                    let path = which.get(&snapshots);
-                    if remove { fs::remove_file(path) } else { fs::write(path, "{}") }.unwrap();
-                    let code = if remove { "snapshot_missing" } else { "snapshot_corrupt" };
-                    self.broken.insert(path.clone(), code);
+                    let file = *which.get(&snapshots);
+                    match remove {
+                        true => {
+                            journal.sweep(|it| it.retain(|kept| *kept != file, |_| true).map(drop))
+                        }
+                        false => journal.with_snapshot(&file, b"{}", || Ok(())),
+                    }
+                    .unwrap();
+                    self.broken
+                        .insert(file, if remove { "snapshot_missing" } else { "snapshot_corrupt" });
                 }
             }
         }
@@ -230,7 +235,7 @@ impl World {
             let pointer = Checkpoint::parse(record).unwrap();
             // The same state has the same file, which is now whole again.
             if let Some(file) = pointer.file() {
-                self.broken.remove(&self.fixture.path(file));
+                self.broken.remove(&file);
             }
             self.written.push(pointer);
         }
@@ -323,7 +328,7 @@ impl World {
         if self.is_undone(fold, checkpoint) {
             return None;
         }
-        self.broken.get(&self.fixture.path(checkpoint.file()?)).copied()
+        self.broken.get(&checkpoint.file()?).copied()
     }
 
     fn assert_lawful<F: Fold<State: PartialEq + Debug>>(&self, fold: F, branch: &str) {

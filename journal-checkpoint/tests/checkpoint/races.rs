@@ -103,7 +103,7 @@ fn edit(turn: usize) -> Undo {
 impl World {
     fn restart(&mut self) {
         self.handles.clear();
-        let first = store(&self.base)
+        let first = crate::store(&self.base)
             .open("s", Options::default().durability(Durability::Batched))
             .unwrap();
         for journal in [first.clone(), first] {

@@ -1,6 +1,5 @@
 //! Restoring and resuming, from a disk that may hold anything.
 
-use std::fs;
 use std::process::Command;
 
 use journal_checkpoint::folds::{Applied, Outcome, Summary, Transcript};
@@ -13,6 +12,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::fixture::{Fixture, Seen, both, files};
+use crate::fs;
 
 /// Stores `snapshot` and, at offset 8, a checkpoint record for it with `changes` made. Before that
 /// lie a turn, a good checkpoint at 4, and another turn.

@@ -5,7 +5,7 @@ use journal_checkpoint::{AgentEvent as E, *};
 use tempfile::TempDir;
 
 fn open(base: &TempDir) -> Journal {
-    store(base).open("s", Options::default()).unwrap()
+    crate::store(base).open("s", Options::default()).unwrap()
 }
 
 fn session(events: impl IntoIterator<Item = E>) -> (TempDir, Journal) {
@@ -359,7 +359,7 @@ fn a_copy_keeps_a_steer_in_its_place_and_a_started_call_started() {
     Turns::new(&journal).start(at(4)).unwrap();
 
     let (copy, mut lines) =
-        (store(&base).open("copy", Options::default()).unwrap(), EventLines::default());
+        (crate::store(&base).open("copy", Options::default()).unwrap(), EventLines::default());
     for record in journal.read_all(..).unwrap() {
         copy.append_many(lines.line_for(&record)).unwrap();
     }

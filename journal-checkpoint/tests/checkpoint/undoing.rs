@@ -1,7 +1,5 @@
 //! Rewinds: what they refuse, what they end, and what they cost.
 
-use std::fs;
-
 use journal_checkpoint::folds::{Context, Summary};
 use journal_checkpoint::{
     AgentEvent, Checkpointer, Content, Offset, OnBranch, Options, Projection, Reason, interrupted,
@@ -9,6 +7,7 @@ use journal_checkpoint::{
 };
 
 use crate::fixture::{Everything, Fixture};
+use crate::fs;
 
 #[test]
 fn undo_and_redo_change_the_state_but_not_what_was_spent() {

@@ -1,15 +1,13 @@
 //! Checking a whole session.
 
-#![cfg(feature = "chain")]
-
 use std::error::Error as _;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use journal_checkpoint::{ErrorKind, Reason, check_snapshots, checkpoint, verify, verify_against};
 
 use crate::fixture::{Fixture, Seen};
+use crate::fs;
 
 /// Checkpoints `state` after a new turn, and returns the snapshot's path.
 fn save(fixture: &Fixture, state: Vec<u64>) -> PathBuf {

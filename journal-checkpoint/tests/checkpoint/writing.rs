@@ -1,7 +1,6 @@
 //! Writing checkpoints.
 
 use std::cell::Cell;
-use std::fs;
 use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -14,6 +13,7 @@ use journal_checkpoint::{
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, Saves, Seen, both, files};
+use crate::fs;
 
 #[test]
 fn a_checkpoint_is_a_pointer_to_a_snapshot_named_by_its_hash() {

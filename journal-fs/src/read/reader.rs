@@ -53,9 +53,14 @@ pub(crate) trait LiveWriter: Send + Sync {
     /// On a backend: `meta.json` as this writer has it, unless the writer has stopped.
     fn meta(&self) -> Option<Meta>;
 
-    /// On a backend: commits what has been written, so that a reader finds it. With `object`, it does so
-    /// only if that snapshot or blob is still to be committed.
-    fn commit_for_reader(&self, object: Option<&str>) -> Result<()>;
+    /// On a backend, a snapshot or a blob that it has put and has yet to commit.
+    fn waiting_object(&self, name: &str) -> Option<Parts>;
+
+    /// Whether it commits only when it is told to.
+    fn is_transaction(&self) -> bool;
+
+    /// On a backend, commits what it has written, so that a check of the stored lines finds that.
+    fn commit_for_reader(&self) -> Result<()>;
 }
 
 /// The result of checking every byte of a session.
@@ -121,7 +126,9 @@ impl Reader {
     /// On a backend: the content of the snapshot or blob at the path `name`, if the session has it.
     pub(crate) fn parts(&self, backend: &Arc<dyn Backend>, name: &str) -> Result<Option<Parts>> {
         let writer = self.writer_on_backend().filter(|writer| writer.readable().is_some());
-        writer.as_ref().map(|writer| writer.commit_for_reader(Some(name))).transpose()?;
+        if let Some(parts) = writer.as_ref().and_then(|writer| writer.waiting_object(name)) {
+            return Ok(Some(parts));
+        }
         match self.session.objects(Some(name))?.pop() {
             Some(object) => Ok(Some(Parts::new(backend.clone(), object))),
             // A transaction may not have created its session yet.
@@ -219,12 +226,12 @@ impl Reader {
     }
 
     fn check(&self, depth: Depth) -> Result<(View, Notes)> {
-        let writer = self.writer.as_ref().and_then(Weak::upgrade);
+        let writer = self.writer.as_ref().and_then(Weak::upgrade).filter(|it| !it.is_transaction());
         let written = writer.as_ref().and_then(|writer| writer.readable());
         let surveyed = match &self.session.backend {
             Some(backend) => {
                 let running = writer.as_ref().filter(|_| written.is_some());
-                running.map(|writer| writer.commit_for_reader(None)).transpose()?;
+                running.map(|writer| writer.commit_for_reader()).transpose()?;
                 survey_rows(&self.session, backend, depth)
             }
             None => survey(&self.session, depth).map(|survey| (survey.view(), survey.scan.notes)),

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use journal_core::Offset;
 use memchr::{memchr, memchr_iter, memrchr};
 
-use crate::backend::{Backend, Incarnation, Object, Page, Span, Which};
+use crate::backend::{Backend, Incarnation, NewObject, Object, Page, Span, Which};
 use crate::error::{Error, Result};
 use crate::meta::Meta;
 use crate::session_dir::SessionDir;
@@ -201,11 +201,23 @@ pub(crate) struct Parts {
     fetched: u32,
     part: Vec<u8>,
     taken: usize,
+    /// For an object that waits for its commit: the number and the content of the part that was not staged.
+    unstaged: Option<(u32, Vec<u8>)>,
 }
 
 impl Parts {
     pub fn new(backend: Arc<dyn Backend>, object: Object) -> Self {
-        Self { backend, object, fetched: 0, part: Vec::new(), taken: 0 }
+        Self { backend, object, fetched: 0, part: Vec::new(), taken: 0, unstaged: None }
+    }
+
+    /// The content of an object that waits for its commit.
+    pub fn of_new(source: &Source, new: &NewObject) -> Self {
+        let NewObject { name, upload, staged_parts, last_part, bytes } = new.clone();
+        let object = Object { session: source.incarnation, name, upload, bytes };
+        Self {
+            unstaged: Some((staged_parts, last_part)),
+            ..Self::new(source.backend.clone(), object)
+        }
     }
 
     /// Fills `buffer`, unless the parts end first. Returns how many bytes it gave.
@@ -213,7 +225,11 @@ impl Parts {
         let mut filled = 0;
         while filled < buffer.len() {
             if self.taken == self.part.len() {
-                let Some(part) = self.backend.read_part(&self.object, self.fetched)? else { break };
+                let part = match &self.unstaged {
+                    Some((number, part)) if *number == self.fetched => Some(part.clone()),
+                    _ => self.backend.read_part(&self.object, self.fetched)?,
+                };
+                let Some(part) = part else { break };
                 (self.fetched, self.part, self.taken) = (self.fetched + 1, part, 0);
             }
             let count = (buffer.len() - filled).min(self.part.len() - self.taken);

@@ -77,6 +77,12 @@ impl View {
         &self.session.id
     }
 
+    /// Whether the session is on a [backend](crate::backend). The [head](Self::head) of a
+    /// [refreshed](Self::refresh) view then comes from the backend, even if nothing was appended.
+    pub fn is_on_backend(&self) -> bool {
+        self.source.is_some()
+    }
+
     /// The journal's condition, as far as it was checked.
     pub fn state(&self) -> State {
         match self.verdict {

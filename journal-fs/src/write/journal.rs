@@ -229,7 +229,8 @@ impl Journal {
     /// Makes everything that was appended or submitted durable.
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        self.writer()?.sync()
+        let writer = self.writer()?;
+        if writer.is_transaction() { Ok(()) } else { writer.sync() }
     }
 
     /// The offset of the last record that was written, or zero.

@@ -14,8 +14,9 @@ use crate::backend::{
 use crate::error::{Error, Result};
 use crate::meta::Meta;
 use crate::position::Position;
-use crate::read::Source;
+use crate::read::{Parts, Source};
 use crate::session_dir::SessionDir;
+use crate::summary::Summary;
 
 /// This much of the newest lines stays in memory after a commit, since a fold reads those next.
 const KEPT_BYTES: usize = 64 << 10;
@@ -50,6 +51,8 @@ struct State {
 struct Changes {
     create: Option<NewSession>,
     has_new_meta: bool,
+    /// A summary, and the last offset that it covers.
+    summary: Option<(Offset, Summary)>,
     deleted: Vec<String>,
     added: Vec<NewObject>,
     /// Whether the fence is to be checked even if nothing changes.
@@ -131,22 +134,31 @@ impl Outbox {
         (state.meta, state.changes.has_new_meta) = (meta, true);
     }
 
+    pub fn set_summary(&self, through: Offset, summary: Summary) {
+        self.state().changes.summary = Some((through, summary));
+    }
+
     pub fn delete(&self, names: impl IntoIterator<Item = String>) {
         self.state().changes.deleted.extend(names);
     }
 
     /// Whether anything but lines waits for a commit.
     pub fn has_changes(&self) -> bool {
-        let Changes { create, has_new_meta, deleted, added, needs_check } = &self.state().changes;
+        let Changes { create, has_new_meta, summary, deleted, added, needs_check } =
+            &self.state().changes;
         create.is_some()
+            || summary.is_some()
             || *has_new_meta
             || *needs_check
             || !deleted.is_empty()
             || !added.is_empty()
     }
 
-    pub fn is_waiting(&self, object: &str) -> bool {
-        self.state().changes.added.iter().any(|added| added.name == object)
+    /// The object of this name that waits for a commit.
+    pub fn waiting_object(&self, name: &str) -> Option<Parts> {
+        let state = self.state();
+        let object = state.changes.added.iter().find(|added| added.name == name)?;
+        Some(Parts::of_new(&self.source, object))
     }
 
     pub fn is_transaction(&self) -> bool {
@@ -183,6 +195,7 @@ impl Outbox {
             last: end.offset,
             hash: end.hash,
             meta: changes.has_new_meta.then(|| meta.json().text()),
+            summary: changes.summary.as_ref().filter(|it| it.0 == end.offset).map(|it| &it.1),
             deleted: &changes.deleted,
             added: &changes.added,
         };
@@ -194,7 +207,10 @@ impl Outbox {
         let mut state = self.state();
         (state.fence, state.committed_bytes) =
             (Fence { last: end.offset, hash: end.hash, ..fence }, end.byte);
-        self.source.recent.lock().forget_up_to(end.offset, KEPT_BYTES);
+        // A transaction soon ends, and until then its caller reads back what it has stored.
+        if !self.is_transaction {
+            self.source.recent.lock().forget_up_to(end.offset, KEPT_BYTES);
+        }
         Ok(())
     }
 

@@ -146,8 +146,7 @@ impl Journal {
             work(writer.settings.permissions)
         })??;
         // On a backend, an object waits for the commit of the record that names it. Here none has come.
-        if is_outermost && self.outbox().is_some_and(|it| !it.is_transaction() && it.has_changes())
-        {
+        if is_outermost && self.outbox().is_some_and(|it| it.has_changes()) {
             writer.sync()?;
         }
         Ok(stored)

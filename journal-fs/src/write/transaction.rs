@@ -14,8 +14,7 @@ use crate::session_dir::SessionDir;
 /// [`Store::begin`](crate::Store::begin) makes one.
 ///
 /// Write to it as to a [`Journal`], and then [`commit`](Self::commit) it. If it is dropped, nothing was stored.
-/// But a call that is durable on return commits all that came before it. Those are `sync`, a checkpoint, an
-/// erasure, a check such as `status`, and reading a blob that the transaction has put.
+/// Until the commit, `sync` does nothing, and a check such as `status` sees only what was stored before.
 #[derive(Debug)]
 #[must_use = "nothing is stored until it is committed"]
 pub struct Transaction(Journal);
@@ -41,7 +40,7 @@ impl Transaction {
     /// `journal_locked`, with nothing stored, if someone has the session's lock or has changed the session
     /// meanwhile. Then read what is new, and begin again. After any other error, it may have been stored.
     pub fn commit(&self) -> Result<()> {
-        match self.0.sync() {
+        match self.0.writer()?.sync() {
             Err(Error::Poisoned(cause)) => match *cause {
                 // A replacement that was made from this transaction has ended it.
                 Error::Replaced { .. } => Ok(()),

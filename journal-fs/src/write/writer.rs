@@ -21,7 +21,7 @@ use crate::lock::Lock;
 use crate::meta::Meta;
 use crate::per_process::Creator;
 use crate::position::Position;
-use crate::read::{LiveWriter, View};
+use crate::read::{LiveWriter, Parts, View};
 use crate::sync::{Mutex, MutexGuard, lock, thread};
 
 /// How long after a write the background syncs it and advances `HEAD`. The promise is 200 ms, and
@@ -244,7 +244,7 @@ impl Writer {
             self.schedule_tick();
             let appended = self.commit.state().end_copy(owner, start);
             let unfinished_batch = copied?;
-            if !self.outbox.as_ref().is_some_and(|outbox| outbox.is_transaction()) {
+            if !self.is_transaction() {
                 self.commit.sync()?;
             }
             if unfinished_batch {
@@ -384,10 +384,15 @@ impl LiveWriter for Writer {
         self.readable().and(self.outbox.as_ref()).map(|outbox| outbox.meta())
     }
 
-    fn commit_for_reader(&self, object: Option<&str>) -> Result<()> {
-        if object.is_some_and(|name| self.outbox.as_ref().is_none_or(|it| !it.is_waiting(name))) {
-            return Ok(());
-        }
+    fn waiting_object(&self, name: &str) -> Option<Parts> {
+        self.outbox.as_ref()?.waiting_object(name)
+    }
+
+    fn is_transaction(&self) -> bool {
+        self.outbox.as_ref().is_some_and(|outbox| outbox.is_transaction())
+    }
+
+    fn commit_for_reader(&self) -> Result<()> {
         let committed = self.commit.sync();
         if !self.commit.state().is_exclusive_thread() {
             self.commit.wake(self.commit.state());

@@ -1,12 +1,13 @@
 //! A scratch session called `s`.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use journal_core::{Event, Record};
 use journal_fs::{Chain, Journal, Options, Reader, Store};
 use tempfile::TempDir;
+
+use crate::fs;
 
 pub struct Fixture {
     pub store: Store,
@@ -30,7 +31,7 @@ pub fn offsets(records: impl IntoIterator<Item = journal_fs::Result<Record>>) ->
 impl Fixture {
     pub fn new(chained: bool) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        Self { store: journal_chain::store(&dir), chained, _dir: dir }
+        Self { store: crate::store(&dir), chained, _dir: dir }
     }
 
     pub fn options(&self) -> Options {

@@ -15,3 +15,8 @@ mod rewinds;
 mod skimming;
 mod store;
 mod writing;
+
+// `journal-postgres` runs most of these tests too, with its own in place of these two.
+use std::fs;
+
+use journal_chain::store;

@@ -1,6 +1,5 @@
 //! Properties of whole journals. `cargo xtask props` runs more cases, with other seeds.
 
-use std::fs;
 use std::os::unix::fs::FileExt;
 
 use journal_chain::{Verdict, verify};
@@ -9,6 +8,7 @@ use journal_fs::{Depth, Durability, Error, Journal, View};
 use proptest::prelude::*;
 
 use crate::fixture::{Fixture, note, offsets};
+use crate::fs;
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -84,6 +84,8 @@ fn take(step: Step, journal: Journal, fixture: &Fixture, model: &mut Vec<String>
                 .open("s", fixture.options().segment_cap(cap).durability(durability))
                 .unwrap();
         }
+        // A database stores whole commits only.
+        Step::Tear(..) if !fixture.store.is_directory() => {}
         Step::Tear(sizes, share) => {
             drop(journal);
             let (newest, before) = fixture.files("journal").pop_last().unwrap();

@@ -1,6 +1,5 @@
 //! A skim gives what an ordinary read would, and notices the damage that is cheap to notice.
 
-use std::fs;
 use std::num::NonZero;
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -9,6 +8,7 @@ use journal_fs::threads::Emit;
 use journal_fs::{Finding, Reader, Sieve, Skim, skim_all};
 
 use crate::fixture::{Fixture, both, note};
+use crate::fs;
 
 const RECORDS: u64 = 12;
 

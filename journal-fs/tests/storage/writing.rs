@@ -1,6 +1,5 @@
 //! Appending.
 
-use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::{Arc, mpsc};
@@ -12,6 +11,7 @@ use journal_core::{AgentEvent, Event, Offset};
 use journal_fs::{Durability, Error, Options, View};
 
 use crate::fixture::{Fixture, both, note, offsets};
+use crate::fs;
 
 #[test]
 fn sixteen_threads_get_dense_offsets_and_whole_batches() {

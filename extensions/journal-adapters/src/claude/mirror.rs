@@ -46,6 +46,11 @@ impl<S: Summarizer> State for Mirror<S> {
         }
         Ok(())
     }
+
+    /// The feed has read the entries, and can't go back.
+    fn drop_staged(&mut self) -> bool {
+        false
+    }
 }
 
 impl<S> Mirror<S> {

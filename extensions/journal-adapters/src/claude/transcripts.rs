@@ -1,10 +1,12 @@
 //! The calls of the Claude adapter.
 
+use std::collections::BTreeMap;
+
 use journal_core::{JsonBuf, Offset, SessionId};
-use journal_fs::{Depth, Durability, Journal, Options, Parent, Reader, Relation, View};
+use journal_fs::{Depth, Durability, Journal, Options, Parent, Relation, Summaries};
 
 use super::key::{Key, SUBAGENT_SEPARATOR};
-use super::listing::Listing;
+use super::listing;
 use super::mirror::{Mirror, Records, Summarizer, entries_in};
 use crate::error::{Error, Result};
 use crate::exact;
@@ -55,8 +57,10 @@ impl<S: Summarizer> Transcripts<S> {
             session.state.append(journal, &entries)?;
             session.catch_up(&self.summarizer, Some(journal))?;
             if key.subpath.is_none() {
-                // The entries are stored. After an error now, the SDK would send them again.
-                let _ = Listing::write(journal, &session.state.summary);
+                let summary =
+                    listing::summary(&key.project, listing::next_mtime(), &session.state.summary);
+                // The entries may be stored already. After an error now, the SDK would send them again.
+                let _ = journal.set_summary(summary);
             }
             Ok(())
         };
@@ -73,18 +77,22 @@ impl<S: Summarizer> Transcripts<S> {
 
     /// The id of each of a project's main transcripts, and when it was last written. No transcript is read.
     pub fn list(&self, project: &Id) -> Result<Vec<(Id, i64)>> {
-        let row = |(key, reader): (Key, Reader)| {
-            (key.session, Listing::mtime(Listing::read(&reader).as_ref(), &reader))
+        let row = |(key, summary): (Key, Option<journal_fs::Summary>)| {
+            let mtime =
+                summary.map_or_else(|| self.time_of_last_entry(&key), |it| listing::read(&it).0);
+            (key.session, mtime)
         };
         Ok(self.main_transcripts(project)?.into_iter().map(row).collect())
     }
 
     /// Each of a project's main transcripts, with its summary.
     pub fn summaries(&self, project: &Id) -> Result<Vec<Summary>> {
-        let row = |(key, reader): (Key, Reader)| {
-            let listing = Listing::read(&reader);
-            let mtime = Listing::mtime(listing.as_ref(), &reader);
-            Some(Summary { key, mtime, data: self.summary(&reader, listing).transpose()? })
+        let row = |(key, summary): (Key, Option<journal_fs::Summary>)| {
+            if let Some((mtime, Some(data))) = summary.as_ref().map(listing::read) {
+                return Some(Summary { key, mtime, data: Ok(data) });
+            }
+            let mtime = self.time_of_last_entry(&key);
+            Some(Summary { data: self.summarize(&key, mtime).transpose()?, key, mtime })
         };
         Ok(self.main_transcripts(project)?.into_iter().filter_map(row).collect())
     }
@@ -129,16 +137,25 @@ impl<S: Summarizer> Transcripts<S> {
         options.parent(Parent::new(parent.id(), offset, Relation::Spawn))
     }
 
-    fn main_transcripts(&self, project: &Id) -> Result<Vec<(Key, Reader)>> {
-        let mut found = Vec::new();
-        for name in self.sessions.names(Framework::Claude)? {
-            if !name.as_str().contains(SUBAGENT_SEPARATOR)
-                && let Some(key) = self.key_of(&name, project)?
-            {
-                found.push((key, self.sessions.store().reader(&name)?));
+    /// A project's main transcripts in the order of their names, each with its summary if that is up to date.
+    fn main_transcripts(&self, project: &Id) -> Result<Vec<(Key, Option<journal_fs::Summary>)>> {
+        let Summaries { found, unknown } =
+            self.sessions.store().summaries(&listing::query(project))?;
+        let found = found.into_iter().map(|(name, summary)| (name, Some(summary)));
+        let all = BTreeMap::from_iter(found.chain(unknown.into_iter().map(|name| (name, None))));
+        let mut transcripts = Vec::new();
+        for (name, summary) in all {
+            if !name.as_str().contains(SUBAGENT_SEPARATOR) {
+                transcripts.extend(self.key_of(&name, project)?.map(|key| (key, summary)));
             }
         }
-        Ok(found)
+        Ok(transcripts)
+    }
+
+    /// What stands in for the time of the last append, which a copy of the session does not know.
+    fn time_of_last_entry(&self, key: &Key) -> i64 {
+        let reader = self.sessions.store().reader(key.name()).ok();
+        reader.and_then(|reader| reader.last_activity()).unwrap_or(0) / 1000
     }
 
     /// The key of the main transcript in the session `name`, if it belongs to `project`.
@@ -154,20 +171,14 @@ impl<S: Summarizer> Transcripts<S> {
         Ok(Some(Key::main(project.clone(), session)).filter(|key| key.name() == name.as_str()))
     }
 
-    /// The summary from `listing` if that is current, and else from the entries. It is `None` if the
+    /// Works the summary out from the entries, and keeps it for the next listing. It is `None` if the
     /// transcript has just been deleted.
-    fn summary(&self, reader: &Reader, listing: Option<Listing>) -> Result<Option<JsonBuf>> {
-        let view = unless_absent(reader.survey(Depth::Glance).and_then(View::intact))?;
-        let Some(view) = view else { return Ok(None) };
-        if let Some(summary) = listing.and_then(|listing| listing.summary_at(view.last_offset())) {
-            return Ok(Some(summary));
-        }
-        self.sessions.read(
-            reader.id().as_str(),
-            &self.summarizer,
-            |session: &mut Session<Mirror<S>>| {
-                Ok(session.exists().then(|| session.state.summary.clone()))
-            },
-        )
+    fn summarize(&self, key: &Key, mtime: i64) -> Result<Option<JsonBuf>> {
+        self.sessions.read(&key.name(), &self.summarizer, |session: &mut Session<Mirror<S>>| {
+            let Some(view) = session.cursor.view() else { return Ok(None) };
+            // Someone who may only read can still list.
+            let _ = listing::summary(&key.project, mtime, &session.state.summary).store(view);
+            Ok(Some(session.state.summary.clone()))
+        })
     }
 }

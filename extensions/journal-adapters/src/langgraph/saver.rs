@@ -350,7 +350,7 @@ impl<S: Serializer> Saver<S> {
     fn write_objects<T>(
         &self,
         thread: &ThreadId,
-        stage: impl FnOnce(&mut Thread<'_, S>) -> Result<T>,
+        mut stage: impl FnMut(&mut Thread<'_, S>) -> Result<T>,
     ) -> Result<T> {
         self.write(thread, |session, journal| {
             let (thread, result) = S::attached(|| {
@@ -365,19 +365,8 @@ impl<S: Serializer> Saver<S> {
     fn write<T>(
         &self,
         thread: &ThreadId,
-        write: impl FnOnce(&mut Cached<S>, &Journal) -> Result<T>,
+        write: impl FnMut(&mut Cached<S>, &Journal) -> Result<T>,
     ) -> Result<T> {
-        self.sessions.write(
-            &thread.name(),
-            || thread.options(),
-            &self.serializer,
-            |session, journal| {
-                let result = write(session, journal)?;
-                // The memo now has the numbers of the new values, so the cached head must cover their records.
-                // The write is durable even if they can't be read back, and the next call then starts again.
-                let _ = session.catch_up(&self.serializer, Some(journal));
-                Ok(result)
-            },
-        )
+        self.sessions.write(&thread.name(), || thread.options(), &self.serializer, write)
     }
 }

@@ -60,6 +60,13 @@ impl<S: Serializer> State for ThreadState<S> {
         })
     }
 
+    fn drop_staged(&mut self) -> bool {
+        // The memo may have the numbers of staged values, which other values will now get.
+        self.memo = S::Memo::default();
+        self.values.drop_staged();
+        true
+    }
+
     fn extra_bytes(&self) -> usize {
         S::memo_bytes(&self.memo)
             + BYTES_PER_NODE * self.values.count()

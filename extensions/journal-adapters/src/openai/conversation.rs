@@ -65,7 +65,7 @@ impl<I: Items> Conversation<I> {
     }
 
     /// Undoes the newest item with a rewind, and returns it. If `validate` fails, nothing changes.
-    pub fn pop(&self, validate: impl FnOnce(&I::Item) -> Result<()>) -> Result<Option<I::Item>> {
+    pub fn pop(&self, validate: impl Fn(&I::Item) -> Result<()>) -> Result<Option<I::Item>> {
         let popped = self.sessions.write_existing(
             &self.name,
             &self.host,
@@ -132,8 +132,9 @@ impl<I: Items> Conversation<I> {
     ///
     /// [`Error::ItemsRemoved`] if some of the items up to `covered` are gone.
     pub fn replace_all(&self, covered: Option<End>, items: &[impl AsRef<str>]) -> Result<()> {
-        let mut items = parse_items(items)?;
+        let items = parse_items(items)?;
         let replace = |session: &mut Cached<I>, journal: &Journal| {
+            let mut items = items.clone();
             if let Some(covered) = covered {
                 if !session.state.starts_with(covered) {
                     return Err(Error::ItemsRemoved);

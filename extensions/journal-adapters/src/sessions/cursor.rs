@@ -47,6 +47,11 @@ impl Cursor {
         self.seen.as_ref().map(|seen| (seen.view.last_offset(), seen.head))
     }
 
+    /// The session as of the last record that was read.
+    pub fn view(&self) -> Option<&View> {
+        self.seen.as_ref().map(|seen| &seen.view)
+    }
+
     /// Has the next read start from the beginning.
     pub fn forget(&mut self) {
         self.seen = None;
@@ -106,8 +111,9 @@ fn appended_since(seen: &Seen, journal: Option<&Journal>) -> Option<(Seen, Vec<R
     let mut records: Vec<_> = now.records_since(&seen.view)?.collect::<Result<_, _>>().ok()?;
     let last_seen = seen.view.last_offset();
     // In a chain, the old head has been compared already: with the next record's link, or else with the
-    // head that the writer knows.
-    let is_compared = seen.view.head().is_some() && (!records.is_empty() || journal.is_some());
+    // head that the writer or the database knows.
+    let is_compared = seen.view.head().is_some()
+        && (!records.is_empty() || journal.is_some() || now.is_on_backend());
     if last_seen.plus(records.len() as u64) != now.last_offset()
         || !(is_compared || digest_at(&now, last_seen).ok()? == seen.head)
     {

@@ -6,15 +6,18 @@
 //! | `session` | A state that is built from those records |
 //! | `cache` | Keeping states between calls |
 //! | `claim` | Keeping this process's threads apart |
-//! | `lease` | Keeping processes apart, with the writer's lock |
+//! | `lease` | Keeping processes apart in a directory, with the writer's lock |
+//! | `race` | Keeping machines apart in a database, with no lock |
 //!
-//! A write catches up under the lease, builds its records from the caller's values, and appends them. If it
-//! fails, the state is thrown away. So a state holds only what is stored, and any write can be made again.
+//! A write builds its records from the caller's values, so it can be made again. In a directory, it first
+//! catches up under the lease. In a database it builds on the cached state, and its commit is refused if that
+//! was not the newest. A state never keeps anything that was not stored.
 
 mod cache;
 mod claim;
 mod cursor;
 mod lease;
+mod race;
 mod session;
 
 use std::sync::Arc;
@@ -115,14 +118,11 @@ impl Sessions {
     pub(crate) fn write<S: State, T>(
         &self,
         name: &str,
-        options: impl FnOnce() -> Options,
+        options: impl Fn() -> Options,
         host: &S::Host,
-        write: impl FnOnce(&mut Session<S>, &Journal) -> Result<T>,
+        write: impl FnMut(&mut Session<S>, &Journal) -> Result<T>,
     ) -> Result<T> {
-        self.with_session(name, |session| {
-            let lease = Lease::take(&self.store, session.reader(), options)?;
-            lease.lend(|journal| session.write(host, journal, write))
-        })
+        self.with_session(name, |session| self.write_to(session, options, host, write))
     }
 
     /// Like [`write`](Self::write), but it is `None` for a session that does not exist.
@@ -130,17 +130,31 @@ impl Sessions {
         &self,
         name: &str,
         host: &S::Host,
-        write: impl FnOnce(&mut Session<S>, &Journal) -> Result<T>,
+        write: impl FnMut(&mut Session<S>, &Journal) -> Result<T>,
     ) -> Result<Option<T>> {
         self.with_session(name, |session| {
-            let options = || Options::default().create(false);
-            let Some(lease) = unless_absent(Lease::take(&self.store, session.reader(), options))?
-            else {
-                session.forget();
-                return Ok(None);
-            };
-            lease.lend(|journal| session.write(host, journal, write)).map(Some)
+            match self.write_to(session, || Options::default().create(false), host, write) {
+                Err(error) if error.code() == "session_not_found" => {
+                    session.forget();
+                    Ok(None)
+                }
+                written => written.map(Some),
+            }
         })
+    }
+
+    fn write_to<S: State, T>(
+        &self,
+        session: &mut Session<S>,
+        options: impl Fn() -> Options,
+        host: &S::Host,
+        write: impl FnMut(&mut Session<S>, &Journal) -> Result<T>,
+    ) -> Result<T> {
+        if !self.store.is_directory() {
+            return race::write(&self.store, session, options, host, write);
+        }
+        let lease = Lease::take(&self.store, session.reader(), options)?;
+        lease.lend(|journal| session.write(host, journal, write, || Ok(())))
     }
 
     /// Deletes a session, if it exists, and every copy of it that a crash left in the store.

@@ -14,6 +14,12 @@ pub trait State: Default + Send + 'static {
     /// Applies the next records that no rewind has undone. After a failure, the state is thrown away.
     fn apply(&mut self, records: Vec<Record>, reader: &Reader, host: &Self::Host) -> Result<()>;
 
+    /// Drops whatever a write has put into the state before storing it, since it was not stored after all.
+    /// It is `false` if the state can't do that, and must be built anew.
+    fn drop_staged(&mut self) -> bool {
+        true
+    }
+
     /// About how much memory it holds beyond the bytes of its records.
     fn extra_bytes(&self) -> usize {
         0
@@ -92,16 +98,28 @@ impl<S: State> Session<S> {
         }
     }
 
-    /// Catches up, and runs `write`. After a failure, the state may know of records that were never stored,
-    /// so it is thrown away.
+    /// Catches up, runs `write`, and has `commit` store what that has written. After a failure, the state
+    /// has nothing that was not stored.
     pub fn write<T>(
         &mut self,
         host: &S::Host,
         journal: &Journal,
         write: impl FnOnce(&mut Self, &Journal) -> Result<T>,
+        commit: impl FnOnce() -> journal_fs::Result<()>,
     ) -> Result<T> {
         self.catch_up(host, Some(journal))?;
-        write(self, journal).inspect_err(|_| self.forget())
+        let before = self.head();
+        let result = write(self, journal).and_then(|result| Ok(commit().map(|()| result)?));
+        if result.is_err() {
+            if self.head() != before || !S::Host::attached(|| self.state.drop_staged()) {
+                self.forget();
+            }
+        } else if self.exists() {
+            // The next write goes on from the new records, which are still at hand. They are stored even
+            // if they can't be read back, and the next call then starts again.
+            let _ = self.catch_up(host, Some(journal));
+        }
+        result
     }
 
     fn clear(&mut self) {

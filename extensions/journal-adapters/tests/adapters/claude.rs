@@ -77,7 +77,7 @@ fn a_listing_has_a_projects_main_transcripts_with_their_times() {
 #[test]
 fn a_summary_is_right_whatever_is_left_of_its_cache_file() {
     let base = Base::new();
-    let file = base.dir.path().join(key("s").name()).join("claude-listing.cache");
+    let file = base.dir.path().join(key("s").name()).join("summary.cache");
     store(&base).append(&key("s"), &[entry("1")]).unwrap();
     let stale = std::fs::read(&file).unwrap();
     store(&base).append(&key("s"), &[entry("2")]).unwrap();
@@ -85,21 +85,6 @@ fn a_summary_is_right_whatever_is_left_of_its_cache_file() {
         std::fs::write(&file, left).unwrap();
         assert_eq!(summaries(&base), [(Id::new("s"), r#"{"count":2}"#.to_owned())]);
     }
-}
-
-#[test]
-fn the_cache_file_of_version_0_1_still_gives_the_time_and_the_summary() {
-    let base = Base::new();
-    store(&base).append(&key("s"), &[entry("1")]).unwrap();
-    let old =
-        json!({"mtime": 42, "data": {"old": 1}, "through": base.records(&key("s").name()).len()});
-    std::fs::write(
-        base.dir.path().join(key("s").name()).join("claude-listing.cache"),
-        old.to_string(),
-    )
-    .unwrap();
-    assert_eq!(store(&base).list(&Id::new("project")).unwrap(), [(Id::new("s"), 42)]);
-    assert_eq!(summaries(&base), [(Id::new("s"), r#"{"old":1}"#.to_owned())]);
 }
 
 #[test]

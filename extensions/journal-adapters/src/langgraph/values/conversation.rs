@@ -102,7 +102,9 @@ pub struct MessageEvent {
 pub struct Conversation {
     /// The events that are not written yet.
     pub events: Vec<MessageEvent>,
+    /// Whether a turn is open after those events, and whether one is open without them.
     is_turn_open: bool,
+    is_stored_turn_open: bool,
     /// The nodes whose text is in an event.
     shown: HashSet<NodeId>,
     /// The likeness of the last messages, and the hash of each one's id once it has one.
@@ -113,18 +115,25 @@ impl Conversation {
     /// Notes a stored event, which is said to have the text of `node`, and returns that text.
     pub fn observe<'a>(&mut self, record: &'a Record, node: Option<NodeId>) -> Option<Json<'a>> {
         self.shown.extend(node);
-        match record.body() {
-            Body::TurnStarted { prompt } => {
-                self.is_turn_open = true;
-                prompt
-            }
+        let body = record.body();
+        if matches!(body, Body::TurnStarted { .. }) || record.ends_turn() {
+            self.is_stored_turn_open = !record.ends_turn();
+            self.is_turn_open = self.is_stored_turn_open;
+        }
+        match body {
+            Body::TurnStarted { prompt } => prompt,
             Body::Message { content } | Body::Reasoning { content } => content,
             Body::ToolResult { result, .. } => result,
-            _ => {
-                self.is_turn_open &= !record.ends_turn();
-                None
-            }
+            _ => None,
         }
+    }
+
+    /// Forgets the messages whose events were not stored. `last_node` is the highest that was.
+    pub fn drop_staged(&mut self, last_node: NodeId) {
+        self.events.clear();
+        self.is_turn_open = self.is_stored_turn_open;
+        self.shown.retain(|&node| node <= last_node);
+        self.recent.clear();
     }
 
     /// Makes the events for a message. `nodes` has the node of each of its texts that has one.

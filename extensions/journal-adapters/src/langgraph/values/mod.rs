@@ -48,6 +48,10 @@ impl StoredValues {
         self.nodes.count()
     }
 
+    pub fn drop_staged(&mut self) {
+        self.conversation.drop_staged(self.nodes.last());
+    }
+
     pub fn add_node(&mut self, id: NodeId, json: JsonBuf, access: Access<'_>) -> Result<()> {
         if id > MAX_NODE_ID {
             return Err(access.damaged("has a value whose number is far too high"));
