@@ -118,6 +118,26 @@ impl Server {
         output(self.command("psql").args(["-XAtq", "--set=ON_ERROR_STOP=1", "--command", sql]))
     }
 
+    /// Puts rules before the others in `pg_hba.conf`. They apply from the next start.
+    pub fn admit(&self, rules: &str) -> Result<()> {
+        let path = self.dir().join("data/pg_hba.conf");
+        Ok(fs::write(&path, format!("{rules}\n{}", fs::read_to_string(&path)?))?)
+    }
+
+    /// A copy of the running server, which is not started. A standby follows this server.
+    pub fn backup(&self, is_standby: bool) -> Result<Self> {
+        let copy = Self::without_data(&self.programs)?;
+        let mut backup = self.command("pg_basebackup");
+        backup.args(["--checkpoint=fast", "--no-sync", "--pgdata"]).arg(copy.dir().join("data"));
+        output(backup.args(is_standby.then_some("--write-recovery-conf")))?;
+        Ok(copy)
+    }
+
+    pub fn restart(&mut self) -> Result<()> {
+        self.crash();
+        self.revive()
+    }
+
     /// Stops the server at once. It writes nothing more, and recovers from its log when it starts.
     pub fn crash(&mut self) {
         if let Some(mut process) = self.process.take() {
