@@ -39,7 +39,7 @@ impl Postgres {
             Some("gone") | None => Verdict::Gone,
             Some(_) => {
                 return Err(Error::Backend {
-                    class: ErrorKind::System.named("connection_lost").reopen(true),
+                    class: ErrorKind::System.named("database_connection_lost").reopen(true),
                     message: format!(
                         "the answer of {} was lost, and the session has been deleted or replaced since, so it is \
                          unknown whether the write was stored",
@@ -373,13 +373,23 @@ impl Backend for Postgres {
     }
 
     fn remove(&self, session: Which<'_>) -> Result<Verdict> {
-        // If the first try's answer was lost, the second finds nothing because the first has worked.
-        let sql = "SELECT CASE WHEN $3 AND verdict = 'gone' THEN 'done' ELSE verdict END FROM @.remove($1, $2) AS verdict";
-        let (name, id) = name_and_id(session);
-        let params = |is_retry| -> Vec<Param<'_>> {
-            vec![(&name, Type::TEXT), (&id, Type::INT8), retry_flag(is_retry)]
-        };
-        self.verdict(self.tables.query(sql, params, TIME_TO_DELETE)?.first())
+        loop {
+            let (name, mut id) = name_and_id(session);
+            if id.is_none() {
+                let sql = "SELECT id FROM @.sessions WHERE name = $1";
+                let rows = self.tables.query(sql, |_| vec![(&name, Type::TEXT)], Duration::ZERO)?;
+                id = rows.first().map(|row| column(row, 0)).transpose()?;
+            }
+            let params = |is_retry| -> Vec<Param<'_>> {
+                vec![(&name, Type::TEXT), (&id, Type::INT8), retry_flag(is_retry)]
+            };
+            let rows = self.tables.query("SELECT @.remove($1, $2, $3)", params, TIME_TO_DELETE)?;
+            match self.verdict(rows.first())? {
+                // Another session has taken the name since its id was read.
+                Verdict::Overtaken => {}
+                verdict => return Ok(verdict),
+            }
+        }
     }
 
     fn sweep(&self, dry_run: bool) -> Result<u64> {

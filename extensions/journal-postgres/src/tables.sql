@@ -53,6 +53,15 @@ CREATE TABLE @.parts (
     PRIMARY KEY (session, upload, part)
 );
 
+-- The random ids of sessions that were deleted lately. The request that created one may be sent again,
+-- or arrive late, and must not bring it back.
+CREATE TABLE @.deleted (
+    session bigint PRIMARY KEY,
+    deleted_at timestamptz NOT NULL DEFAULT clock_timestamp()
+);
+
+CREATE INDEX deleted_at ON @.deleted (deleted_at);
+
 -- The default compression is several times slower, but not every server has this one.
 DO $$ BEGIN
     ALTER TABLE @.records ALTER line SET COMPRESSION lz4;
@@ -223,6 +232,11 @@ BEGIN
         VALUES (session_id, CASE WHEN NOT is_draft THEN created_name END,
             CASE WHEN is_draft THEN created_name END, created_meta, hash)
         ON CONFLICT DO NOTHING;
+        -- This looks only now, because the insertion may have waited for the deletion to commit.
+        IF EXISTS (SELECT FROM @.deleted WHERE session = session_id) THEN
+            DELETE FROM @.sessions WHERE id = session_id;
+            RETURN 'unknown';
+        END IF;
     ELSIF new_last = last AND new_summary IS NULL AND new_meta IS NULL AND deleted = '{}' AND added = '{}' THEN
         SELECT * INTO stored FROM @.sessions WHERE id = session_id;
         RETURN @.check_fence(stored, last, hash, lock_epoch);
@@ -265,7 +279,10 @@ BEGIN
 END $$;
 
 CREATE FUNCTION @.delete_sessions(ids bigint[]) RETURNS void LANGUAGE plpgsql ON_INDEXES AS $$ BEGIN
-    DELETE FROM @.sessions WHERE id = ANY (ids);
+    WITH gone AS (DELETE FROM @.sessions WHERE id = ANY (ids) RETURNING id)
+    INSERT INTO @.deleted SELECT id FROM gone ON CONFLICT DO NOTHING;
+    DELETE FROM @.deleted WHERE session = ANY (ARRAY(
+        SELECT session FROM @.deleted WHERE deleted_at < now() - interval '1 day' LIMIT 100 FOR UPDATE SKIP LOCKED));
     DELETE FROM @.records WHERE session = ANY (ids);
     DELETE FROM @.objects WHERE session = ANY (ids);
     DELETE FROM @.parts WHERE session = ANY (ids);
@@ -300,21 +317,20 @@ BEGIN
     RETURN 'done';
 END $$;
 
--- Deletes the session that has a name with its drafts, or else one draft.
-CREATE FUNCTION @.remove(session_name text, draft_id bigint)
+-- Deletes the session that has a name with its drafts, or else one draft. The id keeps a request that is
+-- sent again, or arrives late, from deleting a later session of that name.
+CREATE FUNCTION @.remove(session_name text, session_id bigint, is_retry boolean)
 RETURNS text LANGUAGE plpgsql ON_INDEXES AS $$
 DECLARE
     stored @.sessions;
 BEGIN
     PERFORM @.commit_durably();
-    IF session_name IS NULL THEN
-        SELECT * INTO stored FROM @.sessions WHERE id = draft_id AND name IS NULL FOR UPDATE;
-    ELSE
-        -- A replacement that is published meanwhile is another row, which only a new look finds.
-        LOOP
-            SELECT * INTO stored FROM @.sessions WHERE name = session_name FOR UPDATE;
-            EXIT WHEN FOUND OR NOT EXISTS (SELECT FROM @.sessions WHERE name = session_name);
-        END LOOP;
+    SELECT * INTO stored FROM @.sessions WHERE id = session_id AND name IS NOT DISTINCT FROM session_name FOR UPDATE;
+    IF NOT FOUND AND EXISTS (SELECT FROM @.sessions WHERE name = session_name) THEN
+        RETURN CASE WHEN is_retry AND session_id IS NOT NULL THEN 'unknown' ELSE 'overtaken' END;
+    ELSIF NOT FOUND AND session_id IS NOT NULL THEN
+        -- If the first try's answer was lost, the second finds nothing because the first has worked.
+        RETURN CASE WHEN is_retry THEN 'done' ELSE 'gone' END;
     END IF;
     IF stored.locked_until > clock_timestamp() THEN RETURN 'locked'; END IF;
     PERFORM @.delete_sessions(stored.id || ARRAY(SELECT id FROM @.sessions WHERE draft_of = session_name FOR UPDATE));
