@@ -68,18 +68,18 @@ pub fn named_errors(site: &mut Site) -> Result<String> {
 pub fn silent_server(site: &mut Site) -> Result<String> {
     write(&site.store()?, "s", "first")?;
     let proxy = Proxy::start(site.server.port)?;
-    let store = store(proxy.port, "timeout=2")?;
-    let journal = store.open("s", Options::default())?;
+    let impatient = store(proxy.port, "timeout=2")?;
+    let journal = impatient.open("s", Options::default())?;
     proxy.state().swallows_answers = true;
     let started = Instant::now();
     let result = journal.append(event("in doubt"));
     let waited = started.elapsed();
     ensure!(result.as_ref().is_err_and(|error| error.needs_reopen()), "{result:?}");
     ensure_error(result, "database_timeout")?;
-    ensure_error(store.sessions(), "database_timeout")?;
+    ensure_error(impatient.sessions(), "database_timeout")?;
     proxy.state().swallows_answers = false;
     drop(journal);
-    ensure_tags(&store, "s", &["first", "in doubt"])?;
+    ensure_tags(&impatient, "s", &["first", "in doubt"])?;
 
     // A statement that waits for a lock must not stay on the server after its client has given up.
     let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted";
@@ -87,13 +87,15 @@ pub fn silent_server(site: &mut Site) -> Result<String> {
     let server = &site.server;
     let await_count =
         |sql: &str, count: &str| await_some(sql, || Ok((server.sql(sql)? == count).then_some(())));
-    std::thread::scope(|scope| {
-        scope.spawn(|| server.sql("LOCK journal.sessions; SELECT pg_sleep(90)"));
-        await_count(&format!("SELECT count(*) {sleeper}"), "1")?;
-        ensure_error(store.sessions(), "database_timeout")?;
-        await_count(waiting, "0")?;
-        server.sql(&format!("SELECT pg_cancel_backend(pid) {sleeper}"))
-    })?;
+    for port in site.ports() {
+        std::thread::scope(|scope| {
+            scope.spawn(|| server.sql("LOCK journal.sessions; SELECT pg_sleep(90)"));
+            await_count(&format!("SELECT count(*) {sleeper}"), "1")?;
+            let outcome = ensure_error(store(port, "timeout=2")?.sessions(), "database_timeout")
+                .and_then(|()| await_count(waiting, "0"));
+            server.sql(&format!("SELECT pg_cancel_backend(pid) {sleeper}")).and(outcome)
+        })?;
+    }
     Ok(format!("with timeout=2, an append failed after {:.1} s", waited.as_secs_f64()))
 }
 
