@@ -98,7 +98,7 @@ if __name__ == "__main__":
         first_run()
     else:
         with tempfile.TemporaryDirectory() as base:
-            os.environ["RAXOL_SESSIONS_DIR"] = base
+            os.environ.update(RAXOL_SESSIONS_DIR=base, JOURNAL_DB="")
             # Reading its standard error to the end waits for its `journal` to be gone too.
             first = subprocess.run(
                 [sys.executable, __file__, "first"], stderr=subprocess.PIPE, check=False

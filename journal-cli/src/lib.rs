@@ -12,11 +12,11 @@ mod pager;
 mod progress;
 mod report;
 mod signals;
+mod store;
 mod table;
 mod text;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,14 +26,14 @@ use crate::commands::Command;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::Output;
+use crate::store::StoreArgs;
 
 /// A memory that an AI agent can't lose: crash-safe, hash-chained sessions with checkpoints.
 #[derive(Debug, Parser)]
 #[command(name = "journal", version, max_term_width = 100)]
 struct Cli {
-    /// Where the sessions are [default: $RAXOL_SESSIONS_DIR, else ~/.raxol/sessions]
-    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
-    dir: Option<PathBuf>,
+    #[command(flatten)]
+    store: StoreArgs,
     /// Print results and errors as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
@@ -89,9 +89,11 @@ fn execute(cli: Cli) -> Result<()> {
     // With a handler, a write past `ulimit -f` fails and is rolled back. Without, it kills us.
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())
         .map_err(|error| Failure::io("could not handle signals", &error))?;
-    let base = cli.dir.map_or_else(journal_fs::default_base, Ok)?;
     let wait = cli.wait.unwrap_or(cli.command.default_wait());
-    let store = journal_chain::store(base).checked()?.with_wait(wait);
+    let store = cli.store.store()?.with_wait(wait);
+    if let Some(name) = cli.command.needing_a_directory() {
+        store.require_directory(name)?;
+    }
     let may_page = !cli.no_pager && !cli.json;
     let mut context = Context { store, json: cli.json, may_page, out: Output::new() };
     let result = cli.command.run(Cli::command, &mut context);

@@ -29,6 +29,9 @@ pub trait Backend: Debug + Send + Sync {
     /// The names of the sessions that start with `prefix`, in the order of their bytes.
     fn list(&self, prefix: &str) -> Result<Vec<SessionId>>;
 
+    /// Every session, in the order of the names.
+    fn describe_all(&self) -> Result<Vec<Described>>;
+
     /// The summaries that fit `query`, and the sessions with its prefix that have none.
     fn summaries(&self, query: &SummaryQuery) -> Result<Summaries>;
 
@@ -141,8 +144,21 @@ pub struct Stored {
     pub hash: Option<Digest>,
     /// The bytes in its lines.
     pub bytes: u64,
+    /// When it was created or last appended to, by the backend's clock, in microseconds since the Unix epoch.
+    pub written_at: i64,
     /// The process that has a live lock on it, on whichever machine.
     pub writer_pid: Option<u32>,
+}
+
+/// What decides a session's place in a listing.
+#[derive(Clone, Debug)]
+pub struct Described {
+    /// Its name.
+    pub id: SessionId,
+    /// The text of its `meta.json`.
+    pub meta: String,
+    /// The last [time of an event](Change::last_event_at) that a commit gave it.
+    pub last_event_at: Option<i64>,
 }
 
 /// A session to create.
@@ -184,6 +200,8 @@ pub struct Change<'a> {
     pub last: Offset,
     /// In a chain, the hash of that line.
     pub hash: Option<Digest>,
+    /// The time of the last event among the lines that has one, in microseconds since the Unix epoch.
+    pub last_event_at: Option<i64>,
     /// A new text for `meta.json`.
     pub meta: Option<&'a str>,
     /// The session's summary afterwards. Without one, a change that has lines leaves the session with none.
@@ -203,6 +221,7 @@ impl Change<'_> {
             lines: Vec::new(),
             last: fence.last,
             hash: fence.hash,
+            last_event_at: None,
             meta: None,
             summary: None,
             deleted: &[],

@@ -33,9 +33,7 @@ pub enum Error {
     #[error("there is no home directory to keep sessions in; set RAXOL_SESSIONS_DIR")]
     NoBase,
     /// The base is a URL.
-    #[error(
-        "sessions can't be kept at a {scheme}:// URL; the base must be the path of a directory"
-    )]
+    #[error("a {scheme}:// URL was given where the path of a directory is taken")]
     UnsupportedBase {
         /// The URL's scheme. The rest is left out, since it may hold a password.
         scheme: String,

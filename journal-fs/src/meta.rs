@@ -69,6 +69,11 @@ impl Meta {
         humantime::parse_rfc3339(&self.text("created_at")?).ok()
     }
 
+    /// The same, in microseconds since the Unix epoch.
+    pub(crate) fn created_micros(&self) -> Option<i64> {
+        self.created_at()?.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_micros().try_into().ok()
+    }
+
     /// The session's title.
     pub fn title(&self) -> Option<Cow<'_, str>> {
         self.text("title")

@@ -20,7 +20,7 @@ pub fn run() -> Result<()> {
         println!("\n# {about}\n$ journal {args}");
         let mut command = Command::new(&journal);
         command.args(args.split(' ')).current_dir(&scratch).env("RAXOL_SESSIONS_DIR", "sessions");
-        let status = command.status()?;
+        let status = command.env_remove("JOURNAL_DB").status()?;
         ensure!(status.code() == Some(exit_code), "expected exit code {exit_code}, got {status}");
         Ok(())
     };

@@ -1,12 +1,12 @@
 //! The calls of a [`Backend`], each as one statement.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use journal_core::{Digest, ErrorKind, JsonBuf, Offset, SessionId};
 use journal_fs::backend::{
-    Backend, Change, Fence, Incarnation, Lock, NewSession, Object, Page, Span, Stored, Upload,
-    Verdict, Which,
+    Backend, Change, Described, Fence, Incarnation, Lock, NewSession, Object, Page, Span, Stored,
+    Upload, Verdict, Which,
 };
 use journal_fs::{Error, Result, Summaries, Summary, SummaryQuery};
 use tokio_postgres::Row;
@@ -18,6 +18,8 @@ use crate::tables::{Param, Tables, column};
 
 /// Deleting takes time in proportion to what is deleted, which the caller doesn't know.
 const TIME_TO_DELETE: Duration = Duration::from_secs(600);
+/// The server may sort all the sessions before it sends the first.
+const TIME_TO_LIST: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(crate) struct Postgres {
@@ -72,6 +74,11 @@ fn can_start_an_id(prefix: &str) -> bool {
     prefix.bytes().all(|byte| (b'-'..=b'z').contains(&byte))
 }
 
+fn micros(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_micros().try_into().unwrap_or(i64::MAX))
+}
+
 fn retry_flag(is_retry: bool) -> Param<'static> {
     (if is_retry { &true } else { &false }, Type::BOOL)
 }
@@ -101,6 +108,18 @@ impl Backend for Postgres {
         let sql = "SELECT name FROM @.sessions WHERE name >= $1 AND name < $1 || '~' ORDER BY name";
         let rows = self.tables.query(sql, |_| vec![(&prefix, Type::TEXT)], Duration::ZERO)?;
         Ok(rows.iter().filter_map(|row| column::<&str>(row, 0).ok()?.parse().ok()).collect())
+    }
+
+    fn describe_all(&self) -> Result<Vec<Described>> {
+        let sql =
+            "SELECT name, meta, last_event_at FROM @.sessions WHERE name IS NOT NULL ORDER BY name";
+        let mut all = Vec::new();
+        for row in self.tables.query(sql, |_| Vec::new(), TIME_TO_LIST)? {
+            if let Ok(id) = column::<&str>(&row, 0)?.parse() {
+                all.push(Described { id, meta: column(&row, 1)?, last_event_at: column(&row, 2)? });
+            }
+        }
+        Ok(all)
     }
 
     fn summaries(&self, query: &SummaryQuery) -> Result<Summaries> {
@@ -175,6 +194,7 @@ impl Backend for Postgres {
             hash: column::<Option<&str>>(row, 4)?
                 .map(|hash| Digest::from_hex(hash).unwrap_or(Digest::GENESIS)),
             bytes: column::<i64>(row, 5)?.unsigned_abs(),
+            written_at: micros(column(row, 9)?),
             writer_pid: column::<Option<i32>>(row, 6)?.map(i32::unsigned_abs),
         };
         let offsets = match column::<Option<i64>>(row, 7)?.map(offset) {
@@ -248,9 +268,10 @@ impl Backend for Postgres {
         // Most changes only append, and the server is quicker without the other arguments.
         let is_plain = create.is_none() && meta.is_none() && deleted.is_empty() && added.is_empty();
         let others =
-            if is_plain { "" } else { ", $11, $12, $13, $14, $15, $16, $17, $18, $19, $20" };
-        let sql =
-            format!("SELECT @.commit($1, $2, $3, $4, {LEASE}, $5, $6, $7, $8, $9, $10{others})");
+            if is_plain { "" } else { ", $12, $13, $14, $15, $16, $17, $18, $19, $20, $21" };
+        let sql = format!(
+            "SELECT @.commit($1, $2, $3, $4, {LEASE}, $5, $6, $7, $8, $9, $10, $11{others})"
+        );
         let params = |is_retry| {
             let mut params: Vec<Param<'_>> = vec![
                 (&fence.incarnation.0, Type::INT8),
@@ -261,6 +282,7 @@ impl Backend for Postgres {
                 (lines, Type::TEXT_ARRAY),
                 (&new_last, Type::INT8),
                 (&new_hash, Type::TEXT),
+                (&change.last_event_at, Type::INT8),
                 (&summary, Type::TEXT),
                 (&summary_time, Type::INT8),
                 (meta, Type::TEXT),
@@ -274,7 +296,7 @@ impl Backend for Postgres {
                 (&last_parts, Type::BYTEA_ARRAY),
                 (&sizes, Type::INT8_ARRAY),
             ];
-            params.truncate(if is_plain { 10 } else { params.len() });
+            params.truncate(if is_plain { 11 } else { params.len() });
             params
         };
         let bytes =

@@ -21,9 +21,10 @@ mod locks;
 mod tables;
 
 use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use journal_fs::{PerProcess, Result, Store};
+use journal_fs::{Error, PerProcess, Result, Store};
 
 use crate::backend::Postgres;
 use crate::connection::Database;
@@ -39,7 +40,7 @@ pub fn is_url(text: &str) -> bool {
 ///
 /// # Errors
 ///
-/// `invalid_option` if the URL is malformed, or has an option that can't be honoured.
+/// `invalid_database_url`, and `unsupported_database_option` for an option that can't be honoured.
 pub fn store(url: &str) -> Result<Store> {
     static BACKENDS: PerProcess<Mutex<HashMap<usize, Arc<Postgres>>>> = PerProcess::new();
     let database = Database::for_url(url).map_err(tables::to_error)?;
@@ -49,4 +50,41 @@ pub fn store(url: &str) -> Result<Store> {
         .entry(Arc::as_ptr(&database).addr())
         .or_insert_with(|| Arc::new(Postgres::new(database)));
     Ok(Store::on_backend(backend.clone()).with_seal(journal_chain::ChainSeal))
+}
+
+/// The store at `base`, which is the URL of a database or the path of a directory. It is for a program that
+/// leaves that choice to its user.
+///
+/// # Errors
+///
+/// Those of [`store`], and `unsupported_base` for a URL of another kind.
+pub fn store_at(base: impl AsRef<OsStr>) -> Result<Store> {
+    // Settings in `psql`'s other form may hold a password, so they must not become a folder's name.
+    let is_settings = |text: &str| {
+        let key = text.split_once('=').map(|(key, _)| key.trim());
+        matches!(
+            key,
+            Some("host" | "hostaddr" | "port" | "dbname" | "user" | "password" | "sslmode")
+        )
+    };
+    match base.as_ref().to_str().filter(|text| is_url(text.trim()) || is_settings(text)) {
+        Some(url) => store(url.trim()),
+        None => journal_chain::store(base.as_ref()).checked(),
+    }
+}
+
+/// The base for [`store_at`] when a user names none: `$JOURNAL_DB`, or else [`journal_fs::default_base`].
+///
+/// # Errors
+///
+/// `invalid_option` if `$RAXOL_SESSIONS_DIR` is set too, and those of [`store`] and of the other function.
+pub fn default_base() -> Result<OsString> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    match (variable("JOURNAL_DB"), variable("RAXOL_SESSIONS_DIR")) {
+        (Some(_), Some(_)) => {
+            Err(Error::InvalidOption("set either JOURNAL_DB or RAXOL_SESSIONS_DIR, not both"))
+        }
+        (Some(url), None) => store(url.to_string_lossy().trim()).map(|_| url),
+        (None, _) => Ok(journal_fs::default_base()?.into()),
+    }
 }

@@ -151,6 +151,11 @@ fn is_absence(failure: &Failure) -> bool {
 }
 
 pub(crate) fn to_error(failure: Failure) -> Error {
+    if failure.sql_state() == Some(&SqlState::UNIQUE_VIOLATION) {
+        let message =
+            format!("the tables have a row that no writer of sessions stored there: {failure}");
+        return Error::Backend { class: ErrorKind::Corrupt.named("damaged"), message };
+    }
     Error::Backend {
         class: failure.class().reopen(failure.may_have_happened()),
         message: failure.to_string(),

@@ -14,6 +14,7 @@ CREATE TABLE @.sessions (
     last_offset bigint NOT NULL DEFAULT 0,
     bytes bigint NOT NULL DEFAULT 0,
     written_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    last_event_at bigint,
     epoch bigint,
     locked_until timestamptz,
     summary_time bigint,
@@ -81,7 +82,7 @@ CREATE FUNCTION @.read(
     session_name text, session_id bigint, low bigint, high bigint, from_end boolean, max_bytes bigint
 ) RETURNS TABLE (
     incarnation bigint, meta_json text, first bigint, last bigint, hash text, size bigint, pid integer,
-    cut bigint, lines text
+    cut bigint, lines text, written timestamptz
 ) LANGUAGE plpgsql STABLE ON_INDEXES AS $$
 DECLARE
     stored @.sessions;
@@ -100,6 +101,7 @@ BEGIN
     last := stored.last_offset;
     hash := stored.last_hash;
     size := stored.bytes;
+    written := stored.written_at;
     pid := CASE WHEN stored.locked_until > clock_timestamp() THEN stored.writer_pid END;
     high := least(high, last);
     IF low <= high THEN
@@ -215,7 +217,8 @@ END $$;
 -- sent before, and that its answer was lost.
 CREATE FUNCTION @.commit(
     session_id bigint, last bigint, hash text, lock_epoch bigint, lease interval, is_retry boolean,
-    lines text[], new_last bigint, new_hash text, new_summary text, new_summary_time bigint, new_meta text DEFAULT NULL,
+    lines text[], new_last bigint, new_hash text, new_event_at bigint, new_summary text, new_summary_time bigint,
+    new_meta text DEFAULT NULL,
     created_name text DEFAULT NULL, created_meta text DEFAULT NULL, is_draft boolean DEFAULT false,
     deleted text[] DEFAULT '{}', added text[] DEFAULT '{}', uploads bigint[] DEFAULT '{}',
     staged integer[] DEFAULT '{}', last_parts bytea[] DEFAULT '{}', sizes bigint[] DEFAULT '{}'
@@ -247,6 +250,7 @@ BEGIN
         first_offset = CASE WHEN last = 0 THEN before + 1 ELSE first_offset END,
         last_offset = new_last, last_hash = new_hash, bytes = bytes + size, meta = coalesce(new_meta, meta),
         written_at = CASE WHEN new_last > last THEN clock_timestamp() ELSE written_at END,
+        last_event_at = coalesce(new_event_at, last_event_at),
         summary = coalesce(new_summary, CASE WHEN new_last = last THEN summary END),
         summary_time = coalesce(new_summary_time, summary_time),
         locked_until = CASE WHEN lock_epoch IS NOT NULL AND locked_until IS NOT NULL THEN clock_timestamp() + lease END

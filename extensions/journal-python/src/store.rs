@@ -1,7 +1,6 @@
-//! A base directory of sessions.
+//! The sessions in a directory or a database.
 
-use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
 
 use journal_checkpoint::{Durability, ForkOptions, Meta, Options, Overview, State};
 use journal_core::{JsonBuf, Offset};
@@ -63,9 +62,22 @@ pub fn select(
 #[pymethods]
 impl Store {
     #[new]
-    fn new(base: Option<PathBuf>) -> Result<Self> {
-        let base = base.map_or_else(journal_fs::default_base, Ok)?;
-        Ok(Self(journal_checkpoint::store(base).checked()?))
+    fn new(base: OsString) -> Result<Self> {
+        Ok(Self(journal_postgres::store_at(base)?))
+    }
+
+    #[staticmethod]
+    fn default_base() -> Result<OsString> {
+        Ok(journal_postgres::default_base()?)
+    }
+
+    fn require_directory(&self) -> Result<()> {
+        Ok(self.0.require_directory("`base`")?)
+    }
+
+    #[getter]
+    fn is_directory(&self) -> bool {
+        self.0.is_directory()
     }
 
     #[getter]

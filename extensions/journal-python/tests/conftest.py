@@ -13,7 +13,7 @@ os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false")
 def scratch_home(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in list(os.environ):
-        if name.startswith(("RAXOL_", "CLAUDE_", "CODEX_", "PI_CODING_", "AWS_", "OPENAI_API_")):
+        if name.startswith(("RAXOL_", "JOURNAL_DB", "CLAUDE_", "CODEX_", "PI_CODING_", "AWS_", "OPENAI_API_")):
             monkeypatch.delenv(name)
 
 

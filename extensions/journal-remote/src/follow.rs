@@ -9,11 +9,10 @@ use journal_core::SessionId;
 use journal_fs::{Depth, Store};
 
 use crate::error::Result;
+use crate::other_side::{OtherSide, Push};
 use crate::outcome::Pushed;
-use crate::push::Pusher;
 use crate::sink::Warning;
 use crate::subagents::is_gone;
-use crate::transfer::Transfer;
 
 /// How often the journal is looked at. With the 200 ms by which `HEAD` may lag, this leaves a push
 /// 300 ms to have a record in the remote within a second.
@@ -25,15 +24,17 @@ const WRITER_WAIT: Duration = Duration::from_secs(1);
 const STEP: Duration = Duration::from_millis(25);
 /// Finding new subagents reads every session's `meta.json`. It gets one part in this many of the time.
 const SEARCH_SPACING: u32 = 50;
+/// Checking 8 MiB twice a second would keep a core busy. Each record is checked as it is sent.
+const DEPTH: Depth = Depth::Glance;
 
 pub fn follow(
-    transfer: &Transfer<'_>,
+    remote: &dyn OtherSide,
     store: &Store,
+    session: &SessionId,
     on_push: &mut dyn FnMut(Pushed),
     is_done: &dyn Fn() -> bool,
 ) -> Result<()> {
-    let call = &transfer.call;
-    let mut followed = Followed::new(transfer, store)?;
+    let mut followed = Followed::new(remote, store, session)?;
     let (mut pause, mut is_failing) = (INTERVAL, false);
     while !is_done() {
         let started = Instant::now();
@@ -41,27 +42,27 @@ pub fn follow(
             Ok(()) => (pause, is_failing) = (INTERVAL, false),
             Err(error) if error.is_retryable() => {
                 if !is_failing {
-                    call.sink.warning(Warning::Retrying(error));
+                    remote.sink().warning(Warning::Retrying(error));
                 }
                 (pause, is_failing) = (LONGEST_BACKOFF.min(pause * 2), true);
             }
             Err(error) => return Err(error),
         }
         while started.elapsed() < pause && !is_done() {
-            call.check_stop()?;
+            remote.check_stop()?;
             sleep(STEP);
         }
     }
     followed.find_subagents()?;
     let started = Instant::now();
     followed.for_each(|pusher| {
-        let view = pusher.view()?;
-        while pusher.durable_end(&view)? < view.last_offset() {
+        let last = pusher.last_offset()?;
+        while pusher.durable_offset()? < last {
             if started.elapsed() > WRITER_WAIT {
-                call.sink.warning(Warning::NotYetDurable);
+                remote.sink().warning(Warning::NotYetDurable);
                 break;
             }
-            call.check_stop()?;
+            remote.check_stop()?;
             sleep(STEP);
         }
         Ok(())
@@ -71,19 +72,21 @@ pub fn follow(
 
 /// The session that is followed, and its subagents.
 struct Followed<'a> {
-    transfer: &'a Transfer<'a>,
+    remote: &'a dyn OtherSide,
     store: &'a Store,
-    session: Pusher<'a>,
-    subagents: BTreeMap<SessionId, Pusher<'a>>,
+    id: &'a SessionId,
+    session: Box<dyn Push + 'a>,
+    subagents: BTreeMap<SessionId, Box<dyn Push + 'a>>,
     next_search: Instant,
 }
 
 impl<'a> Followed<'a> {
-    fn new(transfer: &'a Transfer<'a>, store: &'a Store) -> Result<Self> {
-        let session = pusher(transfer.clone(), store)?;
+    fn new(remote: &'a dyn OtherSide, store: &'a Store, id: &'a SessionId) -> Result<Self> {
+        let session = remote.pusher(store, id, DEPTH)?;
         Ok(Self {
-            transfer,
+            remote,
             store,
+            id,
             session,
             subagents: BTreeMap::new(),
             next_search: Instant::now(),
@@ -92,11 +95,11 @@ impl<'a> Followed<'a> {
 
     fn find_subagents(&mut self) -> Result<()> {
         let started = Instant::now();
-        let ids = self.store.subagents()?.of(&self.transfer.session.id);
+        let ids = self.store.subagents()?.of(self.id);
         self.next_search = started + started.elapsed() * SEARCH_SPACING;
         for id in ids {
             if let Entry::Vacant(entry) = self.subagents.entry(id.clone()) {
-                match pusher(self.transfer.of(id), self.store) {
+                match self.remote.pusher(self.store, &id, DEPTH) {
                     Err(error) if is_gone(&error) => {}
                     pusher => _ = entry.insert(pusher?),
                 }
@@ -106,12 +109,12 @@ impl<'a> Followed<'a> {
     }
 
     /// Calls `act` for the session, and then for each subagent that still exists.
-    fn for_each(&mut self, mut act: impl FnMut(&mut Pusher<'a>) -> Result<()>) -> Result<()> {
-        act(&mut self.session)?;
+    fn for_each(&mut self, mut act: impl FnMut(&mut dyn Push) -> Result<()>) -> Result<()> {
+        act(&mut *self.session)?;
         let mut result = Ok(());
         self.subagents.retain(|_, pusher| {
             if result.is_ok() {
-                result = act(pusher);
+                result = act(&mut **pusher);
             }
             let is_gone = result.as_ref().is_err_and(is_gone);
             if is_gone {
@@ -126,18 +129,13 @@ impl<'a> Followed<'a> {
         if Instant::now() >= self.next_search {
             self.find_subagents()?;
         }
-        let call = &self.transfer.call;
+        let remote = self.remote;
         self.for_each(|pusher| {
             if pusher.has_news()? {
-                call.restart_progress();
+                remote.restart_progress();
                 on_push(pusher.push()?);
             }
             Ok(())
         })
     }
-}
-
-fn pusher<'a>(transfer: Transfer<'a>, store: &Store) -> Result<Pusher<'a>> {
-    // Checking 8 MiB twice a second would keep a core busy. Each record is checked as it is sent.
-    Ok(Pusher::new(transfer, store)?.checking(Depth::Glance))
 }

@@ -1,4 +1,4 @@
-//! Verified copies of session journals, on S3 or in a folder.
+//! Verified copies of session journals, on S3, in a folder or in a database.
 //!
 //! A session that was pushed from one machine can be pulled on another, and go on there.
 //!
@@ -8,7 +8,7 @@
 //!
 //! | Type | Its part |
 //! |---|---|
-//! | [`Remote`] | A bucket or a folder. It pushes, follows, pulls and lists the sessions of a [`Store`] |
+//! | [`Remote`] | A bucket, a folder or another store. It pushes, follows, pulls and lists the sessions of a [`Store`] |
 //! | [`Settings`] | How to reach S3: credentials, region and endpoint, from the environment or not |
 //! | [`Sink`] | Yours. It hears of progress and [`Warning`]s, and can stop a transfer |
 //! | [`Pushed`], [`Pulled`], [`SessionInfo`] | What moved, and what a remote holds |
@@ -40,14 +40,18 @@
 //! The crate prints nothing and changes nothing process-wide: no signal handler, no umask, and no
 //! default provider for rustls.
 
-// From the bottom up: `transport` moves bytes, `layout` says which objects make up a session,
-// `transfer` fetches them for one call, `history` and `snapshots` compare two copies,
-// and `push`, `follow`, `pull` and `list` are the operations of `remote`.
+// For S3 and folders, from the bottom up: `transport` moves bytes, `layout` says which objects make up a
+// session, `transfer` fetches them, `history` and `snapshots` compare two copies, and `push`, `pull` and
+// `list` are the operations. `objects` and `other_store` are the two kinds of `other_side`, on which
+// `subagents`, `follow` and `remote` are built.
 mod error;
 mod follow;
 mod history;
 mod layout;
 mod list;
+mod objects;
+mod other_side;
+mod other_store;
 mod outcome;
 mod pull;
 mod push;
@@ -63,9 +67,8 @@ pub use error::{Error, RequestError, Result};
 pub use journal_chain::store;
 pub use journal_core::{Digest, ErrorKind, Head, Offset, SessionId};
 pub use journal_fs::{BlobError, Options, Store};
-pub use list::Sessions;
 pub use outcome::{Pulled, Pushed, SessionInfo, Traffic};
 pub use pull::PullOptions;
-pub use remote::Remote;
+pub use remote::{Remote, Sessions};
 pub use settings::Settings;
 pub use sink::{Sink, Warning};

@@ -1,7 +1,6 @@
 //! Listing a remote's sessions.
 
 use std::collections::VecDeque;
-use std::fmt;
 
 use journal_core::SessionId;
 
@@ -11,12 +10,8 @@ use crate::outcome::SessionInfo;
 use crate::sink::Warning;
 use crate::transport::{Call, Window};
 
-/// The sessions of a remote, from [`Remote::list`](crate::Remote::list). It holds one page of them
-/// at a time, and an error is its last item.
-///
-/// A session that is damaged or of a later version is left out with a warning. The others are
-/// listed, and then comes [`Error::Unreadable`].
-pub struct Sessions<'a> {
+/// It holds one page of sessions at a time, and an error is its last item.
+pub struct Pages<'a> {
     call: Call<'a>,
     page_size: usize,
     /// What asks for the next page. The first page needs none.
@@ -26,7 +21,7 @@ pub struct Sessions<'a> {
     unreadable: u64,
 }
 
-impl<'a> Sessions<'a> {
+impl<'a> Pages<'a> {
     pub(crate) fn new(call: Call<'a>, page_size: usize) -> Self {
         let fetched = VecDeque::new();
         Self { call, page_size, token: None, is_finished: false, fetched, unreadable: 0 }
@@ -62,7 +57,7 @@ impl<'a> Sessions<'a> {
     }
 }
 
-impl Iterator for Sessions<'_> {
+impl Iterator for Pages<'_> {
     type Item = Result<SessionInfo>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -73,12 +68,6 @@ impl Iterator for Sessions<'_> {
             }
         }
         self.fetched.pop_front()
-    }
-}
-
-impl fmt::Debug for Sessions<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sessions").field("url", &self.call.bucket.url).finish_non_exhaustive()
     }
 }
 

@@ -63,7 +63,7 @@ pub struct Pulled {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// The requests that were made.
+    /// The requests that were made. It is zero for a remote that is another store.
     pub requests: u64,
     /// The bytes in the objects that were sent and received.
     pub bytes: u64,
@@ -91,7 +91,7 @@ pub struct SessionInfo {
     pub records: u64,
     /// The size of those records.
     pub bytes: u64,
-    /// How many pushes have changed it.
+    /// How many pushes have changed it. It is zero in a remote that is another store.
     pub pushes: u64,
     /// When the newest did, in microseconds since the epoch.
     pub pushed_at: i64,

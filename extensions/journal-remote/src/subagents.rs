@@ -1,46 +1,48 @@
 //! Taking a session's subagents along.
-//!
-//! Only a subagent knows its parent, and finding it on a remote would take reading every session
-//! there. So its push also notes its name in the parent's folder, where a pull lists it.
 
 use std::collections::{HashSet, VecDeque};
 
-use journal_fs::Store;
+use journal_core::SessionId;
+use journal_fs::{Depth, Store};
 
 use crate::error::{Error, Result};
+use crate::other_side::OtherSide;
 use crate::outcome::{Pulled, Pushed};
-use crate::pull::{self, PullOptions};
-use crate::push::Pusher;
-use crate::sink::Warning;
-use crate::transfer::Transfer;
+use crate::pull::PullOptions;
+use crate::sink::{Sink, Warning};
 
 /// Pushes a session, and then its subagents at any depth.
-pub fn push(transfer: &Transfer<'_>, store: &Store) -> Result<Pushed> {
-    let mut pushed = Pusher::new(transfer.clone(), store)?.push()?;
-    let mut failures = Failures::new(transfer);
-    for id in store.subagents()?.of(&transfer.session.id) {
-        let result = Pusher::new(transfer.of(id), store).and_then(|mut pusher| pusher.push());
-        if let Some(subagent) = failures.check(result)? {
+pub fn push(remote: &dyn OtherSide, store: &Store, session: &SessionId) -> Result<Pushed> {
+    let push = |id: &SessionId| remote.pusher(store, id, Depth::Tail)?.push();
+    let mut pushed = push(session)?;
+    let mut failures = Failures { sink: remote.sink(), first: None };
+    for id in store.subagents()?.of(session) {
+        if let Some(subagent) = failures.check(push(&id))? {
             pushed.subagents.push(subagent.session);
             pushed.subagent_records += subagent.pushed;
         }
     }
     failures.finish()?;
-    Ok(Pushed { traffic: transfer.call.bucket.traffic(), ..pushed })
+    Ok(Pushed { traffic: remote.traffic(), ..pushed })
 }
 
 /// Pulls a session, and then its subagents at any depth.
-pub fn pull(transfer: &Transfer<'_>, store: &Store, options: PullOptions) -> Result<Pulled> {
-    let mut pulled = pull::pull(transfer, store, options.clone())?;
-    let mut failures = Failures::new(transfer);
+pub fn pull(
+    remote: &dyn OtherSide,
+    store: &Store,
+    session: &SessionId,
+    options: PullOptions,
+) -> Result<Pulled> {
+    let mut pulled = remote.pull(store, session, options.clone())?;
+    let mut failures = Failures { sink: remote.sink(), first: None };
     let mut seen = HashSet::from([pulled.session.clone()]);
     let mut parents = VecDeque::from([pulled.session.clone()]);
     while let Some(parent) = parents.pop_front() {
-        for id in transfer.call.run(transfer.session.of(parent.clone()).subagents())? {
+        for id in remote.subagents(&parent)? {
             if seen.contains(&id) {
                 continue;
             }
-            let result = pull::pull(&transfer.of(id), store, options.for_subagent_of(&parent));
+            let result = remote.pull(store, &id, options.for_subagent_of(&parent));
             if let Some(subagent) = failures.check(result)? {
                 seen.insert(subagent.session.clone());
                 parents.push_back(subagent.session.clone());
@@ -50,20 +52,16 @@ pub fn pull(transfer: &Transfer<'_>, store: &Store, options: PullOptions) -> Res
         }
     }
     failures.finish()?;
-    Ok(Pulled { traffic: transfer.call.bucket.traffic(), ..pulled })
+    Ok(Pulled { traffic: remote.traffic(), ..pulled })
 }
 
 /// Keeps one bad subagent from stopping the others.
 struct Failures<'a> {
-    transfer: &'a Transfer<'a>,
+    sink: &'a dyn Sink,
     first: Option<Error>,
 }
 
-impl<'a> Failures<'a> {
-    fn new(transfer: &'a Transfer<'a>) -> Self {
-        Self { transfer, first: None }
-    }
-
+impl Failures<'_> {
     /// The outcome for one subagent, if it has one. It fails only if the next would fail as well.
     fn check<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
@@ -71,7 +69,7 @@ impl<'a> Failures<'a> {
             Err(error @ (Error::Request { .. } | Error::Stopped)) => return Err(error),
             Err(error) if is_gone(&error) => {}
             Err(error) if self.first.is_none() => self.first = Some(error),
-            Err(error) => self.transfer.call.sink.warning(Warning::SubagentFailed(error)),
+            Err(error) => self.sink.warning(Warning::SubagentFailed(error)),
         }
         Ok(None)
     }

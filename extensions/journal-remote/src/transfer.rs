@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use journal_core::{Offset, SessionId};
+use journal_core::Offset;
 
 use crate::error::Result;
 use crate::layout::{
@@ -25,11 +25,6 @@ pub struct Transfer<'a> {
 }
 
 impl Transfer<'_> {
-    /// The transfer of another session, as part of the same call.
-    pub fn of(&self, id: SessionId) -> Self {
-        Self { call: self.call.clone(), session: self.session.of(id) }
-    }
-
     /// The newest manifest, if there is one. It is not fetched again if it is still `known`.
     pub fn newest_manifest(&self, known: Option<&Manifest>) -> Result<Option<Manifest>> {
         self.call.run(self.session.clone().newest_manifest(known.cloned()))

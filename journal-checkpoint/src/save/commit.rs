@@ -88,7 +88,7 @@ impl Commit<'_> {
 /// they were folded. Each pointer ends the next one's reading, so no record is read here twice.
 pub(super) fn recheck(view: &View) -> Result<()> {
     let mut bytes = 0;
-    for record in view.backward() {
+    for record in view.as_stored().backward() {
         let record = record?;
         bytes += record.line().len() + 1;
         if record.is_pointer() || bytes >= RECHECK_BYTES {

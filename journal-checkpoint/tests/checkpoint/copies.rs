@@ -240,7 +240,8 @@ fn gc_removes_only_blobs_that_no_record_names_and_finishes_an_erasure() {
 
         let planned = gc_dry_run(journal, NonZero::new(1)).unwrap();
         assert_eq!(gc(journal, NonZero::new(1)).unwrap(), planned);
-        let left = [kept, put_again, erased, unnamed].map(|it| blob_path(&fixture, &it).exists());
+        let left =
+            [kept, put_again, erased, unnamed].map(|it| fs::read(blob_path(&fixture, &it)).is_ok());
         assert_eq!((left, planned.len()), ([true, true, false, false], 2));
     }
 }
@@ -277,7 +278,9 @@ fn a_copy_shares_the_blobs_of_its_records_and_no_erasure_reaches_it() {
         let salvaged = salvage(store, "s", "salvage").unwrap();
         assert_eq!((forked.blobs, forked.blobs_missing), (1, 1));
         assert_eq!((salvaged.blobs, salvaged.blobs_missing), (2, 1));
-        assert_eq!(fs::metadata(blob_path(&fixture, &shared)).unwrap().nlink(), 3);
+        if store.is_directory() {
+            assert_eq!(fs::metadata(blob_path(&fixture, &shared)).unwrap().nlink(), 3);
+        }
 
         journal.erase_blob(&shared).unwrap();
         for (name, count) in [("fork", 1), ("salvage", 2)] {

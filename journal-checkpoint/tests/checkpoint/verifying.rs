@@ -58,7 +58,7 @@ fn a_snapshot_is_read_once_however_many_checkpoints_point_at_it() {
         let fixture = Fixture::new(true);
         fixture.journal.append_many(vec!["{}"; notes]).unwrap();
         let [path, ..] = [(); 5].map(|()| save(&fixture, (0..300_000).collect()));
-        let (journal, size) = (&fixture.journal, fs::metadata(path).unwrap().len());
+        let (journal, size) = (&fixture.journal, fs::read(path).unwrap().len() as u64);
         let status = journal.status().unwrap();
         let read = fixture.bytes_read_by(|| {
             assert_eq!(check_snapshots(journal, &status).unwrap().intact, 1);

@@ -27,7 +27,7 @@ const MAX_INDENT: usize = 8;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// List this remote instead: s3://bucket/prefix or file:///path
+    /// List this remote instead: s3://bucket/prefix, file:///path or postgresql://…
     #[arg(conflicts_with_all = ["max_count", "since", "until", "cwd"])]
     url: Option<String>,
     /// Only the newest N sessions, with their subagents

@@ -96,6 +96,16 @@ impl Command {
         Duration::from_secs(if matches!(self, Self::Archive(_)) { 2 } else { 0 })
     }
 
+    /// The command's name, if it can't work on a database.
+    pub fn needing_a_directory(&self) -> Option<&'static str> {
+        match self {
+            Self::Pack(_) => Some("`pack`"),
+            Self::Unpack(_) => Some("`unpack`"),
+            Self::Archive(_) => Some("`archive`"),
+            _ => None,
+        }
+    }
+
     /// Runs the command. `describe_cli` gives the whole command line's grammar, for `completions`.
     pub fn run(self, describe_cli: fn() -> clap::Command, context: &mut Context) -> Result<()> {
         match self {

@@ -35,9 +35,6 @@ mod unavailable {
     }
 
     fn how_to_get_it() -> Failure {
-        Failure::usage(
-            "this build has no remotes; in the source tree, run \
-             `cargo install --path journal-cli --features remote`",
-        )
+        Failure::usage("this build has no remotes; build it with the feature `remote`")
     }
 }

@@ -19,6 +19,9 @@ impl Advice for Error {
             Error::Unchained(session) => failure.advise(format_args!(
                 "for a chained copy, run `journal read {session} --events | journal append NEW`"
             )),
+            Error::UnsupportedBase { scheme } if scheme.starts_with("postgres") => {
+                failure.advise("give a postgresql:// URL with --db")
+            }
             Error::UntrustedDir { reason: UntrustedReason::Writable, .. } => {
                 failure.advise("run `chmod go-w` on it")
             }

@@ -79,6 +79,7 @@ impl Sandbox {
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.0).env("RAXOL_SESSIONS_DIR", self.path("sessions"));
+        command.env_remove("JOURNAL_DB");
         command.env("HOME", self.path("home")).env("TZ", "UTC").env_remove("CLICOLOR_FORCE");
         for name in [
             "CLAUDE_CONFIG_DIR",

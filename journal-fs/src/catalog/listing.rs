@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use journal_core::{Period, SessionId};
 
 use super::Selection;
+use super::listed_session::ListedSession;
 use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use crate::{Error, Overview, Reader, Result, Store};
 
@@ -31,11 +32,12 @@ struct Candidate {
 }
 
 impl Candidate {
-    fn read(reader: &Reader, is_listed: bool) -> Self {
+    fn read(session: &ListedSession, is_listed: bool) -> Self {
+        let reader = &session.reader;
         let overview = is_listed.then(|| Box::new(Overview::read(reader)));
         let (date, meta) = match &overview {
             Some(sound) if sound.error.is_none() => (sound.last_activity, sound.meta.clone()),
-            _ => (reader.last_activity(), reader.meta().ok()),
+            _ => (session.last_activity(), session.meta()),
         };
         let parent = meta.and_then(|meta| meta.spawned_by().into_iter().next());
         Self { reader: reader.clone(), date, parent, overview }
@@ -64,11 +66,10 @@ impl Store {
         period: Period,
         limit: Option<usize>,
     ) -> Result<Vec<Listed>> {
-        let readers = self.select(selection)?;
+        let sessions = self.selected(selection)?;
         let lists_all = limit.is_none() && period.is_all_time();
-        let mut entries = map_on_all_cores(&readers, SESSIONS_PER_THREAD, |reader| {
-            Candidate::read(reader, lists_all)
-        });
+        let mut entries =
+            map_on_all_cores(&sessions, SESSIONS_PER_THREAD, |it| Candidate::read(it, lists_all));
         entries.retain(|entry| period.contains(entry.date));
         entries.sort_by_key(|entry| Reverse(entry.date));
 

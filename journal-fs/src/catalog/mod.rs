@@ -1,5 +1,6 @@
 //! Choosing among a store's sessions: by a prefix of the id, by descent, by directory and by date.
 
+mod listed_session;
 mod listing;
 mod prefix;
 mod selection;

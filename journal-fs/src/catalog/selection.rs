@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::listed_session::ListedSession;
 use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use crate::{Reader, Result, Store};
 
@@ -28,8 +29,8 @@ impl Selection {
         self
     }
 
-    fn has_directory_of(&self, reader: &Reader) -> bool {
-        let Ok(meta) = reader.meta() else { return false };
+    fn has_directory_of(&self, session: &ListedSession) -> bool {
+        let Some(meta) = session.meta() else { return false };
         let Some(cwd) = meta.cwd() else { return false };
         self.directories.iter().any(|directory| Path::new(&*cwd).starts_with(directory))
     }
@@ -43,26 +44,31 @@ impl Store {
     ///
     /// Those of [`find`](Self::find), and `io` if the base can't be listed.
     pub fn select(&self, selection: &Selection) -> Result<Vec<Reader>> {
-        let ids = if selection.names.is_empty() {
-            self.sessions()?
+        Ok(self.selected(selection)?.into_iter().map(|session| session.reader).collect())
+    }
+
+    pub(super) fn selected(&self, selection: &Selection) -> Result<Vec<ListedSession>> {
+        let mut sessions = if selection.names.is_empty() {
+            self.all_sessions()?
         } else {
-            let named = selection.names.iter().map(|name| self.find(name));
-            let named = named.collect::<Result<Vec<_>>>()?;
-            let subagents = self.subagents()?;
-            let (mut ids, mut seen) = (Vec::new(), HashSet::new());
-            for reader in named {
-                let family = [reader.id().clone()].into_iter().chain(subagents.of(reader.id()));
-                ids.extend(family.filter(|id| seen.insert(id.clone())));
-            }
-            ids
+            self.families(&selection.names)?
         };
-        let readers = ids.iter().map(|id| self.reader(id)).collect::<Result<Vec<_>>>()?;
-        if selection.directories.is_empty() {
-            return Ok(readers);
+        if !selection.directories.is_empty() {
+            let is_wanted = |session: &ListedSession| selection.has_directory_of(session);
+            let mut wanted =
+                map_on_all_cores(&sessions, SESSIONS_PER_THREAD, is_wanted).into_iter();
+            sessions.retain(|_| wanted.next() == Some(true));
         }
-        let if_wanted =
-            |reader: &Reader| selection.has_directory_of(reader).then(|| reader.clone());
-        let wanted = map_on_all_cores(&readers, SESSIONS_PER_THREAD, if_wanted);
-        Ok(wanted.into_iter().flatten().collect())
+        Ok(sessions)
+    }
+
+    /// The sessions that `names` mean, each followed by its subagents.
+    fn families(&self, names: &[String]) -> Result<Vec<ListedSession>> {
+        let named = names.iter().map(|name| self.find(name)).collect::<Result<Vec<_>>>()?;
+        let (subagents, mut seen) = (self.subagents()?, HashSet::new());
+        let family =
+            |reader: &Reader| [reader.id().clone()].into_iter().chain(subagents.of(reader.id()));
+        let ids = named.iter().flat_map(family).filter(|id| seen.insert(id.clone()));
+        ids.map(|id| self.reader(id).map(ListedSession::of)).collect()
     }
 }

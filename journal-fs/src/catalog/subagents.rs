@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use journal_core::SessionId;
 
+use super::listed_session::ListedSession;
 use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use crate::{Result, Store, quarantined_from};
 
@@ -21,13 +22,15 @@ impl Store {
     /// questions. A session whose `meta.json` can't be read is nobody's subagent. It fails if the base
     /// can't be listed.
     pub fn subagents(&self) -> Result<Subagents> {
-        let ids = self.sessions()?;
-        let spawned_by = |id: &SessionId| self.read_meta(id).map(|meta| meta.spawned_by());
+        let sessions = self.all_sessions()?;
+        let ids = Vec::from_iter(sessions.iter().map(|session| session.reader.id()));
+        let spawned_by = |session: &ListedSession| session.meta().map(|meta| meta.spawned_by());
         let mut subagents = Subagents::default();
-        for (id, parents) in ids.iter().zip(map_on_all_cores(&ids, SESSIONS_PER_THREAD, spawned_by))
+        for (&id, parents) in
+            ids.iter().zip(map_on_all_cores(&sessions, SESSIONS_PER_THREAD, spawned_by))
         {
             for parent in parents.unwrap_or_default() {
-                if ids.binary_search(&parent).is_ok() {
+                if ids.binary_search(&&parent).is_ok() {
                     subagents.children.entry(parent.clone()).or_default().push(id.clone());
                     subagents.parents.entry(id.clone()).or_default().push(parent);
                 }

@@ -1,7 +1,5 @@
 //! A session at a glance, for listings.
 
-use std::time::UNIX_EPOCH;
-
 use journal_core::{Body, MAIN_BRANCH, Record, SessionId};
 
 use super::lines::LinesBackward;
@@ -43,8 +41,7 @@ pub struct Overview {
 impl Overview {
     pub(crate) fn read(reader: &Reader) -> Self {
         let meta = reader.meta().ok();
-        let created =
-            meta.as_ref().and_then(|meta| meta.created_at()?.duration_since(UNIX_EPOCH).ok());
+        let created = meta.as_ref().and_then(Meta::created_micros);
         let mut overview = Self {
             id: reader.id().clone(),
             meta,
@@ -52,7 +49,7 @@ impl Overview {
             records: None,
             bytes: None,
             first_prompt: None,
-            last_activity: created.and_then(|created| created.as_micros().try_into().ok()),
+            last_activity: created,
             writer_pid: None,
             error: None,
         };
@@ -131,6 +128,11 @@ fn look<T>(
         }
     }
     Ok(None)
+}
+
+/// The time that a record gives its session, if it is the last to give one.
+pub(crate) fn time_of_event(record: &Record) -> Option<i64> {
+    record.ts().filter(|_| is_event(record))
 }
 
 /// Whether a record tells of something that happened in the session, and not of its upkeep. In a

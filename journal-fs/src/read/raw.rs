@@ -1,6 +1,7 @@
 //! Reading past damage, for salvage.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -160,40 +161,45 @@ impl RawScan {
             }
             Err(failed) => return Err(failed),
         };
-        let bytes = without_editor_marks(bytes);
-        if bytes.is_empty() {
-            return Ok(true);
-        }
-        let (found, flaw) = match ChainMode::Plain.examine(bytes) {
-            Ok(line) => (Some((0, line)), None),
-            Err(flaw) => {
-                // A line that lost its end runs into the next one, which may be whole.
-                let is_opening = |&at: &usize| at > 0 && !b":,[".contains(&bytes[at - 1]);
-                let zeros_end = memchr::memrchr(0, bytes).map(|at| at + 1);
-                let openings = memchr::memmem::find_iter(bytes, b"{\"").filter(is_opening);
-                let first_key = memchr::memchr(b':', bytes).map_or(bytes, |colon| &bytes[..colon]);
-                let alike = memchr::memmem::find_iter(bytes, first_key).skip(1).take(MAX_RESTARTS);
-                let mut starts =
-                    zeros_end.into_iter().chain(openings.take(MAX_RESTARTS)).chain(alike);
-                (
-                    starts.find_map(|at| Some((at, ChainMode::Plain.examine(&bytes[at..]).ok()?))),
-                    Some(flaw),
-                )
-            }
-        };
-        if let Some(flaw) = flaw {
-            lost(found.as_ref().map_or(end - start, |(at, _)| *at as u64), flaw);
-        }
-        if let Some((_, line)) = found {
-            self.ready.push_back(entry_of(&self.session, &line));
-        }
+        ready.extend(entries_of_line(session, segment, start..end, bytes));
         Ok(true)
     }
 }
 
-fn entry_of(session: &SessionDir, line: &Line<&str>) -> RawEntry {
-    let sealed = session.seal.as_ref().is_some_and(|seal| seal.check(line.line()).is_ok());
-    RawEntry::Record { record: line.to_record(), sealed }
+/// What is left of one line, which has the bytes `range` of its segment.
+fn entries_of_line(
+    session: &SessionDir,
+    segment: u32,
+    range: Range<u64>,
+    bytes: &[u8],
+) -> Vec<RawEntry> {
+    let record = |line: Line<&str>| {
+        let sealed = session.seal.as_ref().is_some_and(|seal| seal.check(line.line()).is_ok());
+        RawEntry::Record { record: line.to_record(), sealed }
+    };
+    let bytes = without_editor_marks(bytes);
+    let flaw = match ChainMode::Plain.examine(bytes) {
+        _ if bytes.is_empty() => return Vec::new(),
+        Ok(line) => return vec![record(line)],
+        Err(flaw) => flaw,
+    };
+    // A line that lost its end runs into the next one, which may be whole.
+    let is_opening = |&at: &usize| at > 0 && !b":,[".contains(&bytes[at - 1]);
+    let zeros_end = memchr::memrchr(0, bytes).map(|at| at + 1);
+    let openings = memchr::memmem::find_iter(bytes, b"{\"").filter(is_opening);
+    let first_key = memchr::memchr(b':', bytes).map_or(bytes, |colon| &bytes[..colon]);
+    let alike = memchr::memmem::find_iter(bytes, first_key).skip(1).take(MAX_RESTARTS);
+    let mut starts = zeros_end.into_iter().chain(openings.take(MAX_RESTARTS)).chain(alike);
+    let found = starts.find_map(|at| Some((at, ChainMode::Plain.examine(&bytes[at..]).ok()?)));
+
+    let len = found.as_ref().map_or(range.end - range.start, |(at, _)| *at as u64);
+    let lost = RawEntry::Unreadable {
+        file: session.file_of(session.segment(segment)),
+        byte: range.start,
+        len,
+        flaw,
+    };
+    [lost].into_iter().chain(found.map(|(_, line)| record(line))).collect()
 }
 
 /// The segment and byte at which the journal ends, if its end is sound. What a live writer has begun
@@ -216,19 +222,19 @@ impl Iterator for RawScan {
     type Item = Result<RawEntry>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if let Some(rows) = &mut self.rows {
-            let entry = |bytes: &[u8]| match ChainMode::Plain.examine(bytes) {
-                Ok(line) => entry_of(&self.session, &line),
-                Err(flaw) => RawEntry::Unreadable {
-                    file: self.session.segment(1),
-                    byte: 0,
-                    len: bytes.len() as u64,
-                    flaw,
-                },
-            };
-            return rows.next().map(|line| line.map(entry)).transpose();
-        }
         while self.ready.is_empty() {
+            if let Some(rows) = &mut self.rows {
+                match rows.next().transpose()? {
+                    Ok(line) => self.ready.extend(entries_of_line(
+                        &self.session,
+                        1,
+                        0..line.len() as u64,
+                        line,
+                    )),
+                    Err(error) => return Some(Err(error)),
+                }
+                continue;
+            }
             let (segment, mut lines) = match self.current.take() {
                 Some(current) => current,
                 None => {

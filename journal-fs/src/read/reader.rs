@@ -3,6 +3,7 @@
 use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::UNIX_EPOCH;
 
 use journal_core::{Offset, Record, SessionId, SnapshotRef};
 
@@ -203,6 +204,21 @@ impl Reader {
             }
         }
         Ok(total)
+    }
+
+    /// When the session was last appended to, in microseconds since the Unix epoch. In a directory that is
+    /// the time of a file, which a copy of the session does not keep.
+    pub fn last_write(&self) -> Result<Option<i64>> {
+        if self.session.backend.is_some() {
+            return Ok(self.session.stored()?.map(|stored| stored.written_at));
+        }
+        let modified = |path| std::fs::metadata(path).and_then(|file| file.modified()).ok();
+        let since_epoch = self
+            .record_files()?
+            .pop()
+            .and_then(modified)
+            .and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        Ok(since_epoch.and_then(|since| since.as_micros().try_into().ok()))
     }
 
     /// The files on which the records depend: `meta.json`, `HEAD` and the segments, in that order.

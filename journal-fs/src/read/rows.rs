@@ -31,20 +31,29 @@ pub(crate) struct Source {
 #[derive(Debug, Default)]
 pub(crate) struct RecentLines(Mutex<Buffer>);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Buffer {
     text: Vec<u8>,
     /// Where each line ends in `text`, after its newline.
     ends: Vec<usize>,
     /// The offset of the last line.
     last: Offset,
+    /// The offset of the last line that the backend has.
+    pub committed: Offset,
 }
 
 impl RecentLines {
     pub fn of(page: &Page) -> Arc<Self> {
-        let recent = Self::default();
-        recent.lock().push(&page.text, page.session.last.min(*page.offsets.end()));
-        Arc::new(recent)
+        let mut buffer = Buffer { committed: page.session.last, ..Buffer::default() };
+        buffer.push(&page.text, page.session.last.min(*page.offsets.end()));
+        Arc::new(Self(Mutex::new(buffer)))
+    }
+
+    /// Only the lines that the backend does not have yet.
+    pub fn uncommitted(&self) -> Arc<Self> {
+        let mut buffer = self.lock().clone();
+        buffer.forget_up_to(buffer.committed, 0);
+        Arc::new(Self(Mutex::new(buffer)))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Buffer> {

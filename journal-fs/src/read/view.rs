@@ -83,6 +83,16 @@ impl View {
         self.source.is_some()
     }
 
+    /// The same records, but read from where they are stored, even if this process has them in memory.
+    #[must_use]
+    pub fn as_stored(&self) -> Self {
+        let source = self
+            .source
+            .clone()
+            .map(|source| Source { recent: source.recent.uncommitted(), ..source });
+        Self { source, ..self.clone() }
+    }
+
     /// The journal's condition, as far as it was checked.
     pub fn state(&self) -> State {
         match self.verdict {

@@ -94,7 +94,7 @@ fn empty_view(
     unchecked_view(
         session,
         backend,
-        &Stored { incarnation, meta, first, last, hash, bytes: 0, writer_pid: None },
+        &Stored { incarnation, meta, first, last, hash, bytes: 0, written_at: 0, writer_pid: None },
     )
 }
 

@@ -6,7 +6,7 @@
 use std::mem::take;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use journal_core::Offset;
+use journal_core::{Offset, Record};
 
 use crate::backend::{
     Change, Fence, Incarnation, Lock, NewObject, NewSession, PART_BYTES, Upload, Verdict,
@@ -14,7 +14,7 @@ use crate::backend::{
 use crate::error::{Error, Result};
 use crate::meta::Meta;
 use crate::position::Position;
-use crate::read::{Parts, Source};
+use crate::read::{Parts, Source, time_of_event};
 use crate::session_dir::SessionDir;
 use crate::summary::Summary;
 
@@ -184,14 +184,18 @@ impl Outbox {
         let (fence, changes, meta) = (state.fence, take(&mut state.changes), state.meta.clone());
         drop(state);
         let text = self.source.recent.lock().lines(&(fence.last.next()..=end.offset)).to_vec();
+        // Every line has been checked, or was made from a checked event.
+        let lines = Vec::from_iter(
+            str::from_utf8(&text).map_err(|_| Error::Panicked)?.split_terminator('\n'),
+        );
         let change = Change {
             fence,
             create: changes.create.as_ref().map(|new| (&self.session.id, new)),
-            // Every line has been checked, or was made from a checked event.
-            lines: str::from_utf8(&text)
-                .map_err(|_| Error::Panicked)?
-                .split_terminator('\n')
-                .collect(),
+            last_event_at: lines
+                .iter()
+                .rev()
+                .find_map(|line| time_of_event(&Record::parse(line).ok()?)),
+            lines,
             last: end.offset,
             hash: end.hash,
             meta: changes.has_new_meta.then(|| meta.json().text()),
@@ -207,9 +211,11 @@ impl Outbox {
         let mut state = self.state();
         (state.fence, state.committed_bytes) =
             (Fence { last: end.offset, hash: end.hash, ..fence }, end.byte);
+        let mut recent = self.source.recent.lock();
+        recent.committed = end.offset;
         // A transaction soon ends, and until then its caller reads back what it has stored.
         if !self.is_transaction {
-            self.source.recent.lock().forget_up_to(end.offset, KEPT_BYTES);
+            recent.forget_up_to(end.offset, KEPT_BYTES);
         }
         Ok(())
     }

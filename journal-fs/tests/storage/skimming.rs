@@ -123,7 +123,9 @@ fn segments(fixture: &Fixture) -> Vec<String> {
     fixture.fill(RECORDS, if fixture.chained { 700 } else { 150 });
     let segments: Vec<_> =
         (1..).map_while(|number| fs::read_to_string(fixture.segment(number)).ok()).collect();
-    assert!(segments.len() >= 3 && segments[0].lines().count() >= 3);
+    assert!(
+        (segments.len() >= 3 || !fixture.store.is_directory()) && segments[0].lines().count() >= 3
+    );
     segments
 }
 

@@ -66,6 +66,7 @@ impl Archive {
     ///
     /// [`Error::Journal`] if the store can't be listed.
     pub fn new(store: &Store, options: Options) -> Result<Self> {
+        store.require_directory("an archive")?;
         let importer = Importer::new().options(options.exclusive(true));
         Ok(Self {
             settings: Settings { store: store.clone(), importer, packs: true },

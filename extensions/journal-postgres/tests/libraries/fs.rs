@@ -19,8 +19,9 @@ struct Stored {
 
 impl Stored {
     fn at(path: impl AsRef<Path>) -> Result<Self> {
-        let (_, rest) = path.as_ref().to_str().unwrap().split_once("schema=").unwrap();
-        let (schema, rest) = rest.split_once('/').unwrap();
+        let (_, rest) =
+            path.as_ref().to_str().unwrap().split_once("schema=").ok_or(ErrorKind::NotFound)?;
+        let (schema, rest) = rest.split_once('/').ok_or(ErrorKind::NotFound)?;
         let (id, name) = rest.split_once('/').unwrap_or((rest, ""));
         let rows = sql(&format!("SELECT id FROM {schema}.sessions WHERE name = $1"), &[&id]);
         let session = rows.first().ok_or(ErrorKind::NotFound)?.get(0);

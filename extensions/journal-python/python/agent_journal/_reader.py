@@ -24,7 +24,7 @@ class Reader:
         self._reader = native
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {str(self.path)!r}>"
+        return f"<{type(self).__name__} {self._reader.path!r}>"
 
     @property
     def id(self) -> str:
@@ -33,7 +33,7 @@ class Reader:
 
     @property
     def path(self) -> Path:
-        """The session's directory."""
+        """The session's directory. For a session in a database, it is only a label."""
         return Path(self._reader.path)
 
     def exists(self) -> bool:

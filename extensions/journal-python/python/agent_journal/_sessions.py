@@ -8,11 +8,10 @@ import atexit
 import os
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from . import _native
-from ._store import StrPath, native_store
+from ._store import StrPath, locate
 from ._threads import while_locked
 
 _T = TypeVar("_T")
@@ -23,16 +22,15 @@ atexit.register(_native.release_locks, None)
 
 
 class Sessions:
-    """The sessions that one adapter keeps in a base directory. A pickled one starts with no cache."""
+    """The sessions that one adapter keeps in a store. A pickled one starts with no cache."""
 
     def __init__(self, base: StrPath | None, wait: float) -> None:
-        store = native_store(base)
-        self.base = Path(store.base)
+        store, self.address = locate(base)
         self.wait = wait
         self.native = _native.Sessions(store)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.base, self.wait)
+        return type(self), (self.address, self.wait)
 
     def write(self, call: Callable[..., _T], *args: Any) -> _T:
         """Makes a native call that writes. It raises `LockedError` if it is locked out for `wait`."""

@@ -1,4 +1,4 @@
-"""A directory of sessions."""
+"""The sessions in a directory or a database."""
 
 import builtins
 import os
@@ -21,8 +21,11 @@ StrPath: TypeAlias = str | os.PathLike[str]
 _store_at = lru_cache(maxsize=32)(_native.Store)
 
 
-def native_store(base: StrPath | None) -> _native.Store:
-    return _store_at(_native.Store(None if base is None else os.path.expanduser(base)).base)
+def locate(base: StrPath | None) -> tuple[_native.Store, str]:
+    """The store at `base`, and the absolute path or the whole URL by which another process finds it."""
+    address = _native.Store.default_base() if base is None else os.path.expanduser(base)
+    store = _native.Store(address)
+    return (_store_at(store.base), store.base) if store.is_directory else (store, address)
 
 
 def _ids(sessions: Iterable[str] | None) -> list[str] | None:
@@ -41,24 +44,26 @@ class _OpenOptions(TypedDict, total=False):
 
 
 class Store:
-    """A base directory, with one directory in it for each session. Making one touches nothing.
+    """The sessions in a directory, or in a PostgreSQL database. Making one touches nothing.
 
-    `base` defaults to the command's: `$RAXOL_SESSIONS_DIR`, else `~/.raxol/sessions`. A store can be
-    pickled, and so passed to another process. A URL in place of a path raises `InvalidError`.
+    `base` is the directory's path, or a `postgresql://` URL. It defaults to the command's:
+    `$JOURNAL_DB` or `$RAXOL_SESSIONS_DIR`, else `~/.raxol/sessions`. A store can be pickled, and so
+    passed to another process. The pickle has the URL with its password.
     """
 
     def __init__(self, base: StrPath | None = None) -> None:
-        self._store = native_store(base)
+        self._store, self._address = locate(base)
 
     def __repr__(self) -> str:
-        return f"Store({str(self.base)!r})"
+        return f"Store({self._store.base!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.base,)
+        return type(self), (self._address,)
 
     @property
     def base(self) -> Path:
-        """The base directory, as an absolute path."""
+        """The base directory, as an absolute path. A database has none, and raises `InvalidError`."""
+        self._store.require_directory()
         return Path(self._store.base)
 
     def open(
@@ -170,7 +175,7 @@ class Store:
         settings: Mapping[str, str] | None = None,
         instance_credentials: bool = False,
     ) -> Pushed:
-        """Uploads what the remote lacks of a session, to `s3://bucket/prefix` or `file:///path`.
+        """Uploads what the remote lacks of a session. `url` is `s3://`, `file://` or `postgresql://`.
 
         `settings` take the place of environment variables such as `AWS_ENDPOINT_URL`. A cloud
         machine's own credentials are asked for only with `instance_credentials`.

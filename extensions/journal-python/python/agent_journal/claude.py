@@ -45,7 +45,7 @@ class JournalSessionStore(SessionStore):
     damaged, or has lost a picture, raises `CorruptError`.
 
     Args:
-        base: The base directory. It defaults to the command's.
+        base: A directory, or a `postgresql://` URL. It defaults to the command's.
         wait: The seconds that a write waits for other processes, before it raises `LockedError`.
     """
 
@@ -100,5 +100,5 @@ class JournalSessionStore(SessionStore):
 
     async def _write(self, call: Callable[..., None], key: SessionKey, *args: object) -> None:
         """Writes after this loop's earlier writes to the same session and its subagents."""
-        queue = self._sessions.base, key["project_key"], key["session_id"]
+        queue = self._sessions.address, key["project_key"], key["session_id"]
         await run_in_order(queue, self._sessions.write, call, key, *args)

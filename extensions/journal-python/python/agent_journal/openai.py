@@ -54,7 +54,7 @@ class JournalSession(SessionABC):
 
     Args:
         session_id: Any text.
-        base: The base directory. It defaults to the command's.
+        base: A directory, or a `postgresql://` URL. It defaults to the command's.
         session_settings: As for `SQLiteSession`.
         wait: The seconds that a write waits for other processes, before it raises `LockedError`.
     """

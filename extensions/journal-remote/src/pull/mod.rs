@@ -11,7 +11,7 @@ use journal_fs::{Journal, Meta, Options, Reader, Store, View};
 
 use self::blobs::{StagedBlobs, local_ledger};
 use self::incoming::{Incoming, head_mismatch};
-use self::staging::Staged;
+use self::staging::{Staged, staging_dir};
 use crate::error::{Error, Result};
 use crate::history::{Copies, is_chained, line_hash};
 use crate::layout::{Fingerprint, Kind, Manifest, Newest, Object};
@@ -27,8 +27,8 @@ const MAX_ROUNDS: u32 = 4;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct PullOptions {
-    head: Option<Head>,
-    open: Options,
+    pub(crate) head: Option<Head>,
+    pub(crate) open: Options,
     /// The session that must have started this one, if it is pulled as a subagent.
     parent: Option<SessionId>,
 }
@@ -100,7 +100,7 @@ impl Puller<'_> {
         }
         let mut ledger = BlobLedger::default();
         let mut pulled = self.write(&draft, incoming.snapshots(), incoming.lines(&mut ledger))?;
-        let blobs = StagedBlobs::fetch(self.transfer, ledger, &draft, self.store.base())?;
+        let blobs = StagedBlobs::fetch(self.transfer, ledger, &draft, &staging_dir(self.store))?;
         pulled.blobs = blobs.store(&draft, draft.last_offset())?;
         pulled.traffic = self.transfer.call.bucket.traffic();
         match draft.publish() {
@@ -161,7 +161,7 @@ impl Puller<'_> {
             self.stage_snapshots(lacking_locally(copies, &self.reader, newest)?)?
         };
         let blobs = if fetches_blobs {
-            StagedBlobs::fetch(self.transfer, ledger, &self.reader, self.store.base())?
+            StagedBlobs::fetch(self.transfer, ledger, &self.reader, &staging_dir(self.store))?
         } else {
             StagedBlobs::erasures_of(ledger)
         };
@@ -229,7 +229,7 @@ impl Puller<'_> {
         self.check_unlocked()?;
         let head = self.manifest.head;
         let incoming = self.incoming(head, head.offset)?.with_lost_snapshots(lost);
-        Staged::fetch(&incoming, &mut BlobLedger::default(), self.store.base()).map(Some)
+        Staged::fetch(&incoming, &mut BlobLedger::default(), &staging_dir(self.store)).map(Some)
     }
 
     /// For a local copy that is behind: fetches the new records, their snapshots, and any lost ones.
@@ -252,7 +252,7 @@ impl Puller<'_> {
             self.check_required_head(Some(copies))?;
             let lost = lacking_locally(copies, &self.reader, newest)?;
             let incoming = self.incoming(checked_from, local_end)?.with_lost_snapshots(lost);
-            Staged::fetch(&incoming, ledger, self.store.base())
+            Staged::fetch(&incoming, ledger, &staging_dir(self.store))
         };
         match fetch() {
             // Sound records fail the same checks if the local journal has gone its own way.

@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use journal_core::{BlobLedger, SnapshotRef};
+use journal_fs::Store;
 
 use super::incoming::Incoming;
 use crate::error::{Error, Result};
@@ -24,10 +25,14 @@ pub struct Staged {
 }
 
 pub fn failed(error: io::Error) -> Error {
-    Error::io("stage the pull in the base directory", error)
+    Error::io("keep what was pulled in a temporary file", error)
 }
 
-/// `dir` is where the session will be, since the usual temporary directory may be in memory.
+/// It is where the session will be if that is a directory, since the usual temporary one may be in memory.
+pub fn staging_dir(store: &Store) -> PathBuf {
+    if store.is_directory() { store.base().to_owned() } else { std::env::temp_dir() }
+}
+
 pub fn unnamed_file(dir: &Path) -> Result<File> {
     let file = tempfile::tempfile_in(dir).map_err(failed)?;
     file.set_permissions(PermissionsExt::from_mode(0o600)).map_err(failed)?;

@@ -13,6 +13,7 @@ use self::outgoing::Outgoing;
 use crate::error::{Error, Result};
 use crate::history::{Copies, line_hash};
 use crate::layout::{Holds, Manifest, Newest, Pointer, Series, Sha};
+use crate::other_side::Push;
 use crate::outcome::Pushed;
 use crate::sink::Warning;
 use crate::snapshots::{LocalSnapshot, rebuild_table};
@@ -48,32 +49,8 @@ enum Round {
     Lost(u64),
 }
 
-impl<'a> Pusher<'a> {
-    /// Fails if the session is not there, so that a mistyped id shows even if the remote is down.
-    pub fn new(transfer: Transfer<'a>, store: &Store) -> Result<Self> {
-        let reader = store.reader(&transfer.session.id)?;
-        reader.survey(Depth::Glance)?.intact()?;
-        Ok(Self { transfer, reader, depth: Depth::Tail, last_push: None, corrupt: HashSet::new() })
-    }
-
-    /// Sets how much of the local journal is checked before each push.
-    pub fn checking(self, depth: Depth) -> Self {
-        Self { depth, ..self }
-    }
-
-    /// The local journal as it stands.
-    pub fn view(&self) -> Result<View> {
-        Ok(self.reader.survey(self.depth)?.intact()?)
-    }
-
-    /// The last offset of `view` that may be pushed.
-    pub fn durable_end(&self, view: &View) -> Result<Offset> {
-        let pushed = self.last_push.as_ref().map(|last| last.manifest.head.offset);
-        Ok(self.reader.durable_end(view, pushed.unwrap_or_default())?)
-    }
-
-    /// Whether a push would have something to do. It makes no request.
-    pub fn has_news(&self) -> Result<bool> {
+impl Push for Pusher<'_> {
+    fn has_news(&self) -> Result<bool> {
         let Some(last) = &self.last_push else { return Ok(true) };
         let (view, pushed) = (self.view()?, last.manifest.head.offset);
         if line_hash(&view, pushed)? != last.line || self.durable_end(&view)? > pushed {
@@ -88,7 +65,7 @@ impl<'a> Pusher<'a> {
         Ok(false)
     }
 
-    pub fn push(&mut self) -> Result<Pushed> {
+    fn push(&mut self) -> Result<Pushed> {
         if self.last_push.is_none() {
             self.note_under_parents()?;
         }
@@ -109,6 +86,33 @@ impl<'a> Pusher<'a> {
             }
         }
         Err(Error::Contended)
+    }
+
+    fn last_offset(&self) -> Result<Offset> {
+        Ok(self.view()?.last_offset())
+    }
+
+    fn durable_offset(&self) -> Result<Offset> {
+        self.durable_end(&self.view()?)
+    }
+}
+
+impl<'a> Pusher<'a> {
+    pub fn new(transfer: Transfer<'a>, store: &Store, depth: Depth) -> Result<Self> {
+        let reader = store.reader(&transfer.session.id)?;
+        reader.survey(Depth::Glance)?.intact()?;
+        Ok(Self { transfer, reader, depth, last_push: None, corrupt: HashSet::new() })
+    }
+
+    /// The local journal as it stands.
+    fn view(&self) -> Result<View> {
+        Ok(self.reader.survey(self.depth)?.intact()?)
+    }
+
+    /// The last offset of `view` that may be pushed.
+    fn durable_end(&self, view: &View) -> Result<Offset> {
+        let pushed = self.last_push.as_ref().map(|last| last.manifest.head.offset);
+        Ok(self.reader.durable_end(view, pushed.unwrap_or_default())?)
     }
 
     /// Lets a pull of any session that started this one find it.

@@ -8,7 +8,7 @@ use crate::commands::sessions::LockArgs;
 pub struct PushArgs {
     /// The session's id, or a unique prefix of it
     pub(super) session: String,
-    /// s3://bucket/prefix or file:///path
+    /// s3://bucket/prefix, file:///path or postgresql://…
     pub(super) url: String,
     /// Keep pushing as the session grows, until SIGINT or SIGTERM
     #[arg(long, short)]
@@ -21,7 +21,7 @@ pub struct PushArgs {
 pub struct PullArgs {
     /// The session's id
     pub(super) session: String,
-    /// s3://bucket/prefix or file:///path
+    /// s3://bucket/prefix, file:///path or postgresql://…
     pub(super) url: String,
     /// A head that `push` or `verify` printed earlier, which the remote must contain
     #[arg(long, value_name = "OFFSET:HASH")]

@@ -41,7 +41,7 @@ class UnknownId(str):
 
 
 class JournalSaver(BaseCheckpointSaver[str]):
-    """Keeps each thread in a session below `base`, which defaults to that of the `journal` command.
+    """Keeps each thread in a session. `base` is a directory or a `postgresql://` URL, as for `Store`.
 
     It serves sync and async graphs, in any number of threads and processes. What a call stores is
     durable when it returns. A call raises `LockedError` if another process keeps the thread for more
@@ -79,7 +79,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         if self._serializer.serde is not self.serde:
             serializer = Serializer(self.serde)
             if not serializer.can_share_with(self._serializer):
-                self._sessions = Sessions(self._sessions.base, self._sessions.wait)
+                self._sessions = Sessions(self._sessions.address, self._sessions.wait)
             # Another thread may be here too, and must not find the new serializer with the old saver.
             self._saver = _native.Saver(self._sessions.native, serializer)
             self._serializer = serializer
