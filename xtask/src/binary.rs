@@ -32,8 +32,7 @@ pub fn run(command: &mut Command) -> Result<()> {
 /// `$XTASK_JOURNAL` may name a debug build with all features. That then serves wherever it would do, so
 /// that tasks can run side by side without rebuilding the binary under each other.
 pub fn build(flags: &[&str]) -> Result<PathBuf> {
-    if let ([] | ["--features", "remote"], Some(built)) = (flags, std::env::var_os("XTASK_JOURNAL"))
-    {
+    if let ([], Some(built)) = (flags, std::env::var_os("XTASK_JOURNAL")) {
         return Ok(built.into());
     }
     build_target(&[&["--package", "journal-cli"], flags].concat())

@@ -11,9 +11,9 @@ use crate::binary::{self, Cli, cargo, root, sample};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Each library, with the crates that it must not bring into a user's build.
-const LIBRARIES: [(&str, &[&str]); 11] = [
+const LIBRARIES: [(&str, &[&str]); 12] = [
     ("journal-core", &["clap", "tokio", "sha2"]),
-    ("journal-fs", &["clap", "tokio", "sha2", "zstd"]),
+    ("journal-fs", &["clap", "postgres-protocol", "tokio", "sha2", "zstd"]),
     ("journal-chain", &["clap", "tokio"]),
     (
         "journal-checkpoint",
@@ -24,6 +24,7 @@ const LIBRARIES: [(&str, &[&str]); 11] = [
     ("journal-search", &["clap", "tokio", "indicatif"]),
     ("journal-redact", &["clap", "tokio", "indicatif"]),
     ("journal-usage", &["clap", "tokio", "indicatif", "notify"]),
+    ("journal-postgres", &["clap", "indicatif"]),
     ("journal-remote", &["clap", "indicatif"]),
     ("journal-adapters", &["clap", "tokio", "pyo3"]),
 ];
@@ -35,7 +36,7 @@ pub fn run() -> Result<()> {
     binary::run(Command::new("git").args(["clone", "--quiet"]).arg(root()).arg(&clone))?;
 
     from_git(dir, &clone)?;
-    println!("ok      cargo install --git, and the default command needs no tokio");
+    println!("ok      cargo install --git, with remotes and Postgres");
     from_packages(dir, &clone)?;
     println!("ok      cargo package --workspace");
     each_library_alone(dir, &clone)?;
@@ -48,8 +49,7 @@ fn from_git(dir: &Path, clone: &Path) -> Result<()> {
     let mut install = cargo_in(dir);
     install.args(["install", "--debug", "--locked", "--root", "from-git"]);
     binary::run(install.args(["--git", &url, "journal-cli"]))?;
-    main_job(&dir.join("from-git"))?;
-    check_dependencies(cargo_in(clone), "journal-cli", &["tokio"])
+    main_job(&dir.join("from-git"))
 }
 
 /// Packages every crate, unpacks each into `dir`, and installs the command from there.
@@ -140,11 +140,10 @@ fn main_job(root: &Path) -> Result<()> {
     cli.json(&["checkpoint", "s", "--fold", "summary"], b"")?;
     ensure!(cli.json(&["restore", "s"], b"")?["state"]["turns"] == 2, "the restore is wrong");
     ensure!(cli.json(&["verify", "s"], b"")?["offset"] == 14, "the chain stops early");
-    let url = "file:///nowhere";
-    for args in [&["push", "s", url][..], &["pull", "s", url], &["ls", url]] {
-        let refusal = cli.error(args, b"")?.to_string();
-        let advice = "cargo install --path journal-cli --features remote";
-        ensure!(refusal.contains(advice), "a build without remotes says {refusal}");
-    }
+    cli.json(&["push", "s", &format!("file://{}/remote", root.display())], b"")?;
+    // Only a build with Postgres reads such a URL's options. It refuses this one before it connects.
+    let refusal =
+        cli.error(&["push", "s", "postgresql://127.0.0.1/db?sslmode=maybe"], b"")?.to_string();
+    ensure!(refusal.contains("sslmode"), "the command says {refusal}");
     Ok(())
 }

@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> Result<()> {
     let scratch = tempfile::tempdir_in(target)?;
     // A copy, since any other build of the package replaces the original.
     let journal = scratch.path().join("journal");
-    fs::copy(binary::build(&["--features", "remote"])?, &journal)?;
+    fs::copy(binary::build(&[])?, &journal)?;
 
     let mut bench = Bench::start(&args.minio, journal, scratch.path(), args.full)?;
     for (name, check) in checks {

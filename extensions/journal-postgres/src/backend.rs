@@ -43,7 +43,7 @@ impl Postgres {
                 return Err(Error::Backend {
                     class: ErrorKind::System.named("database_connection_lost").reopen(true),
                     message: format!(
-                        "the answer of {} was lost, and the session has been deleted or replaced since, so it is \
+                        "the answer of {} was lost, and someone else has had the session since, so it is \
                          unknown whether the write was stored",
                         self.location()
                     ),

@@ -262,6 +262,9 @@ BEGIN
             WHEN is_retry AND new_last > last AND lines = ARRAY(SELECT line FROM @.records
                 WHERE session = session_id AND id > before AND id <= new_last ORDER BY id) THEN 'done'
             WHEN is_retry AND verdict = 'gone' AND created_name IS NULL THEN 'unknown'
+            -- The first try may have been stored, or may yet be, unless other lines have taken its place.
+            WHEN is_retry AND verdict <> 'gone' AND (new_last = last OR lock_epoch IS NULL AND stored.last_offset = last)
+                THEN 'unknown'
             -- The name was taken, or the lock that was in the way has lapsed since.
             WHEN verdict = 'done' OR (verdict = 'gone' AND created_name IS NOT NULL) THEN 'overtaken'
             ELSE verdict END;

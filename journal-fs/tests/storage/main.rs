@@ -4,6 +4,7 @@
 
 mod caches;
 mod catalog;
+mod contract;
 mod fixture;
 mod keys;
 mod opens;

@@ -1,6 +1,7 @@
 //! Killing the example harness at random moments. It must send its model what an unbroken run does.
 
 mod check;
+mod place;
 mod user;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::check::{Counts, Trace};
+use self::place::Example;
 use self::user::User;
 use crate::binary;
 
@@ -25,7 +27,11 @@ pub struct Args {
     kills: u64,
     /// A program that checks each finished session, given its directory
     #[arg(long)]
+    #[arg(conflicts_with = "postgres")]
     checker: Option<PathBuf>,
+    /// Keep the sessions in the database of `cargo xtask postgres run`, so that no restart finds any on its disk
+    #[arg(long)]
+    postgres: bool,
 }
 
 /// What the sessions of one store did, over all the lives of its server.
@@ -36,26 +42,34 @@ struct Round {
     resent: u64,
 }
 
+/// When the server is killed, given the time of an unbroken run.
+#[derive(Clone, Copy)]
+enum Kills {
+    Never,
+    /// The next server has to wait for the locks by itself.
+    Once(Duration),
+    Often(Duration),
+}
+
 pub fn run(args: &Args) -> Result<()> {
-    // With these flags, `cargo test` has built it already.
-    let example = binary::build_target(&["--workspace", "--all-features", "--example", "harness"])?;
+    let example = Example::build(args.postgres)?;
     let (dir, start) = (tempfile::tempdir()?, Instant::now());
-    let unbroken =
-        play(&example, dir.path(), None)?.traces.remove(SESSIONS[0]).context("nothing ran")?;
+    let unbroken = play(&example, dir.path(), Kills::Never)?
+        .traces
+        .remove(SESSIONS[0])
+        .context("nothing ran")?;
     let patience = start.elapsed();
-    check::covers_everything(
-        &journal_checkpoint::store(dir.path().join("sessions")).reader(SESSIONS[0])?,
-        &unbroken,
-    )?;
+    check::covers_everything(&example.store(dir.path())?.reader(SESSIONS[0])?, &unbroken)?;
 
     let (mut kills, mut resent, mut sessions, mut counts) = (0, 0, 0, Counts::default());
     while kills < args.kills {
         let dir = tempfile::tempdir()?;
-        let checked = play(&example, dir.path(), Some(patience)).and_then(|round| {
+        let plan = if sessions == 0 { Kills::Once(patience) } else { Kills::Often(patience) };
+        let checked = play(&example, dir.path(), plan).and_then(|round| {
             let base = dir.path().join("sessions");
             for session in SESSIONS {
                 let (reader, trace) =
-                    (journal_checkpoint::store(&base).reader(session)?, round.traces.get(session));
+                    (example.store(dir.path())?.reader(session)?, round.traces.get(session));
                 check::compare(
                     &reader,
                     trace.context("a session sent nothing")?,
@@ -87,9 +101,8 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Has a user go through the conversation in each session at once. With `patience`, the server is killed
-/// after a random part of that, again and again.
-fn play(example: &Path, base: &Path, patience: Option<Duration>) -> Result<Round> {
+/// Has a user go through the conversation in each session at once.
+fn play(example: &Example, base: &Path, kills: Kills) -> Result<Round> {
     let (mut round, socket, has_failed) =
         (Round::default(), base.join("socket"), AtomicBool::new(false));
     thread::scope(|scope| {
@@ -100,8 +113,15 @@ fn play(example: &Path, base: &Path, patience: Option<Duration>) -> Result<Round
         let is_done = || users.iter().all(|user| user.is_finished());
         let mut served = Ok(());
         while served.is_ok() && !is_done() {
-            let life = patience.map_or(Duration::MAX, |it| it.mul_f64(fastrand::f64() * 0.3));
+            let life = match kills {
+                Kills::Once(whole) if round.kills == 0 => whole / 2,
+                Kills::Often(whole) => whole.mul_f64(fastrand::f64() * 0.3),
+                _ => Duration::MAX,
+            };
             served = serve(example, base, life, is_done, &mut round);
+            if let Kills::Often(_) = kills {
+                served = served.and_then(|()| example.let_locks_lapse(base));
+            }
         }
         has_failed.store(served.is_err(), Ordering::Relaxed);
         let resent = users.map(|user| user.join().map_err(|_| anyhow!("a user panicked"))?);
@@ -113,7 +133,7 @@ fn play(example: &Path, base: &Path, patience: Option<Duration>) -> Result<Round
 
 /// Runs the server until its `life` is over or the users are done, and notes what it printed.
 fn serve(
-    example: &Path,
+    example: &Example,
     base: &Path,
     life: Duration,
     is_done: impl Fn() -> bool,
@@ -121,11 +141,8 @@ fn serve(
 ) -> Result<()> {
     // Files, since a pipe that filled up would hold the server still.
     let (output, errors) = (tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?);
-    let mut server = Command::new(example)
-        .arg(base)
-        .stdout(output.reopen()?)
-        .stderr(errors.reopen()?)
-        .spawn()?;
+    let mut server =
+        example.command(base).stdout(output.reopen()?).stderr(errors.reopen()?).spawn()?;
     let start = Instant::now();
     while start.elapsed() < life && !is_done() && errors.as_file().metadata()?.len() == 0 {
         thread::sleep(Duration::from_millis(1));

@@ -4,7 +4,10 @@
 
 mod fs;
 mod server;
+mod tables;
 
+#[path = "../../../../journal-fs/tests/storage/contract.rs"]
+mod contract;
 #[path = "../../../../journal-fs/tests/storage/fixture.rs"]
 mod fixture;
 #[path = "../../../../journal-fs/tests/storage/keys.rs"]

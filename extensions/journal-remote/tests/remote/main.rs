@@ -10,6 +10,7 @@ mod fixture;
 mod follow;
 mod hostile;
 mod mock_s3;
+mod other_store;
 mod s3;
 mod savepoints;
 mod snapshots;
