@@ -30,7 +30,10 @@ fn a_session_goes_there_and_back_with_its_lines_snapshots_blobs_and_subagents() 
         laptop.store.open("child", Options::default().parent(spawn)).unwrap().append("{}").unwrap();
 
         let pushed = push(&laptop, &server).unwrap();
-        assert_eq!([pushed.pushed, pushed.snapshots, pushed.blobs, pushed.subagent_records], [4, 1, 1, 1]);
+        assert_eq!(
+            [pushed.pushed, pushed.snapshots, pushed.blobs, pushed.subagent_records],
+            [4, 1, 1, 1]
+        );
         assert!(resume(&server.open(), &Transcript).unwrap().checkpoint.is_some());
         assert_eq!(server.open().read_blob(&blob.hash).unwrap(), b"picture");
         assert_eq!(push(&laptop, &server).unwrap().traffic.bytes, 0);
@@ -43,7 +46,10 @@ fn a_session_goes_there_and_back_with_its_lines_snapshots_blobs_and_subagents() 
         assert_eq!(lines(&laptop), lines(&server));
 
         let pulled = pull(&Machine::new(), &server, PullOptions::default()).unwrap();
-        assert_eq!((pulled.created, pulled.blobs, pulled.subagents), (true, 0, vec!["child".parse().unwrap()]));
+        assert_eq!(
+            (pulled.created, pulled.blobs, pulled.subagents),
+            (true, 0, vec!["child".parse().unwrap()])
+        );
     }
 }
 
@@ -55,7 +61,10 @@ fn copies_that_differ_are_a_conflict_at_the_first_such_record_and_neither_change
         laptop.append(&format!("{{\"here\":1}}\n{}", notes(2)));
         server.append(&format!("{{\"there\":1}}\n{}", notes(2)));
         let before = [lines(&laptop), lines(&server)];
-        let offsets = [push(&laptop, &server).map(drop), pull(&laptop, &server, PullOptions::default()).map(drop)];
+        let offsets = [
+            push(&laptop, &server).map(drop),
+            pull(&laptop, &server, PullOptions::default()).map(drop),
+        ];
         assert_eq!(offsets.map(|result| fails(result, CONFLICT).offset()), [at(4); 2]);
         assert_eq!([lines(&laptop), lines(&server)], before);
     }
