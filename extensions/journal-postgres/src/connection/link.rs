@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use socket2::SockAddr;
+use tokio::io::AsyncReadExt;
 use tokio_postgres::config::{self, ChannelBinding, SslNegotiation};
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Error, NoTls};
@@ -190,6 +191,8 @@ impl Link {
             }
             Err(_) => socket.run(limit, token.cancel_query_raw(socket.clone(), NoTls)),
         };
+        // PgBouncer drops the request if we hang up before it does.
+        socket.run(limit, socket.clone().read_to_end(&mut Vec::new()));
     }
 }
 

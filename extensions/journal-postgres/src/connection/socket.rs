@@ -171,7 +171,8 @@ impl AsyncWrite for Socket {
         Poll::Ready(Ok(()))
     }
 
+    /// The socket stays open until we close it, which a request to cancel needs.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(self.0.stream.shutdown(Shutdown::Write))
+        Poll::Ready(Ok(()))
     }
 }
