@@ -1,6 +1,7 @@
 //! The dates that a person types, in the local time zone.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use jiff::civil::{Date, DateTime};
 use jiff::{Span, Timestamp, ToSpan, Zoned};
@@ -16,6 +17,16 @@ pub fn start(text: &str) -> Result<i64, &'static str> {
 /// The last microsecond of the time that `text` names: of a day or a month, that is its end.
 pub fn end(text: &str) -> Result<i64, &'static str> {
     parse(text, &Zoned::now()).map(|time| *time.end()).ok_or(ADVICE)
+}
+
+/// A length of time such as `30d`, `12h` or `2 weeks`. Months and years count back from now.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let now = Zoned::now();
+    // This decides what is deleted, so a sign is refused, and so is `6M`: minutes or months?
+    let span = text.trim().parse::<Span>().ok().filter(|span| !span.is_negative());
+    let then = span.and_then(|span| now.checked_sub(span).ok());
+    let duration = then.map(|then| now.duration_since(&then).unsigned_abs());
+    duration.ok_or("give a length of time with its unit, such as 30d, 12h, 90min or \"6 months\"")
 }
 
 fn parse(text: &str, now: &Zoned) -> Option<RangeInclusive<i64>> {

@@ -72,10 +72,9 @@ pub trait Backend: Debug + Send + Sync {
     /// provided that session is as the fence says. Without, the name must be free. Other drafts for the name go.
     fn publish(&self, draft: Incarnation, replaces: Option<&Fence>) -> Result<Verdict>;
 
-    /// Deletes the session that has a name, with all that it has and with that name's drafts. By its
-    /// incarnation, it deletes only a draft that has not been published.
-    /// The verdict is `Locked` while the session's lock is live, and `Gone` if there was no session.
-    fn remove(&self, session: Which<'_>) -> Result<Verdict>;
+    /// Deletes sessions with all that they have, and with the drafts for their names: all of them, or none.
+    /// The verdict is `Locked` while the lock of one is live, and `Gone` if one is absent.
+    fn remove(&self, sessions: Removing<'_>) -> Result<Verdict>;
 
     /// Deletes the drafts and uploads that nobody has touched for an hour, and returns their bytes.
     fn sweep(&self, dry_run: bool) -> Result<u64>;
@@ -105,6 +104,17 @@ pub enum Which<'a> {
     Name(&'a SessionId),
     /// This very one, which may be a draft.
     Incarnation(Incarnation),
+}
+
+/// What to [remove](Backend::remove).
+#[derive(Clone, Copy, Debug)]
+pub enum Removing<'a> {
+    /// The session that has this name now. The name's drafts go even if there is no such session.
+    Name(&'a SessionId),
+    /// This draft, unless it has been published.
+    Draft(Incarnation),
+    /// These sessions, provided that each is as its fence says.
+    Unchanged(&'a [(&'a SessionId, Fence)]),
 }
 
 /// Which lines to read.
@@ -150,7 +160,7 @@ pub struct Stored {
     pub writer_pid: Option<u32>,
 }
 
-/// What decides a session's place in a listing.
+/// What decides a session's place in a listing, and whether it is idle.
 #[derive(Clone, Debug)]
 pub struct Described {
     /// Its name.
@@ -159,6 +169,12 @@ pub struct Described {
     pub meta: String,
     /// The last [time of an event](Change::last_event_at) that a commit gave it.
     pub last_event_at: Option<i64>,
+    /// As [`Stored::written_at`].
+    pub written_at: i64,
+    /// Its head, with no epoch.
+    pub fence: Fence,
+    /// Whether its lock is live.
+    pub is_locked: bool,
 }
 
 /// A session to create.
@@ -175,7 +191,7 @@ pub struct NewSession {
 }
 
 /// What a writer knows of a session. A change is made only if all of it is still so.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fence {
     /// The session.
     pub incarnation: Incarnation,

@@ -80,7 +80,7 @@ mod write;
 #[cfg(feature = "blobs")]
 pub use blob::{Blob, BlobError, BlobFault, Erased};
 pub use cache::Cache;
-pub use catalog::{Listed, Selection, Subagents};
+pub use catalog::{Dating, IdleFamily, Listed, Selection, Subagents};
 pub use checker::LineChecker;
 pub use damage::{Damage, Flaw};
 pub use disk::{sync_dir, sync_file};

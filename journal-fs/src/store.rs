@@ -8,7 +8,7 @@ use std::time::Duration;
 use journal_core::SessionId;
 use once_cell::race::OnceBox;
 
-use crate::backend::{Backend, Verdict};
+use crate::backend::{Backend, Removing, Verdict};
 use crate::base::{Base, refuse_url};
 use crate::disk::{Disk, OsDisk};
 use crate::error::{Error, Result};
@@ -149,6 +149,10 @@ impl Store {
         Ok(names)
     }
 
+    pub(crate) fn root(&self) -> &Base {
+        &self.base
+    }
+
     pub(crate) fn backend(&self) -> Option<&Arc<dyn Backend>> {
         self.base.backend.as_ref()
     }
@@ -231,11 +235,13 @@ impl Store {
     pub fn remove(&self, id: impl AsRef<str>) -> Result<Removal> {
         let session = self.base.session(id.as_ref())?;
         if let Some(backend) = &self.base.backend {
-            return wait_while_locked(self.wait, || match backend.remove(session.which())? {
-                Verdict::Done => Ok(Removal::Deleted),
-                Verdict::Gone => Err(session.not_found()),
-                Verdict::Locked | Verdict::Overtaken => {
-                    Err(Error::Locked { session: session.id.clone(), pid: None })
+            return wait_while_locked(self.wait, || {
+                match backend.remove(Removing::Name(&session.id))? {
+                    Verdict::Done => Ok(Removal::Deleted),
+                    Verdict::Gone => Err(session.not_found()),
+                    Verdict::Locked | Verdict::Overtaken => {
+                        Err(Error::Locked { session: session.id.clone(), pid: None })
+                    }
                 }
             });
         }

@@ -40,6 +40,11 @@ impl Framework {
         Options::default().meta(self.name(), exact::verbatim(key))
     }
 
+    /// Whether its adapter created the session with this `meta.json`, or the session that it is a fork of.
+    pub(crate) fn wrote(self, meta: &Meta) -> bool {
+        self.key_in(meta).is_some()
+    }
+
     /// The key that a session was created for. A fork has the key of its source.
     pub(crate) fn key_in(self, meta: &Meta) -> Option<JsonBuf> {
         exact::parse(&meta.json().get(self.name())?.as_verbatim()?)

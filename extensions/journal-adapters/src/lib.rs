@@ -10,6 +10,8 @@
 //! | [`openai::Conversation`] | The items of one session, as the events of a conversation |
 //! | [`claude::Transcripts`] | Transcripts, stored as an import stores them |
 //! | [`Id`] | A framework's id, which may be any text |
+//! | [`FrameworkId`] | The id that a stored session has in its framework |
+//! | [`Expiry`] | Which idle sessions [`expire`] removes |
 //! | [`Host`] | The language that the framework's objects live in |
 //!
 //! These hold for all three adapters:
@@ -35,9 +37,11 @@
 pub mod claude;
 mod error;
 pub mod exact;
+mod expiry;
 mod framework;
 mod host;
 mod id;
+mod identity;
 pub mod langgraph;
 pub mod openai;
 mod salvage;
@@ -45,8 +49,10 @@ mod sessions;
 mod words;
 
 pub use error::{Error, Result};
+pub use expiry::{Expiry, expire};
 pub use framework::Framework;
 pub use host::Host;
 pub use id::Id;
+pub use identity::FrameworkId;
 pub use sessions::{LOCK_INTERVAL, Sessions, StateCache, release_locks};
 pub use words::words;

@@ -54,4 +54,5 @@ pub use journal_fs::{Options, Reader, Store};
 pub use journal_transcript::Format;
 pub use report::{Sink, SkipReason, Warning};
 pub use session::ExportedLine;
+pub use session::notes::is_transcript;
 pub use tools::tool_folders;

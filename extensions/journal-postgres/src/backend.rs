@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use journal_core::{Digest, ErrorKind, JsonBuf, Offset, SessionId};
 use journal_fs::backend::{
-    Backend, Change, Described, Fence, Incarnation, Lock, NewSession, Object, Page, Span, Stored,
-    Upload, Verdict, Which,
+    Backend, Change, Described, Fence, Incarnation, Lock, NewSession, Object, Page, Removing, Span,
+    Stored, Upload, Verdict, Which,
 };
 use journal_fs::{Error, Result, Summaries, Summary, SummaryQuery};
 use tokio_postgres::Row;
@@ -31,6 +31,29 @@ impl Postgres {
     pub fn new(database: Arc<Database>) -> Self {
         let tables = Arc::new(Tables::new(database));
         Self { locks: Arc::new(Locks::new(tables.clone())), tables }
+    }
+
+    /// Calls the function `remove` of `tables.sql`. `fences` is empty, or has one fence for each session.
+    fn remove_rows(
+        &self,
+        names: &[Option<&str>],
+        ids: &[Option<i64>],
+        fences: &[Fence],
+    ) -> Result<Verdict> {
+        let lasts = Vec::from_iter(fences.iter().map(|fence| number(fence.last.get())));
+        let hashes = Vec::from_iter(fences.iter().map(|it| it.hash.as_ref().map(Digest::as_str)));
+        let params = |is_retry| -> Vec<Param<'_>> {
+            vec![
+                (&names, Type::TEXT_ARRAY),
+                (&ids, Type::INT8_ARRAY),
+                (&lasts, Type::INT8_ARRAY),
+                (&hashes, Type::TEXT_ARRAY),
+                retry_flag(is_retry),
+            ]
+        };
+        let rows =
+            self.tables.query("SELECT @.remove($1, $2, $3, $4, $5)", params, TIME_TO_DELETE)?;
+        self.verdict(rows.first())
     }
 
     fn verdict(&self, row: Option<&Row>) -> Result<Verdict> {
@@ -67,6 +90,11 @@ fn number(value: u64) -> i64 {
 
 fn offset(value: i64) -> Offset {
     Offset::new(value.unsigned_abs()).min(Offset::MAX)
+}
+
+/// A hash that can't be read must not pass for the lack of a chain.
+fn digest(hash: Option<&str>) -> Option<Digest> {
+    hash.map(|hash| Digest::from_hex(hash).unwrap_or(Digest::GENESIS))
 }
 
 /// No id has a character beyond `z`, so all that start with a prefix sort before that prefix and a `~`.
@@ -111,13 +139,25 @@ impl Backend for Postgres {
     }
 
     fn describe_all(&self) -> Result<Vec<Described>> {
-        let sql =
-            "SELECT name, meta, last_event_at FROM @.sessions WHERE name IS NOT NULL ORDER BY name";
+        let sql = "SELECT name, meta, last_event_at, written_at, id, last_offset, last_hash,
+            coalesce(locked_until > clock_timestamp(), false) FROM @.sessions WHERE name IS NOT NULL ORDER BY name";
         let mut all = Vec::new();
         for row in self.tables.query(sql, |_| Vec::new(), TIME_TO_LIST)? {
-            if let Ok(id) = column::<&str>(&row, 0)?.parse() {
-                all.push(Described { id, meta: column(&row, 1)?, last_event_at: column(&row, 2)? });
-            }
+            let Ok(id) = column::<&str>(&row, 0)?.parse() else { continue };
+            let fence = Fence {
+                incarnation: Incarnation(column(&row, 4)?),
+                last: offset(column(&row, 5)?),
+                hash: digest(column(&row, 6)?),
+                epoch: None,
+            };
+            all.push(Described {
+                id,
+                meta: column(&row, 1)?,
+                last_event_at: column(&row, 2)?,
+                written_at: micros(column(&row, 3)?),
+                fence,
+                is_locked: column(&row, 7)?,
+            });
         }
         Ok(all)
     }
@@ -190,9 +230,7 @@ impl Backend for Postgres {
             meta: column(row, 1)?,
             first: offset(column(row, 2)?),
             last: offset(column(row, 3)?),
-            // A hash that can't be read must not pass for the lack of a chain.
-            hash: column::<Option<&str>>(row, 4)?
-                .map(|hash| Digest::from_hex(hash).unwrap_or(Digest::GENESIS)),
+            hash: digest(column(row, 4)?),
             bytes: column::<i64>(row, 5)?.unsigned_abs(),
             written_at: micros(column(row, 9)?),
             writer_pid: column::<Option<i32>>(row, 6)?.map(i32::unsigned_abs),
@@ -394,23 +432,25 @@ impl Backend for Postgres {
         self.verdict(rows.first())
     }
 
-    fn remove(&self, session: Which<'_>) -> Result<Verdict> {
-        loop {
-            let (name, mut id) = name_and_id(session);
-            if id.is_none() {
-                let sql = "SELECT id FROM @.sessions WHERE name = $1";
+    fn remove(&self, sessions: Removing<'_>) -> Result<Verdict> {
+        match sessions {
+            Removing::Draft(draft) => self.remove_rows(&[None], &[Some(draft.0)], &[]),
+            Removing::Unchanged(sessions) => {
+                let names = Vec::from_iter(sessions.iter().map(|(name, _)| Some(name.as_str())));
+                let fences = Vec::from_iter(sessions.iter().map(|(_, fence)| *fence));
+                let ids = Vec::from_iter(fences.iter().map(|fence| Some(fence.incarnation.0)));
+                self.remove_rows(&names, &ids, &fences)
+            }
+            Removing::Name(name) => loop {
+                let (sql, name) = ("SELECT id FROM @.sessions WHERE name = $1", name.as_str());
                 let rows = self.tables.query(sql, |_| vec![(&name, Type::TEXT)], Duration::ZERO)?;
-                id = rows.first().map(|row| column(row, 0)).transpose()?;
-            }
-            let params = |is_retry| -> Vec<Param<'_>> {
-                vec![(&name, Type::TEXT), (&id, Type::INT8), retry_flag(is_retry)]
-            };
-            let rows = self.tables.query("SELECT @.remove($1, $2, $3)", params, TIME_TO_DELETE)?;
-            match self.verdict(rows.first())? {
-                // Another session has taken the name since its id was read.
-                Verdict::Overtaken => {}
-                verdict => return Ok(verdict),
-            }
+                let id = rows.first().map(|row| column(row, 0)).transpose()?;
+                match self.remove_rows(&[Some(name)], &[id], &[])? {
+                    // Another session has taken the name since its id was read.
+                    Verdict::Overtaken => {}
+                    verdict => return Ok(verdict),
+                }
+            },
         }
     }
 

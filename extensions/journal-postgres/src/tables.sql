@@ -324,23 +324,30 @@ BEGIN
     RETURN 'done';
 END $$;
 
--- Deletes the session that has a name with its drafts, or else one draft. The id keeps a request that is
--- sent again, or arrives late, from deleting a later session of that name.
-CREATE FUNCTION @.remove(session_name text, session_id bigint, is_retry boolean)
+-- Deletes sessions with the drafts for their names, all or none. An id with no name is a draft, and a name
+-- with no id has only drafts. The id keeps a request that is sent again, or arrives late, from deleting a
+-- later session of that name. Where `lasts` and `hashes` give a head, the session must still have that head.
+CREATE FUNCTION @.remove(names text[], ids bigint[], lasts bigint[], hashes text[], is_retry boolean)
 RETURNS text LANGUAGE plpgsql ON_INDEXES AS $$
 DECLARE
+    wanted record;
     stored @.sessions;
 BEGIN
     PERFORM @.commit_durably();
-    SELECT * INTO stored FROM @.sessions WHERE id = session_id AND name IS NOT DISTINCT FROM session_name FOR UPDATE;
-    IF NOT FOUND AND EXISTS (SELECT FROM @.sessions WHERE name = session_name) THEN
-        RETURN CASE WHEN is_retry AND session_id IS NOT NULL THEN 'unknown' ELSE 'overtaken' END;
-    ELSIF NOT FOUND AND session_id IS NOT NULL THEN
-        -- If the first try's answer was lost, the second finds nothing because the first has worked.
-        RETURN CASE WHEN is_retry THEN 'done' ELSE 'gone' END;
-    END IF;
-    IF stored.locked_until > clock_timestamp() THEN RETURN 'locked'; END IF;
-    PERFORM @.delete_sessions(stored.id || ARRAY(SELECT id FROM @.sessions WHERE draft_of = session_name FOR UPDATE));
+    FOR wanted IN SELECT * FROM unnest(names, ids, lasts, hashes) AS given (name, id, last, hash) ORDER BY id LOOP
+        SELECT * INTO stored FROM @.sessions WHERE id = wanted.id AND name IS NOT DISTINCT FROM wanted.name FOR UPDATE;
+        IF NOT FOUND AND EXISTS (SELECT FROM @.sessions WHERE name = wanted.name) THEN
+            RETURN CASE WHEN is_retry AND wanted.id IS NOT NULL THEN 'unknown' ELSE 'overtaken' END;
+        ELSIF NOT FOUND AND wanted.id IS NOT NULL THEN
+            -- If the first try's answer was lost, the second finds nothing because the first has worked.
+            RETURN CASE WHEN is_retry AND NOT EXISTS (SELECT FROM @.sessions WHERE id = ANY (ids)) THEN 'done' ELSE 'gone' END;
+        ELSIF stored.locked_until > clock_timestamp() THEN
+            RETURN 'locked';
+        ELSIF wanted.last IS NOT NULL AND @.check_fence(stored, wanted.last, wanted.hash, NULL) <> 'done' THEN
+            RETURN 'overtaken';
+        END IF;
+    END LOOP;
+    PERFORM @.delete_sessions(ids || ARRAY(SELECT id FROM @.sessions WHERE draft_of = ANY (names) FOR UPDATE));
     RETURN CASE WHEN stored.id IS NULL THEN 'gone' ELSE 'done' END;
 END $$;
 

@@ -1,7 +1,10 @@
 //! The sessions in a directory or a database.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::ControlFlow;
+use std::time::Duration;
 
+use journal_adapters::{Expiry, FrameworkId};
 use journal_checkpoint::{Durability, ForkOptions, Meta, Options, Overview, State};
 use journal_core::{JsonBuf, Offset};
 use journal_fs::Selection;
@@ -11,7 +14,7 @@ use serde_json::json;
 
 use crate::error::{Error, Result};
 use crate::journal::Journal;
-use crate::json::{Dialect, Place, to_python, to_text};
+use crate::json::{Dialect, Place, decode_exact, to_python, to_text};
 use crate::reader::Reader;
 use crate::waiting::interruptibly;
 
@@ -26,7 +29,6 @@ impl Store {
     }
 
     /// Like [`release`](Self::release), for every session. It is for work that takes in subagents.
-    #[cfg(feature = "command")]
     pub fn release_all(&self, py: Python<'_>) -> Result<()> {
         Ok(py.detach(|| journal_adapters::release_locks(Some(self.0.base())))?)
     }
@@ -109,10 +111,33 @@ impl Store {
         Ok(Reader(self.0.reader(id)?))
     }
 
-    fn list<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        let store = self.0.clone();
-        let overviews = interruptibly(py, move |_| Ok(store.list()?))?;
-        to_python(py, &overviews.iter().map(row).collect::<Vec<_>>())
+    fn list<'py>(&self, py: Python<'py>, limit: Option<usize>) -> Result<Vec<Bound<'py, PyAny>>> {
+        let (store, limit) = (self.0.clone(), limit.unwrap_or(usize::MAX));
+        let overviews = interruptibly(py, move |_| Ok(store.list_newest(limit)?))?;
+        overviews.iter().map(|overview| row(py, overview)).collect()
+    }
+
+    /// It raises the last failure once it has done the rest, and logs the others.
+    fn expire(
+        &self,
+        py: Python<'_>,
+        idle: Duration,
+        prefix: String,
+        dry_run: bool,
+    ) -> Result<Vec<String>> {
+        self.release_all(py)?;
+        let (store, expiry) = (self.0.clone(), Expiry { idle, prefix, dry_run, only: None });
+        interruptibly(py, move |caller| {
+            let mut names = Vec::new();
+            let mut failures = journal_adapters::expire(&store, &expiry, |name, _| {
+                names.push(name.to_string());
+                if caller.has_left() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            })?;
+            let last = failures.pop();
+            failures.into_iter().for_each(|failure| caller.warn(failure));
+            names.sort();
+            last.map_or(Ok(names), |failure| Err(failure.into()))
+        })
     }
 
     fn remove(&self, py: Python<'_>, id: &str) -> Result<()> {
@@ -141,9 +166,10 @@ impl Store {
     }
 }
 
-fn row(overview: &Overview) -> serde_json::Value {
+fn row<'py>(py: Python<'py>, overview: &Overview) -> Result<Bound<'py, PyAny>> {
     let meta = overview.meta.as_ref();
-    json!({
+    let known = FrameworkId::of(&overview.id, meta);
+    let row = json!({
         "session": overview.id,
         "title": meta.and_then(Meta::title),
         "first_prompt": overview.first_prompt,
@@ -155,5 +181,10 @@ fn row(overview: &Overview) -> serde_json::Value {
         "pid": overview.writer_pid,
         "state": overview.state.map_or("unreadable", State::as_str),
         "error": overview.error.as_ref().map(journal_fs::Error::code),
-    })
+        "framework": known.as_ref().map(|known| known.framework.name()),
+    });
+    let row = to_python(py, &row)?;
+    // An id may have a lone surrogate, which only exact JSON can spell.
+    row.set_item("framework_id", known.map(|it| decode_exact(py, it.id.text())).transpose()?)?;
+    Ok(row)
 }

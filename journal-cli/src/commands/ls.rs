@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use journal_core::SessionId;
+use journal_adapters::FrameworkId;
+use journal_core::{JsonBuf, SessionId};
 use journal_fs::{Listed, Meta, State};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -55,6 +56,8 @@ struct Row<'a> {
     error: Option<&'static str>,
     message: Option<String>,
     parent: Option<&'a SessionId>,
+    framework: Option<&'static str>,
+    framework_id: Option<JsonBuf>,
     #[serde(skip)]
     depth: usize,
 }
@@ -62,6 +65,7 @@ struct Row<'a> {
 impl<'a> From<&'a Listed> for Row<'a> {
     fn from(Listed { overview, parent, depth, .. }: &'a Listed) -> Self {
         let meta = overview.meta.as_ref();
+        let known = FrameworkId::of(&overview.id, meta);
         Self {
             session: &overview.id,
             title: meta.and_then(Meta::title),
@@ -77,6 +81,8 @@ impl<'a> From<&'a Listed> for Row<'a> {
             error: overview.error.as_ref().map(journal_fs::Error::code),
             message: overview.error.as_ref().map(ToString::to_string),
             parent: parent.as_ref(),
+            framework: known.as_ref().map(|known| known.framework.name()),
+            framework_id: known.map(|known| known.id),
             depth: *depth,
         }
     }

@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, Read, Write};
+use std::ops::ControlFlow;
 use std::path::Path;
+use std::time::Duration;
 
+use journal_adapters::{Expiry, expire};
 use journal_core::{ErrorKind, SessionId};
 use journal_fs::{Error, Reader, Removal};
 use serde_json::json;
@@ -11,12 +14,12 @@ use serde_json::json;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::{count, visible};
-use crate::report;
+use crate::{dates, report};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The sessions' whole ids
-    #[arg(value_name = "SESSION", required = true)]
+    #[arg(value_name = "SESSION", required_unless_present = "idle")]
     sessions: Vec<String>,
     /// Don't ask first. Subagents are then kept, unless --subagents is given
     #[arg(short, long)]
@@ -27,9 +30,69 @@ pub struct Args {
     /// Keep their subagents
     #[arg(long, conflicts_with = "subagents")]
     keep_subagents: bool,
+    /// Delete the sessions that have had no activity for this long, such as 30d, with their subagents
+    #[arg(
+        long,
+        value_name = "DURATION",
+        value_parser = dates::duration,
+        conflicts_with_all = ["sessions", "keep_subagents"]
+    )]
+    idle: Option<Duration>,
+    /// With --idle: only the sessions whose ids start with this. Imported transcripts go only with a prefix
+    #[arg(long, requires = "idle", conflicts_with = "sessions")]
+    prefix: Option<String>,
+    /// With --idle: list the sessions, and delete nothing
+    #[arg(long, requires = "idle", conflicts_with = "sessions")]
+    dry_run: bool,
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
+    match args.idle {
+        Some(idle) => {
+            let (prefix, dry_run) = (args.prefix.unwrap_or_default(), args.dry_run);
+            remove_idle(Expiry { idle, prefix, dry_run, only: None }, args.yes, context)
+        }
+        None => remove_named(&args, context),
+    }
+}
+
+fn remove_idle(mut expiry: Expiry, yes: bool, context: &mut Context) -> Result<()> {
+    let store = context.store.clone();
+    if !yes && !expiry.dry_run {
+        let mut idle = Vec::new();
+        let failures =
+            expire(&store, &Expiry { dry_run: true, ..expiry.clone() }, |session, _| {
+                idle.push(session.clone());
+                ControlFlow::Continue(())
+            })?;
+        if idle.is_empty() {
+            return finish_idle(0, failures, context);
+        }
+        let question = format!(
+            "Delete {}, with all their records, for good?",
+            describe(&idle, "idle session")
+        );
+        require_consent(&question, &idle, context)?;
+        expiry.only = Some(idle.into_iter().collect());
+    }
+    let (mut removed, mut printed) = (0, Ok(()));
+    let failures = expire(&store, &expiry, |session, removal| {
+        removed += 1;
+        printed = print(session, removal, expiry.dry_run, context);
+        if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    printed.and_then(|()| finish_idle(removed, failures, context))
+}
+
+fn finish_idle(removed: usize, failures: Vec<Error>, context: &mut Context) -> Result<()> {
+    if removed == 0 && failures.is_empty() && !context.json {
+        context.out.line("no session has expired")?;
+    }
+    let flushed = context.out.flush();
+    report::fail_with_last(failures.into_iter().map(Failure::from).collect()).and(flushed)
+}
+
+fn remove_named(args: &Args, context: &mut Context) -> Result<()> {
     let readers = existing(&args.sessions, context)?;
     let named: Vec<SessionId> = readers.iter().map(|reader| reader.id().clone()).collect();
     let all_subagents = context.store.subagents()?;
@@ -38,13 +101,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let mut with_subagents = args.subagents;
     if !args.yes {
         let question = question(&readers, if with_subagents { &subagents } else { &[] })?;
-        // A program that asks for JSON is not there to answer questions.
-        if context.json || !confirm(&question)? {
-            let verb = if named.len() == 1 { "was" } else { "were" };
-            let named = SessionId::list_some(&named);
-            let message = format!("{named} {verb} not deleted; answer yes, or pass --yes");
-            return Err(Failure::new(ErrorKind::Invalid, "not_confirmed", message));
-        }
+        require_consent(&question, &named, context)?;
         if !with_subagents && !subagents.is_empty() {
             with_subagents =
                 confirm(&format!("Also delete {}?", describe(&subagents, "subagent")))?;
@@ -99,6 +156,18 @@ fn question(named: &[Reader], subagents: &[SessionId]) -> Result<String> {
     Ok(format!("Delete {doomed}, with all their records, for good?"))
 }
 
+/// Asks `question`, and fails unless the answer is yes.
+fn require_consent(question: &str, sessions: &[SessionId], context: &Context) -> Result<()> {
+    // A program that asks for JSON is not there to answer questions.
+    if !context.json && confirm(question)? {
+        return Ok(());
+    }
+    let verb = if sessions.len() == 1 { "was" } else { "were" };
+    let sessions = SessionId::list_some(sessions);
+    let message = format!("{sessions} {verb} not deleted; answer yes, or pass --yes");
+    Err(Failure::new(ErrorKind::Invalid, "not_confirmed", message))
+}
+
 /// Such as `2 sessions (a, b)`.
 fn describe(ids: &[SessionId], noun: &str) -> String {
     format!("{} ({})", count(ids.len() as u64, noun), SessionId::list_some(ids))
@@ -115,11 +184,7 @@ fn remove_each(
         match context.store.remove(session) {
             Ok(removal) => {
                 removed.push(session.clone());
-                match print(session, removal, context) {
-                    // That nobody reads the output is no reason to leave the job half done.
-                    Err(failure) if failure.closed_pipe => {}
-                    printed => printed?,
-                }
+                print(session, removal, false, context)?;
             }
             Err(error) => failures.push(error.into()),
         }
@@ -127,19 +192,34 @@ fn remove_each(
     Ok(removed)
 }
 
-fn print(session: &SessionId, removal: Removal, context: &mut Context) -> Result<()> {
+fn print(
+    session: &SessionId,
+    removal: Removal,
+    dry_run: bool,
+    context: &mut Context,
+) -> Result<()> {
     let out = &mut context.out;
-    match (removal, context.json) {
-        (Removal::Deleted, true) => out.json(&json!({ "removed": session })),
-        (Removal::Deleted, false) => out.line(format_args!("deleted {session}")),
-        (Removal::Unlinked(target), true) => {
-            out.json(&json!({ "removed": session, "kept": target.to_string_lossy() }))
+    let (deleted, removed) =
+        if dry_run { ("would delete", "would remove") } else { ("deleted", "removed") };
+    let printed = match (removal, context.json) {
+        (removal, true) => {
+            let mut row = json!({ "removed": session });
+            if let Removal::Unlinked(target) = removal {
+                row["kept"] = target.to_string_lossy().into();
+            }
+            if dry_run {
+                row["dry_run"] = true.into();
+            }
+            out.json(&row)
         }
+        (Removal::Deleted, false) => out.line(format_args!("{deleted} {session}")),
         (Removal::Unlinked(target), false) => out.line(format_args!(
-            "removed the link {session}; its data is still in {}",
+            "{removed} the link {session}; its data is still in {}",
             shown(&target)
         )),
-    }
+    };
+    // That nobody reads the output is no reason to leave the job half done.
+    printed.or_else(|failure| if failure.closed_pipe { Ok(()) } else { Err(failure) })
 }
 
 fn shown(path: &Path) -> String {

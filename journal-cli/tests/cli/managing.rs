@@ -142,3 +142,35 @@ fn a_url_in_place_of_the_base_is_refused_without_its_password() {
     }
     assert!(!sandbox.path("postgresql:").exists());
 }
+
+#[test]
+fn rm_idle_asks_first_has_a_dry_run_and_takes_transcripts_only_by_a_prefix() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("append old", "{\"ts\":\"2020-01-01\"}\n").ok();
+    sandbox.feed("append undated", "{}\n").ok();
+    sandbox.feed("import talk -", include_str!("../../samples/claude.jsonl")).ok();
+    // The first version left no mark of an import in `meta.json`.
+    let released = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/sessions/codex-whole");
+    sandbox
+        .shell(&format!("cp -R '{released}' '{}'", sandbox.path("sessions/talk-1").display()))
+        .ok();
+    let removed = |args| {
+        Vec::from_iter(sandbox.run(args).ok().lines().iter().map(|it| it["removed"].clone()))
+    };
+
+    for bad in ["30", "-30d", "6M", "soon"] {
+        assert_eq!(sandbox.exec(&["rm", "--yes", &format!("--idle={bad}")], "").code, 2, "{bad}");
+    }
+    for bad in ["rm -y old --idle 1d", "rm -y old --dry-run", "rm -y old --prefix o", "rm -y"] {
+        assert_eq!(sandbox.run(bad).code, 2, "{bad}");
+    }
+    sandbox.run("rm --idle 1d").fails(2, "not_confirmed");
+    assert_eq!(sandbox.exec(&["rm", "--idle", "1d"], "n\n").code, 2);
+    let dry_run = sandbox.run("rm --idle 1d --dry-run").json();
+    assert_eq!(dry_run, json!({"removed": "old", "dry_run": true}));
+
+    sandbox.exec(&["rm", "--idle", "1d"], "y\n").ok();
+    assert!(removed("rm --idle 1d --yes").is_empty());
+    assert_eq!(removed("rm --idle 0s --yes"), ["undated"]);
+    assert_eq!(removed("rm --idle 0s --prefix talk --yes"), ["talk", "talk-1"]);
+}

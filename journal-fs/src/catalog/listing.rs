@@ -48,8 +48,23 @@ impl Store {
     /// Every session, the most recently active first. It reads a bounded part of each, and one that
     /// can't be read is listed with its error. It fails if the base can't be listed.
     pub fn list(&self) -> Result<Vec<Overview>> {
-        let readers = self.select(&Selection::default())?;
-        let mut list = map_on_all_cores(&readers, SESSIONS_PER_THREAD, Overview::read);
+        self.list_newest(usize::MAX)
+    }
+
+    /// The first `limit` sessions of [`list`](Self::list). Of the others, only the last lines are read, and a
+    /// backend dates them all in one call.
+    pub fn list_newest(&self, limit: usize) -> Result<Vec<Overview>> {
+        let sessions = self.all_sessions()?;
+        let mut newest = Vec::from_iter(sessions.iter().map(|session| (None, session)));
+        if limit < sessions.len() {
+            let dates =
+                map_on_all_cores(&sessions, SESSIONS_PER_THREAD, ListedSession::last_activity);
+            newest = dates.into_iter().zip(&sessions).collect();
+            newest.sort_by_key(|(date, _)| Reverse(*date));
+            newest.truncate(limit);
+        }
+        let mut list =
+            map_on_all_cores(&newest, SESSIONS_PER_THREAD, |(_, it)| Overview::read(&it.reader));
         list.retain(|overview| !was_removed(overview));
         list.sort_by_key(|overview| Reverse(overview.last_activity));
         Ok(list)

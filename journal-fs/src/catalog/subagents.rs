@@ -22,12 +22,18 @@ impl Store {
     /// questions. A session whose `meta.json` can't be read is nobody's subagent. It fails if the base
     /// can't be listed.
     pub fn subagents(&self) -> Result<Subagents> {
-        let sessions = self.all_sessions()?;
+        Ok(Subagents::among(&self.all_sessions()?))
+    }
+}
+
+impl Subagents {
+    /// `sessions` must be in the order of their ids.
+    pub(super) fn among(sessions: &[ListedSession]) -> Self {
         let ids = Vec::from_iter(sessions.iter().map(|session| session.reader.id()));
         let spawned_by = |session: &ListedSession| session.meta().map(|meta| meta.spawned_by());
-        let mut subagents = Subagents::default();
+        let mut subagents = Self::default();
         for (&id, parents) in
-            ids.iter().zip(map_on_all_cores(&sessions, SESSIONS_PER_THREAD, spawned_by))
+            ids.iter().zip(map_on_all_cores(sessions, SESSIONS_PER_THREAD, spawned_by))
         {
             for parent in parents.unwrap_or_default() {
                 if ids.binary_search(&&parent).is_ok() {
@@ -36,11 +42,43 @@ impl Store {
                 }
             }
         }
-        Ok(subagents)
+        subagents
     }
-}
 
-impl Subagents {
+    pub(super) fn has_parent(&self, session: &SessionId) -> bool {
+        self.parents.contains_key(session)
+    }
+
+    /// Groups all `sessions`, so that each is with its parents and its subagents. A parent comes before its
+    /// subagents, unless they name each other as parents.
+    pub(super) fn families<'a>(
+        &'a self,
+        sessions: impl Iterator<Item = &'a SessionId>,
+    ) -> Vec<Vec<SessionId>> {
+        let (mut families, mut seen) = (Vec::new(), HashSet::new());
+        for first in sessions {
+            let (mut members, mut pending) = (Vec::new(), vec![first]);
+            while let Some(id) = pending.pop() {
+                if seen.insert(id) {
+                    members.push(id);
+                    pending.extend(
+                        self.parents.get(id).into_iter().chain(self.children.get(id)).flatten(),
+                    );
+                }
+            }
+            members.sort();
+            let mut family =
+                Vec::from_iter(members.iter().filter(|id| !self.has_parent(id)).copied().cloned());
+            family.extend(self.only_of(&family));
+            if family.len() < members.len() {
+                members.retain(|id| !family.contains(id));
+                family.extend(members.into_iter().cloned());
+            }
+            families.extend(Some(family).filter(|family| !family.is_empty()));
+        }
+        families
+    }
+
     /// The subagents of `session`, and theirs in turn. Each comes once, and before its own. One
     /// that was [quarantined](Store::quarantine) is left out, since another has taken its place.
     pub fn of(&self, session: &SessionId) -> Vec<SessionId> {

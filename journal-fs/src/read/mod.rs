@@ -26,7 +26,7 @@ pub use backward::Backward;
 pub use follow::Follower;
 pub use forward::Records;
 pub use overview::Overview;
-pub(crate) use overview::time_of_event;
+pub(crate) use overview::{is_event, time_of_event};
 pub use raw::{RawEntry, RawScan};
 pub use reader::{Reader, SnapshotFile, Status};
 pub use skim::{Sieve, Skim};

@@ -95,7 +95,8 @@ impl Reader {
         self.date_of_last_lines().or_else(|| Overview::read(self).last_activity)
     }
 
-    fn date_of_last_lines(&self) -> Option<i64> {
+    /// In a directory: the time of the last event among the last lines that has one.
+    pub(crate) fn date_of_last_lines(&self) -> Option<i64> {
         let session = Some(&self.session).filter(|session| session.backend.is_none())?;
         let segment = *session.segment_numbers().ok()?.last()?;
         let len = session.segment_len(segment).ok()?;
@@ -138,7 +139,7 @@ pub(crate) fn time_of_event(record: &Record) -> Option<i64> {
 /// Whether a record tells of something that happened in the session, and not of its upkeep. In a
 /// salvaged or redacted copy, a checkpoint has become a `former_checkpoint`. An import stores blobs
 /// and side files long after the session took place.
-fn is_event(record: &Record) -> bool {
+pub(crate) fn is_event(record: &Record) -> bool {
     let is_upkeep = matches!(
         record.event_type().as_deref(),
         Some(

@@ -214,11 +214,16 @@ impl Reader {
         }
         let modified = |path| std::fs::metadata(path).and_then(|file| file.modified()).ok();
         let since_epoch = self
-            .record_files()?
-            .pop()
+            .last_segment()?
             .and_then(modified)
             .and_then(|it| it.duration_since(UNIX_EPOCH).ok());
         Ok(since_epoch.and_then(|since| since.as_micros().try_into().ok()))
+    }
+
+    /// The file that has the session's last records, if it has any segment.
+    pub(crate) fn last_segment(&self) -> Result<Option<PathBuf>> {
+        let segments = self.session.join(SEGMENTS);
+        Ok(self.record_files()?.pop().filter(|file| file.starts_with(segments)))
     }
 
     /// The files on which the records depend: `meta.json`, `HEAD` and the segments, in that order.

@@ -14,7 +14,7 @@ use super::open::open;
 use super::postponed::PostponingDisk;
 use super::registry::Registry;
 use super::staging::StagingDir;
-use crate::backend::{Verdict, Which};
+use crate::backend::{Removing, Verdict};
 use crate::base::Base;
 use crate::error::{Error, IoContext, Result};
 use crate::lock::Lock;
@@ -214,7 +214,7 @@ impl Drop for Draft {
         // If this fails, a sweep takes the draft. A forked child leaves it to its parent.
         if !self.is_published && self.journal.writer().is_ok() {
             self.journal.abandon();
-            let _ = backend.remove(Which::Incarnation(draft));
+            let _ = backend.remove(Removing::Draft(draft));
         }
     }
 }

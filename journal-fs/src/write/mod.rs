@@ -49,4 +49,4 @@ pub use transaction::Transaction;
 
 pub(crate) use open::open;
 pub(crate) use registry::Registry;
-pub(crate) use staging::{remove, sweep_base, sweep_session};
+pub(crate) use staging::{remove, remove_together, sweep_base, sweep_session};

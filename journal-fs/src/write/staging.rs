@@ -27,6 +27,8 @@ const MAX_ID_BYTES: usize = 200;
 const USUAL_SLOTS: usize = 8;
 /// How many names of the base one removal may cost on average.
 const NAMES_PER_REMOVAL: usize = 500;
+/// How many sessions one removal keeps locked at once. Each lock takes a descriptor.
+const MAX_LOCKS: usize = 64;
 
 /// The paths that the staging directories of the session `id` take, in order.
 fn slots(base: &Base, id: &str) -> impl Iterator<Item = PathBuf> {
@@ -122,15 +124,53 @@ pub enum Removal {
 }
 
 pub(crate) fn remove(base: &Base, session: &Arc<SessionDir>) -> Result<Removal> {
+    let _lock = lock_for_removal(session)?;
+    remove_locked(base, session)
+}
+
+/// Removes `sessions`, the last one first, if `is_unchanged` says so of each index while that session is locked.
+///
+/// All are checked before any is removed. Those beyond [`MAX_LOCKS`] are unlocked after that check, and are
+/// checked again when their turn comes.
+pub(crate) fn remove_together(
+    base: &Base,
+    sessions: &[&Arc<SessionDir>],
+    is_unchanged: impl Fn(usize) -> Result<bool>,
+    mut removed: impl FnMut(&SessionId, Removal),
+) -> Result<()> {
+    let lock_unchanged = |index: usize| {
+        let lock = lock_for_removal(sessions[index])?;
+        Ok::<_, Error>(is_unchanged(index)?.then_some(lock))
+    };
+    let mut locks = Vec::new();
+    for index in 0..sessions.len() {
+        let Some(lock) = lock_unchanged(index)? else { return Ok(()) };
+        locks.push((index < MAX_LOCKS).then_some(lock));
+    }
+    for (index, held) in locks.into_iter().enumerate().rev() {
+        let Some(_lock) = held.map_or_else(|| lock_unchanged(index), |lock| Ok(Some(lock)))? else {
+            return Ok(());
+        };
+        let session = sessions[index];
+        removed(&session.id, remove_locked(base, session)?);
+        sweep_session(base, &session.id)?;
+    }
+    Ok(())
+}
+
+fn lock_for_removal(session: &Arc<SessionDir>) -> Result<Lock> {
     if !session.is_removable()? {
         return Err(session.not_found());
     }
-    let _lock = match Lock::acquire(session, Permissions::OWNER, false) {
+    match Lock::acquire(session, Permissions::OWNER, false) {
         Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
-            return Err(session.not_found());
+            Err(session.not_found())
         }
-        lock => lock?,
-    };
+        lock => lock,
+    }
+}
+
+fn remove_locked(base: &Base, session: &SessionDir) -> Result<Removal> {
     let removal = session.link_target()?.map_or(Removal::Deleted, Removal::Unlinked);
     let was_there = discard(base, &session.path, session.id.as_str())?;
     was_there.then_some(removal).ok_or_else(|| session.not_found())

@@ -1,11 +1,12 @@
 //! What holds for whole sessions, their files and their summaries, in a directory and on any backend.
 
 use std::io::Read;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use journal_core::{JsonBuf, Offset, SessionId};
 use journal_fs::{
-    BlobError, Depth, Error, Options, Parent, Period, Relation, Selection, Store, Summary,
-    SummaryQuery,
+    BlobError, Dating, Depth, Error, IdleFamily, Options, Parent, Period, Relation, Selection,
+    Store, Summary, SummaryQuery,
 };
 
 use crate::fixture::{Fixture, both, note, offsets};
@@ -171,6 +172,8 @@ fn a_listing_goes_by_the_last_event_and_puts_subagents_under_their_parent() {
     assert_eq!(list(Selection::default(), None), ["b", "a", "a_b"]);
     assert_eq!(list(Selection::default(), Some(1)), ["b"]);
     assert_eq!(list(Selection::default().directory("/a_b"), None), ["a_b"]);
+    let newest = |limit| names(store.list_newest(limit).unwrap().into_iter().map(|it| it.id));
+    assert_eq!([0, 2, 9].map(newest), [vec![], vec!["a_b", "b"], vec!["a_b", "b", "a"]]);
     assert_eq!(names(store.sessions_starting_with("a_").unwrap()), ["a_b"]);
     assert!(store.sessions_starting_with("%").unwrap().is_empty());
 }
@@ -221,4 +224,123 @@ fn a_summary_holds_only_until_the_next_record() {
     summary.store(&fixture.reader().view().unwrap()).unwrap();
     assert_eq!(store.summaries(all).unwrap().found, [("s".parse().unwrap(), summary)]);
     assert_eq!(fs::read(fixture.segment(1)).unwrap(), lines);
+}
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// Appends an event for each of `ages`, which is that many days old or has no time.
+fn write_aged(store: &Store, id: &str, parents: &[&str], ages: &[Option<i64>]) {
+    let spawn = |id: &&str| Parent::new(&id.parse().unwrap(), Offset::ZERO, Relation::Spawn);
+    let options = parents.iter().map(spawn).fold(Options::default(), Options::parent);
+    let (journal, now) = (store.open(id, options).unwrap(), SystemTime::now());
+    let now = now.duration_since(UNIX_EPOCH).unwrap().as_micros() as i64;
+    for age in ages {
+        let ts = age.map(|days| now - days * 86_400_000_000);
+        journal.append(JsonBuf::object([("ts", ts)])).unwrap();
+    }
+    journal.close().unwrap();
+}
+
+fn idle(store: &Store, idle: Duration, prefix: &str, dating: Dating) -> Vec<IdleFamily> {
+    let families = store.idle_families(idle, prefix, |_, _| Ok(dating)).unwrap();
+    families.map(Result::unwrap).collect()
+}
+
+fn members(families: &[IdleFamily]) -> Vec<String> {
+    families.iter().map(|family| names(family.sessions().cloned()).join(" ")).collect()
+}
+
+fn remove(families: Vec<IdleFamily>) -> Vec<String> {
+    let mut removed = Vec::new();
+    for family in families {
+        family.remove(|id, _| removed.push(id.to_string())).unwrap();
+    }
+    removed.sort();
+    removed
+}
+
+#[test]
+fn a_session_is_idle_by_its_newest_date_or_else_by_its_last_write() {
+    let fixture = Fixture::new(true);
+    let store = &fixture.store;
+    let sessions: [(&str, &[Option<i64>]); 9] = [
+        ("active", &[Some(40), Some(1)]),
+        ("empty", &[]),
+        ("future", &[Some(-400)]),
+        ("no-calendar", &[Some(15_000)]),
+        ("old", &[None, Some(40)]),
+        ("old-after-recent", &[Some(1), Some(40)]),
+        ("s", &[Some(40), Some(40)]),
+        ("undated", &[None]),
+        ("undated-after-old", &[Some(40), None]),
+    ];
+    for (id, ages) in sessions {
+        write_aged(store, id, &[], ages);
+    }
+    fixture.edit(1, |lines| lines[0] = lines[0].replace("\"ts\":", "\"tt\":"));
+    assert_eq!(members(&idle(store, 30 * DAY, "", Dating::Events)), ["old"]);
+    assert!(idle(store, 50 * DAY, "", Dating::Events).is_empty());
+    assert!(idle(store, Duration::MAX, "", Dating::Events).is_empty());
+    assert!(idle(store, 30 * DAY, "", Dating::EventsAndWrites).is_empty());
+    assert!(idle(store, Duration::ZERO, "", Dating::Exempt).is_empty());
+    let all = idle(store, Duration::ZERO, "", Dating::EventsAndWrites);
+    assert_eq!(remove(all), sessions.map(|(id, _)| id));
+    assert!(store.sessions().unwrap().is_empty());
+}
+
+#[test]
+fn a_family_is_idle_only_as_a_whole_and_is_named_by_its_top() {
+    let Fixture { store, .. } = &Fixture::new(true);
+    let sessions: [(&str, &[&str], i64); 10] = [
+        ("t-a", &[], 40),
+        ("child", &["t-a"], 40),
+        ("a-grandchild", &["child"], 40),
+        ("t-b", &[], 40),
+        ("t-c", &[], 40),
+        ("shared", &["t-b", "t-c"], 40),
+        ("t-c.busy", &["t-c"], 1),
+        ("orphan", &["gone"], 40),
+        ("x", &["y"], 40),
+        ("y", &["x"], 40),
+    ];
+    for (id, parents, age) in sessions {
+        write_aged(store, id, parents, &[Some(age)]);
+    }
+    let found = |prefix| idle(store, 30 * DAY, prefix, Dating::Events);
+    assert_eq!(members(&found("")), ["t-a child a-grandchild", "orphan", "x y"]);
+    assert!(found("child").is_empty());
+    assert_eq!(remove(found("t-")), ["a-grandchild", "child", "t-a"]);
+    assert_eq!(store.sessions().unwrap().len(), 7);
+}
+
+#[test]
+fn a_family_stays_whole_if_one_session_is_written_or_locked_after_it_was_found_idle() {
+    let Fixture { store, .. } = &Fixture::new(true);
+    // A directory doesn't keep this many sessions locked at once.
+    let children = Vec::from_iter((10..76).map(|number| format!("s.{number}")));
+    write_aged(store, "s", &[], &[Some(40)]);
+    children.iter().for_each(|id| write_aged(store, id, &["s"], &[Some(40)]));
+    let found = || {
+        let families = idle(store, 30 * DAY, "", Dating::Events);
+        assert_eq!(families.len(), 1);
+        families
+    };
+    for id in ["s", "s.74"] {
+        let families = found();
+        write_aged(store, id, &[], &[Some(40)]);
+        assert!(remove(families).is_empty());
+    }
+
+    let families = found();
+    store.remove("s.10").unwrap();
+    write_aged(store, "s.10", &["s"], &[Some(40)]);
+    assert!(remove(families).is_empty());
+
+    let (families, journal) = (found(), store.open("s.11", Options::default()).unwrap());
+    assert!(remove(families).is_empty() && idle(store, DAY, "", Dating::Events).is_empty());
+    journal.close().unwrap();
+
+    let (first, second) = (found(), found());
+    assert_eq!((remove(first).len(), remove(second).len()), (67, 0));
+    assert!(store.sessions().unwrap().is_empty());
 }

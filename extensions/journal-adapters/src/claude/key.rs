@@ -43,20 +43,20 @@ impl Key {
     }
 
     /// The key as `meta.json` keeps it. An export finds the transcript's path there.
-    pub(super) fn to_json(&self) -> JsonBuf {
+    pub(crate) fn to_json(&self) -> JsonBuf {
         let members = [("project_key", &self.project), ("session_id", &self.session)];
         let subpath = self.subpath.as_ref().map(|subpath| ("subpath", subpath));
         JsonBuf::object(members.into_iter().chain(subpath).map(|(name, id)| (name, id.json())))
     }
 
-    pub(super) fn from_json(json: Json<'_>) -> Option<Self> {
+    pub(crate) fn from_json(json: Json<'_>) -> Option<Self> {
         let [project, session, subpath] =
             json.pick(["project_key", "session_id", "subpath"]).map(|it| Id::of(it?));
         Some(Self { project: project?, session: session?, subpath })
     }
 
     /// The key in `project` of a main transcript whose name shows all of its id, as most names do.
-    pub(super) fn shown_in(name: &str, project: &Id) -> Option<Self> {
+    pub(crate) fn shown_in(name: &str, project: &Id) -> Option<Self> {
         let (shown, _) =
             name.strip_prefix(&Framework::Claude.prefix())?.rsplit_once(HASH_SEPARATOR)?;
         Some(Self::main(project.clone(), Id::new(shown))).filter(|key| key.name() == name)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use journal_core::JsonBuf;
-use journal_fs::{Journal, Meta, Reader};
+use journal_fs::{Depth, Journal, Meta, Reader};
 use journal_transcript::Heading;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,22 @@ impl Notes {
 
     pub fn to_json(&self) -> JsonBuf {
         serde_json::to_value(self).unwrap_or_default().into()
+    }
+}
+
+/// Whether the session with this `meta.json` holds an imported transcript.
+///
+/// # Errors
+///
+/// If its first record is needed and can't be read. A damaged session counts by `meta.json` alone.
+pub fn is_transcript(session: &Reader, meta: &Meta) -> journal_fs::Result<bool> {
+    if meta.json().get(KEY).is_some() {
+        return Ok(true);
+    }
+    // The first version kept no notes.
+    match session.survey(Depth::Glance)?.records(..).next().transpose() {
+        Err(journal_fs::Error::Damaged(_)) => Ok(false),
+        first => Ok(first?.is_some_and(|record| record.is_source_line() || record.is_imported())),
     }
 }
 

@@ -3,6 +3,7 @@
 import builtins
 import os
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
@@ -102,9 +103,42 @@ class Store:
         """A session to read. It need not exist yet."""
         return Reader(self._store.reader(id))
 
-    def list(self) -> builtins.list[SessionInfo]:
-        """Every session, the most recently active first."""
-        return self._store.list()
+    def list(self, limit: int | None = None) -> builtins.list[SessionInfo]:
+        """Every session or the first `limit`, the most recently active first."""
+        if limit is not None and limit < 0:
+            raise ValueError(f"`limit` must be 0 or more, not {limit}")
+        return self._store.list(limit)
+
+    async def alist(self, limit: int | None = None) -> builtins.list[SessionInfo]:
+        """`list`, off the event loop."""
+        return await run_blocking(self.list, limit)
+
+    def expire(
+        self, idle: timedelta, prefix: str = "", dry_run: bool = False
+    ) -> builtins.list[str]:
+        """Deletes the sessions that have had no activity for `idle`, and returns their names.
+
+        A session counts by the newest `ts` of its events, or by its last write if its last event has
+        none. It goes together with its subagents, once all are idle. It stays if it is locked, or is
+        written meanwhile. If one can't be read or deleted, the error is raised after the rest have gone.
+
+        Args:
+            idle: For how long a session must have had no activity.
+            prefix: What its name must start with, such as `"langgraph-"`. Imported and archived
+                transcripts are deleted only if there is a prefix.
+            dry_run: Returns the names, and deletes nothing.
+        """
+        if not isinstance(idle, timedelta):
+            raise TypeError(f"`idle` must be a timedelta, not {type(idle).__name__}")
+        if idle < timedelta(0):
+            raise ValueError("`idle` must not be negative")
+        return self._store.expire(idle, prefix, dry_run)
+
+    async def aexpire(
+        self, idle: timedelta, prefix: str = "", dry_run: bool = False
+    ) -> builtins.list[str]:
+        """`expire`, off the event loop. A cancellation doesn't wait for it, and doesn't stop it."""
+        return await run_blocking(self.expire, idle, prefix, dry_run)
 
     def remove(self, id: str, *, wait: float = 0) -> None:
         """Deletes a session, damaged or not. After a crash it is either whole or gone.

@@ -65,6 +65,10 @@ class SessionInfo(TypedDict):
     """The process that is writing it."""
     state: Literal["ok", "torn", "damaged", "unreadable"]
     error: str | None
+    framework: Literal["langgraph", "openai", "claude"] | None
+    """The framework whose adapter finds this session by `framework_id`."""
+    framework_id: str | dict[str, str] | None
+    """LangGraph's `thread_id`, the OpenAI Agents SDK's `session_id` or the Claude Agent SDK's key."""
 
 
 class Hit(TypedDict):
