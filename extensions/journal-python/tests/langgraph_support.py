@@ -14,6 +14,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
+from langgraph.types import interrupt
 
 
 class Scrambler:
@@ -89,6 +90,19 @@ def one_node(node: Any, saver: Any, state: Any = MessagesState) -> Any:
 def answer(state: Any) -> Any:
     asked = state["messages"][-1]
     return {"messages": [AIMessage(text(f"answer {asked.id}"), id=f"a{asked.id}")]}
+
+
+def with_subgraph(saver: Any) -> Any:
+    """Its subgraph has two parallel nodes, of which one asks for an approval."""
+
+    def approve(state: Any) -> Any:
+        verdict = interrupt({"about": state["messages"][-1].id})
+        return {"messages": [AIMessage(verdict, id=f"v{len(state['messages'])}")]}
+
+    inner = StateGraph(MessagesState).add_node(approve).add_node(answer)
+    inner.add_edge(START, "approve").add_edge(START, "answer")
+    outer = StateGraph(MessagesState).add_node("inner", inner.compile()).add_edge(START, "inner")
+    return outer.compile(checkpointer=saver)
 
 
 def ask(graph: Any, turn: object, config: Any = None, **options: Any) -> Any:

@@ -11,8 +11,8 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command, Send, interrupt
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, Send
 from langgraph_support import (
     SERDES,
     STATES,
@@ -24,6 +24,7 @@ from langgraph_support import (
     state_with,
     text,
     thread,
+    with_subgraph,
 )
 from pydantic import BaseModel
 from support import DEADLINE, is_on_disk, start_python
@@ -85,19 +86,6 @@ def test_changes_in_place_are_stored_and_leave_earlier_checkpoints_alone(
 
     stock = SqliteSaver(sqlite3.connect(":memory:", check_same_thread=False), serde=SERDES[serde]())
     assert play(JournalSaver(base, serde=SERDES[serde]())) == play(stock)
-
-
-def with_subgraph(saver: Any) -> Any:
-    """Its subgraph has two parallel nodes, of which one asks for an approval."""
-
-    def approve(state: Any) -> Any:
-        verdict = interrupt({"about": state["messages"][-1].id})
-        return {"messages": [AIMessage(verdict, id=f"v{len(state['messages'])}")]}
-
-    inner = StateGraph(MessagesState).add_node(approve).add_node(answer)
-    inner.add_edge(START, "approve").add_edge(START, "answer")
-    outer = StateGraph(MessagesState).add_node("inner", inner.compile()).add_edge(START, "inner")
-    return outer.compile(checkpointer=saver)
 
 
 def test_an_interrupt_in_a_subgraph_is_resumed_by_another_saver(base: Path) -> None:

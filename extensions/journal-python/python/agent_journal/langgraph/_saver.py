@@ -1,6 +1,6 @@
 """LangGraph's interface for a checkpointer, over a session for each thread."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any, Self
@@ -26,8 +26,9 @@ from .._store import StrPath
 from .._threads import run_blocking, run_mutation
 from ..errors import CorruptError
 from ._checkpoints import StoredCheckpoint, config_of, new_checkpoint, with_step
+from ._importing import Source
 from ._serializer import Serializer, picklable
-from ._sqlite import Database
+from ._sqlite import SqliteSource
 
 
 class UnknownId(str):
@@ -223,9 +224,24 @@ class JournalSaver(BaseCheckpointSaver[str]):
         The database is only read. This saver needs the `serde` that wrote it. A checkpoint that is
         here already gets only the writes that it lacks, so a second run goes on from the first.
         """
+        return self._import(partial(SqliteSource, path), thread_ids)
+
+    def import_postgres(self, conninfo: str, thread_ids: Iterable[str] | None = None) -> int:
+        """Copies threads from the tables of a `PostgresSaver`, as `import_sqlite` does.
+
+        `conninfo` is the connection string that it was given. This needs the package `psycopg`.
+        """
+        from ._postgres import PostgresSource
+
+        return self._import(partial(PostgresSource, conninfo), thread_ids)
+
+    def _import(
+        self, connect: Callable[[Serializer], Source], thread_ids: Iterable[str] | None
+    ) -> int:
         saver, count = self._native_saver(), 0
-        with closing(Database(path, self._serializer)) as database:
-            for thread_id in database.thread_ids() if thread_ids is None else thread_ids:
+        chosen = None if thread_ids is None else _several(thread_ids)
+        with closing(connect(self._serializer)) as database:
+            for thread_id in database.thread_ids() if chosen is None else chosen:
                 thread = _thread(thread_id)
                 for new, writes in database.rows(str(thread_id)):
                     count += self._sessions.write(saver.import_checkpoint, thread, new, writes)
@@ -336,7 +352,7 @@ def _matches(filter: Mapping[str, Any], metadata: CheckpointMetadata, step: int 
     return all(metadata.get(name) == value for name, value in filter.items())
 
 
-def _several(ids: Sequence[str]) -> list[str]:
+def _several(ids: Iterable[str]) -> list[str]:
     # Each letter of one id would name another thread, and that would be deleted.
     if isinstance(ids, str):
         raise TypeError("expected a list of ids, not one id")
