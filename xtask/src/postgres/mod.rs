@@ -89,7 +89,7 @@ pub fn run(args: &Args) -> Result<()> {
         None => check(&programs()?, args),
         Some(Task::Run { command }) => {
             let (program, arguments) = command.split_first().context("no command")?;
-            with_server(&programs()?, Command::new(program).args(arguments))
+            with_server(&programs()?, "", Command::new(program).args(arguments))
         }
         Some(Task::Bench(args)) => bench::run(&programs()?, args),
         Some(Task::Worker(args)) => worker::run(args),
@@ -113,18 +113,20 @@ fn check(programs: &Programs, args: &Args) -> Result<()> {
     }
     ensure!(failed.is_empty(), "these checks failed: {}", failed.join(", "));
     if is_chosen("tests") {
-        run_tests(programs)?;
+        run_tests(programs, args.short)?;
     }
     Ok(())
 }
 
 /// Runs the tests that need a server: the backend's own, and then the libraries' on a database.
-fn run_tests(programs: &Programs) -> Result<()> {
+fn run_tests(programs: &Programs, is_short: bool) -> Result<()> {
     let test = |arguments: &[&str]| {
         let mut cargo = binary::cargo();
         // These flags select the builds that `cargo test` has made already.
         cargo.args(["test", "--quiet", "--workspace", "--all-features"]);
-        with_server(programs, cargo.args(arguments))
+        cargo.envs(is_short.then_some(("PROPTEST_CASES", "32")));
+        // These tests never crash the server.
+        with_server(programs, "fsync = off", cargo.args(arguments))
     };
     test(&["--lib", "--", "--ignored"])?;
     let list = binary::root().join("extensions/journal-postgres/tests/libraries/needs_files.txt");
@@ -136,8 +138,8 @@ fn run_tests(programs: &Programs) -> Result<()> {
     test(&arguments)
 }
 
-fn with_server(programs: &Programs, command: &mut Command) -> Result<()> {
-    let server = Server::start(programs, "max_connections = 300")?;
+fn with_server(programs: &Programs, settings: &str, command: &mut Command) -> Result<()> {
+    let server = Server::start(programs, &format!("max_connections = 300\n{settings}"))?;
     let status = command.env("JOURNAL_TEST_DB", server.url()).status()?;
     ensure!(status.success(), "{} ended with {status}", command.get_program().display());
     Ok(())
