@@ -104,6 +104,6 @@ pub use summary::{Summaries, Summary, SummaryQuery};
 #[cfg(feature = "zstd")]
 pub use write::Packing;
 pub use write::{
-    AppendOptions, Appended, Draft, Journal, Partial, Pending, Removal, Removed, Sweeper,
+    AppendOptions, Appended, Draft, Journal, Partial, Paused, Pending, Removal, Removed, Sweeper,
     Transaction,
 };

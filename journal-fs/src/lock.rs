@@ -19,7 +19,7 @@ use crate::sync::thread;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 /// How often to try again while `writer.lock` names nobody. A writer names itself only once it has
-/// checked the journal.
+/// checked the journal, and a brief one never does.
 const TRIES_FOR_UNNAMED: u32 = 20;
 /// How often to try again while the holder is only syncing.
 const TRIES_FOR_SYNCING: u32 = 3000;
@@ -47,42 +47,64 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    /// With `waive`, it goes on without the kernel lock where the file system has none.
+    /// With `waive`, it goes on without the kernel lock where the file system has none. It waits a moment for
+    /// a holder that is no named writer.
     pub fn acquire(
         session: &Arc<SessionDir>,
         permissions: Permissions,
         waive: bool,
     ) -> Result<Self> {
-        let locked = |pid| Error::Locked { session: session.id.clone(), pid };
         let (mut unnamed, mut syncing) = (0, 0);
         while unnamed < TRIES_FOR_UNNAMED && syncing < TRIES_FOR_SYNCING {
-            let file = match take(session, permissions) {
-                Ok(Some(file)) => Some(file),
-                Err(Error::LockUnavailable { .. }) if waive => None,
-                Err(error) => return Err(error),
-                Ok(None) => {
-                    match holder(session)? {
-                        Holder::Writer(writer) => return Err(locked(Some(writer.pid))),
-                        Holder::Syncer => syncing += 1,
-                        Holder::Unknown => unnamed += 1,
-                    }
-                    thread::sleep(RETRY_INTERVAL);
-                    continue;
-                }
-            };
-            let (session, creator) = (session.clone(), Creator::this_process());
-            let lock = Self { session, file, announced: None, creator };
-            // With the kernel lock in hand, a live process of ours that `writer.lock` names is
-            // writing some other copy of this directory.
-            let is_rival = |writer: &Process| {
-                writer.pid != std::process::id() && (writer.may_be_beam() || lock.file.is_none())
-            };
-            return match writer(&lock.session)?.filter(is_rival) {
-                Some(rival) => Err(locked(Some(rival.pid))),
-                None => Ok(lock),
-            };
+            match Self::attempt(session, permissions, waive)? {
+                Ok(lock) => return Ok(lock),
+                Err(Holder::Writer(writer)) => return Err(locked(session, Some(writer.pid))),
+                Err(Holder::Syncer) => syncing += 1,
+                Err(Holder::Unknown) => unnamed += 1,
+            }
+            thread::sleep(RETRY_INTERVAL);
         }
-        Err(locked(None))
+        Err(locked(session, None))
+    }
+
+    /// Like [`acquire`](Self::acquire), but it waits for nobody.
+    pub fn try_acquire(
+        session: &Arc<SessionDir>,
+        permissions: Permissions,
+        waive: bool,
+    ) -> Result<Self> {
+        Self::attempt(session, permissions, waive)?.map_err(|holder| match holder {
+            Holder::Writer(writer) => locked(session, Some(writer.pid)),
+            Holder::Syncer | Holder::Unknown => locked(session, None),
+        })
+    }
+
+    fn attempt(
+        session: &Arc<SessionDir>,
+        permissions: Permissions,
+        waive: bool,
+    ) -> Result<Result<Self, Holder>> {
+        let file = match take(session, permissions) {
+            Ok(Some(file)) => Some(file),
+            Ok(None) => return holder(session).map(Err),
+            Err(Error::LockUnavailable { .. }) if waive => None,
+            Err(error) => return Err(error),
+        };
+        let lock = Self {
+            session: session.clone(),
+            file,
+            announced: None,
+            creator: Creator::this_process(),
+        };
+        // With the kernel lock in hand, a live process of ours that `writer.lock` names is
+        // writing some other copy of this directory.
+        let is_rival = |writer: &Process| {
+            writer.pid != std::process::id() && (writer.may_be_beam() || lock.file.is_none())
+        };
+        Ok(match writer(session)?.filter(is_rival) {
+            Some(rival) => Err(Holder::Writer(rival)),
+            None => Ok(lock),
+        })
     }
 
     /// Writes `writer.lock`. It describes a process, so it need not survive a power cut. A failure
@@ -126,6 +148,10 @@ impl Drop for Lock {
             file.unlock();
         }
     }
+}
+
+fn locked(session: &SessionDir, pid: Option<u32>) -> Error {
+    Error::Locked { session: session.id.clone(), pid }
 }
 
 /// Runs `attempt` again for as long as it finds the session locked, until `limit` has passed. The

@@ -67,6 +67,7 @@ pub struct Options {
     pub(crate) create: bool,
     pub(crate) waive_lock: bool,
     pub(crate) exclusive: bool,
+    pub(crate) is_brief: bool,
     pub(crate) checks_rewinds: bool,
     /// `None` leaves it to the store.
     pub(crate) wait: Option<Duration>,
@@ -90,6 +91,7 @@ impl Default for Options {
             create: true,
             waive_lock: false,
             exclusive: false,
+            is_brief: false,
             checks_rewinds: true,
             wait: None,
         }
@@ -132,6 +134,14 @@ impl Options {
     pub fn meta(mut self, key: &str, value: impl Into<JsonBuf>) -> Self {
         self.meta.push((key.to_owned(), value.into()));
         self
+    }
+
+    /// Opens the session for a moment, after which the caller closes or [pauses](crate::Journal::pause) it.
+    ///
+    /// The open is exclusive, and checks only a [glance](crate::Depth::Glance) of the tail. It does not name
+    /// itself in `writer.lock`, so an ordinary open waits up to 200 ms for it. Nothing is synced in the background.
+    pub fn briefly(self) -> Self {
+        Self { is_brief: true, exclusive: true, ..self }
     }
 
     /// Takes over another session's `meta.json`, and whether it is chained.

@@ -19,7 +19,7 @@ use crate::read::{Reader, View};
 use crate::seal::Seal;
 use crate::session_dir::HOLDER;
 use crate::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
-use crate::write::{self, Draft, Journal, Registry, Removal, Removed, Transaction};
+use crate::write::{self, Draft, Journal, Paused, Registry, Removal, Removed, Transaction};
 
 /// The base directory for a caller who has none of their own: `$RAXOL_SESSIONS_DIR`, else
 /// `~/.raxol/sessions`. It fails if neither that variable nor a home directory is known, or if the
@@ -172,6 +172,16 @@ impl Store {
         let session = self.base.session(id.as_ref())?;
         let open = || write::open(&self.base, &self.registry, &session, &options);
         wait_while_locked(options.wait.unwrap_or(self.wait), open)
+    }
+
+    /// Takes a session again that a writer has [paused](Journal::pause), with no check of its tail and no sync.
+    /// It is `None` if anyone has changed the session since; then [`open`](Self::open) it.
+    ///
+    /// # Errors
+    ///
+    /// `journal_locked`, without any wait, if another has the session.
+    pub fn resume(&self, paused: &Paused) -> Result<Option<Journal>> {
+        paused.resume()
     }
 
     /// On a backend: starts to write a session without its lock, as many machines may do in turn. It goes

@@ -30,7 +30,7 @@
 //! let chat = Conversation::new(sessions, Id::new("user:42"), JsonItems);
 //! let item = r#"{"role":"user","content":"Hello"}"#;
 //! chat.append(&[item])?;
-//! assert_eq!(chat.items(None)?.0, [item]);
+//! assert_eq!(chat.items(None)?.items, [item]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -54,5 +54,5 @@ pub use framework::Framework;
 pub use host::Host;
 pub use id::Id;
 pub use identity::FrameworkId;
-pub use sessions::{LOCK_INTERVAL, Sessions, StateCache, release_locks};
+pub use sessions::{Sessions, StateCache, finish_writes};
 pub use words::words;

@@ -45,7 +45,7 @@ fn run_command(py: pyo3::Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
-    use crate::adapters::{Conversation, End, Saver, Sessions, Transcripts, release_locks};
+    use crate::adapters::{Conversation, End, Saver, Sessions, Transcripts, finish_writes};
     #[pymodule_export]
     use crate::callbacks::end_callbacks;
     #[pymodule_export]
@@ -73,5 +73,5 @@ mod _native {
     #[pymodule_export]
     use crate::usage::usage;
     #[pymodule_export]
-    use crate::waiting::lock_interval;
+    use crate::waiting::check_wait;
 }

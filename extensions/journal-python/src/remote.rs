@@ -40,7 +40,6 @@ pub fn push<'py>(
     overrides: BTreeMap<String, String>,
     instance_credentials: bool,
 ) -> Result<Bound<'py, PyAny>> {
-    store.get().release_all(store.py())?;
     let (py, store) = (store.py(), store.get().0.clone());
     let settings = settings(&overrides, instance_credentials);
     let pushed = interruptibly(py, move |caller| {
@@ -63,7 +62,6 @@ pub fn pull<'py>(
     if let Some(head) = parse_head(head)? {
         options = options.head(head);
     }
-    store.get().release_all(store.py())?;
     let (py, store) = (store.py(), store.get().0.clone().with_wait(seconds(wait)?));
     let settings = settings(&overrides, instance_credentials);
     let pulled = interruptibly(py, move |caller| {

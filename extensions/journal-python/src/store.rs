@@ -21,19 +21,6 @@ use crate::waiting::interruptibly;
 #[pyclass(frozen, module = "agent_journal._native")]
 pub struct Store(pub journal_fs::Store);
 
-impl Store {
-    /// Lets go of the session's lock, if an adapter in this process has kept it from its last write.
-    pub fn release(&self, py: Python<'_>, id: &str) -> Result<()> {
-        let dir = self.0.session_dir(id)?;
-        Ok(py.detach(|| journal_adapters::release_locks(Some(&dir)))?)
-    }
-
-    /// Like [`release`](Self::release), for every session. It is for work that takes in subagents.
-    pub fn release_all(&self, py: Python<'_>) -> Result<()> {
-        Ok(py.detach(|| journal_adapters::release_locks(Some(self.0.base())))?)
-    }
-}
-
 /// The options for a session whose `meta.json` gets the keys of the dict `meta`, if it is created.
 fn options_with_meta(meta: &Bound<'_, PyAny>) -> Result<Options> {
     let text = to_text(meta, Dialect::Plain, Place::Named("meta"))?;
@@ -103,7 +90,6 @@ impl Store {
         };
         let options =
             options_with_meta(meta)?.create(create).exclusive(exclusive).durability(durability);
-        self.release(meta.py(), id)?;
         Ok(Journal::new(meta.py().detach(|| self.0.open(id, options))?))
     }
 
@@ -125,7 +111,6 @@ impl Store {
         prefix: String,
         dry_run: bool,
     ) -> Result<Vec<String>> {
-        self.release_all(py)?;
         let (store, expiry) = (self.0.clone(), Expiry { idle, prefix, dry_run, only: None });
         interruptibly(py, move |caller| {
             let mut names = Vec::new();
@@ -141,7 +126,6 @@ impl Store {
     }
 
     fn remove(&self, py: Python<'_>, id: &str) -> Result<()> {
-        self.release(py, id)?;
         Ok(py.detach(|| self.0.remove(id).map(drop))?)
     }
 

@@ -39,7 +39,6 @@ pub fn import_transcript<'py>(
         let unknown = || Error::invalid_option(format_args!("there is no format {name:?}"));
         importer = importer.format(Format::from_name(name).ok_or_else(unknown)?);
     }
-    store.get().release(store.py(), &id)?;
     let (py, store) = (store.py(), store.get().0.clone().with_wait(seconds(wait)?));
     let outcome = interruptibly(py, move |mut caller| {
         Ok(importer.import(&store, &id, Input::open(file)?, &mut caller)?)

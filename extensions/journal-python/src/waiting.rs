@@ -9,7 +9,6 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-use journal_adapters::LOCK_INTERVAL;
 use journal_core::ErrorKind;
 use pyo3::prelude::*;
 
@@ -27,10 +26,10 @@ pub fn seconds(seconds: f64) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }
 
-/// Refuses a time to wait that is none, and gives the seconds between two tries at a lock.
+/// Refuses a time to wait that is none.
 #[pyfunction]
-pub fn lock_interval(wait: f64) -> Result<f64> {
-    seconds(wait).map(|_| LOCK_INTERVAL.as_secs_f64())
+pub fn check_wait(wait: f64) -> Result<()> {
+    seconds(wait).map(drop)
 }
 
 /// What work on another thread has of the Python thread that waits for it.

@@ -15,6 +15,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.types import interrupt
+from support import sql
 
 
 class Scrambler:
@@ -127,7 +128,12 @@ def values_of(saver: Any, config: Any = None) -> Any:
     return saver.get_tuple(config or thread()).checkpoint["channel_values"]
 
 
-def size(base: Path) -> int:
+def size(base: Path | str) -> int:
+    if isinstance(base, str):
+        return sum(
+            it
+            for (it,) in sql(base, "SELECT bytes FROM sessions UNION ALL SELECT bytes FROM objects")
+        )
     return sum(
         file.stat().st_size for file in base.rglob("*") if file.is_file() and "tmp" not in file.name
     )

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import psycopg
+
 ROOT = Path(__file__).parents[3]
 
 # No test waits for a time. This only ends one that would hang.
@@ -25,7 +27,8 @@ ODD_IDS = [
 
 def command(base: Path, *args: str) -> str:
     """The output of the `journal` command that the package carries. It must succeed."""
-    argv = [sys.executable, "-m", "agent_journal", "--dir", str(base), *args]
+    flag = "--db" if isinstance(base, str) else "--dir"
+    argv = [sys.executable, "-m", "agent_journal", flag, str(base), *args]
     done = subprocess.run(argv, capture_output=True, text=True, timeout=DEADLINE, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -49,13 +52,35 @@ def run_python(code: str, *args: object) -> str:
     return out
 
 
-def is_on_disk(base: Path, text: str) -> bool:
+def sql(database: str, statement: str, *params: object) -> list[Any]:
+    """The rows of a statement on the tables at a URL, behind the store's back."""
+    server, _, schema = database.rpartition("&schema=")
+    with psycopg.connect(server, options=f"-c search_path={schema}") as connection:
+        cursor = connection.execute(statement, params or None)
+        return cursor.fetchall() if cursor.description else []
+
+
+def is_on_disk(base: Path | str, text: str) -> bool:
+    if isinstance(base, str):
+        rows = sql(
+            base,
+            """SELECT convert_to(concat(line), 'UTF8') FROM records 
+            UNION ALL SELECT string_agg(content, '' ORDER BY part) FROM parts GROUP BY upload
+            UNION ALL SELECT convert_to(concat(name, draft_of, meta, summary), 'UTF8') FROM sessions""",
+        )
+        return any(text.encode() in content for (content,) in rows)
     return any(text.encode() in file.read_bytes() for file in base.rglob("*") if file.is_file())
 
 
-def damage(session: Path, text: str) -> None:
+def damage(base: Path | str, session: str, text: str) -> None:
     """Changes one letter of `text` where the session has stored it."""
-    [segment] = (session / "journal").iterdir()
+    if isinstance(base, str):
+        change = """UPDATE records SET line = overlay(line PLACING '#' FROM strpos(line, %s))
+            WHERE (session, id) = (SELECT session, min(records.id) FROM records JOIN sessions ON session = sessions.id
+                WHERE name = %s AND strpos(line, %s) > 0 GROUP BY session) RETURNING id"""
+        assert sql(base, change, text, session, text)
+        return
+    [segment] = (base / session / "journal").iterdir()
     stored = segment.read_bytes()
     assert text.encode() in stored
     segment.write_bytes(stored.replace(text.encode(), b"#" + text.encode()[1:], 1))

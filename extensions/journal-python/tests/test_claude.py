@@ -25,6 +25,7 @@ from support import (
     damage,
     is_on_disk,
     random_json,
+    sql,
 )
 
 from agent_journal import CorruptError, InvalidError, Store, _threads
@@ -43,6 +44,7 @@ def sample() -> list[Any]:
     return [json.loads(line) for line in SAMPLE.read_text().splitlines()]
 
 
+@pytest.mark.anywhere
 async def test_the_sdks_contracts_hold_with_none_skipped(tmp_path: Path) -> None:
     bases = (tmp_path / str(number) for number in itertools.count())
     # The suite skips the contracts of a method that a store only inherits.
@@ -79,6 +81,7 @@ async def test_entries_are_the_conversation_that_an_import_makes(
     assert "copy" in [each["session_id"] for each in await ours.list_sessions(KEY["project_key"])]
 
 
+@pytest.mark.anywhere
 async def test_the_sdks_helpers_give_what_they_give_with_the_stock_store(base: Path) -> None:
     async def use(store: SessionStore) -> list[Any]:
         id, directory = KEY["session_id"], "/srv/shop"
@@ -128,6 +131,7 @@ def without_times(listed: list[Any]) -> list[Any]:
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.anywhere
 async def test_random_operations_give_what_the_stock_store_gives(base: Path, seed: int) -> None:
     rng, stock, uuids = random.Random(seed), InMemorySessionStore(), []
     handles = [JournalSessionStore(base), JournalSessionStore(base)]
@@ -151,6 +155,7 @@ async def test_random_operations_give_what_the_stock_store_gives(base: Path, see
         assert_same(*(map(without_times, answers) if "list_session" in name else answers))
 
 
+@pytest.mark.anywhere
 async def test_a_repeated_uuid_is_dropped_even_after_a_restart(base: Path) -> None:
     first, second, untracked = prompt("1", uuid="a"), prompt("2", uuid="b"), {"type": "tag"}
     await JournalSessionStore(base).append(KEY, [first, untracked, first])
@@ -161,6 +166,7 @@ async def test_a_repeated_uuid_is_dropped_even_after_a_restart(base: Path) -> No
     assert await store.load(SUBAGENT) == [first]
 
 
+@pytest.mark.anywhere
 async def test_a_refused_batch_stores_nothing_and_can_be_sent_again(base: Path) -> None:
     store, entry = JournalSessionStore(base), prompt("1", uuid="a")
     with pytest.raises(InvalidError, match=r'entry\["message"\]\["content"\]'):
@@ -170,6 +176,7 @@ async def test_a_refused_batch_stores_nothing_and_can_be_sent_again(base: Path) 
     assert await store.load(KEY) == [entry]
 
 
+@pytest.mark.anywhere
 async def test_appends_that_overlap_are_stored_in_the_order_of_the_calls(base: Path) -> None:
     store, entries = JournalSessionStore(base), [prompt(str(number)) for number in range(50)]
     await asyncio.gather(*(store.append(KEY, [entry]) for entry in entries))
@@ -206,6 +213,7 @@ async def test_a_summary_is_right_whatever_a_crash_left_of_its_cache(base: Path,
     assert summary["mtime"] == listed["mtime"] > 1e12
 
 
+@pytest.mark.anywhere
 async def test_odd_keys_keep_apart(base: Path) -> None:
     store = JournalSessionStore(base)
     keys = [{"project_key": "p", "session_id": id} for id in ODD_IDS]
@@ -242,16 +250,22 @@ async def test_a_picture_and_a_value_of_100_mb_go_through_blobs(store: Store, ba
     assert len(reader.resume("transcript")["state"]["turns"]) == 2
 
 
+@pytest.mark.anywhere
 async def test_damage_is_an_error_and_never_an_empty_transcript(base: Path) -> None:
     store, other = JournalSessionStore(base), {**KEY, "session_id": "other"}
     await store.append(KEY, [prompt("precious")])
     await store.append(other, [prompt("fine")])
     store.close()
-    damage(base / store.name(KEY), "precious")
+    damage(base, store.name(KEY), "precious")
     for call in [store.load(KEY), store.append(KEY, [prompt("more")])]:
         with pytest.raises(CorruptError):
             await call
     assert len(await store.list_sessions(KEY["project_key"])) == 2
+    # A copy of a session has no summary yet.
+    if isinstance(base, str):
+        sql(base, "UPDATE sessions SET summary = NULL")
+    else:
+        (base / store.name(KEY) / "summary.cache").unlink()
     summaries = await store.list_session_summaries(KEY["project_key"])
     assert [summary["session_id"] for summary in summaries] == ["other"]
 
@@ -263,6 +277,7 @@ def mirror(store: JournalSessionStore, worker: int) -> None:
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.anywhere
 def test_processes_share_a_transcript_and_store_each_entry_once(base: Path, method: str) -> None:
     store = JournalSessionStore(base)
     mirror(store, 0)
@@ -308,6 +323,7 @@ async def test_a_listing_does_not_believe_the_cache_of_other_records(
     assert summary["data"]["first_prompt"] == "Hers"
 
 
+@pytest.mark.anywhere
 async def test_a_session_that_a_pull_has_added_to_is_dated_by_its_last_entry(
     store: Store, base: Path, tmp_path: Path
 ) -> None:
@@ -324,6 +340,7 @@ async def test_a_session_that_a_pull_has_added_to_is_dated_by_its_last_entry(
     assert summary["mtime"] == listed["mtime"] == 3_155_760_000_000
 
 
+@pytest.mark.anywhere
 def test_the_sdks_contracts_and_the_order_of_appends_hold_under_trio(
     base: Path, tmp_path: Path
 ) -> None:
@@ -408,6 +425,7 @@ async def test_a_key_that_is_no_path_is_exported_inside_the_folder(
         assert (main, subagent.parent) == (folder / "s.jsonl", folder / "s/subagents")
 
 
+@pytest.mark.anywhere
 async def test_a_push_and_a_pull_take_the_subagents_that_were_just_written(
     store: Store, base: Path, tmp_path: Path
 ) -> None:

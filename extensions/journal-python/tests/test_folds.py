@@ -52,6 +52,7 @@ def turn(id: str) -> list[dict[str, Any]]:
     return [events.turn_started(id, "Hi"), events.message(id, "Hello"), events.turn_completed(id)]
 
 
+@pytest.mark.anywhere
 def test_a_resume_folds_only_the_records_since_the_savepoint(store: Store) -> None:
     with store.open("s") as journal:
         journal.append_many({"note": n, "padding": "x" * 500} for n in range(2000))
@@ -105,6 +106,7 @@ def test_changing_the_state_that_was_handed_out_changes_nothing(store: Store) ->
         assert view.state() == journal.resume(Notes())["state"] == {"notes": [{"deep": [1]}]}
 
 
+@pytest.mark.anywhere
 def test_undo_and_redo_cost_a_fold_no_code(store: Store) -> None:
     class Spent(Notes):
         name = "spent"
@@ -129,6 +131,7 @@ def test_undo_and_redo_cost_a_fold_no_code(store: Store) -> None:
         ]
 
 
+@pytest.mark.anywhere
 def test_recovery_ends_what_a_crash_left_open_and_can_keep_an_approval(store: Store) -> None:
     with store.open("s") as journal:
         journal.append_many(

@@ -104,6 +104,7 @@ def test_a_verbatim_value_keeps_its_order_and_its_markers(store: Store) -> None:
     assert repr(events.unwrap(record["payload"])) == repr(value)
 
 
+@pytest.mark.anywhere
 def test_a_key_makes_a_retry_safe_and_expect_guards_the_end(store: Store) -> None:
     with store.open("s") as journal:
         assert journal.append({"paid": 5}, key="req-1", expect=0) == 1
@@ -153,12 +154,13 @@ def test_a_closed_journal_can_be_read_but_not_written(store: Store) -> None:
     store.open("s", exclusive=True).close()
 
 
-def test_damage_is_raised_after_the_records_before_it(store: Store) -> None:
+@pytest.mark.anywhere
+def test_damage_is_raised_after_the_records_before_it(store: Store, base: Path) -> None:
     with store.open("s") as journal:
         journal.append_many({"text": f"line {n}"} for n in range(1, 6))
         head = journal.verify()
     assert head.startswith("5:") and store.reader("s").verify(head) == head
-    damage(journal.path, "line 4")
+    damage(base, journal.id, "line 4")
 
     seen = []
     with pytest.raises(CorruptError) as raised:
@@ -168,6 +170,7 @@ def test_damage_is_raised_after_the_records_before_it(store: Store) -> None:
         store.reader("s").verify()
 
 
+@pytest.mark.anywhere
 def test_following_gives_what_is_there_and_then_what_comes(store: Store) -> None:
     with store.open("s") as journal:
         journal.append_many([{"n": 1}, {"n": 2}])
@@ -179,6 +182,7 @@ def test_following_gives_what_is_there_and_then_what_comes(store: Store) -> None
             assert waiting.result(DEADLINE)["n"] == 3
 
 
+@pytest.mark.anywhere
 def test_a_blob_can_be_put_read_and_erased(store: Store, base: Path, tmp_path: Path) -> None:
     (file := tmp_path / "picture").write_bytes(b"\x89PNG secret")
     with store.open("s") as journal:
@@ -198,6 +202,7 @@ def test_a_blob_can_be_put_read_and_erased(store: Store, base: Path, tmp_path: P
     assert not is_on_disk(base, "secret")
 
 
+@pytest.mark.anywhere
 def test_threads_share_a_journal_and_lose_nothing(store: Store) -> None:
     def write(thread: int) -> list[int]:
         return [journal.append({"thread": thread, "n": n}) for n in range(50)]
@@ -227,6 +232,7 @@ def test_closing_under_busy_threads_keeps_all_that_was_acknowledged(store: Store
         assert max(acknowledged) <= store.open("s", exclusive=True).last_offset()
 
 
+@pytest.mark.anywhere
 async def test_the_async_forms_do_what_the_plain_ones_do(store: Store) -> None:
     async with await store.aopen("s", title="Async") as journal:
         offsets = await asyncio.gather(*(journal.aappend({"n": n}) for n in range(20)))

@@ -79,6 +79,7 @@ def test_loading_never_switches_the_garbage_collector(
         assert values_of(saver) == {"messages": messages}
 
 
+@pytest.mark.anywhere
 def test_a_live_saver_goes_on_from_the_copy_that_was_pulled(base: Path, tmp_path: Path) -> None:
     remote, other = (tmp_path / "remote").as_uri(), tmp_path / "other"
     saver, others = JournalSaver(base), JournalSaver(other)
@@ -102,6 +103,7 @@ def test_a_live_saver_goes_on_from_the_copy_that_was_pulled(base: Path, tmp_path
     assert messages_of(one_node(answer, JournalSaver(base))) == messages_of(there)
 
 
+@pytest.mark.anywhere
 def test_a_pulled_copy_that_lacks_only_the_last_write_gets_the_right_values(
     store: Store, base: Path, tmp_path: Path
 ) -> None:

@@ -29,13 +29,18 @@ from langgraph.types import Send
 from langgraph_support import SERDES, put, size, text, thread, values_of
 from support import assert_same
 
+from agent_journal import Store
 from agent_journal.langgraph import JournalSaver
 
 
+@pytest.mark.anywhere
 async def test_it_passes_the_whole_conformance_suite(base: Path) -> None:
     @checkpointer_test(name="JournalSaver")
     async def saver() -> AsyncIterator[JournalSaver]:
-        yield JournalSaver(base / uuid.uuid4().hex)
+        store = Store(base)
+        for session in store.list():
+            store.remove(session["session"])
+        yield JournalSaver(base)
 
     results = (await validate(saver)).results.values()
     assert [failure for result in results for failure in result.failures] == []
@@ -276,6 +281,7 @@ class Pair:
 @pytest.mark.parametrize(
     ("serde", "seed"), [*(("stock", seed) for seed in range(8)), ("encrypting", 8), ("own", 9)]
 )
+@pytest.mark.anywhere
 def test_random_calls_give_what_the_stock_saver_gives(base: Path, serde: str, seed: int) -> None:
     pair = Pair(base, seed, SERDES[serde]())
     for call in pair.rng.choices(
@@ -286,6 +292,7 @@ def test_random_calls_give_what_the_stock_saver_gives(base: Path, serde: str, se
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.anywhere
 def test_random_transcript_writes_are_taken_or_refused_alike(base: Path, seed: int) -> None:
     pair = Pair(base, seed, None)
     for _ in range(80):
@@ -351,6 +358,7 @@ def test_a_shared_object_is_not_unrolled_and_the_rest_is_stored_once(base: Path)
     assert size(base) < 250_000
 
 
+@pytest.mark.anywhere
 def test_a_value_that_cannot_be_serialized_stores_nothing_and_harms_nothing(base: Path) -> None:
     saver, message = JournalSaver(base), HumanMessage(text("kept"))
     endless: list[Any] = []

@@ -50,6 +50,7 @@ def edit_remove_or_answer(state: Any) -> Any:
 
 @pytest.mark.parametrize("durability", ["async", "exit"])
 @pytest.mark.parametrize("state", STATES)
+@pytest.mark.anywhere
 def test_edits_and_time_travel_give_the_stock_history(
     base: Path, state: str, durability: str
 ) -> None:
@@ -88,6 +89,7 @@ def test_changes_in_place_are_stored_and_leave_earlier_checkpoints_alone(
     assert play(JournalSaver(base, serde=SERDES[serde]())) == play(stock)
 
 
+@pytest.mark.anywhere
 def test_an_interrupt_in_a_subgraph_is_resumed_by_another_saver(base: Path) -> None:
     def play(saver: Callable[[], Any]) -> Any:
         seen = []
@@ -103,6 +105,7 @@ def test_an_interrupt_in_a_subgraph_is_resumed_by_another_saver(base: Path) -> N
     assert play(lambda: JournalSaver(base)) == play(lambda: stock)
 
 
+@pytest.mark.anywhere
 async def test_async_graphs_on_many_threads_run_at_once(base: Path) -> None:
     graph = one_node(answer, JournalSaver(base))
 
@@ -224,6 +227,7 @@ def test_a_run_from_a_deleted_checkpoint_keeps_the_state_that_it_saw(base: Path)
 
 
 @pytest.mark.parametrize("state", ["plain", "transcript"])
+@pytest.mark.anywhere
 def test_what_a_prune_drops_is_gone_from_the_disk(base: Path, state: str) -> None:
     saver, huge = JournalSaver(base), text("huge", 2 << 20)
     graph = one_node(answer, saver, state_with(state))
@@ -259,6 +263,7 @@ for turn in range(12):
 """
 
 
+@pytest.mark.anywhere
 def test_processes_that_write_and_replace_one_thread_lose_nothing(base: Path) -> None:
     workers = [start_python(WORKER, Path(__file__).parent, base, number) for number in range(3)]
     for worker in workers:

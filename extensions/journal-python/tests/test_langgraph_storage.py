@@ -143,6 +143,7 @@ class Reversing:
         return data[::-1]
 
 
+@pytest.mark.anywhere
 def test_a_pickled_saver_has_the_same_base_and_serializer(base: Path) -> None:
     strict = JsonPlusSerializer(allowed_msgpack_modules=None)
     cases: list[tuple[Any, Any]] = [
@@ -216,6 +217,7 @@ def test_many_small_values_are_spread_over_records(base: Path) -> None:
     assert Store(base).reader("langgraph-t").last_offset() == 3
 
 
+@pytest.mark.anywhere
 def test_any_thread_id_works_and_is_listed(base: Path) -> None:
     saver = JournalSaver(base)
     for number, id in enumerate(ODD_IDS):
@@ -261,12 +263,13 @@ def test_a_thread_with_a_damaged_meta_file_is_not_passed_over(base: Path, meta: 
     assert saver.get_tuple(thread("z")) is None
 
 
+@pytest.mark.anywhere
 def test_damage_is_an_error_and_a_salvage_gives_no_wrong_state(base: Path) -> None:
     saver = JournalSaver(base)
     for turn in range(4):
         ask(one_node(answer, saver), turn)
     saver.close()
-    damage(base / "langgraph-t", '"<question 1>')
+    damage(base, "langgraph-t", '"<question 1>')
     calls: list[Any] = [lambda: saver.get_tuple(thread()), lambda: list(saver.list(None))]
     for call in [*calls, lambda: put(saver, thread(), x=1), lambda: saver.prune(["t"])]:
         with pytest.raises(CorruptError):

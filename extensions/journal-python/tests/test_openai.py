@@ -55,6 +55,7 @@ async def converse(session: Session) -> list[Any]:
     return [call.input for call in model.calls]
 
 
+@pytest.mark.anywhere
 async def test_a_runner_sends_and_stores_what_it_does_with_sqlite(base: Path) -> None:
     ours, stock = JournalSession("chat", base), SQLiteSession("chat")
     assert isinstance(ours, Session)
@@ -63,6 +64,7 @@ async def test_a_runner_sends_and_stores_what_it_does_with_sqlite(base: Path) ->
     assert len(await stock.get_items()) == 6
 
 
+@pytest.mark.anywhere
 async def test_the_command_reads_a_session_as_a_conversation(base: Path, tmp_path: Path) -> None:
     session = JournalSession("chat", base)
     await converse(session)
@@ -103,6 +105,7 @@ def random_item(rng: random.Random) -> Any:
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.anywhere
 async def test_random_operations_give_what_sqlite_gives(base: Path, seed: int) -> None:
     rng, stock = random.Random(seed), SQLiteSession("s")
     handles = [JournalSession("s", base), JournalSession("s", base)]
@@ -160,6 +163,7 @@ async def test_a_pop_is_a_rewind_and_clearing_leaves_nothing(store: Store, base:
     assert list(base.iterdir()) == []
 
 
+@pytest.mark.anywhere
 async def test_odd_ids_keep_apart(base: Path) -> None:
     for id in ODD_IDS:
         await JournalSession(id, base).add_items([user(id)])
@@ -184,11 +188,12 @@ async def test_a_redaction_reaches_into_large_items(store: Store, base: Path) ->
     assert [plain] == nested and plain.startswith(text[:-7]) and "sk-123" not in plain
 
 
+@pytest.mark.anywhere
 async def test_damage_is_an_error_and_never_an_empty_history(base: Path) -> None:
     session = JournalSession("s", base)
     await session.add_items([user("precious"), user("later")])
     session.close()
-    damage(base / session.name, "precious")
+    damage(base, session.name, "precious")
     session = JournalSession("s", base)
     for call in [session.get_items, session.pop_item, lambda: session.add_items([user("x")])]:
         with pytest.raises(CorruptError):
@@ -197,6 +202,7 @@ async def test_damage_is_an_error_and_never_an_empty_history(base: Path) -> None
     assert await session.get_items() == []
 
 
+@pytest.mark.anywhere
 async def test_a_cancelled_write_has_ended_when_the_cancellation_arrives(base: Path) -> None:
     entered, may_go_on = threading.Event(), threading.Event()
 
@@ -232,6 +238,7 @@ def add_until_all_have(session: JournalSession, worker: int, workers: int) -> in
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.anywhere
 def test_busy_processes_take_turns_and_lose_nothing(base: Path, method: str) -> None:
     session = JournalSession("s", base)
     # The parent still has the lock when it forks.

@@ -69,6 +69,7 @@ def test_it_has_every_hook_that_the_sdk_looks_for_on_sqlite() -> None:
 
 @pytest.mark.parametrize("limit", [None, 21])
 @pytest.mark.parametrize("encryption", [None, "inside", "outside"])
+@pytest.mark.anywhere
 async def test_a_runner_compacts_as_it_does_with_sqlite(
     base: Path, limit: int | None, encryption: str | None
 ) -> None:
@@ -137,11 +138,14 @@ def test_random_compactions_give_what_sqlite_gives(
         asyncio.run(compare())
 
     assert in_child(run) == 0
-    assert ("first_created_at" in Store(base).reader("openai-s").meta()) == can_exchange
+    assert ("first_created_at" in Store(base).reader("openai-s").meta()) == (
+        can_exchange or isinstance(base, str)
+    )
     command(base, "verify", "openai-s")
     command(base, "show", "openai-s")
 
 
+@pytest.mark.anywhere
 async def test_what_a_compaction_keeps_has_its_times_turns_and_blobs(
     store: Store, base: Path
 ) -> None:
@@ -218,6 +222,7 @@ def test_without_an_exchange_a_compaction_that_is_cut_anywhere_is_undone(base: P
 @pytest.mark.parametrize("is_encrypted", [False, True])
 @pytest.mark.parametrize("how", ["automatic", "manual"])
 @pytest.mark.parametrize("moment", ["during the request", "just before the write"])
+@pytest.mark.anywhere
 async def test_a_compaction_loses_no_write_of_another_worker(
     base: Path, monkeypatch: pytest.MonkeyPatch, is_encrypted: bool, how: str, moment: str
 ) -> None:
@@ -269,6 +274,7 @@ async def test_a_compaction_deletes_the_encrypted_items_that_have_expired(
     assert await session.get_items() == [SUMMARY] and len(await stored.get_items()) == 1
 
 
+@pytest.mark.anywhere
 async def test_a_pop_with_a_wrong_key_loses_nothing(base: Path) -> None:
     items = [user(str(number)) for number in range(20)]
     right, wrong = (EncryptedSession("s", JournalSession("s", base), key) for key in ("a", "b"))

@@ -18,6 +18,7 @@ def append_in_turn(store: Store, worker: int) -> None:
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.anywhere
 def test_workers_take_turns_at_one_session(store: Store, method: str) -> None:
     # The parent's background threads are running by the time that it forks.
     with store.open("parents") as parents:
@@ -29,6 +30,7 @@ def test_workers_take_turns_at_one_session(store: Store, method: str) -> None:
     assert stored == [(worker, number) for worker in range(3) for number in range(5)]
 
 
+@pytest.mark.anywhere
 def test_a_forked_child_can_neither_write_nor_unlock_its_parents_journal(base: Path) -> None:
     program = """
         import os, sys, warnings

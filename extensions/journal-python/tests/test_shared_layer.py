@@ -4,12 +4,14 @@ import asyncio
 import json
 import random
 import re
-import threading
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
+from langgraph.checkpoint.base import empty_checkpoint
 from langgraph_support import put, thread, values_of
 from support import ODD_IDS, assert_same, open_descriptors, random_json, run_python
 
@@ -70,32 +72,50 @@ def test_every_id_gets_a_safe_name_of_its_own(base: Path) -> None:
     )
 
 
-async def test_an_idle_process_lets_go_of_the_lock(base: Path) -> None:
+@pytest.mark.anywhere
+async def test_an_adapter_holds_no_lock_between_its_calls(base: Path) -> None:
     await JournalSession("s", base).add_items([ITEM])
     program = """
         import sys
         from agent_journal import Store
-        print(Store(sys.argv[1]).open("openai-s", wait=100).append({}))
+        print(Store(sys.argv[1]).open("openai-s").append({}))
     """
     assert run_python(program, base) == "2\n"
 
 
-async def test_a_write_that_waits_holds_up_no_reader_and_ends_when_it_is_cancelled(
+class Refusing(ThreadPoolExecutor):
+    def submit(self, *_: Any) -> Any:
+        raise AssertionError("the default executor was used")
+
+
+@pytest.mark.anywhere
+async def test_a_write_that_waits_holds_no_thread_and_ends_when_it_is_cancelled(
     store: Store, base: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    session, is_waiting = JournalSession("s", base, wait=float("inf")), threading.Event()
+    asyncio.get_running_loop().set_default_executor(Refusing())
+    only_thread, is_waiting, sleep = ThreadPoolExecutor(1), asyncio.Event(), asyncio.sleep
+    monkeypatch.setattr(_threads, "_executor", lambda: only_thread)
+    monkeypatch.setattr(asyncio, "sleep", lambda pause: is_waiting.set() or sleep(pause))
+    session, saver = JournalSession("s", base, wait=float("inf")), JournalSaver(base)
     await session.add_items([ITEM])
-    monkeypatch.setattr(_threads.time, "sleep", lambda _: is_waiting.set())
-    with store.open(session.name):
-        for write in session.add_items([ITEM]), session.clear_session():
-            waiting = asyncio.ensure_future(write)
-            await asyncio.to_thread(is_waiting.wait)
-            assert await session.get_items() == [ITEM]
-            waiting.cancel()
-            with pytest.raises(asyncio.CancelledError):
-                await waiting
+    with store.open(session.name), store.open(saver.session_name("t")):
+        for write in [
+            partial(session.add_items, [ITEM]),
+            session.clear_session,
+            partial(saver.aput, thread(), empty_checkpoint(), {}, {}),
+            partial(saver.aprune, ["t"], strategy="delete"),
+            partial(store.aopen, session.name, exclusive=True, wait=float("inf")),
+        ]:
             is_waiting.clear()
-    assert await session.get_items() == [ITEM]
+            waiting = [asyncio.ensure_future(write()) for _ in range(3)]
+            await is_waiting.wait()
+            assert await session.get_items() == [ITEM]
+            await JournalSession("other", base).add_items([ITEM])
+            for task in waiting:
+                task.cancel()
+            await asyncio.wait(waiting)
+            assert all(task.cancelled() for task in waiting)
+    assert await session.get_items() == [ITEM] and await saver.aget_tuple(thread()) is None
 
 
 def test_ten_thousand_sessions_take_a_bounded_cache_and_few_descriptors(base: Path) -> None:
@@ -108,5 +128,5 @@ def test_ten_thousand_sessions_take_a_bounded_cache_and_few_descriptors(base: Pa
     for number in range(300, 10_000):
         (base / f"langgraph-{number}").symlink_to(f"langgraph-{number % 300}")
         assert values_of(saver, thread(number)) == {"number": number % 300}
-    assert max(most, open_descriptors()) - before <= 80
+    assert max(most, open_descriptors()) - before <= 8
     assert 0 < saver._sessions.native.cached_bytes < 1.1 * full

@@ -33,6 +33,7 @@ def test_the_base_defaults_to_the_commands(tmp_path: Path, monkeypatch: pytest.M
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.anywhere
 def test_sessions_are_listed_as_the_command_lists_them(store: Store, base: Path) -> None:
     converse(store, "older", "First")
     converse(store, "newer", "Second")
@@ -50,6 +51,7 @@ def test_sessions_are_listed_as_the_command_lists_them(store: Store, base: Path)
         store.remove("newer")
 
 
+@pytest.mark.anywhere
 def test_a_fork_can_end_early_and_be_redacted(store: Store) -> None:
     converse(store, "s", "My key is sk-123", "Later")
     forked = store.fork("s", "copy", at=2, redact=r"sk-\d+")
@@ -62,6 +64,7 @@ def test_a_fork_can_end_early_and_be_redacted(store: Store) -> None:
         store.fork("s", "other", redact="x*")
 
 
+@pytest.mark.anywhere
 def test_search_finds_text_and_tells_of_damage(
     store: Store, base: Path, caplog: pytest.LogCaptureFixture
 ) -> None:
@@ -74,13 +77,14 @@ def test_search_finds_text_and_tells_of_damage(
     assert len(store.search("linker", ignore_case=True, limit=2)) == 2
     assert [hit["offset"] for hit in store.search("(ld)", ["a"], literal=True)] == [3]
 
-    damage(base / "b", "No linker")
+    damage(base, "b", "No linker")
     assert len(store.search("linker")) == 1
     assert "b was not searched" in caplog.text
     with pytest.raises(CorruptError):
         store.search("linker", "b")
 
 
+@pytest.mark.anywhere
 def test_a_transcript_is_imported_once(store: Store) -> None:
     sample = ROOT / "journal-cli/samples/claude.jsonl"
     imported = store.import_transcript("cart", sample)
@@ -102,6 +106,7 @@ def test_an_archived_transcript_is_exported_byte_for_byte(store: Store, tmp_path
     assert (tmp_path / "out" / file).read_bytes() == sample
 
 
+@pytest.mark.anywhere
 def test_usage_is_what_the_command_counts(store: Store, base: Path) -> None:
     for id in ["a", "ab"]:
         with store.open(id) as journal:
@@ -117,6 +122,7 @@ def test_usage_is_what_the_command_counts(store: Store, base: Path) -> None:
     assert store.usage([]) == []
 
 
+@pytest.mark.anywhere
 def test_push_and_pull_carry_a_session_to_another_store(store: Store, tmp_path: Path) -> None:
     url, other = (tmp_path / "remote").as_uri(), Store(tmp_path / "other")
     converse(store, "s", "One")

@@ -30,6 +30,7 @@ def refusal(call: Any, *args: Any, **options: Any) -> RefusedError:
     return raised.value
 
 
+@pytest.mark.anywhere
 def test_a_call_starts_once_and_only_after_an_allow(store: Store) -> None:
     with store.open("s") as journal:
         journal.append_many(WAITING)
@@ -50,6 +51,7 @@ def test_a_call_starts_once_and_only_after_an_allow(store: Store) -> None:
         assert journal.start(2) == 7
 
 
+@pytest.mark.anywhere
 def test_recovery_spares_a_turn_that_another_open_has_taken_up(store: Store) -> None:
     with store.open("s") as journal:
         turn = journal.append(WAITING[0])
@@ -60,6 +62,7 @@ def test_recovery_spares_a_turn_that_another_open_has_taken_up(store: Store) -> 
         assert len(request.close_interrupted()["turns"]) == 1
 
 
+@pytest.mark.anywhere
 def test_a_steer_a_cancel_and_a_retried_edit_from_async_code(store: Store) -> None:
     async def serve() -> None:
         async with await store.aopen("s") as journal:

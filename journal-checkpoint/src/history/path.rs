@@ -103,7 +103,11 @@ impl LivePath {
 
     /// Walks `branch` back from `start`, and gives the first answer that `look` has. It is shown each
     /// record on the way, and told whether that is a live one of the branch.
-    pub(crate) fn find<T>(
+    ///
+    /// # Errors
+    ///
+    /// As [`of`](Self::of).
+    pub fn find<T>(
         view: &View,
         branch: &str,
         start: Offset,

@@ -113,6 +113,12 @@ fn json_in_a_tagged_enum_is_saved_unless_a_number_would_be_rounded() {
     )
     .unwrap();
     let huge = r#"{"a":[123456789012345678901234567890]}"#;
-    assert!(matches!(law::check(&Bug::None, history(huge)), Err(Violation::Unrestorable { .. })));
+    // A program may turn on the feature of `serde_json` that keeps every digit.
+    let is_rounded =
+        serde_json::from_str::<serde_json::Value>(huge).unwrap().to_string().len() != huge.len();
+    assert_eq!(
+        matches!(law::check(&Bug::None, history(huge)), Err(Violation::Unrestorable { .. })),
+        is_rounded
+    );
     assert_eq!(serde_json::from_str::<JsonBuf>(huge).unwrap().text(), huge);
 }

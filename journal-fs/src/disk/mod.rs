@@ -148,6 +148,8 @@ pub struct Stat {
     pub ours: bool,
     /// Whether it is in some directory. An open file may no longer be.
     pub has_name: bool,
+    /// When its content last changed, in nanoseconds since the Unix epoch.
+    pub modified: i64,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -203,6 +203,10 @@ fn describe(metadata: Metadata) -> Stat {
         mode: metadata.mode() & 0o7777,
         ours: metadata.uid() == rustix::process::geteuid().as_raw(),
         has_name: metadata.nlink() > 0,
+        modified: metadata
+            .mtime()
+            .saturating_mul(1_000_000_000)
+            .saturating_add(metadata.mtime_nsec()),
     }
 }
 

@@ -117,6 +117,7 @@ fn start(mut found: View, options: &Options, claim: Claim) -> Result<Arc<Writer>
         segment_cap: u64::MAX,
         schema_version: options.schema_version.clone(),
         checks_rewinds: options.checks_rewinds,
+        is_brief: false,
     };
     Ok(Writer::on_backend(settings, Commit::new(end, output)))
 }

@@ -297,6 +297,10 @@ impl Journal {
         writer.snapshots.hold(Role::Sweeping, || writer.retire(end, swap))?
     }
 
+    pub(super) fn policy(&self) -> &SyncPolicy {
+        &self.handle.policy
+    }
+
     /// Stops the writer without a sync.
     pub(super) fn abandon(&self) {
         if let Ok(writer) = self.writer() {

@@ -25,7 +25,7 @@ use crate::{Error, Result};
 const WRITE_BYTES: usize = 256 << 10;
 
 /// What is fixed for the life of a writer.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub session: Arc<SessionDir>,
     /// The journal as it was found, which says where it starts.
@@ -35,6 +35,8 @@ pub(crate) struct Settings {
     pub segment_cap: u64,
     pub schema_version: JsonBuf,
     pub checks_rewinds: bool,
+    /// Whether it lets go too soon for any background work.
+    pub is_brief: bool,
 }
 
 impl Settings {

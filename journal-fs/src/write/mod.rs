@@ -20,6 +20,7 @@ mod outbox;
 mod owners;
 #[cfg(feature = "zstd")]
 mod pack;
+mod pause;
 mod pending;
 mod postponed;
 mod recovery;
@@ -42,6 +43,7 @@ pub use journal::Journal;
 pub(crate) use pack::Packer;
 #[cfg(feature = "zstd")]
 pub use pack::Packing;
+pub use pause::Paused;
 pub use pending::Pending;
 pub use staging::Removal;
 pub use sweep::{Removed, Sweeper};

@@ -34,7 +34,7 @@ pub(crate) fn new_meta(session: &SessionDir, options: &Options) -> Result<Meta> 
 
 /// Surveys the tail, and refuses a journal that these options can't write to.
 fn admit(session: &Arc<SessionDir>, options: &Options) -> Result<Survey> {
-    let survey = survey(session, Depth::Tail)?;
+    let survey = survey(session, if options.is_brief { Depth::Glance } else { Depth::Tail })?;
     survey.view().intact()?;
     if options.chain == Chain::Required && !survey.layout.mode.is_chained() {
         return Err(Error::Unchained(session.id.clone()));
@@ -48,7 +48,8 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
     let is_first_writer = session.stat(&session.join(FLOCK))?.is_none() && session.exists()?;
     let early = is_first_writer.then(|| admit(session, options)).transpose()?;
     let permissions = options.permissions(Meta::read(session)?.as_ref());
-    let mut lock = Lock::acquire(session, permissions, options.waive_lock)?;
+    let acquire = if options.is_brief { Lock::try_acquire } else { Lock::acquire };
+    let mut lock = acquire(session, permissions, options.waive_lock)?;
 
     // meta.json goes first: a HEAD with a `tip_hash` but no flag beside it would be damage.
     if !session.exists()? {
@@ -62,7 +63,9 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
         Some(survey) if survey.is_current()? => survey,
         _ => admit(session, options)?,
     };
-    lock.announce(Purpose::Writing, permissions);
+    if !options.is_brief {
+        lock.announce(Purpose::Writing, permissions);
+    }
     // This syncs the session directory, which makes durable any rename that the last writer left.
     session.ensure_subdir(SEGMENTS, permissions)?;
     mend(session, &survey, permissions)?;
@@ -97,6 +100,7 @@ pub(crate) fn start(session: &Arc<SessionDir>, options: &Options) -> Result<Arc<
         segment_cap,
         schema_version,
         checks_rewinds: options.checks_rewinds,
+        is_brief: options.is_brief,
     };
     Ok(Writer::new(settings, Commit::new(end, Output::Segment(segment)), lock, head))
 }

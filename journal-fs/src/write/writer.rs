@@ -54,7 +54,8 @@ pub(crate) struct Writer {
 impl Writer {
     pub fn new(settings: Settings, commit: Commit, held: Lock, head: HeadFile) -> Arc<Self> {
         let writer = Self::with(settings, commit, Some(Anchor { lock: held, head }));
-        if lock(&writer.anchor).as_ref().and_then(|anchor| writer.next_head(anchor)).is_some() {
+        let is_behind = |anchor: &Anchor| writer.next_head(anchor).is_some();
+        if !writer.settings.is_brief && lock(&writer.anchor).as_ref().is_some_and(is_behind) {
             writer.schedule_tick();
         }
         writer
@@ -282,7 +283,7 @@ impl Writer {
     }
 
     fn schedule_tick(self: &Arc<Self>) {
-        if self.outbox.is_none() && self.commit.state().request_tick() {
+        if self.outbox.is_none() && !self.settings.is_brief && self.commit.state().request_tick() {
             let writer = Arc::downgrade(self);
             let tick = move || writer.upgrade().map_or((), |writer| writer.tick());
             self.settings.session.disk.defer(TICK, Box::new(tick));
@@ -299,6 +300,11 @@ impl Writer {
             tracing::debug!(session = %self.settings.session.id, "HEAD was not advanced: {error}");
         }
         self.release_if_stopped(self.commit.state());
+    }
+
+    /// `HEAD` as this writer last read or wrote it, while it has the session.
+    pub fn head(&self) -> Option<HeadFile> {
+        lock(&self.anchor).as_ref().map(|anchor| anchor.head.clone())
     }
 
     /// The `HEAD` for what is durable now, if that is not the stored one.

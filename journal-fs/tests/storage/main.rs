@@ -8,6 +8,7 @@ mod contract;
 mod fixture;
 mod keys;
 mod opens;
+mod pausing;
 mod presence;
 mod props;
 mod reading;

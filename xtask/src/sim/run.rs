@@ -106,6 +106,8 @@ impl World<'_> {
             Step::AskDurable => self.ask_durable(),
             Step::Tick => self.tick(),
             Step::Join => self.opened(Self::join),
+            Step::Brief => self.brief(),
+            Step::Finish => self.finish(),
             Step::Close => self.close(true),
             Step::Drop => self.close(false),
             Step::Checkpoint | Step::Savepoint | Step::TipOnly => {

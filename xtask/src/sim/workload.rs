@@ -47,6 +47,10 @@ pub enum Step {
     Tick,
     /// Opens a second handle with the other durability, appends through both, and closes it.
     Join,
+    /// Appends under a brief open, or goes on from the last pause, and pauses.
+    Brief,
+    /// Writes the `HEAD` that the last pause left for later.
+    Finish,
     Close,
     Drop,
     Checkpoint,
@@ -165,6 +169,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Submit(few, Await::Poll)],
             vec![Submit(few, Await::Sync)],
             vec![Join],
+            vec![Brief, Brief, Finish, Brief],
         ],
         Theme::Checkpoints => vec![
             vec![Append, Checkpoint],
@@ -184,7 +189,7 @@ fn script(theme: Theme, rng: &mut Rng) -> Vec<Step> {
             vec![Copy(Ending::Broken), Append],
             vec![Batch(some), Close],
             vec![Pack, Append, Pack, AskDurable, Unpack, Append],
-            vec![Append, Pack, Pack],
+            vec![Brief, Pack, Finish, Pack, Brief],
         ],
         Theme::Sessions => vec![
             vec![Append, Checkpoint, fork(false, false), Sweep, Switch, Append, Remove, Sweep],

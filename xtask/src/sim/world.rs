@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use journal_fs::{Error, Journal, Store};
+use journal_fs::{Error, Journal, Paused, Store};
 
 use super::audit::{Since, audit, process};
 use super::contents::event;
@@ -22,6 +22,7 @@ pub struct World<'a> {
     pub injector: Arc<Injector>,
     pub store: Store,
     pub journal: Option<Journal>,
+    pub paused: Option<Paused>,
     /// Poisoned handles. They are kept, as a careless caller would, and must be in nobody's way.
     poisoned: Vec<Journal>,
     pub ledgers: BTreeMap<String, Ledger>,
@@ -55,6 +56,7 @@ impl<'a> World<'a> {
             machine,
             injector,
             journal: None,
+            paused: None,
             poisoned: Vec::new(),
             ledgers: BTreeMap::from([(FIRST_SESSION.to_owned(), ledger)]),
             session: FIRST_SESSION.to_owned(),
@@ -102,7 +104,7 @@ impl<'a> World<'a> {
     /// Ends the process. Its destructors run, which frees its locks, but the disk ignores them.
     pub fn bury(&mut self) {
         self.injector.state().death.get_or_insert(Fault::Kill);
-        (self.journal, self.poisoned) = (None, Vec::new());
+        (self.journal, self.paused, self.poisoned) = (None, None, Vec::new());
         let jobs = std::mem::take(&mut self.injector.state().jobs);
         drop(jobs);
     }
@@ -225,6 +227,14 @@ impl<'a> World<'a> {
 
     /// The session's journal, unless a fault keeps it from opening.
     pub fn open(&mut self) -> Result<Option<Journal>> {
+        let options = self.workload.options(self.workload.batched);
+        self.open_by(|store, name| store.open(name, options))
+    }
+
+    pub fn open_by(
+        &mut self,
+        open: impl FnOnce(&Store, &str) -> Result<Journal, Error>,
+    ) -> Result<Option<Journal>> {
         if self.journal.is_some() {
             return Ok(self.journal.clone());
         }
@@ -235,7 +245,7 @@ impl<'a> World<'a> {
             self.promise(name.clone());
         }
         self.injector.state().opening = true;
-        let opened = self.store.open(&name, self.workload.options(self.workload.batched));
+        let opened = open(&self.store, &name);
         self.injector.state().opening = false;
         let cut_off = std::mem::take(&mut self.injector.state().cut_off);
         self.ledger().cut_off.extend(cut_off);

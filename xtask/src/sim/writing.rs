@@ -164,6 +164,29 @@ impl World<'_> {
         self.synced(second.close())
     }
 
+    pub fn brief(&mut self) -> Result<()> {
+        self.close(true)?;
+        if !self.is_alive() {
+            return Ok(());
+        }
+        let (paused, options) = (self.paused.clone(), self.workload.options(self.workload.batched));
+        let opened = self.open_by(|store, name| {
+            let resumed = paused.and_then(|paused| store.resume(&paused).transpose());
+            resumed.unwrap_or_else(|| store.open(name, options.briefly()))
+        });
+        let Some(journal) = opened? else { return Ok(()) };
+        self.batch(&journal, 2, !self.workload.batched, false)?;
+        self.journal = None;
+        let paused = journal.pause();
+        self.paused = paused.as_ref().ok().cloned();
+        self.synced(paused)
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        let Some(paused) = self.paused.clone() else { return Ok(()) };
+        self.excuse(paused.finish()).map(drop)
+    }
+
     pub fn pointer(&mut self, journal: &Journal, step: Step) -> Result<()> {
         // A checkpoint needs a tip, which the record of a blob is not.
         if self.ledger().entries.iter().all(|entry| entry.blob.is_some()) {

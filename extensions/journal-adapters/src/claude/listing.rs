@@ -5,26 +5,31 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use journal_core::{JsonBuf, now_micros};
 use journal_fs::{Summary, SummaryQuery};
 
+use crate::exact;
 use crate::framework::Framework;
 use crate::id::Id;
 
 /// The summary of a transcript in `project` that was last written at `mtime`, in milliseconds since the Unix
 /// epoch. `data` is the SDK's own summary.
 pub fn summary(project: &Id, mtime: i64, data: &JsonBuf) -> Summary {
-    let json = JsonBuf::object([("data", data.as_json()), ("project", project.json())]);
+    // As strings, the two keep their exact spelling.
+    let json = JsonBuf::object([("data", data.text()), ("project", project.json().text())]);
     Summary { time: mtime.saturating_mul(1000), json }
 }
 
 /// The `mtime` and the `data` that a summary was made from.
 pub fn read(summary: &Summary) -> (i64, Option<JsonBuf>) {
-    (summary.time / 1000, summary.json.as_json().get("data").map(JsonBuf::from))
+    (
+        summary.time / 1000,
+        summary.json.as_json().get("data").and_then(|data| exact::parse(&data.as_str()?)),
+    )
 }
 
 /// The query for the transcripts in `project`. It may find others too.
 pub fn query(project: &Id) -> SummaryQuery {
     SummaryQuery {
         prefix: Framework::Claude.prefix(),
-        containing: vec![format!(r#""project":{}"#, project.json().text())],
+        containing: vec![format!(r#""project":{}"#, JsonBuf::from(project.json().text()).text())],
         ..SummaryQuery::default()
     }
 }

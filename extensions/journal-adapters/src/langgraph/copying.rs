@@ -1,6 +1,6 @@
 //! Copying checkpoints from one thread into another, without making objects of their values.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use super::entries::{Addition, CheckpointEntry, Entry, Held, Key, NodeId, TranscriptRef, Write};
 use super::index::{Index, Step};
@@ -94,23 +94,41 @@ impl<S: Serializer> Copier<'_, '_, '_, S> {
     fn check_agreement(&mut self, key: Key<'_>) -> Result<()> {
         let (source, target) = (self.source.index, self.target.index);
         let diverged = || diverged(format_args!("checkpoint {}", key.id));
-        if let (Some(copied), Some(existing)) = (source.checkpoint(key), target.checkpoint(key))
-            && BTreeMap::from_iter(self.channels(copied)?)
-                != BTreeMap::from_iter(existing.channels.clone())
-        {
-            return Err(diverged());
+        if let (Some(copied), Some(existing)) = (source.checkpoint(key), target.checkpoint(key)) {
+            for (channel, held) in &copied.channels {
+                let is_equal = match (held, existing.held(channel)) {
+                    (Held::Value(ours), Some(Held::Value(theirs))) => {
+                        self.are_equal(*ours, *theirs)?
+                    }
+                    (ours, theirs) => Some(ours) == theirs,
+                };
+                if !is_equal {
+                    return Err(diverged());
+                }
+            }
+            if copied.channels.len() != existing.channels.len() {
+                return Err(diverged());
+            }
         }
         // Errors and interrupts are no part of a child's state.
-        let copied = self.writes(key)?;
-        let copied: BTreeSet<_> = copied.iter().filter(|write| write.position >= 0).collect();
-        let existing: BTreeSet<_> =
-            target.writes(key).into_iter().filter(|write| write.position >= 0).collect();
+        let [copied, existing] = [source, target].map(|index| {
+            let writes = index.writes(key).into_iter().filter(|write| write.position >= 0);
+            BTreeMap::from_iter(writes.map(|write| (write.with_value(()), write.value)))
+        });
+        for (write, theirs) in &existing {
+            if !copied.get(write).map_or(Ok(false), |ours| self.are_equal(*ours, *theirs))? {
+                return Err(diverged());
+            }
+        }
         let has_own_child =
             || target.children(key).any(|(child, _)| source.checkpoint(child).is_none());
-        if copied != existing && (!existing.is_subset(&copied) || has_own_child()) {
-            return Err(diverged());
-        }
-        Ok(())
+        if copied.len() > existing.len() && has_own_child() { Err(diverged()) } else { Ok(()) }
+    }
+
+    /// Whether a value of the source equals one of the target.
+    fn are_equal(&mut self, ours: NodeId, theirs: NodeId) -> Result<bool> {
+        let copy = self.value(ours)?;
+        self.target.values.equals(theirs, &self.source.values, ours, copy)
     }
 
     fn copy(&mut self, selection: Selection<'_>) -> Result<()> {
@@ -152,15 +170,16 @@ impl<S: Serializer> Copier<'_, '_, '_, S> {
         for (id, transcript, head) in source.transcripts(namespace).reached_by(pointers) {
             let (existing, mut entries) = (target.transcripts(namespace).get(id), Vec::new());
             for entry in transcript.entries_through(head) {
-                let entry = entry.with_value(self.value(entry.value)?);
-                if existing.and_then(|it| it.entries.get(&entry.seq)).is_some_and(|it| *it != entry)
+                if let Some(theirs) = existing.and_then(|it| it.entries.get(&entry.seq))
+                    && (theirs.message_id != entry.message_id
+                        || !self.are_equal(entry.value, theirs.value)?)
                 {
                     return Err(diverged(format_args!(
                         "entry {} of transcript {id}",
                         entry.seq.saturating_sub(1)
                     )));
                 }
-                entries.push(entry);
+                entries.push(entry.with_value(self.value(entry.value)?));
             }
             let addition = Addition { fork: transcript.fork.clone(), entries };
             let time = transcript.time.filter(|_| self.keeps_times);

@@ -13,12 +13,13 @@
 // | `transcripts`, `index` | The rules of a `TranscriptChannel`; finding an entry |
 // | `serializer`, `thread` | The caller's side; one thread during a call, with the rules of a `DeltaChannel` |
 // | `putting`, `copying`, `pruning` | Storing a checkpoint; copying some; choosing which to delete |
-// | `saver`, `words` | The calls; what a redaction leaves alone |
+// | `saver`, `listing`, `words` | The calls; listing threads by their summaries; what a redaction leaves alone |
 
 mod copying;
 mod entries;
 pub mod format;
 mod index;
+mod listing;
 mod pruning;
 mod putting;
 mod records;
@@ -30,6 +31,7 @@ mod values;
 pub(crate) mod words;
 
 pub use entries::{ChannelHistory, Held, NodeId, TranscriptEntry, TranscriptRef, Write};
+pub use listing::{ListedThread, ThreadQuery};
 pub use putting::{NewChannel, NewCheckpoint};
 pub use saver::{Checkpoint, MetadataFilter, Saver, ThreadId};
 pub use serializer::{CheckpointFacts, MetadataFacts, Serializer};

@@ -11,15 +11,15 @@ use super::putting::{self, NewCheckpoint};
 use super::serializer::Serializer;
 use super::thread::{Thread, ThreadState};
 use super::values::Access;
-use super::{copying, records};
-use crate::error::Result;
+use super::{copying, listing, records};
+use crate::error::{Error, Result};
 use crate::framework::Framework;
 use crate::id::Id;
 use crate::sessions::{Session, Sessions};
 
 const FRAMEWORK: Framework = Framework::LangGraph;
 
-type Cached<S> = Session<ThreadState<S>>;
+pub(super) type Cached<S> = Session<ThreadState<S>>;
 
 /// What names a thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,8 +75,8 @@ pub type MetadataFilter<'a, V> = &'a dyn Fn(&V, Option<i64>) -> Result<bool>;
 /// serializer fails. A write is all or nothing, and also fails if another process is writing the thread.
 #[derive(Debug)]
 pub struct Saver<S> {
-    sessions: Sessions,
-    serializer: S,
+    pub(super) sessions: Sessions,
+    pub(super) serializer: S,
 }
 
 impl<S: Serializer> Saver<S> {
@@ -201,7 +201,9 @@ impl<S: Serializer> Saver<S> {
     /// [`Error::RuleBroken`](crate::Error::RuleBroken) or
     /// [`Error::TranscriptConflict`](crate::Error::TranscriptConflict) if a transcript can't take its write.
     pub fn put(&self, thread: &ThreadId, checkpoint: &NewCheckpoint<S::Object>) -> Result<()> {
-        self.write_objects(thread, |thread| putting::stage_checkpoint(thread, checkpoint, None))
+        self.write_objects(thread, Some(&checkpoint.metadata), |thread| {
+            putting::stage_checkpoint(thread, checkpoint, None)
+        })
     }
 
     /// Stores pending writes of the checkpoint with this id, which need not be stored yet.
@@ -212,7 +214,7 @@ impl<S: Serializer> Saver<S> {
         id: &str,
         writes: &[Write<S::Object>],
     ) -> Result<()> {
-        self.write_objects(thread, |thread| {
+        self.write_objects(thread, None, |thread| {
             putting::stage_writes(thread, Key { namespace, id }, writes, None)
         })
     }
@@ -225,7 +227,7 @@ impl<S: Serializer> Saver<S> {
         checkpoint: &NewCheckpoint<S::Object>,
         writes: &[Write<S::Object>],
     ) -> Result<bool> {
-        self.write_objects(thread, |thread| {
+        self.write_objects(thread, Some(&checkpoint.metadata), |thread| {
             let (key, time) =
                 (checkpoint.key(), self.serializer.checkpoint_facts(&checkpoint.fields)?.time);
             let is_new = thread.index.checkpoint(key).is_none();
@@ -273,6 +275,12 @@ impl<S: Serializer> Saver<S> {
         self.delete(thread, Deletion::AllButLatest)
     }
 
+    /// Whether [`delete_runs`](Self::delete_runs) would delete anything.
+    pub fn has_runs(&self, thread: &ThreadId, run_ids: &BTreeSet<String>) -> Result<bool> {
+        self.sessions.store().sweep_session(thread.name())?;
+        self.read(thread, |thread| Ok(!Deletion::Runs(run_ids).choose(thread)?.is_empty()))
+    }
+
     /// Deletes a thread's checkpoints whose metadata has one of these as its `run_id`. No state that remains
     /// is changed.
     pub fn delete_runs(&self, thread: &ThreadId, run_ids: &BTreeSet<String>) -> Result<()> {
@@ -314,7 +322,7 @@ impl<S: Serializer> Saver<S> {
         self.sessions.write_existing(&thread.name(), &self.serializer, replace).map(drop)
     }
 
-    fn id_of(&self, name: SessionId) -> Result<ThreadId> {
+    pub(super) fn id_of(&self, name: SessionId) -> Result<ThreadId> {
         let is_its_id = |id: &Id| id.session_name(FRAMEWORK) == name.as_str();
         // The name comes first, since a fork's `meta.json` has the id of its source.
         let mut id = name.as_str().strip_prefix(&FRAMEWORK.prefix()).map(Id::new).filter(is_its_id);
@@ -328,12 +336,12 @@ impl<S: Serializer> Saver<S> {
         Ok(id.map_or(ThreadId::Session(name), ThreadId::Id))
     }
 
-    fn open<'a>(&'a self, session: &'a mut Cached<S>) -> Thread<'a, S> {
+    pub(super) fn open<'a>(&'a self, session: &'a mut Cached<S>) -> Thread<'a, S> {
         session.state.open(session.cursor.reader(), &self.serializer)
     }
 
     /// What `read` makes of a thread as it is now, while attached to the host.
-    fn read<T>(
+    pub(super) fn read<T>(
         &self,
         thread: &ThreadId,
         mut read: impl FnMut(&mut Thread<'_, S>) -> Result<T>,
@@ -346,19 +354,26 @@ impl<S: Serializer> Saver<S> {
         })
     }
 
-    /// Commits what `stage` stages while attached to the host.
+    /// Commits what `stage` stages while attached to the host. `metadata` is that of any checkpoint among it.
     fn write_objects<T>(
         &self,
         thread: &ThreadId,
+        metadata: Option<&S::Object>,
         mut stage: impl FnMut(&mut Thread<'_, S>) -> Result<T>,
     ) -> Result<T> {
         self.write(thread, |session, journal| {
-            let (thread, result) = S::attached(|| {
+            let (thread, result, summary) = S::attached(|| {
                 session.state.trim();
                 let mut thread = self.open(session);
-                stage(&mut thread).map(|result| (thread, result))
+                let result = stage(&mut thread)?;
+                // If the metadata can't be loaded, that is for a listing to report.
+                let summary = thread.summary(metadata).ok().flatten();
+                Ok::<_, Error>((thread, result, summary))
             })?;
-            thread.commit(journal).map(|()| result)
+            thread.commit(journal)?;
+            session.new_summary =
+                summary.filter(|it| listing::is_worth_keeping(it, &self.serializer));
+            Ok(result)
         })
     }
 

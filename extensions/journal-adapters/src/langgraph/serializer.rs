@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use journal_core::{Json, JsonBuf};
+
 use super::entries::NodeId;
 use super::values::{Cipher, Values};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::Host;
 
 /// Turns the caller's objects into a thread's values and back. A saver is
@@ -38,6 +40,16 @@ pub trait Serializer: Host + Cipher {
 
     /// What the saver needs of an object that holds a checkpoint's metadata.
     fn metadata_facts(&self, metadata: &Self::Object) -> Result<MetadataFacts>;
+
+    /// An object as JSON, if JSON can hold it. A listing keeps a thread's metadata so.
+    fn json_of(&self, _object: &Self::Object) -> Option<JsonBuf> {
+        None
+    }
+
+    /// A new object for what [`json_of`](Self::json_of) gave.
+    fn object_of(&self, _json: Json<'_>) -> Result<Self::Object> {
+        Err(Error::InvalidValue("this serializer makes no objects of JSON"))
+    }
 
     /// Lets the memo shrink, as a call begins on a thread whose records have `record_bytes`.
     fn trim(_memo: &mut Self::Memo, _record_bytes: usize) {}

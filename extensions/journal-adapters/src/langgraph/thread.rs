@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use journal_core::{Offset, Record, now_micros};
-use journal_fs::{Journal, Reader};
+use journal_core::{IntoEvent, JsonBuf, Offset, Record, now_micros};
+use journal_fs::{Journal, Reader, Summary};
 
 use super::entries::{
     ChannelHistory, CheckpointEntry, Entry, Key, NodeId, TranscriptEntry, TranscriptRef, Write,
     WritesEntry, is_subgraph_run,
 };
 use super::index::Index;
+use super::listing::{self, Shown};
 use super::records::{self, KeyedEntry, StagedEntry};
 use super::serializer::{CheckpointFacts, MetadataFacts, Serializer};
 use super::values::{Access, StoredValues, Values};
@@ -31,7 +32,12 @@ pub struct ThreadState<S: Serializer> {
     record_bytes: usize,
     /// The time of the last record that has one.
     pub last_activity: Option<i64>,
+    title: Option<String>,
+    metadata_json: MetadataJson,
 }
+
+/// The number of the metadata that was last put into a summary, and its JSON if it has any.
+type MetadataJson = Option<(NodeId, Option<JsonBuf>)>;
 
 impl<S: Serializer> Default for ThreadState<S> {
     fn default() -> Self {
@@ -42,6 +48,8 @@ impl<S: Serializer> Default for ThreadState<S> {
             memo: S::Memo::default(),
             record_bytes: 0,
             last_activity: None,
+            title: None,
+            metadata_json: None,
         }
     }
 }
@@ -62,7 +70,7 @@ impl<S: Serializer> State for ThreadState<S> {
 
     fn drop_staged(&mut self) -> bool {
         // The memo may have the numbers of staged values, which other values will now get.
-        self.memo = S::Memo::default();
+        (self.memo, self.metadata_json) = (S::Memo::default(), None);
         self.values.drop_staged();
         true
     }
@@ -83,6 +91,7 @@ impl<S: Serializer> ThreadState<S> {
         self.last_activity = time.or(self.last_activity);
         self.record_bytes += record.line().len();
         let Some(contents) = records::read(record, access)? else {
+            self.title = self.title.take().or_else(|| listing::title_in(record.json()));
             return self.values.add_event(record, records::text_node(record), access);
         };
         if let Some(entry) = contents.entry {
@@ -103,6 +112,9 @@ impl<S: Serializer> ThreadState<S> {
             losses: &self.losses,
             memo: &mut self.memo,
             staged: Vec::new(),
+            last_activity: self.last_activity,
+            title: self.title.as_deref(),
+            metadata_json: &mut self.metadata_json,
         }
     }
 
@@ -125,6 +137,9 @@ pub struct Thread<'a, S: Serializer> {
     losses: &'a Losses,
     memo: &'a mut S::Memo,
     staged: Vec<StagedEntry>,
+    last_activity: Option<i64>,
+    title: Option<&'a str>,
+    metadata_json: &'a mut MetadataJson,
 }
 
 /// A channel's history, as it was found among a checkpoint's ancestors.
@@ -163,6 +178,44 @@ impl<'a, S: Serializer> Thread<'a, S> {
         for entry in WritesEntry::by_task(writes) {
             self.stage(key, Entry::Writes(entry), time);
         }
+    }
+
+    /// The summary that the thread has once what is staged is stored, if it then has a checkpoint.
+    /// `staged_metadata` is that of the checkpoint that is staged, if one is. The caller must be attached.
+    pub fn summary(&mut self, staged_metadata: Option<&S::Object>) -> Result<Option<Summary>> {
+        let (index, serializer) = (self.index, self.serializer);
+        let stored_id = index.latest("");
+        let staged = self.staged.iter().find_map(|StagedEntry { keyed, .. }| match &keyed.entry {
+            Entry::Checkpoint(entry) if keyed.namespace.is_empty() && *keyed.id >= *stored_id => {
+                Some(entry)
+            }
+            _ => None,
+        });
+        let Some(newest) = staged.or(index.checkpoint(Key { namespace: "", id: stored_id })) else {
+            return Ok(None);
+        };
+        let (node, step) = (newest.metadata, newest.step);
+        if !serializer.seals()
+            && self.metadata_json.as_ref().is_none_or(|(known, _)| *known != node)
+        {
+            let json = match staged_metadata.filter(|_| staged.is_some()) {
+                Some(metadata) => serializer.json_of(metadata),
+                None => serializer.json_of(&self.load(node)?),
+            };
+            *self.metadata_json =
+                Some((node, json.filter(|json| json.text().len() <= listing::MAX_METADATA_BYTES)));
+        }
+        let mut events =
+            self.staged.iter().filter(|_| self.title.is_none()).flat_map(|entry| &entry.messages);
+        let new_title =
+            events.find_map(|it| listing::title_in(it.event.clone().into_event().ok()?.json()));
+        let shown = Shown {
+            time: self.staged.last().map(|entry| entry.time).or(self.last_activity).unwrap_or(0),
+            title: self.title.or(new_title.as_deref()),
+            metadata: self.metadata_json.as_ref().and_then(|(_, json)| json.as_ref()),
+            step,
+        };
+        Ok(Some(shown.into_summary()))
     }
 
     /// Puts the staged blobs, and then appends all else as one durable batch.

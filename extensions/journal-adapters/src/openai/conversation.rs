@@ -15,6 +15,17 @@ use crate::sessions::{Session, Sessions, live_records};
 
 type Cached<I> = Session<History<I>>;
 
+/// The newest items of a conversation.
+#[derive(Debug)]
+pub struct Newest<T> {
+    /// The items, oldest first.
+    pub items: Vec<T>,
+    /// Whether there are no older ones.
+    pub is_all: bool,
+    /// Where they end.
+    pub end: End,
+}
+
 /// The items of one session of the OpenAI Agents SDK. Making one touches nothing.
 ///
 /// Every call fails if the session is damaged or the disk fails. A write also fails, and changes nothing, if
@@ -38,14 +49,15 @@ impl<I: Items> Conversation<I> {
         &self.name
     }
 
-    /// The newest `limit` items or all of them, oldest first, and where the items end now.
-    pub fn items(&self, limit: Option<usize>) -> Result<(Vec<I::Item>, End)> {
+    /// The newest `limit` items or all of them. With a limit, it reads only the session's end.
+    pub fn items(&self, limit: Option<usize>) -> Result<Newest<I::Item>> {
         self.sessions.read(&self.name, &self.host, |session: &mut Cached<I>| {
-            let end = session.state.end();
-            let first = limit.map_or(0, |limit| end.count.saturating_sub(limit));
+            self.reach_back(session, None, limit)?;
+            let (count, end) = (session.state.count(), session.state.end());
+            let first = limit.map_or(0, |limit| count.saturating_sub(limit));
             let items =
-                || (first..end.count).map(|index| self.item(session, index)).collect::<Result<_>>();
-            Ok((I::attached(items)?, end))
+                || (first..count).map(|index| self.item(session, index)).collect::<Result<_>>();
+            Ok(Newest { items: I::attached(items)?, is_all: first == 0, end })
         })
     }
 
@@ -57,6 +69,7 @@ impl<I: Items> Conversation<I> {
             || self.options(),
             &self.host,
             |session: &mut Cached<I>, journal| {
+                self.reach_back(session, Some(journal), Some(0))?;
                 let open_turn = session.state.before(session.state.count()).open_turn.clone();
                 journal.append_many(events_of(journal, &items, open_turn)?)?;
                 Ok(())
@@ -70,6 +83,7 @@ impl<I: Items> Conversation<I> {
             &self.name,
             &self.host,
             |session: &mut Cached<I>, journal| {
+                self.reach_back(session, Some(journal), Some(1))?;
                 let Some(newest) = session.state.count().checked_sub(1) else { return Ok(None) };
                 let item = I::attached(|| {
                     self.item(session, newest).and_then(|it| validate(&it).map(|()| it))
@@ -91,26 +105,27 @@ impl<I: Items> Conversation<I> {
         Ok(popped.flatten())
     }
 
-    /// Replaces the items from the index `start` on with `items`, in one step. It also drops the oldest
+    /// Replaces the newest `count` items with `items`, in one step. It also drops the oldest
     /// items for as long as `is_expired` is true of them.
     ///
     /// It changes nothing, and returns `false`, unless the items still end at `expected`.
-    pub fn replace_from(
+    pub fn replace_newest(
         &self,
         expected: End,
-        start: usize,
+        count: usize,
         items: &[impl AsRef<str>],
         is_expired: Option<impl Fn(&I::Item) -> Result<bool>>,
     ) -> Result<bool> {
-        let (items, start) = (parse_items(items)?, start.min(expected.count));
+        let items = parse_items(items)?;
         let replaced = self.sessions.write_existing(
             &self.name,
             &self.host,
             |session: &mut Cached<I>, journal| {
+                self.reach_back(session, Some(journal), None)?;
                 if session.state.end() != expected {
                     return Ok(false);
                 }
-                let mut kept = 0..start;
+                let mut kept = 0..session.state.count().saturating_sub(count);
                 if let Some(is_expired) = &is_expired {
                     I::attached(|| {
                         while !kept.is_empty() && is_expired(&self.item(session, kept.start)?)? {
@@ -136,14 +151,13 @@ impl<I: Items> Conversation<I> {
         let replace = |session: &mut Cached<I>, journal: &Journal| {
             let mut items = items.clone();
             if let Some(covered) = covered {
-                if !session.state.starts_with(covered) {
-                    return Err(Error::ItemsRemoved);
-                }
-                items.extend(items_after(journal, session.state.before(covered.count).after)?);
+                self.reach_back(session, Some(journal), None)?;
+                let count = session.state.count_at(covered).ok_or(Error::ItemsRemoved)?;
+                items.extend(items_after(journal, session.state.before(count).after)?);
             }
             self.compact(session, journal, 0..0, &items)
         };
-        match covered.is_some_and(|covered| covered.count > 0) {
+        match covered.is_some_and(|covered| !covered.is_empty()) {
             true => self
                 .sessions
                 .write_existing(&self.name, &self.host, replace)?
@@ -155,6 +169,19 @@ impl<I: Items> Conversation<I> {
     /// Deletes the session from the disk, even if it is damaged.
     pub fn clear(&self) -> Result<()> {
         self.sessions.remove(&self.name)
+    }
+
+    /// Reads back until the history has more than the newest `count` items, or has all.
+    fn reach_back(
+        &self,
+        session: &mut Cached<I>,
+        journal: Option<&Journal>,
+        count: Option<usize>,
+    ) -> Result<()> {
+        while !session.state.has(count) {
+            session.read_further_back(&self.host, journal, count.is_none())?;
+        }
+        Ok(())
     }
 
     fn options(&self) -> Options {

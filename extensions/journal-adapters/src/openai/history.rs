@@ -42,9 +42,14 @@ impl Items for JsonItems {
 /// Where a session's items ended at some moment. A compaction uses it to tell what has changed since.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct End {
-    /// How many items there were.
-    pub count: usize,
     newest: Option<Identity>,
+}
+
+impl End {
+    /// Whether there were no items.
+    pub fn is_empty(self) -> bool {
+        self.newest.is_none()
+    }
 }
 
 /// Tells an item from an equal one that was stored at another time, or after other items.
@@ -75,25 +80,36 @@ struct LiveItem<T> {
     before: Position,
 }
 
+/// The items from some turn on. Most calls need only the last few, so older ones are read on demand.
 pub(super) struct History<I: Items> {
     items: Vec<LiveItem<I::Item>>,
     last: Position,
+    /// Whether there may be older items.
+    is_partial: bool,
+    /// Whether no turn has started or ended yet in a partial history, so that `last` is not known.
+    is_lost: bool,
 }
 
 impl<I: Items> Default for History<I> {
     fn default() -> Self {
-        Self { items: Vec::new(), last: Position::default() }
+        Self { items: Vec::new(), last: Position::default(), is_partial: false, is_lost: false }
     }
 }
 
 impl<I: Items> State for History<I> {
     type Host = I;
 
+    const FIRST_RECORDS: Option<usize> = Some(64);
+
+    fn start_in_the_middle(&mut self) {
+        (self.is_partial, self.is_lost) = (true, true);
+    }
+
     fn apply(&mut self, records: Vec<Record>, _: &Reader, _: &I) -> Result<()> {
         salvage::refuse_losses(&records)?;
         for record in records.iter().filter(|record| record.family().is_some_and(|it| it == "loop"))
         {
-            if let Some(payload) = format::item_payload(record) {
+            if let Some(payload) = format::item_payload(record).filter(|_| !self.is_lost) {
                 let unchained = Identity::Unchained(record.offset(), record.ts());
                 self.items.push(LiveItem {
                     identity: record.hash().map_or(unchained, Identity::Hash),
@@ -103,8 +119,9 @@ impl<I: Items> State for History<I> {
             }
             if let Body::TurnStarted { .. } = record.body() {
                 self.last.open_turn = record.turn_id().map(|id| id.to_text().into_owned());
+                self.is_lost = false;
             } else if record.ends_turn() {
-                self.last.open_turn = None;
+                (self.last.open_turn, self.is_lost) = (None, false);
             }
             self.last.after = record.offset();
         }
@@ -117,14 +134,19 @@ impl<I: Items> History<I> {
         self.items.len()
     }
 
-    pub fn end(&self) -> End {
-        End { count: self.count(), newest: self.items.last().map(|item| item.identity) }
+    /// Whether it has all the items, or else more than the newest `count`.
+    pub fn has(&self, count: Option<usize>) -> bool {
+        !self.is_partial || count.is_some_and(|count| count < self.count())
     }
 
-    /// Whether all the items that it had at `end` are still there.
-    pub fn starts_with(&self, end: End) -> bool {
-        let then = self.items.get(..end.count);
-        then.is_some_and(|items| items.last().map(|item| item.identity) == end.newest)
+    pub fn end(&self) -> End {
+        End { newest: self.items.last().map(|item| item.identity) }
+    }
+
+    /// How many items there were at `end`, if they are all still there.
+    pub fn count_at(&self, end: End) -> Option<usize> {
+        let Some(newest) = end.newest else { return Some(0) };
+        self.items.iter().rposition(|item| item.identity == newest).map(|index| index + 1)
     }
 
     /// The place before the item at `index`. Past the last item, that is the conversation's end.

@@ -10,5 +10,5 @@ mod history;
 mod values;
 pub(crate) mod words;
 
-pub use conversation::Conversation;
+pub use conversation::{Conversation, Newest};
 pub use history::{End, Items, JsonItems};

@@ -11,6 +11,8 @@ pub struct Cursor {
     reader: Reader,
     /// It is `None` if the session did not exist, or must be read from the beginning.
     seen: Option<Seen>,
+    /// If this is given, starting again reads only so many of the last records.
+    window: Option<usize>,
 }
 
 /// The session as of the last record that was read.
@@ -30,12 +32,20 @@ impl Seen {
 pub struct NewRecords {
     /// Whether they start from the beginning, because the session was rewound, replaced or removed.
     pub is_restart: bool,
+    /// Whether such a start leaves out the oldest records.
+    pub is_partial: bool,
     pub records: Vec<Record>,
 }
 
 impl Cursor {
-    pub fn new(reader: Reader) -> Self {
-        Self { reader, seen: None }
+    pub fn new(reader: Reader, window: Option<usize>) -> Self {
+        Self { reader, seen: None, window }
+    }
+
+    /// Has the next read start again, with several times as many records or with all.
+    pub fn widen(&mut self, to_start: bool) {
+        self.window = self.window.filter(|_| !to_start).map(|records| records.saturating_mul(8));
+        self.forget();
     }
 
     pub fn reader(&self) -> &Reader {
@@ -68,11 +78,14 @@ impl Cursor {
             && let Some((now, records)) = appended_since(&seen, journal)
         {
             self.seen = Some(now);
-            return Ok(NewRecords { is_restart: false, records });
+            return Ok(NewRecords { is_restart: false, is_partial: false, records });
         }
         loop {
             match self.read_all(journal) {
-                Ok(records) => return Ok(NewRecords { is_restart: true, records }),
+                Ok(records) => {
+                    let is_partial = Some(records.len()) == self.window;
+                    return Ok(NewRecords { is_restart: true, is_partial, records });
+                }
                 Err(journal_checkpoint::Error::Journal(
                     journal_fs::Error::SessionNotFound { .. } | journal_fs::Error::Replaced { .. },
                 )) => {}
@@ -80,7 +93,7 @@ impl Cursor {
             }
             // If the session exists, it was replaced while it was being read.
             if !self.reader.exists()? {
-                return Ok(NewRecords { is_restart: true, records: Vec::new() });
+                return Ok(NewRecords { is_restart: true, is_partial: false, records: Vec::new() });
             }
         }
     }
@@ -95,7 +108,10 @@ impl Cursor {
             return Err(journal_checkpoint::Error::HistoryMissing { needed: Offset::FIRST, first });
         }
         let seen = Seen::new(view)?;
-        let records = live_records(&seen.view)?;
+        let records = match self.window {
+            Some(count) => last_live_records(&seen.view, count)?,
+            None => live_records(&seen.view)?,
+        };
         self.seen = Some(seen);
         Ok(records)
     }
@@ -133,6 +149,19 @@ pub fn live_records(view: &View) -> journal_checkpoint::Result<Vec<Record>> {
         let path = LivePath::of(view, MAIN_BRANCH)?;
         records.retain(|record| record.rewind().is_none() && path.is_live(record));
     }
+    Ok(records)
+}
+
+/// The last `count` of the [`live_records`].
+fn last_live_records(view: &View, count: usize) -> journal_checkpoint::Result<Vec<Record>> {
+    let mut records = Vec::new();
+    LivePath::find(view, MAIN_BRANCH, view.last_offset(), |record, is_live| {
+        if is_live && is_for_adapters(record) && record.rewind().is_none() {
+            records.push(record.clone());
+        }
+        (records.len() == count).then_some(())
+    })?;
+    records.reverse();
     Ok(records)
 }
 

@@ -6,17 +6,17 @@
 //! | `session` | A state that is built from those records |
 //! | `cache` | Keeping states between calls |
 //! | `claim` | Keeping this process's threads apart |
-//! | `lease` | Keeping processes apart in a directory, with the writer's lock |
+//! | `locking` | Keeping processes apart in a directory, with the writer's lock |
 //! | `race` | Keeping machines apart in a database, with no lock |
 //!
 //! A write builds its records from the caller's values, so it can be made again. In a directory, it first
-//! catches up under the lease. In a database it builds on the cached state, and its commit is refused if that
+//! catches up under the lock. In a database it builds on the cached state, and its commit is refused if that
 //! was not the newest. A state never keeps anything that was not stored.
 
 mod cache;
 mod claim;
 mod cursor;
-mod lease;
+mod locking;
 mod race;
 mod session;
 
@@ -29,14 +29,16 @@ use self::cache::Owner;
 pub use self::cache::StateCache;
 use self::claim::Claim;
 pub(crate) use self::cursor::live_records;
-use self::lease::Lease;
-pub use self::lease::{LOCK_INTERVAL, release_locks};
+pub use self::locking::finish_writes;
 pub(crate) use self::session::{Session, State};
 use crate::error::Result;
 use crate::framework::Framework;
 
 /// The cache of all adapters that are given no other.
 static SHARED_CACHE: StateCache = StateCache::new(256, 256 << 20);
+
+/// A scan goes back and forth among many sessions, most of which are small.
+static SCAN_CACHE: StateCache = StateCache::new(1 << 16, 128 << 20);
 
 /// A store's sessions, as one adapter uses them.
 ///
@@ -67,16 +69,22 @@ impl Sessions {
         self.cache.bytes_of(&self.owner)
     }
 
-    /// Drops the cached states, and lets go at once of the lock of the session `name`, or of all the
-    /// store's locks. Nothing is lost without it, and later calls still work.
-    ///
-    /// # Errors
-    ///
-    /// As [`release_locks`].
-    pub fn close(&self, name: Option<&str>) -> Result<()> {
+    /// The same sessions, for going through all of them. Their states are kept apart, so that they push out no
+    /// others, and go when the result is [closed](Self::close).
+    #[must_use]
+    pub fn for_scan(&self) -> Self {
+        Self::new(self.store.clone()).with_cache(&SCAN_CACHE)
+    }
+
+    /// Drops the cached states. Nothing is lost without it, and later calls still work.
+    pub fn close(&self) {
         self.cache.drop_all(&self.owner);
-        let dir = name.map(|name| self.store.session_dir(name)).transpose()?;
-        release_locks(Some(dir.as_deref().unwrap_or(self.store.base())))
+    }
+
+    /// Like [`finish_writes`], for the session `name` or for the whole store.
+    pub fn finish_writes(&self, name: Option<&str>) {
+        let dir = name.and_then(|name| self.store.session_dir(name).ok());
+        finish_writes(Some(dir.as_deref().unwrap_or(self.store.base())));
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -153,8 +161,7 @@ impl Sessions {
         if !self.store.is_directory() {
             return race::write(&self.store, session, options, host, write);
         }
-        let lease = Lease::take(&self.store, session.reader(), options)?;
-        lease.lend(|journal| session.write(host, journal, write, || Ok(())))
+        locking::write(&self.store, session, options, host, write)
     }
 
     /// Deletes a session, if it exists, and every copy of it that a crash left in the store.
@@ -162,7 +169,7 @@ impl Sessions {
         let dir = self.store.session_dir(name)?;
         let _claim = Claim::wait_for(&dir)?;
         drop(self.cache.take(&self.owner, name));
-        release_locks(Some(&dir))?;
+        finish_writes(Some(&dir));
         unless_absent(self.store.remove(name))?;
         Ok(())
     }

@@ -17,7 +17,10 @@ pub fn write<S: State, T>(
 ) -> Result<T> {
     let mut attempt = |session: &mut Session<S>, known: Option<&View>| {
         let transaction = store.begin(session.reader().id(), known, options())?;
-        session.write(host, &transaction, &mut write, || transaction.commit())
+        session.write(host, &transaction, &mut write, |summary| {
+            summary.map(|summary| transaction.set_summary(summary)).transpose()?;
+            transaction.commit()
+        })
     };
     // Without a chain, only the records themselves show that a cached state is of this copy.
     if session.cursor.view().is_some_and(|view| view.head().is_none()) {

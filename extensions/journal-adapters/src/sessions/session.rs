@@ -1,7 +1,7 @@
 //! A state that is built from a session's records, and follows the session as it changes.
 
 use journal_core::{Digest, Offset, Record};
-use journal_fs::{Journal, Reader};
+use journal_fs::{Journal, Paused, Reader, Summary};
 
 use super::cursor::Cursor;
 use crate::error::Result;
@@ -10,6 +10,12 @@ use crate::host::Host;
 /// What an adapter knows of one session. The default is that of a session with no records.
 pub trait State: Default + Send + 'static {
     type Host: Host;
+
+    /// For a state that can do with a session's end: how many records to start with.
+    const FIRST_RECORDS: Option<usize> = None;
+
+    /// Tells a new state that the records which come first are not the session's first.
+    fn start_in_the_middle(&mut self) {}
 
     /// Applies the next records that no rewind has undone. After a failure, the state is thrown away.
     fn apply(&mut self, records: Vec<Record>, reader: &Reader, host: &Self::Host) -> Result<()>;
@@ -30,6 +36,10 @@ pub trait State: Default + Send + 'static {
 pub struct Session<S: State> {
     pub state: S,
     pub cursor: Cursor,
+    /// A write may leave here the summary that the session has after it.
+    pub new_summary: Option<Summary>,
+    /// In a directory, where the last write left off.
+    pub paused: Option<Paused>,
     /// The bytes of the records that the state was built from.
     record_bytes: usize,
     /// Whether the state is still the default, so that starting again need not replace it.
@@ -38,7 +48,15 @@ pub struct Session<S: State> {
 
 impl<S: State> Session<S> {
     pub fn new(reader: Reader) -> Self {
-        Self { state: S::default(), cursor: Cursor::new(reader), record_bytes: 0, is_new: true }
+        let cursor = Cursor::new(reader, S::FIRST_RECORDS);
+        Self {
+            state: S::default(),
+            cursor,
+            new_summary: None,
+            paused: None,
+            record_bytes: 0,
+            is_new: true,
+        }
     }
 
     pub fn reader(&self) -> &Reader {
@@ -72,12 +90,26 @@ impl<S: State> Session<S> {
         if news.is_restart && !self.is_new {
             self.clear();
         }
+        if news.is_partial {
+            self.state.start_in_the_middle();
+        }
         self.is_new = false;
         self.record_bytes += news.records.iter().map(|record| record.line().len()).sum::<usize>();
         self.state
             .apply(news.records, self.cursor.reader(), host)
             .inspect_err(|_| self.forget())?;
         Ok(news.is_restart)
+    }
+
+    /// Builds the state anew, from more of the session's end than before, or from all of the session.
+    pub fn read_further_back(
+        &mut self,
+        host: &S::Host,
+        journal: Option<&Journal>,
+        to_start: bool,
+    ) -> Result<()> {
+        self.cursor.widen(to_start);
+        self.catch_up(host, journal).map(drop)
     }
 
     /// Catches up, and returns what `read` makes of the state and of the blobs that the state names.
@@ -105,11 +137,12 @@ impl<S: State> Session<S> {
         host: &S::Host,
         journal: &Journal,
         write: impl FnOnce(&mut Self, &Journal) -> Result<T>,
-        commit: impl FnOnce() -> journal_fs::Result<()>,
+        commit: impl FnOnce(Option<Summary>) -> journal_fs::Result<()>,
     ) -> Result<T> {
         self.catch_up(host, Some(journal))?;
         let before = self.head();
-        let result = write(self, journal).and_then(|result| Ok(commit().map(|()| result)?));
+        let (result, summary) = (write(self, journal), self.new_summary.take());
+        let result = result.and_then(|result| Ok(commit(summary).map(|()| result)?));
         if result.is_err() {
             if self.head() != before || !S::Host::attached(|| self.state.drop_staged()) {
                 self.forget();

@@ -139,7 +139,7 @@ fn a_copy_can_be_brought_up_to_date_until_the_two_threads_differ() {
 fn a_salvaged_thread_refuses_the_state_that_a_lost_write_belongs_to() {
     let base = Base::new();
     let saver = delta_thread(&base);
-    base.release_locks();
+    base.finish_writes();
     let segment = base.dir.path().join("langgraph-t/journal/000001.jsonl");
     let stored = std::fs::read_to_string(&segment).unwrap();
     let lost = base

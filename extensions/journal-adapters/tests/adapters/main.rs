@@ -12,7 +12,7 @@ mod sessions;
 
 use std::path::Path;
 
-use journal_adapters::{Sessions, release_locks};
+use journal_adapters::{Sessions, finish_writes};
 use journal_core::Record;
 use journal_fs::{Journal, Options, Store};
 use tempfile::TempDir;
@@ -34,13 +34,13 @@ impl Base {
         Sessions::new(self.store.clone())
     }
 
-    fn release_locks(&self) {
-        release_locks(Some(self.store.base())).unwrap();
+    fn finish_writes(&self) {
+        finish_writes(Some(self.store.base()));
     }
 
     /// Opens a session as a writer that is no adapter.
     fn open(&self, name: &str) -> Journal {
-        self.release_locks();
+        self.finish_writes();
         self.store.open(name, Options::default()).unwrap()
     }
 
@@ -58,14 +58,14 @@ impl Base {
                 }
             }
         }
-        self.release_locks();
+        self.finish_writes();
         count(self.dir.path(), text)
     }
 }
 
 impl Drop for Base {
     fn drop(&mut self) {
-        let _ = release_locks(Some(self.store.base()));
+        finish_writes(Some(self.store.base()));
     }
 }
 

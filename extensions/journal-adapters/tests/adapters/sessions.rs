@@ -32,7 +32,7 @@ fn say(sessions: &Sessions, id: &str, text: &str) {
 }
 
 fn items(sessions: &Sessions, id: &str) -> Vec<Arc<str>> {
-    Conversation::new(sessions.clone(), Id::new(id), Shared).items(None).unwrap().0
+    Conversation::new(sessions.clone(), Id::new(id), Shared).items(None).unwrap().items
 }
 
 fn said(texts: &[&str]) -> Vec<Arc<str>> {
@@ -122,7 +122,7 @@ fn the_states_of_an_adapter_that_is_closed_or_gone_are_dropped() {
     say(&sessions, "s", "1");
     let item = items(&sessions, "s").remove(0);
     assert!(is_cached(&item) && sessions.cached_bytes() > 0);
-    sessions.close(None).unwrap();
+    sessions.close();
     assert!(!is_cached(&item) && sessions.cached_bytes() == 0);
 
     let item = items(&sessions, "s").remove(0);
@@ -140,10 +140,10 @@ fn a_write_that_is_locked_out_changes_nothing_and_can_be_made_again() {
     for refused in [chat.append(&[user("2")]), chat.pop(|_| Ok(())).map(drop), chat.clear()] {
         assert_eq!(refused.unwrap_err().kind(), ErrorKind::Locked);
     }
-    assert_eq!(chat.items(None).unwrap().0, [user("1")]);
+    assert_eq!(chat.items(None).unwrap().items, [user("1")]);
     drop(other_writer);
     chat.append(&[user("2")]).unwrap();
-    assert_eq!(chat.items(None).unwrap().0, [user("1"), user("2")]);
+    assert_eq!(chat.items(None).unwrap().items, [user("1"), user("2")]);
 }
 
 #[test]
@@ -171,5 +171,5 @@ fn a_call_from_inside_another_is_refused_and_does_not_hang() {
     chat.append(&[user("1")]).unwrap();
     let refused = chat.pop(|_| chat.items(None).map(drop)).unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::Locked);
-    assert_eq!(chat.items(None).unwrap().0, [user("1")]);
+    assert_eq!(chat.items(None).unwrap().items, [user("1")]);
 }

@@ -5,20 +5,17 @@ waiting is done here, where a cancellation or Ctrl-C can end it.
 """
 
 import atexit
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
 from . import _native
 from ._store import StrPath, locate
-from ._threads import while_locked
+from ._threads import run_when_unlocked, while_locked
 
 _T = TypeVar("_T")
 
-# A forked child lets go of its copies of the parent's locks, which would outlive a killed parent.
-os.register_at_fork(after_in_child=partial(_native.release_locks, None))
-atexit.register(_native.release_locks, None)
+atexit.register(_native.finish_writes)
 
 
 class Sessions:
@@ -35,3 +32,7 @@ class Sessions:
     def write(self, call: Callable[..., _T], *args: Any) -> _T:
         """Makes a native call that writes. It raises `LockedError` if it is locked out for `wait`."""
         return while_locked(self.wait, partial(call, *args))
+
+    async def awrite(self, session: object, call: Callable[..., _T], *args: Any) -> _T:
+        """Makes a call that writes off the event loop, after this loop's earlier writes to `session`."""
+        return await run_when_unlocked(self.wait, partial(call, *args), (self.address, session))

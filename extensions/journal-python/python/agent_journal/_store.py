@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from . import _native
 from ._journal import Journal
 from ._reader import Reader
-from ._threads import run_blocking, while_locked
+from ._threads import run_when_unlocked, while_locked
 from .results import Archived, Forked, Hit, Imported, Pulled, Pushed, SessionInfo, Usage
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -97,7 +97,7 @@ class Store:
 
     async def aopen(self, id: str, **options: Unpack[_OpenOptions]) -> Journal:
         """`open`, off the event loop."""
-        return await run_blocking(partial(self.open, id, **options))
+        return await run_when_unlocked(options.get("wait", 0), partial(self.open, id, **options))
 
     def reader(self, id: str) -> Reader:
         """A session to read. It need not exist yet."""

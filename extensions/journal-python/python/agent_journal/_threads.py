@@ -1,29 +1,36 @@
-"""Threads: blocking calls off the event loop, waits for a lock that can be ended, and the exit."""
+"""Threads: blocking calls off the event loop, waits for a lock, and the exit.
+
+The calls run on threads of our own, never on the loop's default executor. An async wait for a lock
+holds no thread at all: it sleeps on the loop between its tries.
+"""
 
 import asyncio
 import atexit
+import os
 import sys
-import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, suppress
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import Any, Generic, TypeVar
 
 from . import _native
 from .errors import LockedError
 
 _T = TypeVar("_T")
 
+_MAX_THREADS = 256
+"""A thread is started only when none is idle."""
+
 _queues: weakref.WeakValueDictionary[object, AbstractAsyncContextManager[None]] = (
     weakref.WeakValueDictionary()
 )
 
-# Tells whether the task for which this thread works has been cancelled. Trio's tells it by raising.
-_is_cancelled: ContextVar[Callable[[], bool | None]] = ContextVar(
-    "is_cancelled", default=lambda: False
-)
+# It is false while an async caller does the waiting.
+_may_wait: ContextVar[bool] = ContextVar("may_wait", default=True)
 
 
 class _Exit:
@@ -46,52 +53,107 @@ class _Exit:
 atexit.register(_Exit())
 
 
+@cache
+def _executor() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="agent_journal")
+
+
+os.register_at_fork(after_in_child=_executor.cache_clear)
+
+
+def _pauses(deadline: float) -> Iterator[float]:
+    """The seconds between the tries at a lock. Most locks are held for about a millisecond."""
+    pause = 0.001
+    while time.monotonic() < deadline:
+        yield pause
+        pause = min(2 * pause, 0.01)
+
+
+def _deadline(wait: float) -> float:
+    _native.check_wait(wait)
+    return time.monotonic() + wait
+
+
 def while_locked(wait: float, attempt: Callable[[], _T]) -> _T:
-    """Tries again while `attempt` raises `LockedError`: for `wait` seconds, or until cancelled."""
-    interval, deadline = _native.lock_interval(wait), time.monotonic() + wait
-    while True:
-        try:
-            return attempt()
-        except LockedError:
-            if time.monotonic() >= deadline or _is_cancelled.get()():
-                raise
-        time.sleep(interval)
+    """Tries again while `attempt` raises `LockedError`, for `wait` seconds."""
+    if _may_wait.get():
+        for pause in _pauses(_deadline(wait)):
+            with suppress(LockedError):
+                return attempt()
+            time.sleep(pause)
+    return attempt()
 
 
 def _is_in_trio() -> bool:
     """Whether the running task is trio's. Trio can be a guest on a loop of asyncio, but not in a task."""
-    with suppress(RuntimeError):
-        if asyncio.current_task() is not None:
-            return False
-    return "trio" in sys.modules
+    if "trio" not in sys.modules:
+        return False
+    try:
+        return asyncio.current_task() is None
+    except RuntimeError:
+        return True
 
 
-async def _run_in_trio(call: Callable[..., _T], *args: Any, abandon_on_cancel: bool) -> _T:
-    import trio
+class _Call(Generic[_T]):
+    """A blocking call, for which a task of asyncio waits."""
 
-    def run() -> _T:
-        _is_cancelled.set(trio.from_thread.check_cancelled)
-        return call(*args)
+    result: _T
+    error: BaseException | None = None
+    is_over = False
 
-    return await trio.to_thread.run_sync(run, abandon_on_cancel=abandon_on_cancel)
+    def __init__(self, call: Callable[[], _T]) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.waiter = self.loop.create_future()
+        _executor().submit(copy_context().run, self.run, call)
+
+    def run(self, call: Callable[[], _T]) -> None:
+        try:
+            self.result = call()
+        except BaseException as error:  # noqa: BLE001 - the task raises it
+            self.error = error
+        # The loop may have been closed after a cancellation.
+        with suppress(RuntimeError):
+            self.loop.call_soon_threadsafe(self.end)
+
+    def end(self) -> None:
+        self.is_over = True
+        if not self.waiter.done():
+            self.waiter.set_result(None)
+
+    async def wait_out(self) -> None:
+        """Waits for the end, whatever cancellations come."""
+        while not self.is_over:
+            self.waiter = self.loop.create_future()
+            with suppress(asyncio.CancelledError):
+                await self.waiter
 
 
-def _start(call: Callable[..., _T], *args: Any) -> tuple[asyncio.Future[_T], threading.Event]:
-    context, cancelled = copy_context(), threading.Event()
-    context.run(_is_cancelled.set, cancelled.is_set)
-    return asyncio.get_running_loop().run_in_executor(None, context.run, call, *args), cancelled
+async def _run(call: Callable[[], _T], *, must_end: bool) -> _T:
+    if _is_in_trio():
+        import trio
+
+        own_thread = trio.CapacityLimiter(1)
+        return await trio.to_thread.run_sync(
+            call, abandon_on_cancel=not must_end, limiter=own_thread
+        )
+    running = _Call(call)
+    try:
+        await running.waiter
+        if running.error:
+            raise running.error
+    except asyncio.CancelledError:
+        if must_end:
+            await running.wait_out()
+        raise
+    finally:
+        # The error refers to the call through its traceback.
+        running.error = None
+    return running.result
 
 
 async def run_blocking(call: Callable[..., _T], *args: Any) -> _T:
-    """Runs `call` on the loop's executor. A cancellation ends any wait for a lock in it."""
-    if _is_in_trio():
-        return await _run_in_trio(call, *args, abandon_on_cancel=True)
-    running, cancelled = _start(call, *args)
-    try:
-        return await running
-    except asyncio.CancelledError:
-        cancelled.set()
-        raise
+    """Runs `call` on another thread. After a cancellation, it goes on there to its end."""
+    return await _run(partial(call, *args), must_end=False)
 
 
 async def run_mutation(call: Callable[..., _T], *args: Any) -> _T:
@@ -99,30 +161,41 @@ async def run_mutation(call: Callable[..., _T], *args: Any) -> _T:
 
     A thread can't be stopped, so otherwise its write could land after the caller's next one.
     """
-    if _is_in_trio():
-        return await _run_in_trio(call, *args, abandon_on_cancel=False)
-    running, cancelled = _start(call, *args)
-    try:
-        return await asyncio.shield(running)
-    except asyncio.CancelledError:
-        cancelled.set()
-        while not running.done():
-            try:
-                await asyncio.wait([running])
-            except asyncio.CancelledError:
-                pass
-        # Nobody is left to hear of a failure, and asyncio would log one that was never asked for.
-        running.exception()
-        raise
+    return await _run(partial(call, *args), must_end=True)
 
 
-async def run_in_order(queue: object, call: Callable[..., _T], *args: Any) -> _T:
-    """Like `run_mutation`, and after this loop's earlier calls that named an equal `queue`."""
+def _queue(name: object) -> AbstractAsyncContextManager[None]:
+    """The lock that this loop's tasks share for `name`."""
     if _is_in_trio():
         import trio
 
-        lock = _queues.setdefault((trio.lowlevel.current_trio_token(), queue), trio.Lock())
-    else:
-        lock = _queues.setdefault((asyncio.get_running_loop(), queue), asyncio.Lock())
-    async with lock:
+        return _queues.setdefault((trio.lowlevel.current_trio_token(), name), trio.Lock())
+    return _queues.setdefault((asyncio.get_running_loop(), name), asyncio.Lock())
+
+
+async def run_scan(call: Callable[..., _T], *args: Any) -> _T:
+    """Like `run_mutation`, for work on a whole store. A loop runs one such call at a time.
+
+    So however many there are, they take only one thread's share of the GIL from the other calls.
+    """
+    async with _queue("scan"):
         return await run_mutation(call, *args)
+
+
+def _without_waiting(call: Callable[[], _T]) -> _T:
+    _may_wait.set(False)
+    return call()
+
+
+async def run_when_unlocked(wait: float, call: Callable[[], _T], queue: object = None) -> _T:
+    """The async form of a `call` that waits for a lock with `while_locked`, and can be made again.
+
+    Calls that name an equal `queue` are made one after another, in their order.
+    """
+    deadline, attempt = _deadline(wait), partial(_without_waiting, call)
+    async with _queue(object() if queue is None else queue):
+        for pause in _pauses(deadline):
+            with suppress(LockedError):
+                return await _run(attempt, must_end=True)
+            await (sys.modules["trio"].sleep if _is_in_trio() else asyncio.sleep)(pause)
+        return await _run(attempt, must_end=True)

@@ -13,7 +13,7 @@ from . import _native
 from ._extras import needs
 from ._sessions import Sessions
 from ._store import StrPath
-from ._threads import run_blocking, run_in_order
+from ._threads import run_blocking
 from .errors import CorruptError
 
 with needs("claude"):
@@ -91,7 +91,7 @@ class JournalSessionStore(SessionStore):
         return await run_blocking(self._transcripts.subpaths, key)
 
     def close(self) -> None:
-        """Lets go at once of the locks that recent writes took, and of the cache. It is optional."""
+        """Frees the cache at once. It is optional."""
         self._sessions.native.close(None)
 
     @property
@@ -100,5 +100,4 @@ class JournalSessionStore(SessionStore):
 
     async def _write(self, call: Callable[..., None], key: SessionKey, *args: object) -> None:
         """Writes after this loop's earlier writes to the same session and its subagents."""
-        queue = self._sessions.address, key["project_key"], key["session_id"]
-        await run_in_order(queue, self._sessions.write, call, key, *args)
+        await self._sessions.awrite((key["project_key"], key["session_id"]), call, key, *args)

@@ -18,7 +18,7 @@ from . import _native
 from ._extras import needs
 from ._sessions import Sessions
 from ._store import StrPath
-from ._threads import run_blocking, run_mutation
+from ._threads import run_blocking
 
 with needs("openai"):
     from agents import SessionSettings, TResponseInputItem
@@ -96,7 +96,7 @@ class JournalSession(SessionABC):
         if window is not None:
             window.limit = limit
         writes, before = self._writes, self._last_reads()
-        items, end = await self._read(limit)
+        items, _, end = await self._read(limit)
         earlier = before.latest if before and before.writes == self._writes else end
         _reads.set(_Reads(weakref.ref(self), writes, earlier, end))
         return items
@@ -113,10 +113,10 @@ class JournalSession(SessionABC):
 
     async def clear_session(self) -> None:
         """Deletes the session from the disk."""
-        await self._mutate(self._sessions.write, self._conversation.clear)
+        await self._mutate(self._conversation.clear)
 
     def close(self) -> None:
-        """Lets go of the session's lock at once, and of the cached items. It is optional."""
+        """Frees the cached items at once. It is optional."""
         self._is_closed = True
         self._sessions.native.close(self.name)
 
@@ -128,7 +128,7 @@ class JournalSession(SessionABC):
         self, validate: Callable[[TResponseInputItem], None] | None = None
     ) -> TResponseInputItem | None:
         """The SDK's hook for a pop that changes nothing if `validate` raises."""
-        return await self._mutate(self._sessions.write, self._conversation.pop, validate)
+        return await self._mutate(self._conversation.pop, validate)
 
     async def _get_compaction_snapshot(
         self, limit: int, *, prune_prefix: Callable[[TResponseInputItem], bool] | None = None
@@ -141,17 +141,17 @@ class JournalSession(SessionABC):
         if self._is_storage_overridden():
             return None
         self._refuse_if_closed()
-        items, end = await self._read(limit)
-        first = end.count - len(items)
+        items, is_all, end = await self._read(limit)
+        count = len(items)
 
         async def replace_suffix(start: int, output: list[TResponseInputItem]) -> bool:
-            replaced = range(first, end.count)[start:]
+            replaced = len(range(count)[start:])
             if not replaced:
                 return False
-            replace = partial(self._conversation.replace_from, end, replaced.start, prune_prefix)
+            replace = partial(self._conversation.replace_newest, end, replaced, prune_prefix)
             return await self._write_items(replace, output)
 
-        return _CompactionSnapshot(items, first == 0, replace_suffix)
+        return _CompactionSnapshot(items, is_all, replace_suffix)
 
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
         """The SDK's hook for a manual compaction. After `False`, the SDK clears and adds by itself.
@@ -182,16 +182,16 @@ class JournalSession(SessionABC):
     async def _mutate(self, call: Callable[..., _T], *args: Any) -> _T:
         self._refuse_if_closed()
         try:
-            return await run_mutation(call, *args)
+            return await self._sessions.awrite(str(self.session_id), call, *args)
         finally:
             self._writes += 1
 
     async def _write_items(
         self, write: Callable[[list[Any]], _T], items: list[TResponseInputItem]
     ) -> _T:
-        return await self._mutate(lambda: self._sessions.write(write, _storable(items)))
+        return await self._mutate(lambda: write(_storable(items)))
 
-    async def _read(self, limit: int | None) -> tuple[list[TResponseInputItem], _native.End]:
+    async def _read(self, limit: int | None) -> tuple[list[TResponseInputItem], bool, _native.End]:
         # To SQLite, a negative limit is none.
         newest = None if limit is None or limit < 0 else min(limit, sys.maxsize)
         return await run_blocking(self._conversation.items, newest)

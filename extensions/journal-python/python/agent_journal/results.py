@@ -156,3 +156,15 @@ class Pulled(_Transferred):
     pulled: int
     created: bool
     remote_offset: int
+
+
+class ThreadInfo(TypedDict):
+    """A thread in `JournalSaver.threads`."""
+
+    thread_id: str
+    last_activity: int
+    """The time of its last event, in microseconds since the Unix epoch."""
+    title: str | None
+    """The start of the first message of its user. An encrypted thread has none."""
+    metadata: dict[str, Any]
+    """The metadata of its newest checkpoint."""

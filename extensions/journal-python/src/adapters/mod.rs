@@ -12,4 +12,4 @@ mod sessions;
 pub use claude::Transcripts;
 pub use langgraph::Saver;
 pub use openai::{Conversation, End};
-pub use sessions::{Sessions, release_locks};
+pub use sessions::{Sessions, finish_writes};

@@ -29,14 +29,6 @@ impl openai::Items for Dicts {
 #[pyclass(frozen, module = "agent_journal._native")]
 pub struct End(openai::End);
 
-#[pymethods]
-impl End {
-    #[getter]
-    fn count(&self) -> usize {
-        self.0.count
-    }
-}
-
 #[pyclass(frozen, module = "agent_journal._native")]
 pub struct Conversation(openai::Conversation<Dicts>);
 
@@ -52,9 +44,10 @@ impl Conversation {
         self.0.name()
     }
 
-    fn items(&self, py: Python<'_>, limit: Option<usize>) -> Result<(Vec<Py<PyAny>>, End)> {
-        let (items, end) = py.detach(|| self.0.items(limit))?;
-        Ok((items, End(end)))
+    /// The newest items, whether those are all, and where they end.
+    fn items(&self, py: Python<'_>, limit: Option<usize>) -> Result<(Vec<Py<PyAny>>, bool, End)> {
+        let openai::Newest { items, is_all, end } = py.detach(|| self.0.items(limit))?;
+        Ok((items, is_all, End(end)))
     }
 
     fn append(&self, py: Python<'_>, items: Vec<Bound<'_, PyAny>>) -> Result<()> {
@@ -68,17 +61,17 @@ impl Conversation {
         Ok(py.detach(|| self.0.pop(check))?)
     }
 
-    fn replace_from(
+    fn replace_newest(
         &self,
         py: Python<'_>,
         expected: &End,
-        start: usize,
+        count: usize,
         is_expired: Option<Py<PyAny>>,
         items: Vec<Bound<'_, PyAny>>,
     ) -> Result<bool> {
         let items = texts(&items)?;
         let is_expired = is_expired.as_ref().map(|is_expired| |item: &_| test(is_expired, item));
-        Ok(py.detach(|| self.0.replace_from(expected.0, start, &items, is_expired))?)
+        Ok(py.detach(|| self.0.replace_newest(expected.0, count, &items, is_expired))?)
     }
 
     fn replace_all(

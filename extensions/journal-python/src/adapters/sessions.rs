@@ -1,10 +1,7 @@
 //! A store as one adapter uses it.
 
-use std::path::PathBuf;
-
 use pyo3::prelude::*;
 
-use crate::error::Result;
 use crate::store::Store;
 
 /// The adapters that are made from one of these share their cached states.
@@ -23,13 +20,22 @@ impl Sessions {
         self.0.cached_bytes()
     }
 
-    fn close(&self, py: Python<'_>, name: Option<&str>) -> Result<()> {
-        Ok(py.detach(|| self.0.close(name))?)
+    fn for_scan(&self) -> Self {
+        Self(self.0.for_scan())
+    }
+
+    fn drop_states(&self, py: Python<'_>) {
+        py.detach(|| self.0.close());
+    }
+
+    fn close(&self, py: Python<'_>, name: Option<&str>) {
+        self.drop_states(py);
+        py.detach(|| self.0.finish_writes(name));
     }
 }
 
-/// Lets go of the locks that adapters have kept at or below `path`, or of all.
+/// Writes now what the adapters would write in the background.
 #[pyfunction]
-pub fn release_locks(py: Python<'_>, path: Option<PathBuf>) -> Result<()> {
-    Ok(py.detach(|| journal_adapters::release_locks(path.as_deref()))?)
+pub fn finish_writes(py: Python<'_>) {
+    py.detach(|| journal_adapters::finish_writes(None));
 }

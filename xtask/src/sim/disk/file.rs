@@ -35,6 +35,8 @@ pub struct File {
     cached: Vec<u8>,
     durable: Vec<u8>,
     unsynced: Vec<Change>,
+    /// How often it was changed, which stands in for the time.
+    pub changes: i64,
 }
 
 impl File {
@@ -48,11 +50,13 @@ impl File {
     }
 
     pub fn write(&mut self, bytes: &[u8], at: usize) {
+        self.changes += 1;
         overwrite(&mut self.cached, bytes, at);
         self.unsynced.push(Change::Write { at, bytes: bytes.to_vec() });
     }
 
     pub fn resize(&mut self, len: usize) {
+        self.changes += 1;
         self.cached.resize(len, 0);
         self.unsynced.push(Change::Resize(len));
     }

@@ -154,7 +154,16 @@ fn describe(tree: &Tree, node: Inode) -> Stat {
         Ok(file) => (Kind::File, file.bytes().len() as u64, 0o600),
         Err(_) => (Kind::Dir, 0, 0o700),
     };
-    Stat { kind, len, identity: (0, node as u64), mode, ours: true, has_name: tree.has_name(node) }
+    let modified = tree.file(node).map_or(0, |file| file.changes);
+    Stat {
+        kind,
+        len,
+        identity: (0, node as u64),
+        mode,
+        ours: true,
+        has_name: tree.has_name(node),
+        modified,
+    }
 }
 
 impl Disk for SimDisk {

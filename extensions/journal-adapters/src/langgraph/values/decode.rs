@@ -31,12 +31,18 @@ pub struct Decoder<'a> {
 struct Position {
     node: NodeId,
     steps: usize,
+    keeps_runs: bool,
 }
 
 impl<'a> Decoder<'a> {
     /// It is `damaged` if a node is missing or malformed, and fails as reading a blob does.
     pub fn decode(&self, node: NodeId) -> Result<Value<'a>> {
-        self.value(self.node(node)?, Position { node, steps: 0 })
+        self.value(self.node(node)?, Position { node, steps: 0, keeps_runs: false })
+    }
+
+    /// Like [`decode`](Self::decode), but it leaves each run as a [`Value::Run`].
+    pub fn decode_but_runs(&self, node: NodeId) -> Result<Value<'a>> {
+        self.value(self.node(node)?, Position { node, steps: 0, keeps_runs: true })
     }
 
     /// `value` with each of its stored nodes decoded.
@@ -62,7 +68,7 @@ impl<'a> Decoder<'a> {
     fn follow(&self, id: Json<'_>, at: Position) -> Result<(Json<'a>, Position)> {
         let id = id.as_u64().filter(|&id| id < at.node && at.steps < MAX_STEPS);
         let node = id.ok_or_else(|| self.malformed(at))?;
-        Ok((self.node(node)?, Position { node, steps: at.steps + 1 }))
+        Ok((self.node(node)?, Position { node, steps: at.steps + 1, ..at }))
     }
 
     fn value(&self, json: Json<'a>, at: Position) -> Result<Value<'a>> {
@@ -92,7 +98,11 @@ impl<'a> Decoder<'a> {
                 && let Some(run) = item.get("run")
             {
                 let (run, at) = self.follow(run, at)?;
-                self.push_items(run, at, items)?;
+                if at.keeps_runs {
+                    items.push(Value::Run(at.node));
+                } else {
+                    self.push_items(run, at, items)?;
+                }
             } else {
                 items.push(self.value(item, at)?);
             }
@@ -110,7 +120,7 @@ impl<'a> Decoder<'a> {
             },
             "map" => {
                 let items = self.items(inner, at)?;
-                if items.len() % 2 == 1 {
+                if items.len() % 2 == 1 && !at.keeps_runs {
                     return Err(malformed());
                 }
                 Value::Map(items)

@@ -49,6 +49,10 @@ enum Spelling {
 }
 
 impl Spelling {
+    fn run(id: NodeId) -> Self {
+        Self::Inline(format!(r#"{{"run":{id}}}"#))
+    }
+
     fn write(&self, out: &mut String) {
         match self {
             Self::Inline(text) => out.push_str(text),
@@ -80,6 +84,12 @@ impl Encoder<'_> {
         Ok(if let Spelling::Node(id) = self.spell(value)? { Some(id) } else { None })
     }
 
+    /// The node of a run that has these items.
+    pub fn store_run(&mut self, items: &[Value<'_>]) -> Result<NodeId> {
+        let items = items.iter().map(|item| self.spell(item)).collect::<Result<Vec<_>>>()?;
+        Ok(self.node_for(array(&items)).0)
+    }
+
     fn find(&self, wanted: &str, hashed: u64) -> Option<NodeId> {
         let is_it =
             |id: &NodeId| self.staged.nodes.get(id).is_some_and(|it| identity(it) == wanted);
@@ -104,6 +114,7 @@ impl Encoder<'_> {
     fn spell(&mut self, value: &Value<'_>) -> Result<Spelling> {
         let mut text = String::new();
         match value {
+            Value::Run(id) => return Ok(Spelling::run(*id)),
             Value::Stored(id) => return Ok(Spelling::Node(*id)),
             Value::Str(long) if long.len() >= MIN_BLOB_BYTES => {
                 return self.blob("str", long.as_bytes());
@@ -173,7 +184,7 @@ impl Encoder<'_> {
                 let is_cut = count == MAX_RUN || (count > 1 && level[end - width].ends_run());
                 if is_cut || end == level.len() {
                     let (id, _) = self.node_for(array(&level[start..end]));
-                    runs.push(Spelling::Inline(format!(r#"{{"run":{id}}}"#)));
+                    runs.push(Spelling::run(id));
                     start = end;
                 }
             }

@@ -7,29 +7,30 @@
 //! | `nodes` | The pieces that values are stored as |
 //! | `conversation` | The events that make messages readable |
 //! | `encode`, `decode` | From a value to its nodes, and back |
+//! | `copy` | From the nodes of one thread to those of another |
 
 mod access;
 mod conversation;
+mod copy;
 mod decode;
 mod encode;
 mod nodes;
 mod parts;
 mod value;
 
-use std::collections::HashMap;
 use std::fmt;
 
 use journal_core::{Json, JsonBuf, Record};
 
 pub(super) use self::access::Access;
 pub use self::access::{Cipher, Serialized};
+use self::conversation::Conversation;
 pub(super) use self::conversation::MessageEvent;
-use self::conversation::{Conversation, Message};
 use self::decode::{Decoder, KEEP_ALL, KEEP_NONE, Keep};
 use self::encode::{Encoder, Staged};
 use self::nodes::Nodes;
 pub use self::parts::{DictPart, Parts};
-use self::value::{MAX_NESTING, Value, wrapper};
+use self::value::{Value, wrapper};
 use super::entries::NodeId;
 use crate::error::{Error, Result};
 
@@ -212,45 +213,6 @@ impl<'a> Values<'a> {
 
     pub(super) fn into_staged(self) -> Staged {
         self.staged
-    }
-
-    /// Stores a value of another thread, without making an object of it. `copies` has the number here of each
-    /// node of `source` that was copied before.
-    pub(super) fn copy(
-        &mut self,
-        source: &Values<'_>,
-        node: NodeId,
-        copies: &mut HashMap<NodeId, NodeId>,
-    ) -> Result<NodeId> {
-        self.copy_at_depth(source, node, copies, 0)
-    }
-
-    fn copy_at_depth(
-        &mut self,
-        source: &Values<'_>,
-        node: NodeId,
-        copies: &mut HashMap<NodeId, NodeId>,
-        depth: usize,
-    ) -> Result<NodeId> {
-        if let Some(&copy) = copies.get(&node) {
-            return Ok(copy);
-        }
-        if depth > 2 * MAX_NESTING {
-            return Err(source.access.damaged("has a value that is nested too deeply"));
-        }
-        let mut value = source.decoder(KEEP_ALL).decode(node)?;
-        // A message is looked at whole, so that it gets its events.
-        if Message::may_be(&value) {
-            value = source.decoder(KEEP_NONE).decode(node)?;
-        }
-        value.visit_stored(&mut |inner| {
-            let Value::Stored(node) = inner else { return Ok(()) };
-            *node = self.copy_at_depth(source, *node, copies, depth + 1)?;
-            Ok::<_, Error>(())
-        })?;
-        let copy = self.encoder().store(&value)?;
-        copies.insert(node, copy);
-        Ok(copy)
     }
 
     fn encoder(&mut self) -> Encoder<'_> {

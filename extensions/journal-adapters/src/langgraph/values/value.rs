@@ -22,7 +22,7 @@ pub mod wrapper {
     pub const PARTS: i8 = 102;
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Value<'a> {
     Nil,
     Bool(bool),
@@ -37,6 +37,8 @@ pub enum Value<'a> {
     Ext(i8, Box<Self>),
     /// Whatever this node holds.
     Stored(NodeId),
+    /// In an array or a map: the items of this node. Only a copy has it.
+    Run(NodeId),
 }
 
 impl<'a> Value<'a> {
@@ -137,18 +139,18 @@ impl<'a> Value<'a> {
                 encode::write_ext_meta(out, length(data.len())?, *code)?;
                 out.extend(data);
             }
-            Self::Stored(_) => return Err(io::ErrorKind::InvalidInput.into()),
+            Self::Stored(_) | Self::Run(_) => return Err(io::ErrorKind::InvalidInput.into()),
         }
         Ok(())
     }
 
-    /// Calls `visit` on each [`Stored`](Self::Stored) in the value.
+    /// Calls `visit` on each [`Stored`](Self::Stored) and [`Run`](Self::Run) in the value.
     pub fn visit_stored<E>(
         &mut self,
         visit: &mut impl FnMut(&mut Self) -> Result<(), E>,
     ) -> Result<(), E> {
         match self {
-            Self::Stored(_) => visit(self),
+            Self::Stored(_) | Self::Run(_) => visit(self),
             Self::Array(items) | Self::Map(items) => {
                 items.iter_mut().try_for_each(|item| item.visit_stored(visit))
             }

@@ -1,7 +1,9 @@
 """LangGraph's interface for a checkpointer, over a session for each thread."""
 
+import builtins
+import json
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -23,8 +25,9 @@ from langgraph.checkpoint.serde.types import _Transcript, _TranscriptEntry, _Tra
 from .. import _native
 from .._sessions import Sessions
 from .._store import StrPath
-from .._threads import run_blocking, run_mutation
+from .._threads import run_blocking, run_mutation, run_scan
 from ..errors import CorruptError
+from ..results import ThreadInfo
 from ._checkpoints import StoredCheckpoint, config_of, new_checkpoint, with_step
 from ._importing import Source
 from ._serializer import Serializer, picklable
@@ -91,7 +94,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
         return _native.Saver.name(_thread(thread_id))
 
     def close(self) -> None:
-        """Frees the cache and any lock at once. Nothing is lost without it, and the saver still works."""
+        """Frees the cache at once. Nothing is lost without it, and the saver still works."""
         self._sessions.native.close(None)
 
     def __enter__(self) -> Self:
@@ -131,28 +134,55 @@ class JournalSaver(BaseCheckpointSaver[str]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         """The checkpoints that match, newest first. Each is loaded only when it is reached."""
-        saver, wanted = self._native_saver(), config["configurable"] if config else {}
         if config:
-            thread_ids = [wanted["thread_id"]]
-        else:
-            thread_ids = [UnknownId(id) if is_name else id for id, is_name in saver.threads()]
-        only, end = wanted.get("checkpoint_id"), get_checkpoint_id(before) if before else None
-        found = [
-            (id, namespace, thread_id)
-            for thread_id in thread_ids
-            for namespace, id in saver.checkpoint_ids(
-                _thread(thread_id), wanted.get("checkpoint_ns")
+            wanted = config["configurable"]
+            yield from _list(
+                self._native_saver(), [wanted["thread_id"]], wanted, filter, before, limit
             )
-            if (not only or id == only) and (not end or id < end)
-        ]
+            return
+        with self._scanning() as saver:
+            thread_ids = [_thread_id(*thread) for thread in saver.threads()]
+            yield from _list(saver, thread_ids, {}, filter, before, limit)
+
+    def threads(
+        self,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        before: ThreadInfo | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[ThreadInfo]:
+        """The threads, the most recently active first. A damaged one may be logged and left out.
+
+        Args:
+            filter: Values that the metadata of a thread's newest checkpoint must have.
+            before: The last thread of the page before.
+            limit: The most threads to give.
+        """
         accepts = partial(_matches, filter) if filter else None
-        count = 0
-        for id, namespace, thread_id in sorted(found, key=lambda it: it[0], reverse=True):
-            if limit is not None and count >= limit:
-                return
-            if stored := saver.checkpoint(_thread(thread_id), namespace, id, accepts):
-                count += 1
-                yield StoredCheckpoint(*stored).to_tuple(thread_id, namespace)
+        end = (before["last_activity"], _thread(before["thread_id"])) if before else None
+        if limit is not None and limit < 0:
+            raise ValueError(f"the limit must be 0 or more, not {limit}")
+        with self._scanning() as saver:
+            rows = saver.recent_threads(accepts, _required(filter or {}), end, limit)
+        return [
+            {
+                "thread_id": _thread_id(*thread),
+                "last_activity": time,
+                "title": title,
+                "metadata": dict(with_step(metadata, step)),
+            }
+            for thread, time, title, metadata, step in rows
+        ]
+
+    @contextmanager
+    def _scanning(self) -> Iterator[_native.Saver]:
+        """A saver for going through all threads, which leaves the cached ones in their cache."""
+        self._native_saver()
+        sessions = self._sessions.native.for_scan()
+        try:
+            yield _native.Saver(sessions, self._serializer)
+        finally:
+            sessions.drop_states()
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -255,30 +285,44 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Deletes all but what each thread goes on from or, with `"delete"`, the threads."""
-        if strategy not in ("keep_latest", "delete"):
-            raise ValueError(f'the strategy must be "keep_latest" or "delete", not {strategy!r}')
+        delete = self._deletion(strategy)
         for thread_id in _several(thread_ids):
-            if strategy == "delete":
-                self.delete_thread(thread_id)
-            else:
-                self._sessions.write(self._native_saver().prune, _thread(thread_id))
+            delete(thread_id)
+
+    def _deletion(self, strategy: str) -> Callable[[str], None]:
+        if strategy == "delete":
+            return self.delete_thread
+        if strategy == "keep_latest":
+            return lambda id: self._sessions.write(self._native_saver().prune, _thread(id))
+        raise ValueError(f'the strategy must be "keep_latest" or "delete", not {strategy!r}')
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         """Deletes the checkpoints whose metadata has one of these `run_id`s. It reads every thread.
 
         If one is damaged, it deletes from all the others and then raises `CorruptError`.
         """
-        saver, runs = self._native_saver(), set(_several(run_ids))
-        damage = None
-        for name in saver.sessions() if runs else ():
-            try:
-                self._sessions.write(saver.delete_runs, _thread(UnknownId(name)), runs)
-            except CorruptError as error:
-                damage = damage or error
+        runs = set(_several(run_ids))
+        threads, damage = self._threads_of_runs(runs)
+        for thread in threads:
+            self._sessions.write(self._native_saver().delete_runs, thread, runs)
         if damage:
             raise damage
 
-    # The async forms, which do the same on the loop's executor
+    def _threads_of_runs(
+        self, runs: set[str]
+    ) -> tuple[Sequence[tuple[str, bool]], CorruptError | None]:
+        """The threads that have one of the runs, and the error of the first that is damaged."""
+        threads, damage = [], None
+        with self._scanning() as saver:
+            for name in saver.sessions() if runs else ():
+                try:
+                    if saver.has_runs(thread := _thread(UnknownId(name)), runs):
+                        threads.append(thread)
+                except CorruptError as error:
+                    damage = damage or error
+        return threads, damage
+
+    # The async forms, which do the same off the event loop
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await run_blocking(self.get_tuple, config)
@@ -292,8 +336,19 @@ class JournalSaver(BaseCheckpointSaver[str]):
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
         checkpoints = self.list(config, filter=filter, before=before, limit=limit)
-        while checkpoint := await run_blocking(lambda: next(checkpoints, None)):
+        run = run_blocking if config else run_scan
+        while checkpoint := await run(lambda: next(checkpoints, None)):
             yield checkpoint
+
+    async def athreads(
+        self,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        before: ThreadInfo | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[ThreadInfo]:
+        """`threads`, off the event loop."""
+        return await run_blocking(partial(self.threads, filter=filter, before=before, limit=limit))
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -311,7 +366,10 @@ class JournalSaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await run_mutation(self.put, config, checkpoint, metadata, new_versions)
+        thread = str(config["configurable"]["thread_id"])
+        return await self._sessions.awrite(
+            thread, self.put, config, checkpoint, metadata, new_versions
+        )
 
     async def aput_writes(
         self,
@@ -320,19 +378,68 @@ class JournalSaver(BaseCheckpointSaver[str]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        await run_mutation(self.put_writes, config, writes, task_id, task_path)
+        thread = str(config["configurable"]["thread_id"])
+        await self._sessions.awrite(thread, self.put_writes, config, writes, task_id, task_path)
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await run_mutation(self.copy_thread, source_thread_id, target_thread_id)
+        copy = partial(self.copy_thread, source_thread_id, target_thread_id)
+        await self._sessions.awrite(str(target_thread_id), copy)
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await run_mutation(self.delete_thread, thread_id)
+        await self._sessions.awrite(str(thread_id), self.delete_thread, thread_id)
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await run_mutation(partial(self.prune, thread_ids, strategy=strategy))
+        delete = self._deletion(strategy)
+        for thread_id in _several(thread_ids):
+            await self._sessions.awrite(thread_id, delete, thread_id)
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await run_mutation(self.delete_for_runs, run_ids)
+        runs = set(_several(run_ids))
+        threads, damage = await run_scan(self._threads_of_runs, runs)
+        for thread in threads:
+            await self._sessions.awrite(thread, self._native_saver().delete_runs, thread, runs)
+        if damage:
+            raise damage
+
+
+def _list(
+    saver: _native.Saver,
+    thread_ids: Sequence[Any],
+    wanted: Mapping[str, Any],
+    filter: Mapping[str, Any] | None,
+    before: RunnableConfig | None,
+    limit: int | None,
+) -> Iterator[CheckpointTuple]:
+    only, end = wanted.get("checkpoint_id"), get_checkpoint_id(before) if before else None
+    found = [
+        (id, namespace, thread_id)
+        for thread_id in thread_ids
+        for namespace, id in saver.checkpoint_ids(_thread(thread_id), wanted.get("checkpoint_ns"))
+        if (not only or id == only) and (not end or id < end)
+    ]
+    accepts = partial(_matches, filter) if filter else None
+    count = 0
+    for id, namespace, thread_id in sorted(found, key=lambda it: it[0], reverse=True):
+        if limit is not None and count >= limit:
+            return
+        if stored := saver.checkpoint(_thread(thread_id), namespace, id, accepts):
+            count += 1
+            yield StoredCheckpoint(*stored).to_tuple(thread_id, namespace)
+
+
+def _required(filter: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The items of a filter that only one spelling in JSON can equal, with that spelling's start."""
+
+    def is_plain(value: object) -> bool:
+        # `True` equals 1, and a large float is spelled with an exponent.
+        return type(value) is str or (type(value) is int and 1 < abs(value) < 10**15)
+
+    items = [(key, it) for key, it in filter.items() if key != "step" and is_plain(it)]
+    return [(key, json.dumps(value)) for key, value in items if type(key) is str and key.isascii()]
+
+
+def _thread_id(id: str, is_name: bool) -> str:
+    return UnknownId(id) if is_name else id
 
 
 def _place(config: RunnableConfig) -> tuple[Any, str, str | None]:

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use journal_adapters::langgraph::{
-    self, Held, MetadataFilter, NewChannel, NewCheckpoint, ThreadId, TranscriptEntry,
-    TranscriptRef, TranscriptWrite, Write,
+    self, Held, ListedThread, MetadataFilter, NewChannel, NewCheckpoint, ThreadId, ThreadQuery,
+    TranscriptEntry, TranscriptRef, TranscriptWrite, Write,
 };
+use journal_core::JsonBuf;
 use pyo3::intern;
 use pyo3::prelude::*;
 
@@ -15,6 +16,7 @@ use crate::adapters::host::{id_from_python, id_to_python, with_gil};
 use crate::adapters::sessions::Sessions;
 use crate::callbacks;
 use crate::error::{Error, Result};
+use crate::waiting::log_warning;
 
 type Value = Py<PyAny>;
 
@@ -31,6 +33,25 @@ impl ThreadArg<'_> {
         Ok(ThreadId::Session(name))
     }
 }
+
+fn thread_to_python<'py>(py: Python<'py>, thread: &ThreadId) -> Result<(Object<'py>, bool)> {
+    match thread {
+        ThreadId::Id(id) => Ok((id_to_python(py, id)?, false)),
+        ThreadId::Session(name) => {
+            Ok((pyo3::types::PyString::new(py, name.as_str()).into_any(), true))
+        }
+    }
+}
+
+/// The filter that asks `accepts` about a checkpoint's metadata and step.
+fn filter_of(accepts: &Value) -> impl Fn(&Value, Option<i64>) -> journal_adapters::Result<bool> {
+    move |metadata, step| {
+        with_gil(|_| Ok(callbacks::run(|py| accepts.call1(py, (metadata, step))?.is_truthy(py))?))
+    }
+}
+
+/// A thread, its last activity, its title, and its metadata and step.
+type Listed<'py> = ((Object<'py>, bool), i64, Option<String>, Value, Option<i64>);
 
 /// A write's task path, task id, position, channel and value.
 type WriteArg = (String, String, i64, String, Value);
@@ -143,13 +164,45 @@ impl Saver {
 
     /// Each thread's id, and whether that is only its session's name.
     fn threads<'py>(&self, py: Python<'py>) -> Result<Vec<(Object<'py>, bool)>> {
-        let pair = |thread| match thread {
-            ThreadId::Id(id) => Ok((id_to_python(py, &id)?, false)),
-            ThreadId::Session(name) => {
-                Ok((pyo3::types::PyString::new(py, name.as_str()).into_any(), true))
-            }
+        py.detach(|| self.saver.threads())?
+            .iter()
+            .map(|thread| thread_to_python(py, thread))
+            .collect()
+    }
+
+    /// `required` has keys of the metadata, with the JSON that `accepts` wants there.
+    fn recent_threads<'py>(
+        &self,
+        py: Python<'py>,
+        accepts: Option<Value>,
+        required: Vec<(String, String)>,
+        before: Option<(i64, ThreadArg<'_>)>,
+        limit: Option<usize>,
+    ) -> Result<Vec<Listed<'py>>> {
+        let required =
+            required.into_iter().filter_map(|(key, json)| Some((key, JsonBuf::parse(&json).ok()?)));
+        let before =
+            before.map(|(time, thread)| thread.parse().map(|thread| (time, thread))).transpose()?;
+        let (filter, required, mut damage) =
+            (accepts.as_ref().map(filter_of), required.collect(), BTreeSet::new());
+        let threads = py.detach(|| {
+            let filter = filter.as_ref().map(|it| it as MetadataFilter<'_, _>);
+            let query = ThreadQuery { filter, required, before, limit };
+            self.saver.recent_threads(&query, |error| _ = damage.insert(error.to_string()))
+        })?;
+        for error in damage {
+            log_warning(py, &format!("a thread is left out of the listing: {error}"))?;
+        }
+        let row = |it: ListedThread<Value>| {
+            Ok((
+                thread_to_python(py, &it.thread)?,
+                it.last_activity,
+                it.title,
+                it.metadata,
+                it.step,
+            ))
         };
-        py.detach(|| self.saver.threads())?.into_iter().map(pair).collect()
+        threads.into_iter().map(row).collect()
     }
 
     fn checkpoint_ids(
@@ -172,13 +225,7 @@ impl Saver {
         accepts: Option<Value>,
     ) -> Result<Option<StoredCheckpoint>> {
         let thread = thread.parse()?;
-        let filter = accepts.as_ref().map(|accepts| {
-            |metadata: &Value, step| {
-                with_gil(|_| {
-                    Ok(callbacks::run(|py| accepts.call1(py, (metadata, step))?.is_truthy(py))?)
-                })
-            }
-        });
+        let filter = accepts.as_ref().map(filter_of);
         let find = || {
             self.saver.checkpoint(
                 &thread,
@@ -286,6 +333,16 @@ impl Saver {
     fn prune(&self, py: Python<'_>, thread: ThreadArg<'_>) -> Result<()> {
         let thread = thread.parse()?;
         Ok(py.detach(|| self.saver.prune(&thread))?)
+    }
+
+    fn has_runs(
+        &self,
+        py: Python<'_>,
+        thread: ThreadArg<'_>,
+        run_ids: BTreeSet<String>,
+    ) -> Result<bool> {
+        let thread = thread.parse()?;
+        Ok(py.detach(|| self.saver.has_runs(&thread, &run_ids))?)
     }
 
     fn delete_runs(

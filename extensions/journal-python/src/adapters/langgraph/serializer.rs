@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use journal_adapters::langgraph::{
     self, CheckpointFacts, Cipher, MetadataFacts, NodeId, Serialized, Values,
 };
+use journal_core::{Json, JsonBuf};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
@@ -14,6 +15,7 @@ use super::lists::Lists;
 use super::memo::Memo;
 use super::parts::{InParts, KnownParts, PICKLE};
 use crate::adapters::host::{python_host, with_gil};
+use crate::json;
 
 pub struct Serializer {
     /// An object of the class `Serializer` in `python/agent_journal/langgraph/_serializer.py`, which describes
@@ -143,6 +145,16 @@ impl langgraph::Serializer for Serializer {
                 facts.extract()?;
             Ok(MetadataFacts { source, run_id, parents, counted_channels })
         })
+    }
+
+    /// What a serializer of the caller's own writes may be meant to be hidden.
+    fn json_of(&self, object: &Py<PyAny>) -> Option<JsonBuf> {
+        self.stock.as_ref()?;
+        JsonBuf::parse(&Python::attach(|py| json::encode(object.bind(py)).ok())?).ok()
+    }
+
+    fn object_of(&self, json: Json<'_>) -> journal_adapters::Result<Py<PyAny>> {
+        with_gil(|py| Ok(json::decode(py, json.text())?.unbind()))
     }
 
     fn trim(memo: &mut Remembered, record_bytes: usize) {
