@@ -28,7 +28,7 @@ from support import (
     sql,
 )
 
-from agent_journal import CorruptError, InvalidError, Store, _threads
+from agent_journal import CorruptError, InvalidError, Store
 from agent_journal.claude import JournalSessionStore
 
 KEY: Any = {"project_key": "-srv-shop", "session_id": "3f2b8c1e-7a44-4c0b-9d55-0e6f1a2b3c4d"}
@@ -367,7 +367,8 @@ def test_under_trio_a_cancellation_ends_the_wait_for_a_lock(
     store: Store, base: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     ours, is_waiting = JournalSessionStore(base, wait=DEADLINE), threading.Event()
-    monkeypatch.setattr(_threads.time, "sleep", lambda _: is_waiting.set())
+    sleep = trio.sleep
+    monkeypatch.setattr(trio, "sleep", lambda pause: is_waiting.set() or sleep(pause))
 
     async def main() -> None:
         async with trio.open_nursery() as nursery:

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from . import _native
 from ._journal import Journal
 from ._reader import Reader
-from ._threads import run_when_unlocked, while_locked
+from ._threads import run_blocking, run_scan, run_when_unlocked, while_locked
 from .results import Archived, Forked, Hit, Imported, Pulled, Pushed, SessionInfo, Usage
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -138,7 +138,7 @@ class Store:
         self, idle: timedelta, prefix: str = "", dry_run: bool = False
     ) -> builtins.list[str]:
         """`expire`, off the event loop. A cancellation doesn't wait for it, and doesn't stop it."""
-        return await run_blocking(self.expire, idle, prefix, dry_run)
+        return await run_scan(self.expire, idle, prefix, dry_run)
 
     def remove(self, id: str, *, wait: float = 0) -> None:
         """Deletes a session, damaged or not. After a crash it is either whole or gone.
