@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph_support import answer, ask, messages_of, one_node, put, size, text, thread, values_of
 from support import command
 
-from agent_journal import Store, _native
+from agent_journal import Store
 from agent_journal.langgraph import JournalSaver
 
 
@@ -94,7 +94,6 @@ def test_a_live_saver_goes_on_from_the_copy_that_was_pulled(base: Path, tmp_path
     assert messages_of(here)[-1].id == "a1"
     others.close()
     command(other, "push", "langgraph-t", remote)
-    _native.release_locks(None)
     command(base, "rm", "--yes", "langgraph-t")
     command(base, "pull", "langgraph-t", remote)
 

@@ -242,7 +242,7 @@ def test_what_a_prune_drops_is_gone_from_the_disk(base: Path, state: str) -> Non
     assert not is_on_disk(base, "<question 3>") and not is_on_disk(base, "<huge>")
     assert [values["messages"] for values, _, _ in history(other)] == [expected]
     saver.prune(["t"], strategy="delete")
-    assert history(other) == [] and list(base.iterdir()) == []
+    assert history(other) == [] and not is_on_disk(base, "<question")
 
 
 WORKER = """

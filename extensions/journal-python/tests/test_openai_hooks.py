@@ -7,7 +7,6 @@ import re
 import signal
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -22,7 +21,7 @@ from faults import die_at, needs_seccomp, refuse_exchange
 from support import assert_same, command, command_json, in_child, is_on_disk
 from test_openai import random_item, user
 
-from agent_journal import RefusedError, Store
+from agent_journal import RefusedError, Store, _threads
 from agent_journal.openai import JournalSession
 
 SUMMARY: Any = {"type": "compaction", "id": "cmp_1", "encrypted_content": "summary"}
@@ -176,7 +175,7 @@ def test_a_kill_in_a_compaction_leaves_the_old_history_or_the_new(
 ) -> None:
     async def arm() -> None:
         # Only the threads that start from now on are filtered.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
+        _threads._executor.cache_clear()
         if not can_exchange:
             refuse_exchange()
         if event:
@@ -230,17 +229,17 @@ async def test_a_compaction_loses_no_write_of_another_worker(
         return EncryptedSession("s", session, "key") if is_encrypted else session
 
     ours, other = JournalSession("s", base), wrap(JournalSession("s", base))
-    write = ours._sessions.write
+    write = ours._sessions.awrite
 
-    def write_second(*args: Any, **options: Any) -> Any:
-        asyncio.run(other.add_items([user("theirs")]))
-        return write(*args, **options)
+    async def write_second(*args: Any) -> Any:
+        await other.add_items([user("theirs")])
+        return await write(*args)
 
     async def meanwhile() -> None:
         if moment == "during the request":
             await other.add_items([user("theirs")])
         else:
-            monkeypatch.setattr(ours._sessions, "write", write_second)
+            monkeypatch.setattr(ours._sessions, "awrite", write_second)
 
     session = wrap(compacting(ours, meanwhile))
     await talk(session, range(10 if how == "automatic" else 3))
