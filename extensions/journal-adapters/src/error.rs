@@ -25,6 +25,18 @@ pub enum Error {
     /// A transcript's lines could not be stored or read.
     #[error(transparent)]
     Import(#[from] journal_import::Error),
+    /// Several sessions have the framework's id that was [looked for](crate::find).
+    #[error(
+        "{} sessions have the id {id:?}: {}; give one of those names",
+        candidates.len(),
+        SessionId::list_some(candidates)
+    )]
+    AmbiguousId {
+        /// What was given.
+        id: String,
+        /// The sessions.
+        candidates: Vec<SessionId>,
+    },
     /// The session holds something that no adapter wrote.
     #[error("session {session} {fault}")]
     Damaged {
@@ -95,6 +107,7 @@ impl Classify for Error {
             Self::BlobLost(error) => ErrorKind::Corrupt.named(error.code()),
             Self::History(error) => error.class(),
             Self::Import(error) => error.class(),
+            Self::AmbiguousId { .. } => ErrorKind::Invalid.named("ambiguous_session"),
             Self::Damaged { .. }
             | Self::ConversationSalvaged { .. }
             | Self::ThreadSalvaged { .. } => ErrorKind::Corrupt.named("damaged"),

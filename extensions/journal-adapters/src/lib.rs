@@ -7,6 +7,7 @@
 //! |---|---|
 //! | [`Sessions`] | A store as an adapter uses it: cached states, catching up, and the writer's lock |
 //! | [`langgraph::Saver`] | Threads of checkpoints, in which each part of a value is stored once |
+//! | [`langgraph::timeline::Timeline`] | What happened in a thread: its turns, subgraphs, interrupts and tokens |
 //! | [`openai::Conversation`] | The items of one session, as the events of a conversation |
 //! | [`claude::Transcripts`] | Transcripts, stored as an import stores them |
 //! | [`Id`] | A framework's id, which may be any text |
@@ -43,6 +44,7 @@ mod host;
 mod id;
 mod identity;
 pub mod langgraph;
+mod lookup;
 pub mod openai;
 mod salvage;
 mod sessions;
@@ -54,5 +56,6 @@ pub use framework::Framework;
 pub use host::Host;
 pub use id::Id;
 pub use identity::FrameworkId;
+pub use lookup::find;
 pub use sessions::{Sessions, StateCache, finish_writes};
 pub use words::words;

@@ -13,6 +13,7 @@
 // | `transcripts`, `index` | The rules of a `TranscriptChannel`; finding an entry |
 // | `serializer`, `thread` | The caller's side; one thread during a call, with the rules of a `DeltaChannel` |
 // | `putting`, `copying`, `pruning` | Storing a checkpoint; copying some; choosing which to delete |
+// | `timeline/` | What happened in a thread, for a reader who has no serializer |
 // | `saver`, `listing`, `words` | The calls; listing threads by their summaries; what a redaction leaves alone |
 
 mod copying;
@@ -26,6 +27,7 @@ mod records;
 mod saver;
 mod serializer;
 mod thread;
+pub mod timeline;
 mod transcripts;
 mod values;
 pub(crate) mod words;

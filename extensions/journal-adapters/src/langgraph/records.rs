@@ -95,6 +95,11 @@ fn read_as<E: DeserializeOwned>(
     Ok(Contents { entry, nodes: stored.nodes.ok_or_else(malformed)? })
 }
 
+/// Whether a record is encrypted.
+pub fn is_sealed(record: &Record) -> bool {
+    record.json().get(KEY).is_some_and(|ours| ours.get("sealed").is_some())
+}
+
 /// The node whose text a message's event has.
 pub fn text_node(record: &Record) -> Option<NodeId> {
     record.json().get(KEY)?.get("text")?.as_u64()

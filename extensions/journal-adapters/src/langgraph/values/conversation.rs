@@ -18,6 +18,8 @@ const REMEMBERED: usize = 64;
 const MAX_REPEATED_BYTES: usize = 256;
 const MAX_SHOWN_DEPTH: usize = 16;
 const MAX_SHOWN_ITEMS: usize = 32;
+/// A whole value is cut at this depth, so that it can still be part of a record.
+const MAX_WHOLE_DEPTH: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -29,10 +31,10 @@ pub enum Role {
 }
 
 impl Role {
-    fn named(name: &str) -> Option<Self> {
+    pub fn named(name: &str) -> Option<Self> {
         Some(match name {
             "human" | "user" => Self::User,
-            "ai" | "assistant" => Self::Assistant,
+            "ai" | "assistant" | "AIMessageChunk" => Self::Assistant,
             "tool" | "function" => Self::Tool,
             "system" | "developer" => Self::System,
             _ => return None,
@@ -43,7 +45,7 @@ impl Role {
 /// A value that is a message: the fields of one of LangChain's, a dict with a role and content, or
 /// the pair of those two.
 pub struct Message<'a> {
-    role: Role,
+    pub role: Role,
     pub texts: Vec<(Role, &'a str)>,
     fields: &'a Value<'a>,
 }
@@ -75,20 +77,32 @@ impl<'a> Message<'a> {
         }
     }
 
-    fn calls(&self) -> &'a [Value<'a>] {
-        self.fields.get("tool_calls").map_or(&[], Value::items)
+    pub fn calls(&self) -> impl Iterator<Item = ToolCall<'a>> + use<'a> {
+        self.fields.get("tool_calls").into_iter().flat_map(Value::items).map(|call| {
+            // OpenAI's dicts have the name and the arguments one level down.
+            let function = call.get("function").unwrap_or(call);
+            let arguments = function.get("args").or(function.get("arguments"));
+            ToolCall { id: call.text_at("id"), name: function.text_at("name"), arguments }
+        })
     }
 
     /// What its forms have in common.
-    fn likeness(&self) -> u64 {
+    pub fn likeness(&self) -> u64 {
         let texts = self.texts.iter().map(|(_, text)| *text);
-        let calls = self.calls().iter().filter_map(|call| call.text_at("id"));
+        let calls = self.calls().filter_map(|call| call.id);
         let mut likeness = self.role as u64;
         for part in texts.chain(calls).chain(self.fields.text_at("tool_call_id")) {
             likeness = likeness.rotate_left(7) ^ hash(part);
         }
         likeness
     }
+}
+
+/// One of a message's tool calls.
+pub struct ToolCall<'a> {
+    pub id: Option<&'a str>,
+    pub name: Option<&'a str>,
+    pub arguments: Option<&'a Value<'a>>,
 }
 
 /// An event that shows a message, or a part of one.
@@ -165,17 +179,13 @@ impl Conversation {
             self.events.push(MessageEvent { event, text_node: node });
         }
         for call in message.calls() {
-            // OpenAI's dicts have the name and the arguments one level down.
-            let function = call.get("function").unwrap_or(call);
-            let arguments = function.get("args").or(function.get("arguments"));
-            let arguments = arguments.and_then(|it| JsonBuf::verbatim(outline(it, 0).text()).ok());
-            let event = item("tool_use")
-                .with("name", function.text_at("name"))
-                .with("call_id", call.text_at("id"));
+            let arguments = call.arguments.map(|it| plain_json(it, Detail::Outline));
+            let arguments = arguments.and_then(|it| JsonBuf::verbatim(it.text()).ok());
+            let event = item("tool_use").with("name", call.name).with("call_id", call.id);
             self.events
                 .push(MessageEvent { event: event.with("arguments", arguments), text_node: None });
         }
-        if message.role == Role::Assistant && message.calls().is_empty() {
+        if message.role == Role::Assistant && message.calls().next().is_none() {
             self.end_turn();
         }
     }
@@ -219,22 +229,37 @@ fn shortened(text: &str) -> JsonBuf {
     }
 }
 
-/// A call's arguments as plain JSON, less whatever is long.
-fn outline(value: &Value<'_>, depth: usize) -> JsonBuf {
-    let inner = |value| outline(value, depth + 1);
+/// How much of a value [`plain_json`] gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// It leaves out whatever is long, and objects.
+    Outline,
+    /// It gives an object as its fields.
+    Whole,
+}
+
+/// A value as plain JSON, for a person to read. What JSON can't show is `…`.
+pub fn plain_json(value: &Value<'_>, detail: Detail) -> JsonBuf {
+    let depth = if detail == Detail::Outline { MAX_SHOWN_DEPTH } else { MAX_WHOLE_DEPTH };
+    plain_json_to(depth, value, detail)
+}
+
+fn plain_json_to(depth: usize, value: &Value<'_>, detail: Detail) -> JsonBuf {
+    let is_whole = detail == Detail::Whole;
+    let inner = |value| plain_json_to(depth - 1, value, detail);
+    let fits = |entries: usize| depth > 0 && (is_whole || entries <= MAX_SHOWN_ITEMS);
     match value {
         Value::Nil => None::<bool>.into(),
         Value::Bool(value) => (*value).into(),
         Value::Int(int) => serde_json::json!(int).into(),
         Value::Float(float) => serde_json::json!(float).into(),
+        Value::Str(text) if is_whole => (&**text).into(),
         Value::Str(text) => shortened(text),
-        Value::Array(items) if depth < MAX_SHOWN_DEPTH && items.len() <= MAX_SHOWN_ITEMS => {
-            items.iter().map(inner).collect()
-        }
-        Value::Map(items) if depth < MAX_SHOWN_DEPTH && items.len() <= 2 * MAX_SHOWN_ITEMS => {
+        Value::Array(items) if fits(items.len()) => items.iter().map(inner).collect(),
+        Value::Map(items) if fits(items.len() / 2) => {
             let key = |key| inner(key).as_json().to_text().into_owned();
-            JsonBuf::object(items.chunks_exact(2).map(|pair| (key(&pair[0]), inner(&pair[1]))))
+            JsonBuf::object(value.entries().map(|(name, value)| (key(name), inner(value))))
         }
-        _ => "…".into(),
+        _ => value.object_fields().filter(|_| is_whole && depth > 0).map_or("…".into(), inner),
     }
 }

@@ -20,17 +20,18 @@ mod value;
 
 use std::fmt;
 
-use journal_core::{Json, JsonBuf, Record};
+use journal_core::{BlobRef, Json, JsonBuf, Record};
 
 pub(super) use self::access::Access;
 pub use self::access::{Cipher, Serialized};
 use self::conversation::Conversation;
-pub(super) use self::conversation::MessageEvent;
+pub(super) use self::conversation::{Detail, Message, MessageEvent, Role, plain_json};
 use self::decode::{Decoder, KEEP_ALL, KEEP_NONE, Keep};
 use self::encode::{Encoder, Staged};
 use self::nodes::Nodes;
 pub use self::parts::{DictPart, Parts};
-use self::value::{Value, wrapper};
+pub(super) use self::value::Value;
+use self::value::wrapper;
 use super::entries::NodeId;
 use crate::error::{Error, Result};
 
@@ -59,6 +60,42 @@ impl StoredValues {
         }
         self.nodes.insert(id, json);
         Ok(())
+    }
+
+    /// A node as it is stored.
+    pub fn node(&self, id: NodeId) -> Option<Json<'_>> {
+        self.nodes.get(id)
+    }
+
+    /// A value whose inner nodes are left [stored](Value::Stored). A blob gives a note that names it.
+    pub fn decode_top<'a>(&'a self, node: NodeId, access: Access<'a>) -> Result<Value<'a>> {
+        self.decode_keeping(KEEP_ALL, node, access)
+    }
+
+    /// A whole value, with a note in place of each blob. So it reads no file, and an erased blob is no error.
+    pub fn decode_without_blobs<'a>(
+        &'a self,
+        node: NodeId,
+        access: Access<'a>,
+    ) -> Result<Value<'a>> {
+        let mut value = self.decode_keeping(|node| blob_in(node).is_some(), node, access)?;
+        value.visit_stored(&mut |inner| {
+            *inner = self.decode_top(inner.as_stored().unwrap_or_default(), access)?;
+            Ok::<_, Error>(())
+        })?;
+        Ok(value)
+    }
+
+    fn decode_keeping<'a>(
+        &'a self,
+        keep: Keep,
+        node: NodeId,
+        access: Access<'a>,
+    ) -> Result<Value<'a>> {
+        let Some(BlobRef { hash, bytes, .. }) = self.node(node).and_then(blob_in) else {
+            return Decoder { nodes: &self.nodes, access, keep }.decode(node);
+        };
+        Ok(Value::Str(format!("({} bytes, in the blob {hash})", bytes.unwrap_or_default()).into()))
     }
 
     /// Adds any record that is not one of our own types. A message's event has the text of `node`.
@@ -228,6 +265,11 @@ impl<'a> Values<'a> {
     fn foreign(&self) -> Error {
         self.access.damaged("has a value that no serializer wrote")
     }
+}
+
+/// The blob that a node stands for, unless that is encrypted.
+fn blob_in(node: Json<'_>) -> Option<BlobRef> {
+    BlobRef::from_json(node.text().starts_with(r#"{"file":"#).then(|| node.get("file"))??)
 }
 
 /// Whether a node is one of our own extension types, with this code.

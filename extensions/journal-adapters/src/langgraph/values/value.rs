@@ -181,10 +181,20 @@ impl<'a> Value<'a> {
         if let Self::Array(items) = self { items } else { &[] }
     }
 
+    /// A map's keys and values. Other values have none.
+    pub fn entries(&self) -> impl Iterator<Item = (&Self, &Self)> {
+        let items = if let Self::Map(items) = self { &items[..] } else { &[] };
+        items.chunks_exact(2).map(|pair| (&pair[0], &pair[1]))
+    }
+
+    /// What an object is made from. The serializer spells that after its module and its class.
+    pub fn object_fields(&self) -> Option<&Self> {
+        if let Self::Ext(..wrapper::OPAQUE, object) = self { object.items().get(2) } else { None }
+    }
+
     /// A map's value for `key`.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        let Self::Map(items) = self else { return None };
-        items.chunks_exact(2).find(|pair| pair[0].as_str() == Some(key)).map(|pair| &pair[1])
+        self.entries().find(|(name, _)| name.as_str() == Some(key)).map(|(_, value)| value)
     }
 
     pub fn text_at(&self, key: &str) -> Option<&str> {
