@@ -61,7 +61,9 @@ pub fn archive<'py>(
             folders.retain(|folder| folder.try_exists().unwrap_or(true));
             folders
         });
-        Ok(Archive::new(&store, Options::default())?.verifies(verify).run(&paths, &mut caller)?)
+        let archive =
+            Archive::new(&store, Options::default())?.before_packing(journal_usage::cache);
+        Ok(archive.verifies(verify).run(&paths, &mut caller)?)
     })?;
     to_python(py, &archived)
 }

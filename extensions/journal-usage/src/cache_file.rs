@@ -15,7 +15,7 @@ const NAME: &str = "usage";
 
 /// Raise this when this crate comes to find other responses in the same records. A change in how
 /// transcripts are read needs nothing here, since [`READING`] is part of the version too.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {

@@ -5,16 +5,17 @@ use std::mem::take;
 
 use journal_core::{SessionId, Tokens};
 
-use crate::responses::Response;
+use crate::responses::{Response, hash};
 use crate::session::SessionUsage;
 
 /// Removes the copies of each response, or sets their tokens to zero. Which one stays does not depend
 /// on the order of `sessions`, which is changed.
 pub(crate) fn count_once(sessions: &mut [SessionUsage]) {
     // The older comes first. An import's `created_at` says nothing of its age, so that is used only
-    // between forks. A copy begins as its original does, and names a parent or goes on for longer.
+    // between forks and threads. A copy begins as its original does, and names a parent or goes on for longer.
     sessions.sort_by_cached_key(|session| {
-        let forked_at = session.created.filter(|_| session.copied_through.get() > 0);
+        let forked_at =
+            session.created.filter(|_| session.is_thread || session.copied_through.get() > 0);
         let times = || session.responses.iter().filter_map(|response| response.ts);
         (forked_at, times().min(), session.has_parent, times().max(), session.id.clone())
     });
@@ -48,8 +49,13 @@ fn rename_edited(sessions: &mut [SessionUsage]) {
 }
 
 /// A redaction may change any field but the offset and the time, so those are compared with the
-/// source's.
+/// source's. A thread's times are in its values, where a redaction may change them, so there the
+/// offset and the counts are enough too.
 fn drop_redacted_copies(sessions: &mut [SessionUsage]) {
+    let marks = |response: &Response, is_thread: bool| {
+        let by_counts = is_thread.then(|| hash((response.offset, response.tokens)));
+        by_counts.into_iter().chain([hash((response.offset, response.ts))])
+    };
     let sources: HashSet<&SessionId> =
         sessions.iter().filter_map(|session| session.redacted_from.as_ref()).collect();
     let places: HashMap<SessionId, HashSet<_>> = sessions
@@ -58,7 +64,7 @@ fn drop_redacted_copies(sessions: &mut [SessionUsage]) {
         .map(|it| {
             (
                 it.id.clone(),
-                it.responses.iter().map(|response| (response.offset, response.ts)).collect(),
+                it.responses.iter().flat_map(|response| marks(response, it.is_thread)).collect(),
             )
         })
         .collect();
@@ -70,7 +76,7 @@ fn drop_redacted_copies(sessions: &mut [SessionUsage]) {
         let copied_through = session.copied_through;
         for response in &mut session.responses {
             if response.offset <= copied_through
-                && in_source.contains(&(response.offset, response.ts))
+                && marks(response, session.is_thread).any(|mark| in_source.contains(&mark))
             {
                 // The response stays, for the forks of this fork to be matched with.
                 response.tokens = Tokens::default();

@@ -22,7 +22,8 @@ use crate::session::SessionUsage;
 pub enum GroupBy {
     /// The day of the record, as `2026-09-21`. One with no `ts` has its session's date.
     Day,
-    /// The record's `model`, else the value of its branch's `state` key `model`.
+    /// The record's `model`, else the value of its branch's `state` key `model`. In a LangGraph thread it is
+    /// the model that the message names.
     Model,
     /// The session. A subagent has a row of its own.
     Session,
@@ -49,6 +50,8 @@ pub struct Totals {
     /// The sessions that could not be read to their end, by id. They are counted up to there. One that
     /// was removed meanwhile is here too, as `session_not_found`.
     pub unreadable: Vec<(SessionId, Error)>,
+    /// The LangGraph threads that have encrypted records, by id. The tokens in those records are not counted.
+    pub encrypted: Vec<SessionId>,
 }
 
 /// The tokens under one key.
@@ -134,10 +137,13 @@ impl Counter {
         if self.group_by != GroupBy::Day {
             rows.sort_by_key(|row| Reverse(row.tokens.total()));
         }
+        let encrypted = sessions.iter().filter(|session| session.is_encrypted);
+        let mut encrypted: Vec<_> = encrypted.map(|session| session.id.clone()).collect();
+        encrypted.sort();
         let mut unreadable: Vec<_> =
             sessions.into_iter().filter_map(|session| Some((session.id, session.error?))).collect();
         unreadable.sort_by(|first, second| first.0.cmp(&second.0));
-        Totals { rows, unreadable }
+        Totals { rows, unreadable, encrypted }
     }
 
     fn sums<'a>(

@@ -8,9 +8,11 @@
 //!   else to the older one.
 //! - What a fork or a salvage copied counts only if the original is not among the sessions.
 //! - An import that an earlier version began is counted from its source lines, as they are read today.
+//! - A LangGraph thread is counted from the `usage_metadata` of its messages. A response that several threads
+//!   have is credited to the oldest of them.
 //!
 //! The crate takes no lock, prints nothing, and knows no prices. The only file that it writes is that of
-//! [`cache()`]. A count writes that file too if it is stale, or after reading an older import's lines again.
+//! [`cache()`]. A count writes that file too if it is stale, or if the session was slow to read.
 //!
 //! ```
 //! use journal_core::AgentEvent;

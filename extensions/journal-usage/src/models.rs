@@ -22,7 +22,7 @@ const MAX_SHARED_NAMES: usize = 64;
 
 impl Models {
     /// Whether `record` sets its branch's model.
-    pub fn is_set_by(record: &Line<&str>) -> bool {
+    pub fn is_set_by(record: &Line<impl AsRef<str>>) -> bool {
         record.event_type().is_some_and(|name| name == "state")
             && matches!(record.body(), Body::State { key, .. } if key.as_str().is_some_and(|key| key == "model"))
     }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
-use journal_core::{Json, Offset, Tokens, UsageLedger, UsageReport};
+use journal_adapters::langgraph::timeline;
+use journal_core::{Json, JsonBuf, Offset, Tokens, UsageLedger, UsageReport};
 
 use crate::models::Models;
 
@@ -67,6 +68,23 @@ impl Responses {
         let ids = id_hash(report.local_id).zip(id);
         let first_id = ids.map(|(local_id, id)| *self.first_ids.entry(local_id).or_insert(id));
         let earlier_id = first_id.filter(|_| first_id != id);
+        self.list.push(Response {
+            offset,
+            ts,
+            model,
+            id,
+            earlier_id,
+            fingerprint,
+            tokens,
+            inherited,
+        });
+    }
+
+    /// Adds a response of a LangGraph thread. Its key is the same in every copy, however that was made.
+    pub fn add_from_thread(&mut self, response: timeline::Response) {
+        let timeline::Response { offset, ts, model, key, tokens, .. } = response;
+        let model = model.and_then(|model| self.models.name(JsonBuf::from(model).as_json()));
+        let (id, earlier_id, fingerprint, inherited) = (Some(key), None, key, false);
         self.list.push(Response {
             offset,
             ts,

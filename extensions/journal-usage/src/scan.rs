@@ -3,10 +3,11 @@
 use std::ops::ControlFlow::{self, Continue};
 use std::sync::LazyLock;
 
+use journal_adapters::langgraph::timeline::TimelineBuilder;
 use journal_checkpoint::history::rewind_target;
 use journal_core::{Json, Line, Offset, Record, SOURCE_LINE, UsageReport};
 use journal_fs::threads::Emit;
-use journal_fs::{Depth, Finding, Reader, Result, Sieve, Skim, View, skim_all};
+use journal_fs::{Depth, Finding, Meta, Reader, Result, Sieve, Skim, View, skim_all};
 use journal_transcript::{Provenance, reread};
 use memchr::memmem;
 use regex::bytes::Regex;
@@ -25,6 +26,9 @@ pub(crate) struct Scan<'a> {
     pub responses: Responses,
     /// The newest record with which a salvage ended its copy.
     pub salvaged_at: Offset,
+    /// Whether the session is a LangGraph thread that has encrypted records, which can't be counted.
+    pub is_encrypted: bool,
+    is_thread: bool,
     /// Whether the session's first source line was read by today's rules, once that line has been met.
     is_current_reading: Option<bool>,
     /// The view in which rewinds are followed. Most sessions need none.
@@ -33,18 +37,34 @@ pub(crate) struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     pub fn new(reader: &'a Reader) -> Self {
-        let (responses, salvaged_at) = Default::default();
-        Self { reader, responses, salvaged_at, is_current_reading: None, view: None }
+        let (responses, salvaged_at, is_encrypted, is_thread) = Default::default();
+        Self {
+            reader,
+            responses,
+            salvaged_at,
+            is_encrypted,
+            is_thread,
+            is_current_reading: None,
+            view: None,
+        }
     }
 
     /// Whether another version began the import. Its events may miss responses or name them otherwise,
     /// so its source lines are read again.
-    pub fn is_old_import(&self) -> bool {
+    fn is_old_import(&self) -> bool {
         self.is_current_reading == Some(false)
     }
 
+    /// Whether it had to parse every record, and not only to skim them.
+    pub fn was_slow(&self) -> bool {
+        self.is_old_import() || self.is_thread
+    }
+
     /// Collects the responses up to the session's end, or up to the error.
-    pub fn run(&mut self, skim: &Skim) -> Result<()> {
+    pub fn run(&mut self, skim: &Skim, meta: Option<&Meta>) -> Result<()> {
+        if let Some(timeline) = TimelineBuilder::if_thread(self.reader, meta) {
+            return self.run_over_thread(timeline);
+        }
         let mut scanned = Ok(());
         let sessions = std::slice::from_ref(skim);
         let _ = skim_all(sessions, UsageSieve::default(), None, |_, mut findings| {
@@ -54,6 +74,25 @@ impl<'a> Scan<'a> {
             });
             Continue::<()>(())
         });
+        self.finish(scanned)
+    }
+
+    /// The parts of a thread's message may be in any earlier record, so no sieve can pick the ones that matter.
+    fn run_over_thread(&mut self, mut timeline: TimelineBuilder<'_>) -> Result<()> {
+        let (view, mut sieve) = (self.reader.survey(Depth::Whole)?, UsageSieve::default());
+        let scanned = view.clone().without_damage().records(..).try_for_each(|record| {
+            let record = record?;
+            timeline.add(&record);
+            if sieve.wants(&record) { self.observe(&record) } else { Ok(()) }
+        });
+        let timeline = timeline.finish();
+        (self.is_thread, self.is_encrypted) = (true, timeline.is_encrypted);
+        timeline.responses.into_iter().for_each(|it| self.responses.add_from_thread(it));
+        self.finish(scanned.and(view.intact().map(drop)))
+    }
+
+    /// Reads the source lines of an old import again.
+    fn finish(&mut self, scanned: Result<()>) -> Result<()> {
         if !self.is_old_import() {
             return scanned;
         }
@@ -116,6 +155,19 @@ struct UsageSieve {
     has_source_line: bool,
 }
 
+impl UsageSieve {
+    fn wants(&mut self, record: &Line<impl AsRef<str>>) -> bool {
+        let is_first_source_line =
+            !self.has_source_line && record.is_source_line() && record.is_imported();
+        self.has_source_line |= is_first_source_line;
+        is_first_source_line
+            || UsageReport::of(record).is_some()
+            || Models::is_set_by(record)
+            || record.rewind().is_some()
+            || is_salvage_report(record)
+    }
+}
+
 impl Sieve for UsageSieve {
     type Session = Skim;
     type Found = Record;
@@ -131,15 +183,7 @@ impl Sieve for UsageSieve {
     }
 
     fn read(&mut self, _: &Skim, record: &Line<&str>, emit: Emit<'_, Record>) -> ControlFlow<()> {
-        let is_first_source_line =
-            !self.has_source_line && record.is_source_line() && record.is_imported();
-        self.has_source_line |= is_first_source_line;
-        let matters = is_first_source_line
-            || UsageReport::of(record).is_some()
-            || Models::is_set_by(record)
-            || record.rewind().is_some()
-            || is_salvage_report(record);
-        if matters { emit(record.to_record()) } else { Continue(()) }
+        if self.wants(record) { emit(record.to_record()) } else { Continue(()) }
     }
 }
 

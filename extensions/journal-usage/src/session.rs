@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use journal_adapters::langgraph::timeline::TimelineBuilder;
 use journal_core::{Json, Offset, SessionId};
 use journal_fs::{Depth, Error, Reader, View};
 
@@ -26,6 +27,10 @@ pub(crate) struct SessionUsage {
     pub redacted_from: Option<SessionId>,
     /// Whether it names a session that it was forked or spawned from.
     pub has_parent: bool,
+    /// Whether it is a LangGraph thread. The records of a thread's copy don't say that they are copies.
+    pub is_thread: bool,
+    /// Whether it has encrypted records, which can't be counted.
+    pub is_encrypted: bool,
     pub responses: Vec<Response>,
     /// Why it could not be read to its end.
     pub error: Option<Error>,
@@ -33,7 +38,7 @@ pub(crate) struct SessionUsage {
 
 impl SessionUsage {
     pub fn read(reader: &Reader, check_all: bool) -> Self {
-        let (skim, mut error) = (reader.skim(check_all), None);
+        let (skim, mut error, mut is_encrypted) = (reader.skim(check_all), None, false);
         let meta = skim.meta();
         // Lineage won't do: an import gives a fork too, though it copied no record.
         let fork = meta.as_ref().and_then(|meta| meta.json().get("forked_from"));
@@ -43,11 +48,14 @@ impl SessionUsage {
         let cached = cache.as_ref().and_then(|cache| cache_file::decode(cache, &skim));
         let (salvaged_at, mut responses) = cached.unwrap_or_else(|| {
             let mut scan = Scan::new(reader);
-            error = scan.run(&skim).err();
-            // Reading source lines again costs about as much as importing them, so it is done only once.
-            let was_slow = scan.is_old_import() && skim.bytes() >= MIN_CACHED_BYTES;
+            error = scan.run(&skim, meta.as_ref()).err();
+            is_encrypted = scan.is_encrypted;
+            // Parsing every record, or unpacking them, costs far more than a skim, so it is done only once.
+            let is_packed = || reader.has_plain_records().is_ok_and(|has_plain| !has_plain);
+            let was_slow = || skim.bytes() >= MIN_CACHED_BYTES && (scan.was_slow() || is_packed());
             if error.is_none()
-                && (was_slow || cache.is_some())
+                && !is_encrypted
+                && (cache.is_some() || was_slow())
                 && let Ok(view) = reader.survey(Depth::Glance)
             {
                 cache_file::write(&view, &skim, scan.salvaged_at, &scan.responses.list);
@@ -65,6 +73,8 @@ impl SessionUsage {
                 .max(Offset::new(offset.and_then(Json::as_u64).unwrap_or(0))),
             redacted_from: redacted.and(source).and_then(|source| source.as_str()?.parse().ok()),
             has_parent: meta.as_ref().is_some_and(|meta| !meta.parents().is_empty()),
+            is_thread: TimelineBuilder::if_thread(reader, meta.as_ref()).is_some(),
+            is_encrypted,
             responses,
             error,
         }
@@ -86,7 +96,8 @@ impl SessionUsage {
 /// reported.
 pub fn cache(session: &Reader, view: &View) {
     let (skim, mut scan) = (session.skim(false), Scan::new(session));
-    if skim.head().is_some() && scan.run(&skim).is_ok() {
+    if skim.head().is_some() && scan.run(&skim, skim.meta().as_ref()).is_ok() && !scan.is_encrypted
+    {
         cache_file::write(view, &skim, scan.salvaged_at, &scan.responses.list);
     }
 }

@@ -53,6 +53,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     }
     let mut archive = Archive::new(&context.store, args.settings.options())?
         .verifies(args.verify)
+        .before_packing(journal_usage::cache)
         .packs(!args.no_pack);
     let stop = if args.watch { signals::ask_to_stop()? } else { Default::default() };
     let bar = Bar::new("archiving");

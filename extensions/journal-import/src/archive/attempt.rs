@@ -63,7 +63,7 @@ pub(super) fn run(
             let view = journal.latest()?;
             journal.close()?;
             if settings.packs {
-                let _ = packing::pack_if_idle(store, &id, Depth::Tail);
+                let _ = packing::pack_if_idle(settings, &id, Depth::Tail);
             }
             session.save_as_checked(&view);
             imported
@@ -97,7 +97,7 @@ impl Attempt<'_> {
         cache: &mut ArchiveCache,
         reporter: &mut Reporter<'_>,
     ) -> Result<(TrackedFile, bool)> {
-        let (erased, packs) = (cache.erased.clone(), self.settings.packs);
+        let (erased, settings) = (cache.erased.clone(), self.settings);
         let imported = self.import(&draft, cache, reporter);
         // A session must start with a line, so the erasures are recorded last.
         if !erased.is_empty() && draft.last_offset() > Offset::ZERO {
@@ -108,8 +108,8 @@ impl Attempt<'_> {
         let imported = imported.and_then(|imported| {
             let view = draft.latest()?;
             draft.close()?;
-            if packs {
-                packing::pack_draft_if_idle(&draft, &view);
+            if settings.packs {
+                packing::pack_draft_if_idle(settings, &draft, &view);
             }
             // The cache appears together with the session.
             let mut staged = TrackedSession { reader: Reader::clone(&draft), cache: cache.clone() };

@@ -5,6 +5,9 @@
 //! a `job`, for which `choose` makes an `attempt` on one session after another. Last, idle sessions are
 //! packed.
 
+// A run keeps some notes that only a watch reads.
+#![cfg_attr(not(feature = "watch"), allow(dead_code))]
+
 mod attempt;
 mod cache;
 mod choose;
@@ -22,6 +25,7 @@ mod settings;
 mod strays;
 mod tally;
 mod upkeep;
+#[cfg(feature = "watch")]
 mod watch;
 mod workers;
 

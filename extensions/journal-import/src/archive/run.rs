@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use journal_core::SessionId;
 use journal_fs::threads::map_on_all_cores;
-use journal_fs::{Options, Store};
+use journal_fs::{Options, Reader, Store, View};
 
 use super::attempt::Done;
 use super::choose::Chooser;
@@ -69,7 +69,12 @@ impl Archive {
         store.require_directory("an archive")?;
         let importer = Importer::new().options(options.exclusive(true));
         Ok(Self {
-            settings: Settings { store: store.clone(), importer, packs: true },
+            settings: Settings {
+                store: store.clone(),
+                importer,
+                packs: true,
+                before_packing: |_, _| {},
+            },
             index: Index::load(store)?,
             polled: PolledFiles::default(),
             scope: Scope::All,
@@ -77,10 +82,18 @@ impl Archive {
     }
 
     /// Sets whether the archived sessions are [packed](Store::pack) once their last event is a day
-    /// old, as they are by default. Just before that, their tokens are [counted](journal_usage::cache).
+    /// old, as they are by default.
     #[must_use]
     pub fn packs(self, packs: bool) -> Self {
         Self { settings: Settings { packs, ..self.settings }, ..self }
+    }
+
+    /// Sets what is called with each session, and a view of all of it, just before the session is packed. That
+    /// is the last time that it is cheap to read. Give it `journal_usage::cache`, and the first count of the
+    /// archive's tokens has nothing to unpack.
+    #[must_use]
+    pub fn before_packing(self, before_packing: fn(&Reader, &View)) -> Self {
+        Self { settings: Settings { before_packing, ..self.settings }, ..self }
     }
 
     /// Sets whether a run reads every stored byte. Otherwise it reads only the sessions whose files

@@ -1,6 +1,6 @@
 //! What an archive has been told to do.
 
-use journal_fs::Store;
+use journal_fs::{Reader, Store, View};
 
 use crate::import::Importer;
 
@@ -11,4 +11,6 @@ pub(super) struct Settings {
     pub importer: Importer,
     /// Whether idle sessions are packed.
     pub packs: bool,
+    /// It is given each session that is about to be packed.
+    pub before_packing: fn(&Reader, &View),
 }

@@ -132,7 +132,7 @@ impl Upkeep<'_, '_> {
         let pack = |id: &SessionId| {
             let mut session = TrackedSession::load(store.reader(id)?);
             let was_untouched = session.is_untouched()?;
-            let still_unpacked = packing::pack_if_idle(store, id, Depth::Whole)?;
+            let still_unpacked = packing::pack_if_idle(self.settings, id, Depth::Whole)?;
             if was_untouched && still_unpacked.is_none() {
                 session.save_as_checked(&session.reader.survey(Depth::Glance)?);
             }

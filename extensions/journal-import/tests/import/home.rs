@@ -107,8 +107,9 @@ impl Home {
 
     /// Archives the tool's folder. Returns the counts: imported, unchanged, skipped and failed.
     pub fn archive_with(&self, sink: &mut dyn Sink) -> [u64; 4] {
-        let mut archive = Archive::new(&self.store, Options::default()).unwrap();
-        let counts = archive.run(&[self.path("tool")], sink).unwrap();
+        let archive = Archive::new(&self.store, Options::default()).unwrap();
+        let counts =
+            archive.before_packing(journal_usage::cache).run(&[self.path("tool")], sink).unwrap();
         [counts.imported, counts.unchanged, counts.skipped, counts.failed]
     }
 

@@ -177,7 +177,10 @@ class Store:
         *,
         by: Literal["day", "model", "session", "directory"] = "day",
     ) -> builtins.list[Usage]:
-        """Totals the tokens of `sessions` and their subagents, or of all. Damage raises."""
+        """Totals the tokens of `sessions` and their subagents, or of all. Damage raises.
+
+        LangGraph threads count too, unless they are encrypted.
+        """
         return _native.usage(self._store, _ids(sessions), by)
 
     def import_transcript(

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod rewritten;
+mod threads;
 mod upgraded;
 
 use std::fs;
