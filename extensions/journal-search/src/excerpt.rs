@@ -5,7 +5,7 @@ use std::ops::Range;
 use journal_core::Offset;
 use memchr::memchr_iter;
 
-use crate::hit::{MAX_CHARS, cut_end};
+use crate::hit::{Holder, MAX_CHARS, cut_end};
 use crate::matcher::next_line;
 use crate::text::without_terminal_codes;
 use crate::{Hit, Matcher};
@@ -68,7 +68,8 @@ impl<'a> Excerpts<'a> {
             after,
             lines_before,
             lines_after,
-            in_source_line: false,
+            holder: Holder::Original,
+            text_hash: 0,
         }
     }
 

@@ -3,7 +3,7 @@
 use journal_core::Period;
 use journal_core::SOURCE_LINE;
 
-use crate::Hit;
+use crate::hit::{Hit, Holder};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Filter {
@@ -30,6 +30,7 @@ impl Filter {
     /// and one hit is enough.
     pub fn is_satisfied_by(&self, hit: &Hit) -> bool {
         let wants_all = self.kinds.is_empty() && self.excluded_kinds.is_empty();
-        self.first_hit_only && (wants_all || (!hit.in_source_line && self.wants(&hit.label)))
+        self.first_hit_only
+            && (wants_all || (hit.holder == Holder::Original && self.wants(&hit.label)))
     }
 }

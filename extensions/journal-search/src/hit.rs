@@ -33,8 +33,20 @@ pub struct Hit {
     pub lines_before: Vec<String>,
     /// The lines below, likewise.
     pub lines_after: Vec<String>,
-    /// Whether it is in an import's copy of a transcript's line, and so may be in an event too.
-    pub(crate) in_source_line: bool,
+    pub(crate) holder: Holder,
+    /// The hash of the whole value that the match is in. It is zero in a blob and in a source line.
+    pub(crate) text_hash: u64,
+}
+
+/// What kind of record a hit is in, which tells whether its text may have been reported already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holder {
+    /// An event, or anything else that is always reported.
+    Original,
+    /// An import's copy of a transcript's line.
+    SourceLine,
+    /// A checkpoint or another of a LangGraph thread's own records. Each form of a message has its short texts.
+    ThreadRecord,
 }
 
 impl Hit {

@@ -6,7 +6,8 @@
 //!   person would see it. So colour codes don't hide a match, an accent is found in either of its
 //!   Unicode spellings, and the data of a picture is not text.
 //! - A [`Searcher`] reads the sessions, and decides what is reported. It leaves out the envelope of
-//!   agent events and the copies that an import keeps of the same text. It looks inside verbatim
+//!   agent events and the copies that an import or a LangGraph thread keeps of the same text.
+//!   It looks inside verbatim
 //!   values, and reads the blobs that are text. If nothing there matches, it tries
 //!   the title and then the snapshots. It can be limited by kind of item and by date, and can give
 //!   the lines around each match.

@@ -1,5 +1,6 @@
 //! Reporting a match once, though an import keeps text twice or more: in the agent event, and in
 //! the source lines near it. A tool result that went to a side file has its start in those too.
+//! A LangGraph thread keeps a short text in its event, and again in each value that has it.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -8,8 +9,8 @@ use std::ops::ControlFlow::{self, Continue};
 use hashlink::LruCache;
 use journal_core::Offset;
 
-use crate::Hit;
 use crate::blobs::BLOB;
+use crate::hit::{Hit, Holder};
 use crate::values::Emit;
 
 /// How many records apart the copies of one text can be.
@@ -20,7 +21,8 @@ const MAX_HELD: usize = 20_000;
 const CONTEXT_CHARS: usize = 16;
 
 /// Holds hits back until it is known whether an event nearby has the same text. Events are always
-/// reported; a source line only for text that nothing nearby has been reported for.
+/// reported; a source line only for text that nothing nearby has been reported for; and a thread's own
+/// record only for a text that has not been reported at all.
 pub(crate) struct Repeats {
     /// Each with its [fingerprint](Self::fingerprint).
     held: VecDeque<(Hit, u64)>,
@@ -28,6 +30,9 @@ pub(crate) struct Repeats {
     seen: LruCache<u64, Offset>,
     /// The texts that source lines have had. Each stands for one line of a later blob.
     in_source: LruCache<u64, ()>,
+    /// The lines of events, and those that were reported from a thread's own records, each as the hash of its
+    /// whole text and its number in that. So a text that differs anywhere is reported too.
+    lines: LruCache<(u64, u64), ()>,
     hasher: RandomState,
 }
 
@@ -37,6 +42,7 @@ impl Repeats {
             held: VecDeque::new(),
             seen: LruCache::new(MAX_HELD),
             in_source: LruCache::new(MAX_HELD),
+            lines: LruCache::new(MAX_HELD),
             hasher: RandomState::new(),
         }
     }
@@ -60,12 +66,17 @@ impl Repeats {
             self.release_oldest(report)?;
         }
         let fingerprint = self.fingerprint(&hit);
-        if hit.in_source_line {
+        if hit.holder == Holder::SourceLine {
             self.in_source.insert(fingerprint, ());
+        } else if hit.holder == Holder::ThreadRecord {
+            if self.lines.get(&line_of(&hit)).is_some() {
+                return Continue(());
+            }
         } else if hit.label == BLOB && self.in_source.remove(&fingerprint).is_some() {
             return Continue(());
         } else {
             self.seen.insert(fingerprint, hit.offset);
+            self.lines.insert(line_of(&hit), ());
             if self.held.is_empty() {
                 return report(hit);
             }
@@ -84,7 +95,10 @@ impl Repeats {
 
     fn release_oldest(&mut self, report: Emit<'_>) -> ControlFlow<()> {
         let Some((hit, fingerprint)) = self.held.pop_front() else { return Continue(()) };
-        if hit.in_source_line {
+        if hit.holder == Holder::ThreadRecord && self.lines.insert(line_of(&hit), ()).is_some() {
+            return Continue(());
+        }
+        if hit.holder == Holder::SourceLine {
             if self.seen.peek(&fingerprint).is_some_and(|seen| seen.plus(NEAR) >= hit.offset) {
                 return Continue(());
             }
@@ -92,4 +106,8 @@ impl Repeats {
         }
         report(hit)
     }
+}
+
+fn line_of(hit: &Hit) -> (u64, u64) {
+    (hit.text_hash, *hit.lines.start())
 }

@@ -2,12 +2,14 @@
 
 use std::cell::LazyCell;
 use std::fmt::Write;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::ControlFlow::{self, Continue};
 use std::ops::Range;
 
+use journal_adapters::langgraph::format::TYPES as THREAD_RECORDS;
 use journal_core::{Json, Line, Offset, SOURCE_LINE};
 
-use crate::hit::{Hit, MAX_CHARS, cut_end};
+use crate::hit::{Hit, Holder, MAX_CHARS, cut_end};
 use crate::query::Query;
 use crate::text::{Source, Step, Text, TextKind, visit};
 
@@ -26,13 +28,18 @@ pub(crate) fn search_record(query: &Query, record: &Line<&str>, emit: Emit<'_>) 
     // Finding the label reads the whole payload, so it is done once, and only for a hit.
     let label = LazyCell::new(|| label(record));
     let label = &|| label.clone();
-    if !query.filter.needs(label) {
+    let (offset, holder) = (record.offset(), holder(record));
+    // A thread's record that is not wanted must not take the place of one that is.
+    let is_needed = match holder {
+        Holder::ThreadRecord => query.filter.wants(&label()),
+        _ => query.filter.needs(label),
+    };
+    if !is_needed {
         return Continue(());
     }
-    let (offset, in_source_line) = (record.offset(), record.is_source_line());
     let is_agent_event = record.family().is_some_and(|family| family == "loop" || family == "meta");
-    let mut search = Search { query, offset, label, in_source_line, hits: 0, emit };
-    visit(record.json(), Source::imported_if(in_source_line), &mut |text| {
+    let mut search = Search { query, offset, label, holder, hits: 0, emit };
+    visit(record.json(), Source::imported_if(holder == Holder::SourceLine), &mut |text| {
         let is_own_value = match text.path {
             _ if text.kind != TextKind::Key => return search.text(text),
             [Step::Key { name, .. }] if is_stamp(name) => true,
@@ -59,8 +66,18 @@ pub(crate) fn search_value(
     emit: Emit<'_>,
 ) -> ControlFlow<()> {
     let label = &|| label.to_owned();
-    let mut search = Search { query, offset, label, in_source_line: false, hits: 0, emit };
+    let mut search = Search { query, offset, label, holder: Holder::Original, hits: 0, emit };
     visit(json, Source::Native, &mut |text| search.text(text))
+}
+
+fn holder(record: &Line<&str>) -> Holder {
+    if record.is_source_line() {
+        Holder::SourceLine
+    } else if record.event_type().is_some_and(|name| THREAD_RECORDS.contains(&&*name)) {
+        Holder::ThreadRecord
+    } else {
+        Holder::Original
+    }
 }
 
 /// An import's `usage` event holds only counts and a model's name, which its source line has too.
@@ -132,7 +149,7 @@ struct Search<'a> {
     query: &'a Query,
     offset: Offset,
     label: &'a dyn Fn() -> String,
-    in_source_line: bool,
+    holder: Holder,
     hits: usize,
     emit: Emit<'a>,
 }
@@ -167,10 +184,13 @@ impl Search<'_> {
     ) -> ControlFlow<()> {
         self.hits += matches.len();
         let mut excerpts = self.query.excerpts(self.offset);
+        let is_hashed = !matches.is_empty() && self.holder != Holder::SourceLine;
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let text_hash = if is_hashed { hasher.hash_one(decoded) } else { 0 };
         for (index, found) in matches.iter().enumerate() {
             let hit = excerpts.hit(decoded, found, matches.get(index + 1));
             let (label, field) = ((self.label)(), field(text));
-            (self.emit)(Hit { label, field, in_source_line: self.in_source_line, ..hit })?;
+            (self.emit)(Hit { label, field, holder: self.holder, text_hash, ..hit })?;
         }
         Continue(())
     }
