@@ -30,7 +30,7 @@ pub enum Command {
     },
     /// Print a blob, having checked it against its hash
     Get {
-        /// The session's id, or a unique prefix of it
+        /// The session's id, a unique prefix of it, or its framework's id
         session: String,
         /// The blob's hash, or its path blobs/HASH
         #[arg(value_parser = parse_hash)]

@@ -11,7 +11,7 @@ use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session to copy: its id, or a unique prefix of it
+    /// The session to copy: its id, a unique prefix of it, or its framework's id
     session: String,
     /// The new session's id
     new: String,

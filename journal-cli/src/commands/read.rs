@@ -10,7 +10,7 @@ use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id, or a unique prefix of it
+    /// The session's id, a unique prefix of it, or its framework's id
     session: String,
     /// The first offset to print
     #[arg(long, value_name = "N")]

@@ -152,12 +152,12 @@ impl Subject {
     /// A harness that asks for the state of `user-al` must never get that of `user-alice`, so only
     /// a UUID, which is what the coding tools name their sessions by, can be shortened here.
     fn reader(&self, context: &Context) -> Result<Reader> {
-        let found = context.find(&self.session)?;
+        let found = context.store.find(&self.session)?;
         let groups = found.id().as_str().split(['-', '.']).take(5).map(str::len);
         if groups.eq([8, 4, 4, 4, 12]) && self.session.len() < UUID_LEN {
             return Ok(found);
         }
-        context.find(&format!("{}/", self.session.trim_end_matches('/')))
+        Ok(context.store.find(&format!("{}/", self.session.trim_end_matches('/')))?)
     }
 
     fn query(&self, start: Start, to: Option<Offset>) -> Query<'_> {

@@ -8,7 +8,7 @@ use crate::output::{count, visible};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The damaged session, which is not changed: its id, or a unique prefix of it
+    /// The damaged session, which is not changed: its id, a unique prefix of it, or its framework's id
     session: String,
     /// The new session's id
     new: String,

@@ -34,7 +34,7 @@ const USUAL_KINDS: [&str; 10] = [
 pub struct Args {
     /// A regular expression, matched against decoded text
     pattern: String,
-    /// The sessions, by id or unique prefix, with their subagents [default: all]
+    /// The sessions, by id, unique prefix or framework's id, with their subagents [default: all]
     #[arg(value_name = "SESSION")]
     sessions: Vec<String>,
     /// Ignore case
@@ -111,7 +111,8 @@ fn label(kind: &str) -> &str {
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let settings = Matcher::builder().ignore_case(args.ignore_case).literal(args.fixed_strings);
     let (matcher, searcher) = (settings.build(&args.pattern)?, args.searcher()?);
-    let sessions = context.store.select(&args.filter.selection(&args.sessions))?;
+    let sessions =
+        context.store.select(&args.filter.selection(&context.exact_ids(&args.sessions)?))?;
     let mut printer = Printer {
         out: &mut context.out,
         json: context.json,

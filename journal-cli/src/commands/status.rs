@@ -16,7 +16,7 @@ const LABEL_COLUMNS: usize = 12;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id, or a unique prefix of it
+    /// The session's id, a unique prefix of it, or its framework's id
     session: String,
 }
 

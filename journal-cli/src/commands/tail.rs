@@ -8,7 +8,7 @@ use crate::failure::Result;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id, or a unique prefix of it
+    /// The session's id, a unique prefix of it, or its framework's id
     session: String,
     /// How many of the newest records to print
     #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]

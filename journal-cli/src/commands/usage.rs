@@ -1,11 +1,11 @@
 //! `journal usage`.
 
-use journal_usage::{Counter, Error, GroupBy, Tokens, Totals};
+use journal_usage::{Counter, Error, GroupBy, SessionId, Tokens, Totals};
 
 use super::filters::FilterArgs;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::output::{Output, visible};
+use crate::output::{Output, count, visible};
 use crate::report;
 use crate::table::Align::{Left, Right};
 use crate::table::{self, GAP};
@@ -13,7 +13,7 @@ use crate::text::{self, BOLD, DIM};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The sessions, by id or unique prefix, with their subagents [default: all]
+    /// The sessions, by id, unique prefix or framework's id, with their subagents [default: all]
     #[arg(value_name = "SESSION")]
     sessions: Vec<String>,
     /// What each row stands for; a day is in the local time zone
@@ -42,7 +42,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         By::Directory => (GroupBy::Directory, "DIRECTORY"),
     };
     let counter = Counter::new(group_by).period(args.filter.period()?).check_all(args.verify);
-    let sessions = context.store.select(&args.filter.selection(&args.sessions))?;
+    let sessions =
+        context.store.select(&args.filter.selection(&context.exact_ids(&args.sessions)?))?;
     let totals = context.reading("counting", || counter.count(&sessions));
     if context.json {
         totals.rows.iter().try_for_each(|row| context.out.json(row))?;
@@ -53,6 +54,11 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         print_table(&totals, heading, args.by, &mut context.out)?;
     }
     context.out.flush()?;
+    if !totals.encrypted.is_empty() {
+        let threads = count(totals.encrypted.len() as u64, "encrypted thread");
+        let names = SessionId::list_some(&totals.encrypted);
+        report::warn(&format!("the tokens of {threads} can't be counted: {names}"));
+    }
 
     // Nobody misses a session that was removed meanwhile, unless they named it.
     let is_missed = |error: &Error| {

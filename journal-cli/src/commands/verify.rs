@@ -9,7 +9,7 @@ use crate::report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The session's id, or a unique prefix of it
+    /// The session's id, a unique prefix of it, or its framework's id
     session: String,
     /// A head that this command printed earlier, which the journal must still contain
     #[arg(long, value_name = "OFFSET:HASH")]

@@ -42,6 +42,15 @@ impl Advice for EventError {
     }
 }
 
+impl Advice for journal_adapters::Error {
+    fn add_advice(self, failure: Failure) -> Failure {
+        match self {
+            Self::Journal(error) => error.add_advice(failure),
+            _ => failure,
+        }
+    }
+}
+
 impl Advice for BlobError {
     fn add_advice(self, failure: Failure) -> Failure {
         match self {

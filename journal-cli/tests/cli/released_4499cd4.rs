@@ -142,3 +142,70 @@ fn every_session_of_the_remote_is_pulled_and_pushed_further() {
     let pulled = sandbox.run(&format!("pull S1 {url} --dir third")).json();
     assert_eq!(pulled["subagents"], json!(["S1.agent-z9"]));
 }
+
+#[test]
+fn threads_are_shown_from_their_checkpoints() {
+    let sandbox = released();
+    for thread in ["plain", "delta", "transcript", "pruned"] {
+        let turns = sandbox.run(&format!("show {thread}")).ok().lines();
+        assert_eq!(turns.len(), 3, "{thread}");
+        for turn in turns {
+            let items = turn["items"].as_array().unwrap();
+            assert!(turn["prompt"].as_str().unwrap().starts_with("Question"), "{thread}");
+            assert_eq!((&turn["status"], items.len()), (&json!("completed"), 1), "{thread}");
+        }
+    }
+    let waiting = sandbox.run("show waiting").json();
+    let asked = json!([{"type": "interrupt", "content": "Receipt?"}]);
+    let subgraph = json!({"type": "subgraph", "name": "node", "status": "waiting", "items": asked});
+    assert_includes(&waiting, &json!({"status": "waiting", "items": [subgraph]}), "waiting");
+
+    for command in ["show encrypted", "usage encrypted"] {
+        let run = sandbox.run(command).ok();
+        assert!(run.stdout.is_empty() && run.stderr.contains("encrypted"), "{command}");
+    }
+}
+
+#[test]
+fn commands_that_only_read_take_a_frameworks_id() {
+    let sandbox = released();
+    let same_as = |id: &str, start: &str| {
+        assert_eq!(
+            sandbox.run(&format!("read {id}")).ok().stdout,
+            sandbox.run(&format!("read {start}")).ok().stdout
+        );
+    };
+    same_as("User:42", "langgraph-user_42");
+    same_as("user:42", "openai-user_42");
+    same_as("3f2b8c1e-7a44-4c0b-9d55-0e6f1a2b3c4d", "claude-3f2b");
+    for command in ["status", "verify", "tail", "show", "usage", "search Question"] {
+        sandbox.run(&format!("{command} User:42")).ok();
+    }
+    sandbox.run("show User:43").fails(2, "invalid_session_id");
+    for command in ["status plain/", "rm plain --yes", "resume plain --fold summary"] {
+        sandbox.run(command).fails(5, "session_not_found");
+    }
+
+    // A framework's id wins over a prefix, and a session's own name over both.
+    sandbox.run("fork harness plainer").ok();
+    same_as("plain", "langgraph-plain");
+    sandbox.run("fork user:42 openai-plain").ok();
+    let error = sandbox.run("show plain").fails(2, "ambiguous_session");
+    assert!(error["message"].as_str().unwrap().contains("langgraph-plain, openai-plain"));
+    sandbox.run("fork harness plain").ok();
+    same_as("plain", "plain/");
+}
+
+#[test]
+fn a_threads_text_is_found_once_and_its_other_values_too() {
+    let sandbox = released();
+    let kinds = |args: &str| {
+        let hits = sandbox.run(&format!("search {args} plain")).ok().lines();
+        Vec::from_iter(hits.iter().map(|hit| hit["type"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(kinds("^Question"), ["prompt"; 3]);
+    assert_eq!(kinds("^Question -t langgraph_checkpoint"), ["langgraph_checkpoint"; 3]);
+    assert_eq!(kinds("^HumanMessage$"), ["langgraph_checkpoint"]);
+    assert_eq!(kinds("^branch:to:node$ -T langgraph_checkpoint"), ["langgraph_writes"]);
+    sandbox.run("search ^Question plain -T prompt").fails(5, "no_match");
+}

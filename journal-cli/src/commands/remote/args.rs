@@ -6,7 +6,7 @@ use crate::commands::sessions::LockArgs;
 
 #[derive(Debug, clap::Args)]
 pub struct PushArgs {
-    /// The session's id, or a unique prefix of it
+    /// The session's id, a unique prefix of it, or its framework's id
     pub(super) session: String,
     /// s3://bucket/prefix, file:///path or postgresql://…
     pub(super) url: String,

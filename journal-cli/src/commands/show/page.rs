@@ -1,6 +1,7 @@
 //! Setting a conversation for a person to read.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use anstyle::Style;
 use journal_checkpoint::folds::{Item, ItemType, Outcome, Turn, TurnStatus};
@@ -18,15 +19,22 @@ use crate::text::{self, BAD, BOLD, DIM, GOOD, NOTICE, SESSION, TOOL};
 const PROSE_LINES: usize = 60;
 const DETAIL_LINES: usize = 4;
 
+/// What is said of a call that has no result.
+pub const UNKNOWN_OUTCOME: &str = "outcome unknown: the tool may have run";
+pub const NOT_RUN: &str = "not run";
+pub const NO_RESULT_YET: &str = "no result yet";
+
 pub struct Page<'a> {
     pub out: &'a mut Output,
     pub json: bool,
-    pub full: bool,
+    full: bool,
+    /// What goes before each line, inside a subgraph.
+    indent: String,
 }
 
 /// How a piece of stored text is set.
 #[derive(Clone, Copy)]
-struct Block<'a> {
+pub struct Block<'a> {
     /// What goes before each line, and its style.
     margin: (&'a str, Style),
     style: Style,
@@ -34,7 +42,26 @@ struct Block<'a> {
     prose: bool,
 }
 
-impl Page<'_> {
+impl<'a> Block<'a> {
+    pub const PROMPT: Self = Self { margin: ("> ", NOTICE), style: BOLD, prose: true };
+    pub const MESSAGE: Self = Self { style: Style::new(), prose: true, ..Self::aside("  ") };
+    pub const REASONING: Self = Self { style: DIM.italic(), ..Self::aside("  ~ ") };
+    pub const QUOTED: Self = Self::aside("    │ ");
+    pub const ERROR: Self = Self { margin: ("    ! ", BAD), ..Self::QUOTED };
+    pub const REQUEST: Self = Self::aside("  ? approval requested: ");
+    pub const DECISION: Self = Self::aside("  ? approval decided: ");
+
+    pub const fn aside(margin: &'a str) -> Self {
+        Self { margin: (margin, DIM), style: DIM, prose: false }
+    }
+}
+
+impl<'a> Page<'a> {
+    /// With `full`, nothing is folded.
+    pub fn new(out: &'a mut Output, json: bool, full: bool) -> Self {
+        Self { out, json, full, indent: String::new() }
+    }
+
     pub fn heading(&mut self, session: &str, meta: Option<Meta>) -> Result<()> {
         if self.json {
             return Ok(());
@@ -68,12 +95,9 @@ impl Page<'_> {
                 self.out.json(&Shown { turn, undone: is_undone })
             }
             Entry::Turn { ref turn, is_undone, tokens, ref injected } => {
-                let name = if is_undone {
-                    self.out.paint(BAD, "undone")
-                } else if is_only_compaction(turn) {
-                    self.out.paint(NOTICE, "between turns")
-                } else {
-                    self.out.paint(NOTICE, format_args!("turn {number}"))
+                let name = match !is_undone && is_only_compaction(turn) {
+                    true => self.out.paint(NOTICE, "between turns"),
+                    false => self.turn_name(number, is_undone),
                 };
                 self.turn(&name, turn, tokens, injected)
             }
@@ -98,10 +122,7 @@ impl Page<'_> {
         tokens: Tokens,
         injected: &[Injected],
     ) -> Result<()> {
-        let time =
-            turn.ts.and_then(text::local_time).map(|time| format!("  {time}")).unwrap_or_default();
-        let place = self.out.paint(DIM, format_args!("{time}  offset {}", turn.offset));
-        self.out.line(format_args!("\n{name}{place}"))?;
+        self.turn_heading(name, turn.ts, turn.offset)?;
         self.prompt(&turn.prompt, &turn.extra, turn.offset)?;
         let mut injected = injected.iter().peekable();
         for item in &turn.items {
@@ -112,20 +133,41 @@ impl Page<'_> {
         }
         injected.try_for_each(|later| self.injected(later))?;
 
-        let (style, status) = match turn.status {
+        let status = match turn.status {
             TurnStatus::Completed => (GOOD, "completed"),
             TurnStatus::Canceled => (NOTICE, "canceled"),
             TurnStatus::Error => (BAD, "failed"),
             TurnStatus::Open => (NOTICE, "still open"),
             _ => return Ok(()),
         };
-        let reason = turn
-            .reason
-            .as_ref()
-            .map(|reason| format!(": {}", self.one_line(&reason.as_json().to_plain_text(), 16)));
+        let reason = turn.reason.as_ref().map(|reason| reason.as_json().to_plain_text());
+        self.turn_end(status, reason.as_deref(), tokens)
+    }
+
+    pub fn turn_name(&self, number: u64, is_undone: bool) -> String {
+        match is_undone {
+            true => self.out.paint(BAD, "undone"),
+            false => self.out.paint(NOTICE, format_args!("turn {number}")),
+        }
+    }
+
+    pub fn turn_heading(&mut self, name: &str, ts: Option<i64>, offset: Offset) -> Result<()> {
+        let time =
+            ts.and_then(text::local_time).map(|time| format!("  {time}")).unwrap_or_default();
+        let place = self.out.paint(DIM, format_args!("{time}  offset {offset}"));
+        self.out.line(format_args!("\n{name}{place}"))
+    }
+
+    pub fn turn_end(
+        &mut self,
+        (style, status): (Style, &str),
+        reason: Option<&str>,
+        tokens: Tokens,
+    ) -> Result<()> {
+        let reason = reason.map(|reason| format!(": {}", self.one_line(reason, 16)));
         let tokens = describe(tokens).map(|it| self.out.paint(DIM, format_args!("  tokens: {it}")));
         let status = self.out.paint(style, status);
-        self.out.line(format_args!(
+        self.line(format_args!(
             "  {status}{}{}",
             reason.unwrap_or_default(),
             tokens.unwrap_or_default()
@@ -140,89 +182,136 @@ impl Page<'_> {
         offset: Offset,
     ) -> Result<()> {
         let Some(origin) = extra.as_ref().and_then(|extra| origin(extra.as_json())) else {
-            let typed = Block { margin: ("> ", NOTICE), style: BOLD, prose: true };
-            return self.block(prompt, offset, typed);
+            return self.block(prompt.as_ref(), offset, Block::PROMPT);
         };
         self.out.line(self.out.paint(NOTICE, format_args!("» {origin}")))?;
-        self.block(prompt, offset, Block { margin: ("» ", NOTICE), style: DIM, prose: true })
+        self.block(
+            prompt.as_ref(),
+            offset,
+            Block { margin: ("» ", NOTICE), style: DIM, prose: true },
+        )
+    }
+
+    fn injected(&mut self, Injected { offset, payload }: &Injected) -> Result<()> {
+        let origin = origin(payload.as_json()).unwrap_or_default();
+        self.injected_text(&origin, payload.as_json().get("content"), *offset)
     }
 
     /// One line for injected text, of which a session may have much; all of it with `--full`.
-    fn injected(&mut self, Injected { offset, payload }: &Injected) -> Result<()> {
-        let mark = format!("  » {}:", origin(payload.as_json()).unwrap_or_default());
-        let content = payload.as_json().get("content");
+    pub fn injected_text(
+        &mut self,
+        origin: &str,
+        content: Option<Json<'_>>,
+        offset: Offset,
+    ) -> Result<()> {
+        let mark = format!("  » {origin}:");
         if self.full {
-            self.out.line(self.out.paint(DIM, mark))?;
-            let aside = Block { margin: ("    │ ", DIM), style: DIM, prose: false };
-            return self.block(&content.map(JsonBuf::from), *offset, aside);
+            self.line(self.out.paint(DIM, mark))?;
+            return self.block(content.map(JsonBuf::from).as_ref(), offset, Block::QUOTED);
         }
         let start =
             self.one_line(&content.map(Json::to_plain_text).unwrap_or_default(), mark.width() + 1);
-        self.out.line(self.out.paint(DIM, format_args!("{mark} {start}")))
+        self.line(self.out.paint(DIM, format_args!("{mark} {start}")))
     }
 
     fn item(&mut self, item: &Item) -> Result<()> {
-        let aside = |margin| Block { margin: (margin, DIM), style: DIM, prose: false };
-        let field = |name| item.content.as_ref()?.as_json().get(name).map(JsonBuf::from);
+        let (content, offset) = (item.content.as_ref(), item.offset);
+        let field = |name| content?.as_json().get(name).map(JsonBuf::from);
         match item.item_type {
             ItemType::Prompt | ItemType::Injected => {
-                self.prompt(&item.content, &item.extra, item.offset)
+                self.prompt(&item.content, &item.extra, offset)
             }
-            ItemType::Message => self.block(
-                &item.content,
-                item.offset,
-                Block { style: Style::new(), prose: true, ..aside("  ") },
-            ),
-            ItemType::Reasoning => self.block(
-                &item.content,
-                item.offset,
-                Block { style: DIM.italic(), ..aside("  ~ ") },
-            ),
+            ItemType::Message => self.block(content, offset, Block::MESSAGE),
+            ItemType::Reasoning => self.block(content, offset, Block::REASONING),
             ItemType::ToolCall | ItemType::ToolResult => self.call(item),
-            ItemType::ApprovalRequested => {
-                self.block(&item.content, item.offset, aside("  ? approval requested: "))
-            }
+            ItemType::ApprovalRequested => self.block(content, offset, Block::REQUEST),
             ItemType::ApprovalDecided => {
-                self.block(&field("decision"), item.offset, aside("  ? approval decided: "))
+                self.block(field("decision").as_ref(), offset, Block::DECISION)
             }
-            ItemType::Retry => self.block(&field("reason"), item.offset, aside("  ↻ retry: ")),
-            ItemType::Compaction => {
-                self.out.line(self.out.paint(NOTICE, "  ≡ compaction"))?;
-                self.block(&field("summary"), item.offset, aside("    │ "))
+            ItemType::Retry => {
+                self.block(field("reason").as_ref(), offset, Block::aside("  ↻ retry: "))
             }
-            _ => self.block(&item.content, item.offset, aside("  · ")),
+            ItemType::Compaction => self.compaction(field("summary").as_ref(), offset),
+            _ => self.block(content, offset, Block::aside("  · ")),
         }
     }
 
+    pub fn compaction(&mut self, summary: Option<&JsonBuf>, offset: Offset) -> Result<()> {
+        self.line(self.out.paint(NOTICE, "  ≡ compaction"))?;
+        self.block(summary, offset, Block::QUOTED)
+    }
+
     fn call(&mut self, call: &Item) -> Result<()> {
-        let name = call
-            .name
-            .as_ref()
-            .map_or("tool".to_owned(), |name| text::one_line(&name.as_json().to_text(), 60));
-        let given = match (&call.arguments, call.item_type) {
-            (_, ItemType::ToolResult) => "(a result with no call)".to_owned(),
-            (given, _) => given
-                .as_ref()
-                .map(|it| self.one_line(&arguments(it.as_json()), name.width() + 5))
-                .unwrap_or_default(),
-        };
-        let name = self.out.paint(if call.is_error { BAD } else { TOOL }, format_args!("● {name}"));
-        self.out.line(format!("  {name} {given}").trim_end())?;
-        let remark = match call.outcome {
-            Some(Outcome::Unknown) => "outcome unknown: the tool may have run",
-            Some(Outcome::NotRun) => "not run",
-            Some(Outcome::Pending) => "no result yet",
+        let name = call.name.as_ref().map(|name| name.as_json().to_text());
+        let is_only_result = call.item_type == ItemType::ToolResult;
+        self.call_heading(name.as_deref(), call.arguments.as_ref(), is_only_result, call.is_error)?;
+        self.remark(match call.outcome {
+            Some(Outcome::Unknown) => UNKNOWN_OUTCOME,
+            Some(Outcome::NotRun) => NOT_RUN,
+            Some(Outcome::Pending) => NO_RESULT_YET,
             _ => {
-                let margin = if call.is_error { ("    ! ", BAD) } else { ("    │ ", DIM) };
                 let offset = call.result_offset.unwrap_or(call.offset);
-                return self.block(
-                    &call.result,
-                    offset,
-                    Block { margin, style: DIM, prose: false },
-                );
+                return self.result(call.result.as_ref(), offset, call.is_error);
             }
+        })
+    }
+
+    pub fn call_heading(
+        &mut self,
+        name: Option<&str>,
+        given: Option<&JsonBuf>,
+        is_only_result: bool,
+        has_failed: bool,
+    ) -> Result<()> {
+        let name = name.map_or("tool".to_owned(), |name| text::one_line(name, 60));
+        let given = match given {
+            _ if is_only_result => "(a result with no call)".to_owned(),
+            Some(given) => self.one_line(&arguments(given.as_json()), name.width() + 5),
+            None => String::new(),
         };
-        self.out.line(self.out.paint(NOTICE, format_args!("    {remark}")))
+        let name = self.out.paint(if has_failed { BAD } else { TOOL }, format_args!("● {name}"));
+        self.line(format!("  {name} {given}").trim_end())
+    }
+
+    pub fn result(
+        &mut self,
+        result: Option<&JsonBuf>,
+        offset: Offset,
+        is_error: bool,
+    ) -> Result<()> {
+        self.block(result, offset, if is_error { Block::ERROR } else { Block::QUOTED })
+    }
+
+    /// Says why a call has no result.
+    pub fn remark(&mut self, remark: &str) -> Result<()> {
+        self.line(self.out.paint(NOTICE, format_args!("    {remark}")))
+    }
+
+    /// Puts `margin` before each line that `print` prints.
+    pub fn indented(
+        &mut self,
+        margin: &str,
+        print: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let outer = self.indent.len();
+        self.indent += margin;
+        let printed = print(self);
+        self.indent.truncate(outer);
+        printed
+    }
+
+    pub fn line(&mut self, line: impl Display) -> Result<()> {
+        match self.indent.is_empty() {
+            true => self.out.line(line),
+            false => {
+                self.out.line(format!("{}{line}", self.out.paint(DIM, &self.indent)).trim_end())
+            }
+        }
+    }
+
+    /// How many columns are left of a line after `used`.
+    fn columns_after(&self, used: usize) -> usize {
+        self.out.columns().saturating_sub(self.indent.width() + used).max(20)
     }
 
     /// `text` on what is left of a line after `used` columns.
@@ -230,16 +319,21 @@ impl Page<'_> {
         if self.full {
             visible(text).into_owned()
         } else {
-            text::one_line(text, self.out.columns().saturating_sub(used).max(20))
+            text::one_line(text, self.columns_after(used))
         }
     }
 
-    fn block(&mut self, value: &Option<JsonBuf>, offset: Offset, block: Block<'_>) -> Result<()> {
+    pub fn block(
+        &mut self,
+        value: Option<&JsonBuf>,
+        offset: Offset,
+        block: Block<'_>,
+    ) -> Result<()> {
         let Some(value) = value else { return Ok(()) };
         let whole = value.as_json().to_plain_text();
         let whole = whole.trim_start_matches(['\r', '\n']).trim_end();
         let margin = self.out.paint(block.margin.1, block.margin.0);
-        let columns = self.out.columns().saturating_sub(block.margin.0.width()).max(20);
+        let columns = self.columns_after(block.margin.0.width());
         let most = if block.prose { PROSE_LINES } else { DETAIL_LINES };
 
         let mut lines = whole.lines();
@@ -253,8 +347,7 @@ impl Page<'_> {
             // In a pipe a paragraph stays one line, for `grep`.
             let wraps = block.prose && self.out.is_terminal();
             for row in if wraps { wrap(&line, columns) } else { vec![line.as_str()] } {
-                self.out
-                    .line(format!("{margin}{}", self.out.paint(block.style, row)).trim_end())?;
+                self.line(format!("{margin}{}", self.out.paint(block.style, row)).trim_end())?;
             }
         }
         let (folded, is_cut) =
@@ -264,7 +357,7 @@ impl Page<'_> {
             (0, true) => text::size(whole.len() as u64),
             _ => format!("{}, {}", count(folded, "more line"), text::size(whole.len() as u64)),
         };
-        self.out.line(
+        self.line(
             margin + &self.out.paint(DIM, format_args!("… {what} in all, at offset {offset}")),
         )
     }
