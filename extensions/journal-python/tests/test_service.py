@@ -258,6 +258,24 @@ async def test_a_refund_is_paid_once_though_its_worker_vanishes_or_two_run_it(
     await service.check(scripts)
 
 
+def test_two_messages_at_once_leave_a_chat_usable(service: Service) -> None:
+    workers = [service.start(), service.start()]
+    for worker in workers:
+        service.get(worker, "/c")
+
+    def send(worker: Worker) -> int:
+        return service.call(worker, "POST", "/c/messages", json={"text": "Where is 7?"}).status_code
+
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(3):
+            assert sorted(pool.map(send, workers)) in ([200, 200], [200, 409])
+    assert send(workers[0]) == 200
+    first, second = (service.get(worker, "/c") for worker in workers)
+    roles = [message["role"] for message in first["messages"]]
+    assert first == second and first["status"] == "ready"
+    assert roles[-3:] == ["human", "tool", "ai"] and roles.count("human") >= 4
+
+
 def test_every_worker_sees_a_deletion_a_prune_and_the_whole_sidebar(service: Service) -> None:
     first, second = service.start(), service.start()
     reply = service.call(first, "POST", "/streamed/messages", json={"text": "Hello"})

@@ -137,7 +137,7 @@ class Store:
     async def aexpire(
         self, idle: timedelta, prefix: str = "", dry_run: bool = False
     ) -> builtins.list[str]:
-        """`expire`, off the event loop. A cancellation doesn't wait for it, and doesn't stop it."""
+        """`expire`, off the event loop. A cancellation waits for it to end."""
         return await run_scan(self.expire, idle, prefix, dry_run)
 
     def remove(self, id: str, *, wait: float = 0) -> None:
