@@ -56,6 +56,28 @@ impl Postgres {
         self.verdict(rows.first())
     }
 
+    /// Commits a change that only adds one line to a session that has others.
+    fn append(&self, change: &Change<'_>, line: &str) -> Result<Verdict> {
+        let Change { fence, last_event_at, .. } = change;
+        let last = number(fence.last.get());
+        let [hash, new_hash] =
+            [&fence.hash, &change.hash].map(|hash| hash.as_ref().map(Digest::as_str));
+        let params = |is_retry| -> Vec<Param<'_>> {
+            vec![
+                (&fence.incarnation.0, Type::INT8),
+                (&last, Type::INT8),
+                (&hash, Type::TEXT),
+                (&fence.epoch, Type::INT8),
+                retry_flag(is_retry),
+                (&line, Type::TEXT),
+                (&new_hash, Type::TEXT),
+                (last_event_at, Type::INT8),
+            ]
+        };
+        let sql = format!("SELECT @.append($1, $2, $3, $4, {LEASE}, $5, $6, $7, $8)");
+        self.verdict(self.tables.query(&sql, params, time_for(line.len() as u64))?.first())
+    }
+
     fn verdict(&self, row: Option<&Row>) -> Result<Verdict> {
         Ok(match row.map(|row| column(row, 0)).transpose()? {
             Some("done") => Verdict::Done,
@@ -305,6 +327,14 @@ impl Backend for Postgres {
 
         // Most changes only append, and the server is quicker without the other arguments.
         let is_plain = create.is_none() && meta.is_none() && deleted.is_empty() && added.is_empty();
+        if let [line] = lines.as_slice()
+            && is_plain
+            && summary.is_none()
+            && last > 0
+            && new_last == last + 1
+        {
+            return self.append(change, line);
+        }
         let others =
             if is_plain { "" } else { ", $12, $13, $14, $15, $16, $17, $18, $19, $20, $21" };
         let sql = format!(

@@ -285,6 +285,26 @@ BEGIN
     RETURN 'done';
 END $$;
 
+-- What `commit` does for one line after others, with nothing else to change. The server sets up a call anew
+-- each time, so the fewer arguments and settings halve what an append costs beyond a bare INSERT.
+CREATE FUNCTION @.append(
+    session_id bigint, last bigint, hash text, lock_epoch bigint, lease interval, is_retry boolean,
+    new_line text, new_hash text, new_event_at bigint
+) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off AS $$ BEGIN
+    UPDATE @.sessions SET
+        last_offset = last + 1, last_hash = new_hash, bytes = bytes + octet_length(new_line) + 1,
+        written_at = clock_timestamp(), last_event_at = coalesce(new_event_at, last_event_at), summary = NULL,
+        locked_until = CASE WHEN lock_epoch IS NOT NULL AND locked_until IS NOT NULL THEN clock_timestamp() + lease END
+    WHERE id = session_id AND @.check_fence(sessions, last, hash, lock_epoch) = 'done';
+    IF NOT FOUND THEN
+        RETURN @.commit(
+            session_id, last, hash, lock_epoch, lease, is_retry, ARRAY[new_line], last + 1, new_hash, new_event_at, NULL, NULL);
+    END IF;
+    IF current_setting('synchronous_commit') = 'off' THEN PERFORM @.commit_durably(); END IF;
+    INSERT INTO @.records VALUES (session_id, last + 1, true, new_line);
+    RETURN 'done';
+END $$;
+
 CREATE FUNCTION @.delete_sessions(ids bigint[]) RETURNS void LANGUAGE plpgsql ON_INDEXES AS $$ BEGIN
     WITH gone AS (DELETE FROM @.sessions WHERE id = ANY (ids) RETURNING id)
     INSERT INTO @.deleted SELECT id FROM gone ON CONFLICT DO NOTHING;
