@@ -123,7 +123,7 @@ fn run_tests(programs: &Programs, is_short: bool) -> Result<()> {
     let test = |arguments: &[&str]| {
         let mut cargo = binary::cargo();
         // These flags select the builds that `cargo test` has made already.
-        cargo.args(["test", "--quiet", "--workspace", "--all-features"]);
+        cargo.args(["test", "--quiet", "--no-fail-fast", "--workspace", "--all-features"]);
         cargo.envs(is_short.then_some(("PROPTEST_CASES", "32")));
         // These tests never crash the server.
         with_server(programs, "fsync = off", cargo.args(arguments))
