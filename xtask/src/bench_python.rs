@@ -13,7 +13,6 @@ use crate::chart;
 use crate::report::{Report, Samples, Target};
 
 const PACKAGE: &str = "extensions/journal-python";
-const PEERS: [&str; 2] = ["langgraph", "langgraph-checkpoint-sqlite"];
 const WORKLOADS: [&str; 2] = ["3 KB", "real"];
 
 #[derive(Debug, clap::Args)]
@@ -71,7 +70,9 @@ fn install(environment: &Path) -> Result<PathBuf> {
         "--quiet",
         "--disable-pip-version-check",
     ]);
-    binary::run(pip.args(PEERS).arg(format!("./{PACKAGE}[langgraph,openai]")))?;
+    binary::run(
+        pip.args([format!("--requirement={PACKAGE}/requirements-dev.txt"), format!("./{PACKAGE}")]),
+    )?;
     Ok(python)
 }
 
@@ -84,7 +85,7 @@ fn add_row(report: &mut Report, row: &Value) -> Option<()> {
         (_, Some(most)) => Target::AtMost(most),
         _ => Target::None,
     };
-    let workload = WORKLOADS.into_iter().find(|name| row["workload"] == *name)?;
+    let workload = WORKLOADS.into_iter().chain(["short"]).find(|name| row["workload"] == *name)?;
     let what = (row["work"].as_str()?, workload, row["unit"].as_str()?);
     report.compare(what, &samples("ours")?, row["against"].as_str()?, &samples("theirs")?, target);
     Some(())

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from frame import Bench, Workload
 
-PARTS = ["graphs", "sessions", "native"]
+PARTS = ["graphs", "sessions", "native", "growth"]
 """The modules beside this one that have a `run(bench)`."""
+PARTS_ON_A_SERVER = ["service", "postgres"]
+"""Those that need `cargo xtask postgres run`."""
 
 
 def main() -> None:
@@ -19,7 +21,7 @@ def main() -> None:
     add("--dir", type=Path, required=True, help="a directory on the disk to measure; it needs 4 GB")
     add("--repeats", type=int, default=3, help="how often the longest measurements are made")
     add("--turns", type=int, nargs="+", default=[20, 200, 500])
-    add("--only", choices=PARTS, nargs="+", default=PARTS)
+    add("--only", choices=PARTS + PARTS_ON_A_SERVER, nargs="+", default=PARTS)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.dir) as scratch:
         workloads = [Workload.of_3_kb()]

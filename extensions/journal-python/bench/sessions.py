@@ -49,7 +49,7 @@ async def reload(open: Open, dir: Path) -> float:
 
 
 async def go_on_slowly(open: Open, dir: Path, items: list[Any]) -> float:
-    """Turns a second, not counting a wait for the model in each, in which we give up the lock."""
+    """Turns a second, not counting a wait for the model in each."""
     session, turns, waited = open(dir), 5, 0.0
     await session.get_items()
     start = time.perf_counter()

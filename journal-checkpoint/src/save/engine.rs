@@ -280,7 +280,8 @@ impl Request<'_> {
     ) -> Result<Commit<'r>> {
         let tracker = self.tracker()?.clone();
         kind.is_savepoint(tip, &tracker)?;
-        if self.needs_recheck {
+        // On a backend, even this request may have had the newest records from memory.
+        if self.needs_recheck || self.tail.view().is_on_backend() {
             recheck(self.tail.view())?;
         }
         Ok(Commit { journal: &self.engine.journal, kind, branch, tip, through, tracker, reason })

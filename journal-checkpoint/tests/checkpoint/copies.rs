@@ -52,10 +52,10 @@ fn a_fork_has_the_same_lines_and_the_snapshots_that_are_left() {
             errors.map(|it| it.unwrap_err().code()),
             ["session_exists", "invalid_offset", "session_not_found"]
         );
-        assert!(
-            files(fixture.journal.dir()) == before
-                && fs::read_dir(store.base()).unwrap().count() == 2
-        );
+        assert!(files(fixture.journal.dir()) == before);
+        if store.is_directory() {
+            assert_eq!(fs::read_dir(store.base()).unwrap().count(), 2);
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use journal_core::{BlobLedger, BlobRef, Digest, Offset};
 use sha2::{Digest as _, Sha256};
@@ -84,7 +85,10 @@ impl Blob {
                 .session
                 .fill(&**file, &mut buffer[..wanted], self.position)
                 .context("read", &self.path)?,
-            Content::Backend(parts) => parts.fill(&mut buffer[..wanted])?,
+            Content::Backend(parts) => {
+                self.session.bytes_read.fetch_add(wanted as u64, Ordering::Relaxed);
+                parts.fill(&mut buffer[..wanted])?
+            }
         };
         self.position += count as u64;
         Ok((count, count < wanted))

@@ -2,6 +2,7 @@
 
 use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::UNIX_EPOCH;
 
@@ -400,6 +401,7 @@ impl Reader {
                 return Ok(SnapshotFile::TooLarge);
             }
             let mut bytes = vec![0; parts.object.bytes as usize];
+            session.bytes_read.fetch_add(parts.object.bytes, Ordering::Relaxed);
             let is_gone = parts.fill(&mut bytes)? < bytes.len() && parts.is_gone()?;
             return Ok(if is_gone { SnapshotFile::Missing } else { SnapshotFile::Bytes(bytes) });
         }

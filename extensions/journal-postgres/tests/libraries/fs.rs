@@ -80,7 +80,7 @@ pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<()> {
         &format!("DELETE FROM {schema}.records WHERE session = $1 RETURNING id, line"),
         &[session],
     );
-    let (text, mut ids) = (String::from_utf8_lossy(content).replace('\0', " "), Vec::<i64>::new());
+    let (text, mut ids) = (String::from_utf8_lossy(content).replace('\0', "#"), Vec::<i64>::new());
     let lines = Vec::from_iter(text.lines());
     for line in &lines {
         let next = ids.last().unwrap_or(&0) + 1;
