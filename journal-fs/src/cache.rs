@@ -6,7 +6,8 @@
 
 use journal_core::{Digest, Offset, SessionId};
 
-use crate::error::{Error, Result};
+use crate::disk::Open;
+use crate::error::{Error, IoContext, Result};
 use crate::head::HeadFile;
 use crate::options::Options;
 use crate::read::{Depth, Reader, View};
@@ -121,9 +122,7 @@ impl Cache {
         if view.source.is_some() {
             return Ok(());
         }
-        let hash = view.head().map(|head| head.hash);
-        let header = Header { through: view.last_offset(), hash, version: version.to_owned() };
-        let (session, bytes) = (&view.session, encode(&header, content));
+        let (session, bytes) = (&view.session, encode(view, version, content));
         let path = session.join(&file_name(name)?);
         let meta = Reader::new(session.clone()).meta()?;
         let temporary =
@@ -135,6 +134,19 @@ impl Cache {
         view.require_same_session()?;
         temporary.replace(&path)
     }
+
+    /// Like [`write`](Self::write), for a small cache that changes often. It writes over the old file, which
+    /// is several times cheaper. The checksum shows a reader if it has met the file half written.
+    pub(crate) fn overwrite(view: &View, name: &str, version: &str, content: &[u8]) -> Result<()> {
+        let path = view.session.join(&file_name(name)?);
+        let Ok(file) = view.session.disk.open(&path, Open::Write) else {
+            return Self::write(view, name, version, content);
+        };
+        view.require_same_session()?;
+        let bytes = encode(view, version, content);
+        file.put(&bytes, 0).map_err(|(error, _)| error).context("write", &path)?;
+        file.set_len(bytes.len() as u64).context("write", &path)
+    }
 }
 
 fn file_name(name: &str) -> Result<String> {
@@ -144,7 +156,8 @@ fn file_name(name: &str) -> Result<String> {
     }
 }
 
-fn encode(Header { through, hash, version }: &Header, content: &[u8]) -> Vec<u8> {
+fn encode(view: &View, version: &str, content: &[u8]) -> Vec<u8> {
+    let (through, hash) = (view.last_offset(), view.head().map(|head| head.hash));
     let hash = hash.as_ref().map_or("-", Digest::as_str);
     let checked = [format!("{through} {hash} {version}\n").as_bytes(), content].concat();
     [format!("{MAGIC}{:016x} ", checksum(&checked)).as_bytes(), &checked].concat()

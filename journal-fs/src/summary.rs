@@ -70,7 +70,7 @@ impl Summary {
         let Some(source) = &view.source else {
             let content =
                 format!("{} {} {} {}", end.segment, end.byte, self.time, self.json.text());
-            return Cache::write(view, CACHE, VERSION, content.as_bytes());
+            return Cache::overwrite(view, CACHE, VERSION, content.as_bytes());
         };
         let fence = Fence {
             incarnation: source.incarnation,

@@ -71,6 +71,9 @@ pub enum Error {
     /// The caller's own code, which a call was running, made another call on the same session.
     #[error("an earlier call on this thread is still using the session")]
     Reentered,
+    /// A call that may neither wait nor read found the session in use, not cached, or changed by someone else.
+    #[error("the session is not at hand; make the call that reads it")]
+    NotAtHand,
     /// An item or an entry is not JSON of the kind that its adapter stores.
     #[error("{0}")]
     InvalidValue(&'static str),
@@ -114,7 +117,9 @@ impl Classify for Error {
             Self::ItemsRemoved | Self::TranscriptConflict(_) => {
                 ErrorKind::Refused.named("conflict")
             }
-            Self::Reentered => ErrorKind::Locked.named("journal_locked").retryable(true),
+            Self::Reentered | Self::NotAtHand => {
+                ErrorKind::Locked.named("journal_locked").retryable(true)
+            }
             Self::InvalidValue(_) | Self::RuleBroken(_) | Self::Host(_) => {
                 ErrorKind::Invalid.named("invalid_event")
             }

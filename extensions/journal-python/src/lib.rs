@@ -18,6 +18,7 @@
 //! be caught doing so by a `fork()` or by the interpreter's exit.
 
 mod adapters;
+mod background;
 mod callbacks;
 mod error;
 mod fold;
@@ -46,6 +47,8 @@ fn run_command(py: pyo3::Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use crate::adapters::{Conversation, End, Saver, Sessions, Transcripts, finish_writes};
+    #[pymodule_export]
+    use crate::background::Results;
     #[pymodule_export]
     use crate::callbacks::end_callbacks;
     #[pymodule_export]

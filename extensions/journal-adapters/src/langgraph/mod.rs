@@ -14,7 +14,7 @@
 // | `serializer`, `thread` | The caller's side; one thread during a call, with the rules of a `DeltaChannel` |
 // | `putting`, `copying`, `pruning` | Storing a checkpoint; copying some; choosing which to delete |
 // | `timeline/` | What happened in a thread, for a reader who has no serializer |
-// | `saver`, `listing`, `words` | The calls; listing threads by their summaries; what a redaction leaves alone |
+// | `saver`, `staged`, `listing`, `words` | The calls; a write in two steps; listing threads by their summaries; what a redaction leaves alone |
 
 mod copying;
 mod entries;
@@ -26,6 +26,7 @@ mod putting;
 mod records;
 mod saver;
 mod serializer;
+mod staged;
 mod thread;
 pub mod timeline;
 mod transcripts;
@@ -37,5 +38,6 @@ pub use listing::{ListedThread, ThreadQuery};
 pub use putting::{NewChannel, NewCheckpoint};
 pub use saver::{Checkpoint, MetadataFilter, Saver, ThreadId};
 pub use serializer::{CheckpointFacts, MetadataFacts, Serializer};
+pub use staged::StagedWrite;
 pub use transcripts::TranscriptWrite;
 pub use values::{Cipher, DictPart, Element, Parts, Serialized, Values};

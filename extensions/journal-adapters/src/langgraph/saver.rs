@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use journal_core::SessionId;
-use journal_fs::{Journal, Options};
+use journal_fs::{Journal, Options, Summary};
 
 use super::entries::{ChannelHistory, Held, Key, TranscriptEntry, TranscriptRef, Write};
 use super::pruning::{self, Deletion};
 use super::putting::{self, NewCheckpoint};
 use super::serializer::Serializer;
-use super::thread::{Thread, ThreadState};
+use super::thread::{Batch, Thread, ThreadState};
 use super::values::Access;
 use super::{copying, listing, records};
 use crate::error::{Error, Result};
@@ -39,7 +39,7 @@ impl ThreadId {
         }
     }
 
-    fn options(&self) -> Options {
+    pub(super) fn options(&self) -> Options {
         match self {
             Self::Id(id) => id.options(FRAMEWORK),
             Self::Session(name) => Id::new(name.as_str()).options(FRAMEWORK),
@@ -261,7 +261,7 @@ impl<S: Serializer> Saver<S> {
         self.write(target, |target, journal| {
             let mut target = self.open(target);
             copying::add_thread(&mut self.open(&mut source), &mut target)?;
-            target.commit(journal)
+            target.into_batch()?.append_to(journal)
         })
     }
 
@@ -308,7 +308,7 @@ impl<S: Serializer> Saver<S> {
             copying::copy_selection(&mut old, &mut new, survivors)?;
             session.forget();
             let draft = store.replacement(journal)?;
-            new.commit(&draft)?;
+            new.into_batch()?.append_to(&draft)?;
             // A session is dated by its last record, and the newest record may be among those that go.
             if let Some(time) = last_activity {
                 draft.append(records::nodes_event(
@@ -362,19 +362,30 @@ impl<S: Serializer> Saver<S> {
         mut stage: impl FnMut(&mut Thread<'_, S>) -> Result<T>,
     ) -> Result<T> {
         self.write(thread, |session, journal| {
-            let (thread, result, summary) = S::attached(|| {
-                session.state.trim();
-                let mut thread = self.open(session);
-                let result = stage(&mut thread)?;
-                // If the metadata can't be loaded, that is for a listing to report.
-                let summary = thread.summary(metadata).ok().flatten();
-                Ok::<_, Error>((thread, result, summary))
-            })?;
-            thread.commit(journal)?;
-            session.new_summary =
-                summary.filter(|it| listing::is_worth_keeping(it, &self.serializer));
+            let (result, batch, summary) = self.build(session, metadata, &mut stage)?;
+            batch.append_to(journal)?;
+            session.new_summary = summary;
             Ok(result)
         })
+    }
+
+    /// What `stage` gives, what it has staged, and the summary that the thread is to keep after that.
+    pub(super) fn build<T>(
+        &self,
+        session: &mut Cached<S>,
+        metadata: Option<&S::Object>,
+        stage: impl FnOnce(&mut Thread<'_, S>) -> Result<T>,
+    ) -> Result<(T, Batch, Option<Summary>)> {
+        let (thread, result, summary) = S::attached(|| {
+            session.state.trim();
+            let mut thread = self.open(session);
+            let result = stage(&mut thread)?;
+            // If the metadata can't be loaded, that is for a listing to report.
+            let summary = thread.summary(metadata).ok().flatten();
+            Ok::<_, Error>((thread, result, summary))
+        })?;
+        let summary = summary.filter(|it| listing::is_worth_keeping(it, &self.serializer));
+        Ok((result, thread.into_batch()?, summary))
     }
 
     fn write<T>(

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use journal_core::{IntoEvent, JsonBuf, Offset, Record, now_micros};
+use journal_core::{Event, IntoEvent, JsonBuf, Offset, Record, now_micros};
 use journal_fs::{Journal, Reader, Summary};
 
 use super::entries::{
@@ -23,6 +23,9 @@ const BYTES_PER_NODE: usize = 160;
 /// For what an entry takes in the index, beyond the bytes of its record.
 const BYTES_PER_ENTRY: usize = 600;
 
+/// A call on a larger thread would hold an event loop for more than a few milliseconds.
+const MAX_QUICK_BYTES: usize = 4 << 20;
+
 /// What a thread's records hold. It is cached between calls.
 pub struct ThreadState<S: Serializer> {
     index: Index,
@@ -30,6 +33,7 @@ pub struct ThreadState<S: Serializer> {
     losses: Losses,
     memo: S::Memo,
     record_bytes: usize,
+    has_blobs: bool,
     /// The time of the last record that has one.
     pub last_activity: Option<i64>,
     title: Option<String>,
@@ -47,6 +51,7 @@ impl<S: Serializer> Default for ThreadState<S> {
             losses: Losses::default(),
             memo: S::Memo::default(),
             record_bytes: 0,
+            has_blobs: false,
             last_activity: None,
             title: None,
             metadata_json: None,
@@ -75,6 +80,10 @@ impl<S: Serializer> State for ThreadState<S> {
         true
     }
 
+    fn is_quick(&self) -> bool {
+        !self.has_blobs && self.record_bytes <= MAX_QUICK_BYTES
+    }
+
     fn extra_bytes(&self) -> usize {
         S::memo_bytes(&self.memo)
             + BYTES_PER_NODE * self.values.count()
@@ -91,6 +100,7 @@ impl<S: Serializer> ThreadState<S> {
         self.last_activity = time.or(self.last_activity);
         self.record_bytes += record.line().len();
         let Some(contents) = records::read(record, access)? else {
+            self.has_blobs |= record.event_type().is_some_and(|it| it == "blob_stored");
             self.title = self.title.take().or_else(|| listing::title_in(record.json()));
             return self.values.add_event(record, records::text_node(record), access);
         };
@@ -140,6 +150,24 @@ pub struct Thread<'a, S: Serializer> {
     last_activity: Option<i64>,
     title: Option<&'a str>,
     metadata_json: &'a mut MetadataJson,
+}
+
+/// What one call stores.
+pub struct Batch {
+    /// Each blob's content and media type.
+    blobs: Vec<(Vec<u8>, &'static str)>,
+    events: Vec<Event>,
+}
+
+impl Batch {
+    /// Puts the blobs, and then appends all else as one durable batch.
+    pub fn append_to(self, journal: &Journal) -> Result<()> {
+        for (content, media) in self.blobs {
+            journal.put_blob(&content[..], Some(media))?;
+        }
+        journal.append_many(self.events)?;
+        Ok(())
+    }
 }
 
 /// A channel's history, as it was found among a checkpoint's ancestors.
@@ -218,16 +246,12 @@ impl<'a, S: Serializer> Thread<'a, S> {
         Ok(Some(shown.into_summary()))
     }
 
-    /// Puts the staged blobs, and then appends all else as one durable batch.
-    pub fn commit(self, journal: &Journal) -> Result<()> {
+    /// The records and blobs of all that is staged.
+    pub fn into_batch(self) -> Result<Batch> {
         let (access, staged) = (self.values.access(), self.values.into_staged());
         let events =
             with_cipher(self.serializer, || records::events(staged.nodes, self.staged, access))?;
-        for (content, media) in staged.blobs {
-            journal.put_blob(&content[..], Some(media))?;
-        }
-        journal.append_many(events)?;
-        Ok(())
+        Ok(Batch { blobs: staged.blobs, events })
     }
 
     /// For each channel: its value at the nearest ancestor of a checkpoint that has one, and the writes since.

@@ -31,7 +31,7 @@ use self::claim::Claim;
 pub(crate) use self::cursor::live_records;
 pub use self::locking::finish_writes;
 pub(crate) use self::session::{Session, State};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::framework::Framework;
 
 /// The cache of all adapters that are given no other.
@@ -49,13 +49,38 @@ pub struct Sessions {
     store: Store,
     cache: &'static StateCache,
     owner: Arc<Owner>,
+    /// Whether a read takes the cached state as it is.
+    is_at_hand: bool,
+}
+
+/// A session that is out of the cache, for the use of one call. If it is dropped, its state is thrown away.
+pub(crate) struct Taken<S: State> {
+    pub session: Box<Session<S>>,
+    sessions: Sessions,
+    claim: Claim,
+}
+
+impl<S: State> Taken<S> {
+    /// Notes that another thread will go on with it.
+    pub fn hand_over(&self) {
+        self.claim.hand_over();
+    }
+
+    pub fn put_back(self) {
+        let Self { session, sessions: Sessions { cache, owner, .. }, claim } = self;
+        if session.exists() {
+            let name = session.reader().id().clone();
+            cache.put(&owner, name.as_str(), session.bytes(), session);
+        }
+        drop(claim);
+    }
 }
 
 impl Sessions {
     /// The sessions of `store`. Their states go into the process's cache, which holds those of 256
     /// sessions, or 256 MiB.
     pub fn new(store: Store) -> Self {
-        Self { store, cache: &SHARED_CACHE, owner: Arc::new(Owner) }
+        Self { store, cache: &SHARED_CACHE, owner: Arc::new(Owner), is_at_hand: false }
     }
 
     /// Keeps the states in another cache.
@@ -74,6 +99,13 @@ impl Sessions {
     #[must_use]
     pub fn for_scan(&self) -> Self {
         Self::new(self.store.clone()).with_cache(&SCAN_CACHE)
+    }
+
+    /// The same sessions, for a caller on an event loop who has just refreshed the one that it reads. A read then
+    /// takes the cached state as it is, and is [`NotAtHand`](Error::NotAtHand) if it would have to wait or to read.
+    #[must_use]
+    pub fn at_hand(&self) -> Self {
+        Self { is_at_hand: true, ..self.clone() }
     }
 
     /// Drops the cached states. Nothing is lost without it, and later calls still work.
@@ -111,9 +143,16 @@ impl Sessions {
         &self,
         name: &str,
         host: &S::Host,
-        read: impl FnMut(&mut Session<S>) -> Result<T>,
+        mut read: impl FnMut(&mut Session<S>) -> Result<T>,
     ) -> Result<T> {
-        self.with_session(name, |session| session.read(host, read))
+        if !self.is_at_hand {
+            return self.with_session(name, |session| session.read(host, read));
+        }
+        let mut taken = self.take_at_hand(name)?;
+        let result =
+            if taken.session.exists() { read(&mut taken.session) } else { Err(Error::NotAtHand) };
+        taken.put_back();
+        result
     }
 
     /// An empty session that is the caller's alone, and is never cached.
@@ -151,7 +190,8 @@ impl Sessions {
         })
     }
 
-    fn write_to<S: State, T>(
+    /// Like [`write`](Self::write), for a session that has been taken.
+    pub(crate) fn write_to<S: State, T>(
         &self,
         session: &mut Session<S>,
         options: impl Fn() -> Options,
@@ -180,16 +220,29 @@ impl Sessions {
         name: &str,
         work: impl FnOnce(&mut Session<S>) -> Result<T>,
     ) -> Result<T> {
-        let _claim = Claim::wait_for(&self.store.session_dir(name)?)?;
-        let mut session = match self.cache.take(&self.owner, name).map(|cached| cached.downcast()) {
+        let mut taken = self.take(name, Claim::wait_for(&self.store.session_dir(name)?)?)?;
+        let result = work(&mut taken.session);
+        taken.put_back();
+        result
+    }
+
+    /// The cached session or a new one, unless it is in use or a call on it may take long.
+    pub(crate) fn take_at_hand<S: State>(&self, name: &str) -> Result<Taken<S>> {
+        let claim = Claim::if_free(&self.store.session_dir(name)?).ok_or(Error::NotAtHand)?;
+        let taken = self.take::<S>(name, claim)?;
+        if taken.session.state.is_quick() {
+            return Ok(taken);
+        }
+        taken.put_back();
+        Err(Error::NotAtHand)
+    }
+
+    fn take<S: State>(&self, name: &str, claim: Claim) -> Result<Taken<S>> {
+        let session = match self.cache.take(&self.owner, name).map(|cached| cached.downcast()) {
             Some(Ok(session)) => session,
             _ => Box::new(self.uncached(name)?),
         };
-        let result = work(&mut session);
-        if session.exists() {
-            self.cache.put(&self.owner, name, session.bytes(), session);
-        }
-        result
+        Ok(Taken { session, sessions: self.clone(), claim })
     }
 }
 

@@ -26,6 +26,11 @@ pub trait State: Default + Send + 'static {
         true
     }
 
+    /// Whether a call on this state is short and reads no blob, so that an event loop can make it.
+    fn is_quick(&self) -> bool {
+        false
+    }
+
     /// About how much memory it holds beyond the bytes of its records.
     fn extra_bytes(&self) -> usize {
         0
@@ -69,7 +74,7 @@ impl<S: State> Session<S> {
     }
 
     /// The offset and the hash of the last record that was read.
-    fn head(&self) -> Option<(Offset, Digest)> {
+    pub fn head(&self) -> Option<(Offset, Digest)> {
         self.cursor.head()
     }
 
@@ -143,16 +148,23 @@ impl<S: State> Session<S> {
         let before = self.head();
         let (result, summary) = (write(self, journal), self.new_summary.take());
         let result = result.and_then(|result| Ok(commit(summary).map(|()| result)?));
-        if result.is_err() {
-            if self.head() != before || !S::Host::attached(|| self.state.drop_staged()) {
-                self.forget();
-            }
+        if result.is_err() && self.head() != before {
+            self.forget();
+        } else if result.is_err() {
+            self.drop_staged();
         } else if self.exists() {
             // The next write goes on from the new records, which are still at hand. They are stored even
             // if they can't be read back, and the next call then starts again.
             let _ = self.catch_up(host, Some(journal));
         }
         result
+    }
+
+    /// Rids the state of what a write has put there and has not stored.
+    pub fn drop_staged(&mut self) {
+        if !S::Host::attached(|| self.state.drop_staged()) {
+            self.forget();
+        }
     }
 
     fn clear(&mut self) {

@@ -5,7 +5,7 @@ waiting is done here, where a cancellation or Ctrl-C can end it.
 """
 
 import atexit
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -33,6 +33,14 @@ class Sessions:
         """Makes a native call that writes. It raises `LockedError` if it is locked out for `wait`."""
         return while_locked(self.wait, partial(call, *args))
 
-    async def awrite(self, session: object, call: Callable[..., _T], *args: Any) -> _T:
+    async def awrite(
+        self,
+        session: object,
+        call: Callable[..., _T],
+        *args: Any,
+        shortcut: Callable[[], Awaitable[_T]] | None = None,
+    ) -> _T:
         """Makes a call that writes off the event loop, after this loop's earlier writes to `session`."""
-        return await run_when_unlocked(self.wait, partial(call, *args), (self.address, session))
+        return await run_when_unlocked(
+            self.wait, partial(call, *args), (self.address, session), shortcut
+        )

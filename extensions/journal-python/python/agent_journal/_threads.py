@@ -10,7 +10,7 @@ import os
 import sys
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, suppress
 from contextvars import ContextVar, copy_context
@@ -84,7 +84,7 @@ def while_locked(wait: float, attempt: Callable[[], _T]) -> _T:
     return attempt()
 
 
-def _is_in_trio() -> bool:
+def is_in_trio() -> bool:
     """Whether the running task is trio's. Trio can be a guest on a loop of asyncio, but not in a task."""
     if "trio" not in sys.modules:
         return False
@@ -129,7 +129,7 @@ class _Call(Generic[_T]):
 
 
 async def _run(call: Callable[[], _T], *, must_end: bool) -> _T:
-    if _is_in_trio():
+    if is_in_trio():
         import trio
 
         own_thread = trio.CapacityLimiter(1)
@@ -166,7 +166,7 @@ async def run_mutation(call: Callable[..., _T], *args: Any) -> _T:
 
 def _queue(name: object) -> AbstractAsyncContextManager[None]:
     """The lock that this loop's tasks share for `name`."""
-    if _is_in_trio():
+    if is_in_trio():
         import trio
 
         return _queues.setdefault((trio.lowlevel.current_trio_token(), name), trio.Lock())
@@ -187,15 +187,27 @@ def _without_waiting(call: Callable[[], _T]) -> _T:
     return call()
 
 
-async def run_when_unlocked(wait: float, call: Callable[[], _T], queue: object = None) -> _T:
+async def run_when_unlocked(
+    wait: float,
+    call: Callable[[], _T],
+    queue: object = None,
+    shortcut: Callable[[], Awaitable[_T]] | None = None,
+) -> _T:
     """The async form of a `call` that waits for a lock with `while_locked`, and can be made again.
 
-    Calls that name an equal `queue` are made one after another, in their order.
+    Calls that name an equal `queue` are made one after another, in their order. A `shortcut` is
+    tried first. It does what `call` does, or else nothing, and then raises `LockedError`.
     """
-    deadline, attempt = _deadline(wait), partial(_without_waiting, call)
+    deadline = _deadline(wait)
     async with _queue(object() if queue is None else queue):
+        if shortcut:
+            try:
+                return await shortcut()
+            except LockedError:
+                pass
+        attempt = partial(_without_waiting, call)
         for pause in _pauses(deadline):
             with suppress(LockedError):
                 return await _run(attempt, must_end=True)
-            await (sys.modules["trio"].sleep if _is_in_trio() else asyncio.sleep)(pause)
+            await (sys.modules["trio"].sleep if is_in_trio() else asyncio.sleep)(pause)
         return await _run(attempt, must_end=True)

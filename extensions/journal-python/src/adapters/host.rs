@@ -12,6 +12,10 @@ macro_rules! python_host {
     ($type:ty) => {
         impl journal_adapters::Host for $type {
             fn attached<T>(work: impl FnOnce() -> T) -> T {
+                // Such a thread only ever drops objects, which PyO3 leaves to the next one that has the GIL.
+                if crate::background::is_background_thread() {
+                    return work();
+                }
                 pyo3::Python::attach(|_| work())
             }
 

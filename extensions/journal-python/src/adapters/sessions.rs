@@ -24,6 +24,10 @@ impl Sessions {
         Self(self.0.for_scan())
     }
 
+    fn at_hand(&self) -> Self {
+        Self(self.0.at_hand())
+    }
+
     fn drop_states(&self, py: Python<'_>) {
         py.detach(|| self.0.close());
     }

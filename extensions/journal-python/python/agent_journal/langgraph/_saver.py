@@ -1,47 +1,36 @@
 """LangGraph's interface for a checkpointer, over a session for each thread."""
 
 import builtins
-import json
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
-    WRITES_IDX_MAP,
     BaseCheckpointSaver,
     ChannelVersions,
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
     DeltaChannelHistory,
-    get_checkpoint_id,
-    get_checkpoint_metadata,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptEntry, _TranscriptRef
 
 from .. import _native
+from .._background import run_job
 from .._sessions import Sessions
 from .._store import StrPath
-from .._threads import run_blocking, run_mutation, run_scan
-from ..errors import CorruptError
+from .._threads import is_in_trio, run_blocking, run_mutation, run_scan
+from ..errors import CorruptError, LockedError
 from ..results import ThreadInfo
-from ._checkpoints import StoredCheckpoint, config_of, new_checkpoint, with_step
+from . import _calls
+from ._calls import UnknownId
+from ._checkpoints import with_step
 from ._importing import Source
 from ._serializer import Serializer, picklable
 from ._sqlite import SqliteSource
-
-
-class UnknownId(str):
-    """A session's name, in place of an id that can't be told from the name or from `meta.json`.
-
-    It stands for that session wherever an id is taken. An equal plain string is an id like any other.
-    """
-
-    def __str__(self) -> str:
-        return self
 
 
 class JournalSaver(BaseCheckpointSaver[str]):
@@ -61,16 +50,15 @@ class JournalSaver(BaseCheckpointSaver[str]):
     ) -> None:
         super().__init__(serde=serde)
         self._sessions = Sessions(base, wait)
-        self._serializer = Serializer(self.serde)
-        self._saver = _native.Saver(self._sessions.native, self._serializer)
+        self._use(Serializer(self.serde))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"serde": picklable(self.serde), "_serializer": None, "_saver": None}
+        native = dict.fromkeys(["_serializer", "_saver", "_saver_at_hand"])
+        return vars(self) | native | {"serde": picklable(self.serde)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._serializer = Serializer(self.serde)
-        self._saver = _native.Saver(self._sessions.native, self._serializer)
+        self._use(Serializer(self.serde))
 
     def __copy__(self) -> Self:
         # `with_allowlist` makes a copy, which shares the cache. Only a pickled one starts afresh.
@@ -84,14 +72,18 @@ class JournalSaver(BaseCheckpointSaver[str]):
             serializer = Serializer(self.serde)
             if not serializer.can_share_with(self._serializer):
                 self._sessions = Sessions(self._sessions.address, self._sessions.wait)
-            # Another thread may be here too, and must not find the new serializer with the old saver.
-            self._saver = _native.Saver(self._sessions.native, serializer)
-            self._serializer = serializer
+            self._use(serializer)
         return self._saver
+
+    def _use(self, serializer: Serializer) -> None:
+        self._saver = _native.Saver(self._sessions.native, serializer)
+        self._saver_at_hand = _native.Saver(self._sessions.native.at_hand(), serializer)
+        # This comes last, so that no other thread finds the new serializer with the old savers.
+        self._serializer = serializer
 
     def session_name(self, thread_id: str) -> str:
         """The name by which the `journal` command and a `Store` know a thread."""
-        return _native.Saver.name(_thread(thread_id))
+        return _native.Saver.name(_calls.native_thread(thread_id))
 
     def close(self) -> None:
         """Frees the cache at once. Nothing is lost without it, and the saver still works."""
@@ -118,12 +110,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """The checkpoint that `config` names, or else the newest of its thread and namespace."""
-        thread_id, namespace, id = _place(config)
-        stored = self._native_saver().checkpoint(_thread(thread_id), namespace, id or None, None)
-        if stored is None:
-            return None
-        found = StoredCheckpoint(*stored).to_tuple(thread_id, namespace)
-        return found._replace(config=config) if id else found
+        return _calls.get_tuple(self._native_saver(), config)
 
     def list(
         self,
@@ -136,13 +123,13 @@ class JournalSaver(BaseCheckpointSaver[str]):
         """The checkpoints that match, newest first. Each is loaded only when it is reached."""
         if config:
             wanted = config["configurable"]
-            yield from _list(
+            yield from _calls.list_checkpoints(
                 self._native_saver(), [wanted["thread_id"]], wanted, filter, before, limit
             )
             return
         with self._scanning() as saver:
-            thread_ids = [_thread_id(*thread) for thread in saver.threads()]
-            yield from _list(saver, thread_ids, {}, filter, before, limit)
+            thread_ids = [_calls.thread_id_of(*thread) for thread in saver.threads()]
+            yield from _calls.list_checkpoints(saver, thread_ids, {}, filter, before, limit)
 
     def threads(
         self,
@@ -158,15 +145,17 @@ class JournalSaver(BaseCheckpointSaver[str]):
             before: The last thread of the page before.
             limit: The most threads to give.
         """
-        accepts = partial(_matches, filter) if filter else None
-        end = (before["last_activity"], _thread(before["thread_id"])) if before else None
+        accepts = partial(_calls.matches, filter) if filter else None
+        end = (
+            (before["last_activity"], _calls.native_thread(before["thread_id"])) if before else None
+        )
         if limit is not None and limit < 0:
             raise ValueError(f"the limit must be 0 or more, not {limit}")
         with self._scanning() as saver:
-            rows = saver.recent_threads(accepts, _required(filter or {}), end, limit)
+            rows = saver.recent_threads(accepts, _calls.required_items(filter or {}), end, limit)
         return [
             {
-                "thread_id": _thread_id(*thread),
+                "thread_id": _calls.thread_id_of(*thread),
                 "last_activity": time,
                 "title": title,
                 "metadata": dict(with_step(metadata, step)),
@@ -188,20 +177,14 @@ class JournalSaver(BaseCheckpointSaver[str]):
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
         """What each `DeltaChannel` is rebuilt from. It outlives a `prune` of the ancestors."""
-        thread_id, namespace, id = _place(config)
-        loaded: dict[str, DeltaChannelHistory] = {}
-        for channel, seeds, writes in self._native_saver().channel_histories(
-            _thread(thread_id), namespace, id or None, [*channels]
-        ):
-            loaded[channel] = {"writes": [(task, channel, value) for task, value in writes]}
-            if seeds:
-                loaded[channel]["seed"] = seeds[0]
-        return loaded
+        return _calls.get_histories(self._native_saver(), config, channels)
 
     def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
         """A `TranscriptChannel`'s entries. It raises `ValueError` for a head past those stored."""
-        thread_id, namespace, _ = _place(config)
-        stored, goes_on = self._native_saver().transcript(_thread(thread_id), namespace, *ref)
+        thread_id, namespace, _ = _calls.place_of(config)
+        stored, goes_on = self._native_saver().transcript(
+            _calls.native_thread(thread_id), namespace, *ref
+        )
         entries = [_TranscriptEntry(seq, message_id, value) for seq, message_id, [value] in stored]
         return _Transcript(ref.transcript_id, entries, goes_on)
 
@@ -215,11 +198,9 @@ class JournalSaver(BaseCheckpointSaver[str]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         """Stores a checkpoint. Each value is stored as it is now, whatever its version says."""
-        thread_id, namespace, parent = _place(config)
-        metadata = get_checkpoint_metadata(config, metadata)
-        new = new_checkpoint(namespace, parent, checkpoint, metadata, new_versions)
-        self._sessions.write(self._native_saver().put, _thread(thread_id), new)
-        return config_of(thread_id, namespace, checkpoint["id"])
+        thread, new, stored = _calls.put_arguments(config, checkpoint, metadata, new_versions)
+        self._sessions.write(self._native_saver().put, thread, new)
+        return stored
 
     def put_writes(
         self,
@@ -229,15 +210,8 @@ class JournalSaver(BaseCheckpointSaver[str]):
         task_path: str = "",
     ) -> None:
         """Stores a task's writes. The first of each stands, but the last error or interrupt does."""
-        thread_id, namespace, _ = _place(config)
-        rows = [
-            (task_path, task_id, WRITES_IDX_MAP.get(name, index), name, value)
-            for index, (name, value) in enumerate(writes)
-        ]
-        id = config["configurable"]["checkpoint_id"]
-        self._sessions.write(
-            self._native_saver().put_writes, _thread(thread_id), namespace, id, rows
-        )
+        arguments = _calls.write_arguments(config, writes, task_id, task_path)
+        self._sessions.write(self._native_saver().put_writes, *arguments)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Adds all of one thread to another, all or nothing. The two share nothing afterwards.
@@ -245,7 +219,10 @@ class JournalSaver(BaseCheckpointSaver[str]):
         It raises `ValueError` if the two have gone on differently from a checkpoint that both have,
         so that a state of one would change.
         """
-        source, target = _thread(source_thread_id), _thread(target_thread_id)
+        source, target = (
+            _calls.native_thread(source_thread_id),
+            _calls.native_thread(target_thread_id),
+        )
         self._sessions.write(self._native_saver().copy_thread, source, target)
 
     def import_sqlite(self, path: StrPath, thread_ids: Iterable[str] | None = None) -> int:
@@ -269,10 +246,10 @@ class JournalSaver(BaseCheckpointSaver[str]):
         self, connect: Callable[[Serializer], Source], thread_ids: Iterable[str] | None
     ) -> int:
         saver, count = self._native_saver(), 0
-        chosen = None if thread_ids is None else _several(thread_ids)
+        chosen = None if thread_ids is None else _calls.list_of_ids(thread_ids)
         with closing(connect(self._serializer)) as database:
             for thread_id in database.thread_ids() if chosen is None else chosen:
-                thread = _thread(thread_id)
+                thread = _calls.native_thread(thread_id)
                 for new, writes in database.rows(str(thread_id)):
                     count += self._sessions.write(saver.import_checkpoint, thread, new, writes)
         return count
@@ -281,19 +258,21 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
     def delete_thread(self, thread_id: str) -> None:
         """Deletes a thread from the disk, even if it is damaged."""
-        self._sessions.write(self._native_saver().delete_thread, _thread(thread_id))
+        self._sessions.write(self._native_saver().delete_thread, _calls.native_thread(thread_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Deletes all but what each thread goes on from or, with `"delete"`, the threads."""
         delete = self._deletion(strategy)
-        for thread_id in _several(thread_ids):
+        for thread_id in _calls.list_of_ids(thread_ids):
             delete(thread_id)
 
     def _deletion(self, strategy: str) -> Callable[[str], None]:
         if strategy == "delete":
             return self.delete_thread
         if strategy == "keep_latest":
-            return lambda id: self._sessions.write(self._native_saver().prune, _thread(id))
+            return lambda id: self._sessions.write(
+                self._native_saver().prune, _calls.native_thread(id)
+            )
         raise ValueError(f'the strategy must be "keep_latest" or "delete", not {strategy!r}')
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
@@ -301,7 +280,7 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
         If one is damaged, it deletes from all the others and then raises `CorruptError`.
         """
-        runs = set(_several(run_ids))
+        runs = set(_calls.list_of_ids(run_ids))
         threads, damage = self._threads_of_runs(runs)
         for thread in threads:
             self._sessions.write(self._native_saver().delete_runs, thread, runs)
@@ -316,15 +295,36 @@ class JournalSaver(BaseCheckpointSaver[str]):
         with self._scanning() as saver:
             for name in saver.sessions() if runs else ():
                 try:
-                    if saver.has_runs(thread := _thread(UnknownId(name)), runs):
+                    if saver.has_runs(thread := _calls.native_thread(UnknownId(name)), runs):
                         threads.append(thread)
                 except CorruptError as error:
                     damage = damage or error
         return threads, damage
 
-    # The async forms, which do the same off the event loop
+    # The async forms. Those of every turn first try a shortcut, which makes and reads the objects on the
+    # loop, and leaves only the disk or the server to a thread without the GIL. If the thread is in use,
+    # large or encrypted, or has moved on, they make the plain call on another thread.
+
+    def _has_shortcut(self, method: str) -> bool:
+        """A subclass's own method must not be bypassed."""
+        return getattr(type(self), method) is getattr(JournalSaver, method) and not is_in_trio()
+
+    async def _refresh(self, config: RunnableConfig) -> bool:
+        return await run_job(
+            partial(
+                self._native_saver().start_refresh, _calls.native_thread(_calls.place_of(config)[0])
+            ),
+            must_end=False,
+        )
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if self._has_shortcut("get_tuple"):
+            with suppress(LockedError):
+                return (
+                    _calls.get_tuple(self._saver_at_hand, config)
+                    if await self._refresh(config)
+                    else None
+                )
         return await run_blocking(self.get_tuple, config)
 
     async def alist(
@@ -353,6 +353,10 @@ class JournalSaver(BaseCheckpointSaver[str]):
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
+        if self._has_shortcut("get_delta_channel_history"):
+            with suppress(LockedError):
+                await self._refresh(config)
+                return _calls.get_histories(self._saver_at_hand, config, channels)
         read = partial(self.get_delta_channel_history, config=config, channels=channels)
         return await run_blocking(read)
 
@@ -366,9 +370,15 @@ class JournalSaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        thread = str(config["configurable"]["thread_id"])
+        async def shortcut() -> RunnableConfig:
+            thread, new, stored = _calls.put_arguments(config, checkpoint, metadata, new_versions)
+            await run_job(partial(self._native_saver().start_put, thread, new), must_end=True)
+            return stored
+
         return await self._sessions.awrite(
-            thread, self.put, config, checkpoint, metadata, new_versions
+            str(_calls.place_of(config)[0]),
+            partial(self.put, config, checkpoint, metadata, new_versions),
+            shortcut=shortcut if self._has_shortcut("put") else None,
         )
 
     async def aput_writes(
@@ -378,8 +388,15 @@ class JournalSaver(BaseCheckpointSaver[str]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        thread = str(config["configurable"]["thread_id"])
-        await self._sessions.awrite(thread, self.put_writes, config, writes, task_id, task_path)
+        async def shortcut() -> None:
+            arguments = _calls.write_arguments(config, writes, task_id, task_path)
+            await run_job(partial(self._native_saver().start_put_writes, *arguments), must_end=True)
+
+        await self._sessions.awrite(
+            str(_calls.place_of(config)[0]),
+            partial(self.put_writes, config, writes, task_id, task_path),
+            shortcut=shortcut if self._has_shortcut("put_writes") else None,
+        )
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         copy = partial(self.copy_thread, source_thread_id, target_thread_id)
@@ -390,77 +407,13 @@ class JournalSaver(BaseCheckpointSaver[str]):
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         delete = self._deletion(strategy)
-        for thread_id in _several(thread_ids):
+        for thread_id in _calls.list_of_ids(thread_ids):
             await self._sessions.awrite(thread_id, delete, thread_id)
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        runs = set(_several(run_ids))
+        runs = set(_calls.list_of_ids(run_ids))
         threads, damage = await run_scan(self._threads_of_runs, runs)
         for thread in threads:
             await self._sessions.awrite(thread, self._native_saver().delete_runs, thread, runs)
         if damage:
             raise damage
-
-
-def _list(
-    saver: _native.Saver,
-    thread_ids: Sequence[Any],
-    wanted: Mapping[str, Any],
-    filter: Mapping[str, Any] | None,
-    before: RunnableConfig | None,
-    limit: int | None,
-) -> Iterator[CheckpointTuple]:
-    only, end = wanted.get("checkpoint_id"), get_checkpoint_id(before) if before else None
-    found = [
-        (id, namespace, thread_id)
-        for thread_id in thread_ids
-        for namespace, id in saver.checkpoint_ids(_thread(thread_id), wanted.get("checkpoint_ns"))
-        if (not only or id == only) and (not end or id < end)
-    ]
-    accepts = partial(_matches, filter) if filter else None
-    count = 0
-    for id, namespace, thread_id in sorted(found, key=lambda it: it[0], reverse=True):
-        if limit is not None and count >= limit:
-            return
-        if stored := saver.checkpoint(_thread(thread_id), namespace, id, accepts):
-            count += 1
-            yield StoredCheckpoint(*stored).to_tuple(thread_id, namespace)
-
-
-def _required(filter: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """The items of a filter that only one spelling in JSON can equal, with that spelling's start."""
-
-    def is_plain(value: object) -> bool:
-        # `True` equals 1, and a large float is spelled with an exponent.
-        return type(value) is str or (type(value) is int and 1 < abs(value) < 10**15)
-
-    items = [(key, it) for key, it in filter.items() if key != "step" and is_plain(it)]
-    return [(key, json.dumps(value)) for key, value in items if type(key) is str and key.isascii()]
-
-
-def _thread_id(id: str, is_name: bool) -> str:
-    return UnknownId(id) if is_name else id
-
-
-def _place(config: RunnableConfig) -> tuple[Any, str, str | None]:
-    """The thread, namespace and checkpoint that `config` names."""
-    names = config["configurable"]
-    return names["thread_id"], names.get("checkpoint_ns") or "", names.get("checkpoint_id")
-
-
-def _thread(thread_id: object) -> tuple[str, bool]:
-    """A thread as the native saver takes it: its id, and whether that is only its session's name."""
-    id = str(thread_id)
-    return id, isinstance(id, UnknownId)
-
-
-def _matches(filter: Mapping[str, Any], metadata: CheckpointMetadata, step: int | None) -> bool:
-    metadata = with_step(metadata, step)
-    return all(metadata.get(name) == value for name, value in filter.items())
-
-
-def _several(ids: Iterable[str]) -> list[str]:
-    # Each letter of one id would name another thread, and that would be deleted.
-    if isinstance(ids, str):
-        raise TypeError("expected a list of ids, not one id")
-    return [str(id) for id in ids]

@@ -1,10 +1,11 @@
 //! The calls that `JournalSaver` makes, with their arguments and results as Python's tuples.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use journal_adapters::langgraph::{
-    self, Held, ListedThread, MetadataFilter, NewChannel, NewCheckpoint, ThreadId, ThreadQuery,
-    TranscriptEntry, TranscriptRef, TranscriptWrite, Write,
+    self, Held, ListedThread, MetadataFilter, NewChannel, NewCheckpoint, StagedWrite, ThreadId,
+    ThreadQuery, TranscriptEntry, TranscriptRef, TranscriptWrite, Write,
 };
 use journal_core::JsonBuf;
 use pyo3::intern;
@@ -14,6 +15,7 @@ use super::calls::{Object, call};
 use super::serializer::Serializer;
 use crate::adapters::host::{id_from_python, id_to_python, with_gil};
 use crate::adapters::sessions::Sessions;
+use crate::background::Results;
 use crate::callbacks;
 use crate::error::{Error, Result};
 use crate::waiting::log_warning;
@@ -127,11 +129,26 @@ type Transcript = (Vec<(i64, String, Value)>, bool);
 
 #[pyclass(frozen, module = "agent_journal._native")]
 pub struct Saver {
-    saver: langgraph::Saver<Serializer>,
+    saver: Arc<langgraph::Saver<Serializer>>,
     rules: Py<PyAny>,
 }
 
 impl Saver {
+    /// Has a write stored in the background. If staging it failed, only the write in one step can say why.
+    fn start(
+        &self,
+        staged: journal_adapters::Result<StagedWrite<Serializer>>,
+        results: &Results,
+        ticket: u64,
+    ) -> Result<()> {
+        let staged = staged.map_err(|error| match error {
+            journal_adapters::Error::Host(_) => error,
+            _ => journal_adapters::Error::NotAtHand,
+        });
+        let (saver, staged) = (self.saver.clone(), staged?);
+        results.start(ticket, move || Ok(saver.store(staged).map(|()| true)?))
+    }
+
     fn held_to_python(&self, py: Python<'_>, held: Held<Value>) -> PyResult<Value> {
         match held {
             Held::Value(value) => Ok(value),
@@ -148,7 +165,10 @@ impl Saver {
     fn new(sessions: &Sessions, serializer: Object<'_>) -> PyResult<Self> {
         let rules = serializer.clone().unbind();
         Ok(Self {
-            saver: langgraph::Saver::new(sessions.0.clone(), Serializer::new(serializer)?),
+            saver: Arc::new(langgraph::Saver::new(
+                sessions.0.clone(),
+                Serializer::new(serializer)?,
+            )),
             rules,
         })
     }
@@ -301,6 +321,41 @@ impl Saver {
     ) -> Result<()> {
         let (thread, writes) = (thread.parse()?, writes_from(writes));
         Ok(py.detach(|| self.saver.put_writes(&thread, namespace, id, &writes))?)
+    }
+
+    fn start_put(
+        &self,
+        thread: ThreadArg<'_>,
+        checkpoint: CheckpointArg,
+        results: &Results,
+        ticket: u64,
+    ) -> Result<()> {
+        self.start(self.saver.stage_put(thread.parse()?, &checkpoint.into()), results, ticket)
+    }
+
+    fn start_put_writes(
+        &self,
+        thread: ThreadArg<'_>,
+        namespace: &str,
+        id: &str,
+        writes: Vec<WriteArg>,
+        results: &Results,
+        ticket: u64,
+    ) -> Result<()> {
+        self.start(
+            self.saver.stage_writes(thread.parse()?, namespace, id, &writes_from(writes)),
+            results,
+            ticket,
+        )
+    }
+
+    /// Its result says whether the thread exists.
+    fn start_refresh(&self, thread: ThreadArg<'_>, results: &Results, ticket: u64) -> Result<()> {
+        let (saver, thread) = (self.saver.clone(), thread.parse()?);
+        if saver.needs_host_to_read() {
+            return Err(journal_adapters::Error::NotAtHand.into());
+        }
+        results.start(ticket, move || Ok(saver.refresh(&thread)?))
     }
 
     fn import_checkpoint(
