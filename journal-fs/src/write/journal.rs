@@ -229,8 +229,7 @@ impl Journal {
     /// Makes everything that was appended or submitted durable.
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        let writer = self.writer()?;
-        if writer.is_transaction() { Ok(()) } else { writer.sync() }
+        self.writer()?.sync_unless_transaction()
     }
 
     /// The offset of the last record that was written, or zero.

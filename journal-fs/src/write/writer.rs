@@ -267,6 +267,12 @@ impl Writer {
         synced
     }
 
+    /// A transaction is synced only by its commit.
+    #[track_caller]
+    pub fn sync_unless_transaction(self: &Arc<Self>) -> Result<()> {
+        if self.is_transaction() { Ok(()) } else { self.sync() }
+    }
+
     fn schedule_flush(self: &Arc<Self>, state: &mut State) {
         if state.request_flush() {
             let writer = self.clone();

@@ -38,6 +38,6 @@ pub use listing::{ListedThread, ThreadQuery};
 pub use putting::{NewChannel, NewCheckpoint};
 pub use saver::{Checkpoint, MetadataFilter, Saver, ThreadId};
 pub use serializer::{CheckpointFacts, MetadataFacts, Serializer};
-pub use staged::StagedWrite;
+pub use staged::{Change, StagedWrite};
 pub use transcripts::TranscriptWrite;
 pub use values::{Cipher, DictPart, Element, Parts, Serialized, Values};

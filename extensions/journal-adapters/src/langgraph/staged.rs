@@ -10,9 +10,18 @@ use super::entries::{Key, Write};
 use super::putting::{self, NewCheckpoint};
 use super::saver::{Cached, Saver, ThreadId};
 use super::serializer::Serializer;
-use super::thread::{Batch, Thread, ThreadState};
+use super::thread::{Batch, ThreadState};
 use crate::error::{Error, Result};
 use crate::sessions::Taken;
+
+/// What one call of a graph hands over.
+#[derive(Debug)]
+pub enum Change<V> {
+    /// As for [`Saver::put`].
+    Checkpoint(NewCheckpoint<V>),
+    /// As for [`Saver::put_writes`]: a checkpoint's namespace and id, and its writes.
+    Writes(String, String, Vec<Write<V>>),
+}
 
 /// A write that waits for [`Saver::store`]. Until then, or until it is dropped, other calls on its thread wait.
 pub struct StagedWrite<S: Serializer> {
@@ -30,33 +39,37 @@ impl<S: Serializer> fmt::Debug for StagedWrite<S> {
 }
 
 impl<S: Serializer> Saver<S> {
-    /// The first step of [`put`](Self::put). It builds on the cached thread, or else on an empty one.
+    /// The first step of a write. The changes are stored as one batch, in which only one may be a checkpoint.
+    /// It builds on the cached thread, or else on an empty one.
     ///
     /// # Errors
     ///
-    /// [`Error::NotAtHand`] if it would have to wait or to read, and as `put` does. After any error, only
-    /// `put` itself can tell what the thread as it is now makes of the checkpoint.
-    pub fn stage_put(
-        &self,
-        thread: ThreadId,
-        checkpoint: &NewCheckpoint<S::Object>,
-    ) -> Result<StagedWrite<S>> {
-        self.stage(thread, Some(&checkpoint.metadata), |thread| {
-            putting::stage_checkpoint(thread, checkpoint, None)
-        })
-    }
-
-    /// Like [`stage_put`](Self::stage_put), for [`put_writes`](Self::put_writes).
-    pub fn stage_writes(
-        &self,
-        thread: ThreadId,
-        namespace: &str,
-        id: &str,
-        writes: &[Write<S::Object>],
-    ) -> Result<StagedWrite<S>> {
-        self.stage(thread, None, |thread| {
-            putting::stage_writes(thread, Key { namespace, id }, writes, None)
-        })
+    /// [`Error::NotAtHand`] if it would have to wait or to read, and as [`put`](Self::put) does. After any
+    /// error, only the calls in one step can tell what the thread as it is now makes of each change.
+    pub fn stage(&self, thread: ThreadId, changes: &[Change<S::Object>]) -> Result<StagedWrite<S>> {
+        let mut checkpoints = changes.iter().filter_map(|change| match change {
+            Change::Checkpoint(checkpoint) => Some(&checkpoint.metadata),
+            Change::Writes(..) => None,
+        });
+        let metadata = checkpoints.next();
+        // A checkpoint is built on its parent, which must be stored.
+        if self.needs_host_to_read() || checkpoints.next().is_some() {
+            return Err(Error::NotAtHand);
+        }
+        let mut taken = self.sessions.take_at_hand(&thread.name())?;
+        let head = taken.session.head().unwrap_or((Offset::ZERO, Digest::GENESIS));
+        let ((), batch, summary) = self.build(&mut taken.session, metadata, |thread| {
+            changes.iter().try_for_each(|change| match change {
+                Change::Checkpoint(checkpoint) => {
+                    putting::stage_checkpoint(thread, checkpoint, None)
+                }
+                Change::Writes(namespace, id, writes) => {
+                    putting::stage_writes(thread, Key { namespace, id }, writes, None)
+                }
+            })
+        })?;
+        taken.hand_over();
+        Ok(StagedWrite { thread, taken, head, batch: (batch, summary) })
     }
 
     /// The second step of a write, on any thread.
@@ -100,21 +113,5 @@ impl<S: Serializer> Saver<S> {
     pub fn refresh(&self, thread: &ThreadId) -> Result<bool> {
         self.sessions
             .read(&thread.name(), &self.serializer, |session: &mut Cached<S>| Ok(session.exists()))
-    }
-
-    fn stage(
-        &self,
-        thread: ThreadId,
-        metadata: Option<&S::Object>,
-        stage: impl FnOnce(&mut Thread<'_, S>) -> Result<()>,
-    ) -> Result<StagedWrite<S>> {
-        if self.needs_host_to_read() {
-            return Err(Error::NotAtHand);
-        }
-        let mut taken = self.sessions.take_at_hand(&thread.name())?;
-        let head = taken.session.head().unwrap_or((Offset::ZERO, Digest::GENESIS));
-        let ((), batch, summary) = self.build(&mut taken.session, metadata, stage)?;
-        taken.hand_over();
-        Ok(StagedWrite { thread, taken, head, batch: (batch, summary) })
     }
 }

@@ -224,17 +224,8 @@ class Saver:
     def put_writes(
         self, thread: _Thread, namespace: str, id: str, writes: list[_Write]
     ) -> None: ...
-    def start_put(
-        self, thread: _Thread, checkpoint: object, results: Results, ticket: int
-    ) -> None: ...
-    def start_put_writes(
-        self,
-        thread: _Thread,
-        namespace: str,
-        id: str,
-        writes: list[_Write],
-        results: Results,
-        ticket: int,
+    def start_write(
+        self, thread: _Thread, changes: list[tuple[Any, ...]], results: Results, ticket: int
     ) -> None: ...
     def start_refresh(self, thread: _Thread, results: Results, ticket: int) -> None: ...
     def import_checkpoint(

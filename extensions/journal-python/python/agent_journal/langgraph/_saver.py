@@ -26,6 +26,7 @@ from .._threads import is_in_trio, run_blocking, run_mutation, run_scan
 from ..errors import CorruptError, LockedError
 from ..results import ThreadInfo
 from . import _calls
+from ._batches import Change, batch_for
 from ._calls import UnknownId
 from ._checkpoints import with_step
 from ._importing import Source
@@ -317,6 +318,22 @@ class JournalSaver(BaseCheckpointSaver[str]):
             must_end=False,
         )
 
+    async def _write_in_batch(
+        self,
+        thread: tuple[str, bool],
+        change: Change,
+        put: Callable[[], object],
+        *,
+        is_checkpoint: bool,
+    ) -> None:
+        batch = batch_for(self._native_saver(), thread, is_checkpoint=is_checkpoint)
+        batch.changes[put] = change
+        try:
+            await self._sessions.awrite(thread[0], put, shortcut=batch.store)
+        finally:
+            # A call that is canceled before its batch has begun stores nothing.
+            del batch.changes[put]
+
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         if self._has_shortcut("get_tuple"):
             with suppress(LockedError):
@@ -370,16 +387,12 @@ class JournalSaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        async def shortcut() -> RunnableConfig:
-            thread, new, stored = _calls.put_arguments(config, checkpoint, metadata, new_versions)
-            await run_job(partial(self._native_saver().start_put, thread, new), must_end=True)
-            return stored
-
-        return await self._sessions.awrite(
-            str(_calls.place_of(config)[0]),
-            partial(self.put, config, checkpoint, metadata, new_versions),
-            shortcut=shortcut if self._has_shortcut("put") else None,
-        )
+        thread, new, stored = _calls.put_arguments(config, checkpoint, metadata, new_versions)
+        put = partial(self.put, config, checkpoint, metadata, new_versions)
+        if not self._has_shortcut("put"):
+            return await self._sessions.awrite(thread[0], put)
+        await self._write_in_batch(thread, (new,), put, is_checkpoint=True)
+        return stored
 
     async def aput_writes(
         self,
@@ -388,15 +401,11 @@ class JournalSaver(BaseCheckpointSaver[str]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        async def shortcut() -> None:
-            arguments = _calls.write_arguments(config, writes, task_id, task_path)
-            await run_job(partial(self._native_saver().start_put_writes, *arguments), must_end=True)
-
-        await self._sessions.awrite(
-            str(_calls.place_of(config)[0]),
-            partial(self.put_writes, config, writes, task_id, task_path),
-            shortcut=shortcut if self._has_shortcut("put_writes") else None,
-        )
+        thread, *change = _calls.write_arguments(config, writes, task_id, task_path)
+        put = partial(self.put_writes, config, writes, task_id, task_path)
+        if not self._has_shortcut("put_writes"):
+            return await self._sessions.awrite(thread[0], put)
+        await self._write_in_batch(thread, (*change,), put, is_checkpoint=False)
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         copy = partial(self.copy_thread, source_thread_id, target_thread_id)

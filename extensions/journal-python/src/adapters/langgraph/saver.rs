@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use journal_adapters::langgraph::{
-    self, Held, ListedThread, MetadataFilter, NewChannel, NewCheckpoint, StagedWrite, ThreadId,
+    self, Change, Held, ListedThread, MetadataFilter, NewChannel, NewCheckpoint, ThreadId,
     ThreadQuery, TranscriptEntry, TranscriptRef, TranscriptWrite, Write,
 };
 use journal_core::JsonBuf;
@@ -110,6 +110,22 @@ impl From<CheckpointArg> for NewCheckpoint<Value> {
     }
 }
 
+/// The arguments of `put_writes` or of `put`, less the thread.
+struct ChangeArg(Change<Value>);
+
+impl<'py> FromPyObject<'_, 'py> for ChangeArg {
+    type Error = PyErr;
+
+    fn extract(arguments: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if arguments.len()? == 1 {
+            let (checkpoint,): (CheckpointArg,) = arguments.extract()?;
+            return Ok(Self(Change::Checkpoint(checkpoint.into())));
+        }
+        let (namespace, id, writes) = arguments.extract()?;
+        Ok(Self(Change::Writes(namespace, id, writes_from(writes))))
+    }
+}
+
 /// The fields of the class `StoredCheckpoint` in the same file.
 type StoredCheckpoint = (
     String,
@@ -134,21 +150,6 @@ pub struct Saver {
 }
 
 impl Saver {
-    /// Has a write stored in the background. If staging it failed, only the write in one step can say why.
-    fn start(
-        &self,
-        staged: journal_adapters::Result<StagedWrite<Serializer>>,
-        results: &Results,
-        ticket: u64,
-    ) -> Result<()> {
-        let staged = staged.map_err(|error| match error {
-            journal_adapters::Error::Host(_) => error,
-            _ => journal_adapters::Error::NotAtHand,
-        });
-        let (saver, staged) = (self.saver.clone(), staged?);
-        results.start(ticket, move || Ok(saver.store(staged).map(|()| true)?))
-    }
-
     fn held_to_python(&self, py: Python<'_>, held: Held<Value>) -> PyResult<Value> {
         match held {
             Held::Value(value) => Ok(value),
@@ -323,30 +324,21 @@ impl Saver {
         Ok(py.detach(|| self.saver.put_writes(&thread, namespace, id, &writes))?)
     }
 
-    fn start_put(
+    /// Has the changes stored in the background. If staging fails, only the calls in one step can say why.
+    fn start_write(
         &self,
         thread: ThreadArg<'_>,
-        checkpoint: CheckpointArg,
+        changes: Vec<ChangeArg>,
         results: &Results,
         ticket: u64,
     ) -> Result<()> {
-        self.start(self.saver.stage_put(thread.parse()?, &checkpoint.into()), results, ticket)
-    }
-
-    fn start_put_writes(
-        &self,
-        thread: ThreadArg<'_>,
-        namespace: &str,
-        id: &str,
-        writes: Vec<WriteArg>,
-        results: &Results,
-        ticket: u64,
-    ) -> Result<()> {
-        self.start(
-            self.saver.stage_writes(thread.parse()?, namespace, id, &writes_from(writes)),
-            results,
-            ticket,
-        )
+        let changes = Vec::from_iter(changes.into_iter().map(|it| it.0));
+        let staged = self.saver.stage(thread.parse()?, &changes).map_err(|error| match error {
+            journal_adapters::Error::Host(_) if changes.len() == 1 => error,
+            _ => journal_adapters::Error::NotAtHand,
+        })?;
+        let saver = self.saver.clone();
+        results.start(ticket, move || Ok(saver.store(staged).map(|()| true)?))
     }
 
     /// Its result says whether the thread exists.
