@@ -6,6 +6,7 @@ mod commands;
 mod context;
 mod dates;
 mod failure;
+mod help;
 mod input;
 mod output;
 mod pager;
@@ -20,7 +21,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::context::Context;
@@ -28,7 +29,7 @@ use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::store::StoreArgs;
 
-/// A memory that an AI agent can't lose: crash-safe, hash-chained sessions with checkpoints.
+/// Keeps AI agents' sessions safe, and lets you search, read and continue them.
 #[derive(Debug, Parser)]
 #[command(name = "journal", version, max_term_width = 100)]
 struct Cli {
@@ -48,6 +49,11 @@ struct Cli {
     command: Command,
 }
 
+/// The whole command line, with its help.
+fn grammar() -> clap::Command {
+    help::add_to(Cli::command())
+}
+
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
     duration.ok_or("give a number of seconds that is 0 or more, such as 30 or 0.5")
@@ -64,7 +70,8 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 /// ```
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
-    let cli = match Cli::try_parse_from(&args) {
+    let parsed = grammar().try_get_matches_from(&args);
+    let cli = match parsed.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && args.iter().any(|arg| arg == "--json") => {
             report::start(true);
@@ -96,7 +103,7 @@ fn execute(cli: Cli) -> Result<()> {
     }
     let may_page = !cli.no_pager && !cli.json;
     let mut context = Context { store, json: cli.json, may_page, out: Output::new() };
-    let result = cli.command.run(Cli::command, &mut context);
+    let result = cli.command.run(grammar, &mut context);
     let finished = context.out.finish();
     match result {
         // The pipe may have closed because the pager could not be run.

@@ -34,58 +34,58 @@ use crate::failure::Result;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Append JSON lines to a session, creating it if needed
+    /// Add JSON lines to a session, creating it if needed
     Append(append::Args),
-    /// Print a session's stored lines
+    /// Print a session's records as they are stored, in JSON
     Read(read::Args),
-    /// Check a whole session and describe it
+    /// Check one session for damage, and describe it
     Status(status::Args),
-    /// Walk the hash chain and print its head
+    /// Check that no stored record has been changed
     Verify(verify::Args),
-    /// Save a fold's state, so that a restore needs only the tail
+    /// Save an agent's state, so that it restarts quickly
     Checkpoint(checkpoint::Args),
-    /// Print a fold's state, from its newest checkpoint
+    /// Print an agent's saved state (for a transcript, see `export`)
     Restore(restore::RestoreArgs),
-    /// Get back to work: the state, and what a crash left open
+    /// Print the state and what a crash left open (see also `export`)
     Resume(restore::ResumeArgs),
     /// Store, print or erase a file that events refer to
     #[command(subcommand)]
     Blob(blob::Command),
-    /// Undo or redo: put a conversation back as it was; nothing is deleted
+    /// Undo or redo turns of a conversation; nothing is deleted
     Rewind(rewind::Args),
     /// List the sessions, newest first
     Ls(ls::Args),
-    /// Print a session's conversation, for reading
+    /// Read a session's conversation
     Show(show::Args),
     /// Print the newest records, and follow with -f
     Tail(tail::Args),
-    /// Find text in sessions, by regular expression
+    /// Print each line that matches a regular expression
     Search(search::Args),
-    /// Total the tokens used, by day, model, session or directory
+    /// Add up the tokens used, by day, model, project and more
     Usage(usage::Args),
     /// Copy a session's history into a new, independent session
     Fork(fork::Args),
     /// Copy what can still be read of a damaged session into a new one
     Salvage(salvage::Args),
-    /// Remove snapshots, blobs and temporary files that are not needed; never a record
+    /// Delete the files that no session needs; never a record
     Gc(gc::Args),
     /// Compress sessions; every command goes on working on them
     Pack(pack::PackArgs),
-    /// Give packed sessions their plain JSONL files back
+    /// Turn compressed sessions back into plain JSONL files
     Unpack(pack::UnpackArgs),
     /// Delete sessions
     Rm(rm::Args),
-    #[command(about = format!("Import every {} transcript, or what is new in them", import::tools("and")))]
+    #[command(about = format!("Save every {} session on this machine", import::tools("and")))]
     Archive(archive::Args),
-    #[command(about = format!("Import a {} transcript, or what is new in it", import::tools("or")))]
+    #[command(about = format!("Save one {} transcript as a session", import::tools("or")))]
     Import(import::ImportArgs),
-    /// Print an imported transcript again, or put its files back
+    /// Get a transcript back, so that its tool can resume it
     Export(import::ExportArgs),
-    /// Upload what a remote lacks of a session
+    /// Copy sessions to S3, a folder or a database
     Push(remote::PushArgs),
-    /// Create or fast-forward a session from a remote
+    /// Copy sessions back from S3, a folder or a database
     Pull(remote::PullArgs),
-    /// Print a shell's completion script
+    /// Print the script for tab completion in your shell
     Completions(completions::Args),
 }
 

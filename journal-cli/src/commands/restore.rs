@@ -74,8 +74,7 @@ pub fn restore(args: RestoreArgs, context: &mut Context) -> Result<()> {
     };
     let query = args.subject.query(start, args.to);
     let reader = args.subject.reader(context)?;
-    let restored = context.reading("folding", || restore_by_name(&reader, query))?;
-    print(&restored, None, query, args.subject.all_events, &mut context.out)
+    args.subject.print_state(&reader, query, context)
 }
 
 pub fn resume(args: ResumeArgs, context: &mut Context) -> Result<()> {
@@ -83,8 +82,7 @@ pub fn resume(args: ResumeArgs, context: &mut Context) -> Result<()> {
     if !close {
         let query = subject.query(Start::NewestGood, None);
         let reader = subject.reader(context)?;
-        let resumed = context.reading("folding", || restore_by_name(&reader, query))?;
-        return print(&resumed, None, query, subject.all_events, &mut context.out);
+        return subject.print_state(&reader, query, context);
     }
     // The lock is held until the state is printed, so that no one can open a turn in between.
     let Subject { session, fold, branch, all_events } = subject;
@@ -149,6 +147,25 @@ impl ResumeRequest {
 }
 
 impl Subject {
+    /// Prints the state. People who want a deleted transcript back try these commands first, so they are told
+    /// of `export`.
+    fn print_state(&self, reader: &Reader, query: Query<'_>, context: &mut Context) -> Result<()> {
+        let is_transcript = |meta| journal_import::is_transcript(reader, &meta);
+        let may_be_lost = !context.json && self.fold.is_none();
+        let advice =
+            (may_be_lost && reader.meta().and_then(is_transcript).unwrap_or(false)).then(|| {
+                let command = format!("journal export {} --to DIR", reader.id());
+                format!("to go on with this session in the tool that wrote it, run `{command}`")
+            });
+        let restored = context.reading("folding", || restore_by_name(reader, query));
+        let restored =
+            restored.map_err(|error| advice.iter().fold(error.into(), Failure::advise))?;
+        print(&restored, None, query, self.all_events, &mut context.out)?;
+        context.out.flush()?;
+        advice.iter().for_each(|advice| report::warn(advice));
+        Ok(())
+    }
+
     /// A harness that asks for the state of `user-al` must never get that of `user-alice`, so only
     /// a UUID, which is what the coding tools name their sessions by, can be shortened here.
     fn reader(&self, context: &Context) -> Result<Reader> {

@@ -142,3 +142,13 @@ fn an_export_prints_only_what_is_intact() {
         assert_eq!(run.stdout, String::from_iter(intact.filter(|_| session == "s")));
     }
 }
+
+#[test]
+fn restore_and_resume_point_a_person_with_a_transcript_to_export() {
+    let (sandbox, advice) = (imported(CLAUDE), "`journal export s --to DIR`");
+    assert!(sandbox.human("restore s").stderr.contains(advice));
+    assert!(sandbox.human("resume s").ok().stderr.contains(advice));
+    assert_eq!(sandbox.run("resume s").ok().stderr, "");
+    assert_eq!(sandbox.human("resume s --fold context").ok().stderr, "");
+    assert_eq!(Sandbox::with("--chain", SAMPLE).human("resume s").ok().stderr, "");
+}
