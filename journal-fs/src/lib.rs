@@ -66,6 +66,7 @@ mod presence;
 mod process;
 mod quarantine;
 mod read;
+mod replacement;
 mod seal;
 mod segment;
 mod session_dir;
@@ -98,6 +99,7 @@ pub use read::{
     Backward, Depth, Finding, Findings, Follower, Overview, RawEntry, RawScan, Reader, Records,
     Sieve, Skim, SnapshotFile, State, Status, View, skim_all,
 };
+pub use replacement::Replacement;
 pub use seal::Seal;
 pub use store::{Store, default_base};
 pub use summary::{Summaries, Summary, SummaryQuery};

@@ -8,6 +8,7 @@ use journal_core::{Json, JsonBuf, MAX_RECORD_DEPTH, SessionId};
 
 use crate::error::{Error, Result};
 use crate::lineage::{Parent, Relation};
+use crate::replacement::{FIRST_CREATED_AT, REPLACED, Replacement};
 use crate::session_dir::{MAX_SIDECAR_BYTES, META, SessionDir};
 
 /// The contents of `meta.json`.
@@ -105,6 +106,25 @@ impl Meta {
     pub fn spawned_by(&self) -> Vec<SessionId> {
         let spawns = self.parents().into_iter().filter(|it| it.relation == Relation::Spawn);
         spawns.map(|parent| parent.session_id).collect()
+    }
+
+    /// How often the session has been [replaced](crate::Store::replacement). The replacements that
+    /// version 0.1.0 made count as one.
+    pub fn generation(&self) -> u64 {
+        let unrecorded = || self.json().get(FIRST_CREATED_AT).is_some().into();
+        self.replacements().last().map_or_else(unrecorded, |newest| newest.generation)
+    }
+
+    /// When the session's first version was created. No replacement changes that.
+    pub fn first_created_at(&self) -> Option<SystemTime> {
+        let first = self.text(FIRST_CREATED_AT);
+        first.map_or_else(|| self.created_at(), |it| humantime::parse_rfc3339(&it).ok())
+    }
+
+    /// The session's newest 64 replacements, oldest first.
+    pub fn replacements(&self) -> Vec<Replacement> {
+        let Some(replaced) = self.json().get(REPLACED) else { return Vec::new() };
+        replaced.elements().filter_map(Replacement::from_json).collect()
     }
 
     /// Whether the journal is hash-chained.

@@ -14,13 +14,11 @@ use crate::disk::{Kind, Open, if_present};
 use crate::error::{Error, IoContext, Result, unless_damaged};
 use crate::head::HeadFile;
 use crate::meta::Meta;
+use crate::replacement::FIRST_CREATED_AT;
 use crate::session_dir::{BLOBS, FLOCK, HEAD, HOLDER, META, SEGMENTS, SNAPSHOTS, SessionDir, TORN};
 
 /// How much of a segment is searched for the key that every record has.
 const SAMPLE_BYTES: usize = 64 << 10;
-
-/// The key of `meta.json` under which a session that was replaced keeps its first `created_at`.
-pub(crate) const FIRST_CREATED_AT: &str = "first_created_at";
 
 impl SessionDir {
     /// Whether this is a session: sound, damaged, or made just far enough to have a `meta.json`.

@@ -206,7 +206,8 @@ impl Store {
     }
 
     /// Starts a new version of the session that `journal` has open. It has no records, snapshots or
-    /// blobs, and keeps `meta.json` but for a later `created_at`. [Publishing](Draft::publish) it
+    /// blobs, and keeps `meta.json` but for a later `created_at` and the next
+    /// [generation](Meta::generation). [Publishing](Draft::publish) it
     /// swaps the two in one step and deletes the old one. After a crash the session is one or the
     /// other, whole, and [`sweep`](Self::sweep) deletes what is left of the other.
     ///
@@ -231,7 +232,14 @@ impl Store {
     /// Publishing changes nothing, and is `conflict`, if `journal` has been appended to since this
     /// call; and `io` on a file system that can't swap two directories, such as NFS.
     pub fn replacement(&self, journal: &Journal) -> Result<Draft> {
-        Draft::start_replacement(&self.base, &self.registry, journal)
+        Draft::start_replacement(&self.base, &self.registry, journal, None)
+    }
+
+    /// Like [`replacement`](Self::replacement), for a new version that was made elsewhere and is to be
+    /// copied here. It is created with `options`, which must give it another `created_at` than the old
+    /// version has, and keeps nothing of the old `meta.json`.
+    pub fn replacement_with(&self, journal: &Journal, options: Options) -> Result<Draft> {
+        Draft::start_replacement(&self.base, &self.registry, journal, Some(options))
     }
 
     /// Deletes a session, damaged or not. After a crash it is either whole or gone. Of a session

@@ -6,7 +6,8 @@ use journal_fs::{BlobError, Chain, Draft, Durability, Meta, Options, Reader, Sto
 use crate::Result;
 
 /// The keys of `meta.json` that each session sets for itself.
-const NOT_INHERITED: [&str; 3] = ["created_at", "chain", "shared"];
+const NOT_INHERITED: [&str; 6] =
+    ["chain", "copy_of", "created_at", "first_created_at", "replaced", "shared"];
 
 /// The source's `meta.json` for a session that is made from it now, with the keys of `origin` set.
 pub(super) fn inherited_meta(source: &Reader, origin: &[(&str, JsonBuf)]) -> Result<JsonBuf> {

@@ -23,8 +23,8 @@ const OPEN_KEYS: &str = "allowed deferred denial denied dormant had_closer lates
 /// The keys in a `usage` object that hold more counts.
 const USAGE_OBJECT_KEYS: &str = "input_tokens_details iterations prompt_tokens_details";
 
-const META_KEYS: &str = "chain created_at cwd first_created_at git_branch offset parents relation \
-    schema_version session_id shared title";
+const META_KEYS: &str = "chain copy_of created_at cwd first_created_at generation git_branch \
+    offset parents relation replaced schema_version session_id shared title ts";
 
 const NAME_KEYS: &str = "branch_id decision family format item_type key kind origin outcome reason \
     relation role tier type";
@@ -51,7 +51,7 @@ pub fn of_records() -> Lists {
         (Role::PayloadObjectKey, "usage"),
         (Role::PayloadObjectKey, USAGE_OBJECT_KEYS),
         (Role::MetaKey, META_KEYS),
-        (Role::MetaObjectKey, "parents"),
+        (Role::MetaObjectKey, "parents replaced"),
         (Role::NameKey, NAME_KEYS),
         (Role::Name, NAMES),
         (Role::Name, "former_checkpoint former_savepoint"),

@@ -89,6 +89,11 @@ impl Overview {
 }
 
 impl Reader {
+    /// The session at a glance, as a listing has it.
+    pub fn overview(&self) -> Overview {
+        Overview::read(self)
+    }
+
     /// The session's date, as [`Overview::last_activity`] has it, for far less work: the last lines are
     /// believed unchecked if they give one.
     pub fn last_activity(&self) -> Option<i64> {

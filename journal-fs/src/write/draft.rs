@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use journal_core::{Offset, SessionId};
+use journal_core::{JsonBuf, Offset, SessionId};
 
 use super::backend_start::start_draft;
 use super::journal::Journal;
@@ -19,7 +19,8 @@ use crate::base::Base;
 use crate::error::{Error, IoContext, Result};
 use crate::lock::Lock;
 use crate::options::{Access, Options};
-use crate::presence::FIRST_CREATED_AT;
+use crate::read::View;
+use crate::replacement::{FIRST_CREATED_AT, MAX_REPLACEMENTS, REPLACED, Replacement};
 use crate::session_dir::{Permissions, ensure_dir};
 use crate::trust;
 
@@ -78,17 +79,19 @@ impl Draft {
         base: &Base,
         registry: &Registry,
         old: &Journal,
+        options: Option<Options>,
     ) -> Result<Self> {
-        let end = old.latest()?.last_offset();
-        let replaces = Some((old.dependent(), end));
+        let view = old.latest()?;
+        let options = options.map_or_else(|| successor_options(old, &view), Ok)?;
+        let replaces = Some((old.dependent(), view.last_offset()));
         if let Some(backend) = &old.session.backend {
-            let journal = start_draft(&old.session, backend, &successor_options(old)?)?;
+            let journal = start_draft(&old.session, backend, &options)?;
             return Ok(Self { journal, files: None, replaces, is_published: false });
         }
         // Replacing a link would leave the old records on the disk.
         let target = old.link_target()?.unwrap_or_else(|| old.dir().to_owned());
         let base = Base { path: target.parent().unwrap_or(&target).to_owned(), ..base.clone() };
-        let mut draft = Self::stage(base, registry, old.id(), target, successor_options(old)?)?;
+        let mut draft = Self::stage(base, registry, old.id(), target, options)?;
         draft.replaces = replaces;
         Ok(draft)
     }
@@ -179,8 +182,9 @@ impl Draft {
     }
 }
 
-/// The options for a session that is like `old`, but for a later `created_at`.
-fn successor_options(old: &Journal) -> Result<Options> {
+/// The options for a session that is like `old`, but for a later `created_at` and a note of where
+/// `view` of it ends.
+fn successor_options(old: &Journal, view: &View) -> Result<Options> {
     let meta = old.meta()?;
     // Readers tell the two apart by this, so it must rise even if the clock has gone back.
     let earliest = meta.created_at().unwrap_or(UNIX_EPOCH) + Duration::from_micros(1);
@@ -189,6 +193,15 @@ fn successor_options(old: &Journal) -> Result<Options> {
     if let Some(first) = meta.json().get(FIRST_CREATED_AT).or(meta.json().get("created_at")) {
         options = options.meta(FIRST_CREATED_AT, first);
     }
+    let mut replacements = meta.replacements();
+    replacements.push(Replacement {
+        generation: meta.generation().saturating_add(1),
+        created_at: meta.created_at(),
+        offset: view.last_offset(),
+        ts: view.get(view.last_offset())?.and_then(|record| record.ts()),
+    });
+    let newest = &replacements[replacements.len().saturating_sub(MAX_REPLACEMENTS)..];
+    options = options.meta(REPLACED, JsonBuf::from_iter(newest));
     if let Some(cap) = old.segment_cap()? {
         options = options.segment_cap(cap);
     }

@@ -70,6 +70,27 @@ fn a_replacement_ends_the_old_version_unless_that_has_grown() {
 }
 
 #[test]
+fn a_replacement_records_its_generation_and_where_the_old_version_ended() {
+    for fixture in both() {
+        let meta = || fixture.reader().meta().unwrap();
+        fixture.open().close().unwrap();
+        assert_eq!((meta().generation(), meta().replacements()), (0, vec![]));
+        for generation in 1..=66 {
+            let (journal, before) = (fixture.open(), meta());
+            let ts = 1_800_000_000_000_000 + generation as i64;
+            journal.append_many(["{}", &format!(r#"{{"ts":{ts}}}"#)]).unwrap();
+            fixture.store.replacement(&journal).unwrap().publish().unwrap();
+            let newest = meta().replacements().pop().unwrap();
+            assert_eq!((meta().generation(), newest.generation), (generation, generation));
+            assert_eq!((newest.offset.get(), newest.ts), (2, Some(ts)));
+            assert_eq!(newest.created_at, before.created_at());
+            assert_eq!(meta().first_created_at(), before.first_created_at());
+        }
+        assert!(meta().replacements().iter().map(|it| it.generation).eq(3..=66));
+    }
+}
+
+#[test]
 fn a_session_that_is_open_is_not_removed_and_one_that_is_removed_starts_anew() {
     for fixture in both() {
         let journal = fixture.open();
