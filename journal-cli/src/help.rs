@@ -15,6 +15,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
         ("archive", &[
             ["Save all that is new, from every tool", "journal archive"],
             ["Go on saving as you work", "journal archive --watch"],
+            ["Save a transcript again that you removed", "journal archive --again run-42"],
         ]),
         ("import", &[
             ["Save a transcript that someone sent you", "journal import review transcript.jsonl"],

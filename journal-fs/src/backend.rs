@@ -76,6 +76,12 @@ pub trait Backend: Debug + Send + Sync {
     /// The verdict is `Locked` while the lock of one is live, and `Gone` if one is absent.
     fn remove(&self, sessions: Removing<'_>) -> Result<Verdict>;
 
+    /// The names that are [noted as removed](crate::Store::set_removed), or only `name` if it is one of those.
+    fn removed_names(&self, name: Option<&SessionId>) -> Result<Vec<SessionId>>;
+
+    /// Adds a name to those, or takes it off.
+    fn set_removed(&self, name: &SessionId, is_removed: bool) -> Result<()>;
+
     /// Deletes the drafts and uploads that nobody has touched for an hour, and returns their bytes.
     fn sweep(&self, dry_run: bool) -> Result<u64>;
 }

@@ -66,6 +66,7 @@ mod presence;
 mod process;
 mod quarantine;
 mod read;
+mod removed;
 mod replacement;
 mod seal;
 mod segment;

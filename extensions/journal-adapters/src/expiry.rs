@@ -27,6 +27,7 @@ pub struct Expiry {
 ///
 /// A session counts by the newest `ts` of its events, and by its last write if its last event has none.
 /// One that is locked, or that is written while this runs, stays with its whole [family](Store::idle_families).
+/// An archived transcript that goes [stays out of the archive](journal_import::remove).
 ///
 /// # Errors
 ///
@@ -45,7 +46,12 @@ pub fn expire(
             if !family.sessions().all(|id| expiry.only.as_ref().is_none_or(|it| it.contains(id))) {
                 return Ok(());
             } else if !expiry.dry_run {
-                return family.remove(report);
+                let sessions = Vec::from_iter(family.sessions().cloned());
+                let remove = || family.remove(report);
+                return match expiry.prefix.is_empty() {
+                    true => remove(),
+                    false => journal_import::remove_with(store, &sessions, remove).map(drop),
+                };
             }
             for id in family.sessions() {
                 let target = store.reader(id)?.link_target()?;

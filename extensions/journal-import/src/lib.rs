@@ -4,6 +4,7 @@
 //! - An [`Importer`] recognises its [`Format`], appends what the session lacks of it, and returns an
 //!   [`Outcome`]. Importing a file again adds only what is new, so it may still be growing.
 //! - An [`Archive`] does that for every transcript below some folders, and can keep watching them.
+//!   A session that you [`remove`] stays out of it.
 //! - A [`Feed`] takes lines that come from a running program, and not from a file.
 //! - An [`Export`] gives the transcript back byte for byte: as lines, or as the tool's own files.
 //! - A [`Sink`] is yours. It is given the [`Progress`] and each [`Warning`], and it can stop the
@@ -43,7 +44,7 @@ mod report;
 mod session;
 mod tools;
 
-pub use archive::{Archive, Archived};
+pub use archive::{Archive, Archived, remove, remove_with};
 pub use error::{Conflict, Error, Result, WrongForm};
 pub use export::{Export, stored_line};
 pub use import::{Feed, Importer, Outcome};
@@ -51,8 +52,8 @@ pub use input::{Input, InputLine};
 pub use journal_chain::store;
 pub use journal_core::{ErrorKind, Offset, Progress, SessionId};
 pub use journal_fs::{Options, Reader, Store};
-pub use journal_transcript::Format;
+pub use journal_transcript::{Format, Rewrite, rewrites};
 pub use report::{Sink, SkipReason, Warning};
 pub use session::ExportedLine;
-pub use session::notes::is_transcript;
+pub use session::notes::{is_transcript, was_rewritten};
 pub use tools::tool_folders;

@@ -484,6 +484,26 @@ impl Backend for Postgres {
         }
     }
 
+    fn removed_names(&self, name: Option<&SessionId>) -> Result<Vec<SessionId>> {
+        let (sql, name) = (
+            "SELECT name FROM @.removed WHERE $1 IS NULL OR name = $1",
+            name.map(SessionId::as_str),
+        );
+        let rows = self.tables.query(sql, |_| vec![(&name, Type::TEXT)], Duration::ZERO)?;
+        Ok(rows.iter().filter_map(|row| column::<&str>(row, 0).ok()?.parse().ok()).collect())
+    }
+
+    fn set_removed(&self, name: &SessionId, is_removed: bool) -> Result<()> {
+        let name = name.as_str();
+        let params = |_| -> Vec<Param<'_>> { vec![(&name, Type::TEXT)] };
+        if is_removed {
+            let sql = "WITH noted AS (INSERT INTO @.removed VALUES ($1) ON CONFLICT DO NOTHING)
+                SELECT @.commit_durably()";
+            return self.tables.query_creating(sql, params, Duration::ZERO).map(drop);
+        }
+        self.tables.query("DELETE FROM @.removed WHERE name = $1", params, Duration::ZERO).map(drop)
+    }
+
     fn sweep(&self, dry_run: bool) -> Result<u64> {
         let rows = self.tables.query(
             "SELECT @.sweep($1)",

@@ -63,6 +63,9 @@ CREATE TABLE @.deleted (
 
 CREATE INDEX deleted_at ON @.deleted (deleted_at);
 
+-- The names of sessions that were removed on purpose, and that a pull of everything leaves out.
+CREATE TABLE @.removed (name text COLLATE "C" PRIMARY KEY);
+
 -- The default compression is several times slower, but not every server has this one.
 DO $$ BEGIN
     ALTER TABLE @.records ALTER line SET COMPRESSION lz4;

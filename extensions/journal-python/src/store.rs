@@ -126,7 +126,7 @@ impl Store {
     }
 
     fn remove(&self, py: Python<'_>, id: &str) -> Result<()> {
-        Ok(py.detach(|| self.0.remove(id).map(drop))?)
+        Ok(py.detach(|| journal_import::remove(&self.0, id).map(drop))?)
     }
 
     fn fork<'py>(

@@ -52,6 +52,7 @@ pub fn archive<'py>(
     store: &Bound<'py, Store>,
     paths: Option<Vec<PathBuf>>,
     verify: bool,
+    again: Vec<String>,
 ) -> Result<Bound<'py, PyAny>> {
     let (py, store) = (store.py(), store.get().0.clone());
     let archived = interruptibly(py, move |mut caller| {
@@ -63,7 +64,7 @@ pub fn archive<'py>(
         });
         let archive =
             Archive::new(&store, Options::default())?.before_packing(journal_usage::cache);
-        Ok(archive.verifies(verify).run(&paths, &mut caller)?)
+        Ok(archive.again(&again)?.verifies(verify).run(&paths, &mut caller)?)
     })?;
     to_python(py, &archived)
 }

@@ -10,6 +10,7 @@
 //!   and then the line's events. What the lines say of the whole transcript goes into a [`Heading`].
 //! - A [`StoredLine`] is a line as its record holds it, and [`Sources`] says which files a session's
 //!   lines came from.
+//! - [`rewrites`] finds where a file was edited, and [`Holdings`] compares two imports of one transcript.
 //! - [`reread`] gives the events that this version reads in the lines of an older import.
 //!
 //! A line's records depend only on that line and the lines before it. They never depend on the clock or
@@ -41,6 +42,7 @@ pub use fingerprint::Fingerprint;
 pub use formats::{Detection, Format, Layout, detect};
 pub use heading::{Heading, HistoryBase, Origin, TitleSource};
 pub use stored::{
-    FileLink, FileRole, NewBlob, NewLine, Provenance, READING, Records, SourceEvent, SourceFile,
-    Sources, StoredLine, imported_blobs, is_imported_line, lenient_object,
+    FileLink, FileRole, Holdings, NewBlob, NewLine, Provenance, READING, Records, Rewrite,
+    SourceEvent, SourceFile, Sources, StoredLine, imported_blobs, is_imported_line, lenient_object,
+    rewrites,
 };

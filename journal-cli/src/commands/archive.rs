@@ -28,6 +28,9 @@ pub struct Args {
     /// Read every stored byte, and mend what the sources still have
     #[arg(long)]
     verify: bool,
+    /// Archive this session again, with its subagents, although it was removed with `rm`
+    #[arg(long, value_name = "ID")]
+    again: Vec<String>,
     /// Leave idle sessions as plain JSONL
     #[arg(long)]
     no_pack: bool,
@@ -52,6 +55,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         }
     }
     let mut archive = Archive::new(&context.store, args.settings.options())?
+        .again(&args.again)?
         .verifies(args.verify)
         .before_packing(journal_usage::cache)
         .packs(!args.no_pack);
@@ -70,6 +74,13 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let counts = archive.run(&paths, &mut sink);
     bar.finish();
     let counts = counts?;
+    for session in &args.again {
+        if !context.store.reader(session)?.exists()? {
+            report::warn(&format!(
+                "found no transcript for {session}; if a remote has it, `journal pull {session} URL` brings it back"
+            ));
+        }
+    }
     print(counts, context)?;
     let mut parts = Vec::new();
     let others = counts.failed - sink.faults;
@@ -90,9 +101,14 @@ fn print(counts: Archived, context: &mut Context) -> Result<()> {
         return context.out.json(&counts);
     }
     let mut line = format!("archived {}", count(counts.imported, "transcript"));
-    let Archived { unchanged, skipped, mended, failed, .. } = counts;
-    let others =
-        [(unchanged, "unchanged"), (skipped, "skipped"), (mended, "mended"), (failed, "failed")];
+    let others = [
+        (counts.rewritten, "rewritten at the source"),
+        (counts.unchanged, "unchanged"),
+        (counts.removed, "left out as removed"),
+        (counts.skipped, "skipped"),
+        (counts.mended, "mended"),
+        (counts.failed, "failed"),
+    ];
     for (number, what) in others.into_iter().filter(|(number, _)| *number > 0) {
         line += &format!(", {number} {what}");
     }
@@ -137,6 +153,10 @@ impl Sink for Messages<'_> {
 
     fn warning(&mut self, warning: Warning) {
         let mut message = warning.to_string();
+        if let Warning::EarlierReading { session } = warning.without_file() {
+            message +=
+                &format!(": `journal rm {session}`, then `journal archive --again {session}`");
+        }
         if let Warning::InFile { path, warning } = warning
             && matches!(*warning, Warning::KeptAsText { .. })
         {

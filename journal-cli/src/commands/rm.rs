@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Duration;
 
-use journal_adapters::{Expiry, expire};
+use journal_adapters::{Error as LookupError, Expiry, expire};
 use journal_core::{ErrorKind, SessionId};
 use journal_fs::{Error, Reader, Removal};
 use serde_json::json;
@@ -78,7 +78,10 @@ fn remove_idle(mut expiry: Expiry, yes: bool, context: &mut Context) -> Result<(
     let (mut removed, mut printed) = (0, Ok(()));
     let failures = expire(&store, &expiry, |session, removal| {
         removed += 1;
-        printed = print(session, removal, expiry.dry_run, context);
+        let stays_out = !expiry.prefix.is_empty()
+            && !expiry.dry_run
+            && store.is_removed(session).unwrap_or(false);
+        printed = print(session, removal, stays_out, expiry.dry_run, context);
         if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
     printed.and_then(|()| finish_idle(removed, failures, context))
@@ -127,15 +130,36 @@ fn remove_named(args: &Args, context: &mut Context) -> Result<()> {
 fn existing(ids: &[String], context: &Context) -> Result<Vec<Reader>> {
     let (mut readers, mut seen) = (Vec::new(), HashSet::new());
     for id in ids.iter().filter(|id| seen.insert(*id)) {
-        let reader = context.store.reader(id)?;
+        let reader =
+            context.store.reader(id).map_err(|error| with_whole_id(error.into(), id, context))?;
         if !reader.is_removable()? {
             // An earlier `rm` may have been killed when it had taken only the name away.
             context.store.sweep_session(id)?;
-            return Err(Error::SessionNotFound { path: reader.dir().to_owned() }.into());
+            let failure = Failure::from(Error::SessionNotFound { path: reader.dir().to_owned() });
+            return Err(with_whole_id(failure, id, context));
         }
         readers.push(reader);
     }
     Ok(readers)
+}
+
+/// Adds to `failure` the whole id of each session that `name` may be short for.
+fn with_whole_id(failure: Failure, name: &str, context: &Context) -> Failure {
+    let ids = match journal_adapters::find(&context.store, name) {
+        Ok(session) => vec![session.id().clone()],
+        Err(
+            LookupError::AmbiguousId { candidates, .. }
+            | LookupError::Journal(Error::AmbiguousPrefix { candidates, .. }),
+        ) => candidates,
+        Err(_) => return failure,
+    };
+    let message = match &ids[..] {
+        [id] => {
+            format!("`rm` takes whole ids, and {name} is short for {id}; run `journal rm {id}`")
+        }
+        ids => format!("`rm` takes whole ids, and {name} could be {}", SessionId::list_some(ids)),
+    };
+    Failure { message, ..failure }
 }
 
 fn question(named: &[Reader], subagents: &[SessionId]) -> Result<String> {
@@ -181,10 +205,10 @@ fn remove_each(
 ) -> Result<Vec<SessionId>> {
     let mut removed = Vec::new();
     for session in sessions {
-        match context.store.remove(session) {
-            Ok(removal) => {
+        match journal_import::remove(&context.store, session) {
+            Ok((removal, stays_out)) => {
                 removed.push(session.clone());
-                print(session, removal, false, context)?;
+                print(session, removal, stays_out, false, context)?;
             }
             Err(error) => failures.push(error.into()),
         }
@@ -192,12 +216,21 @@ fn remove_each(
     Ok(removed)
 }
 
+/// With `stays_out`, the session's name has been noted as removed.
 fn print(
     session: &SessionId,
     removal: Removal,
+    stays_out: bool,
     dry_run: bool,
     context: &mut Context,
 ) -> Result<()> {
+    let note = match (stays_out, context.store.is_directory()) {
+        (false, _) => String::new(),
+        (true, true) => format!(
+            "; `archive` and `pull --all` leave it out until `journal archive --again {session}`"
+        ),
+        (true, false) => "; `pull --all` leaves it out until you pull it by its id".to_owned(),
+    };
     let out = &mut context.out;
     let (deleted, removed) =
         if dry_run { ("would delete", "would remove") } else { ("deleted", "removed") };
@@ -207,14 +240,17 @@ fn print(
             if let Removal::Unlinked(target) = removal {
                 row["kept"] = target.to_string_lossy().into();
             }
+            if stays_out {
+                row["stays_out"] = true.into();
+            }
             if dry_run {
                 row["dry_run"] = true.into();
             }
             out.json(&row)
         }
-        (Removal::Deleted, false) => out.line(format_args!("{deleted} {session}")),
+        (Removal::Deleted, false) => out.line(format_args!("{deleted} {session}{note}")),
         (Removal::Unlinked(target), false) => out.line(format_args!(
-            "{removed} the link {session}; its data is still in {}",
+            "{removed} the link {session}; its data is still in {}{note}",
             shown(&target)
         )),
     };

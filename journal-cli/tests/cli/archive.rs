@@ -18,7 +18,7 @@ fn put(sandbox: &Sandbox, path: &str, content: &str) {
 }
 
 fn counts(imported: u64, unchanged: u64, skipped: u64, failed: u64) -> Value {
-    json!({"imported": imported, "unchanged": unchanged, "skipped": skipped, "failed": failed, "mended": 0})
+    json!({"imported": imported, "unchanged": unchanged, "skipped": skipped, "failed": failed, "mended": 0, "removed": 0, "rewritten": 0})
 }
 
 #[test]
@@ -150,4 +150,27 @@ fn a_watch_takes_in_a_rename_in_codexs_index() {
     assert_eq!(sandbox.run(&format!("status {id}")).json()["meta"]["title"], "Named");
     sandbox.shell(&format!("kill {}", watch.child.id())).ok();
     watch.child.wait().unwrap();
+}
+
+#[test]
+fn rm_keeps_a_transcript_out_until_it_is_asked_for_again() {
+    let (sandbox, id) = (Sandbox::new(), "5d1c7e52-8a40-4b6f-9c3e-2f7a61b0d984");
+    put(&sandbox, &format!("in/{CART}"), CLAUDE);
+    sandbox.run("archive in").ok();
+    let error = sandbox.run("rm 5d1c --yes").fails(5, "session_not_found");
+    assert!(error["message"].as_str().unwrap().ends_with(&format!("`journal rm {id}`")));
+
+    let again = format!("archive --again {id}");
+    assert!(sandbox.human(&format!("rm {id} --yes")).ok().stdout.contains(&again));
+    let printed = sandbox.human("archive in").ok().stdout;
+    assert_eq!(printed, "archived 0 transcripts, 1 left out as removed\n");
+    let error = sandbox.run("archive in --again 5d1c").fails(5, "session_not_found");
+    assert!(error["message"].as_str().unwrap().contains(id));
+    assert_eq!(sandbox.run(&format!("{again} in")).json(), counts(1, 0, 0, 0));
+
+    let expired = sandbox.run("rm --idle 0s --prefix 5d --yes").json();
+    assert_eq!(expired, json!({"removed": id, "stays_out": true}));
+    assert_eq!(sandbox.run("archive in").json()["removed"], 1);
+    fs::remove_file(sandbox.path("in").join(CART)).unwrap();
+    assert!(sandbox.human(&format!("{again} in")).ok().stderr.contains("found no transcript"));
 }

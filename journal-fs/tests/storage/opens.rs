@@ -90,3 +90,20 @@ fn an_exclusive_open_joins_no_other_and_is_joined_by_none() {
     let (_one, other) = (fixture.open(), fixture.open());
     assert_eq!(other.append(note(3)).unwrap(), 3);
 }
+
+#[test]
+fn a_name_stays_noted_as_removed_until_the_note_is_taken_back() {
+    let fixture = Fixture::new(true);
+    let store = &fixture.store;
+    let [one, two] = ["one", "two"].map(|name| name.parse().unwrap());
+    store.set_removed(&one, false).unwrap();
+    assert!(store.removed_names().unwrap().is_empty());
+    for name in [&one, &two, &one] {
+        store.set_removed(name, true).unwrap();
+    }
+    store.set_removed(&two, false).unwrap();
+    store.sweep(false).unwrap();
+    assert_eq!([&one, &two].map(|name| store.is_removed(name).unwrap()), [true, false]);
+    assert_eq!(store.removed_names().unwrap(), [one].into());
+    assert!(store.sessions().unwrap().is_empty());
+}

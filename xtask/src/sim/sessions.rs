@@ -184,6 +184,11 @@ impl World<'_> {
         {
             return Ok(());
         }
+        let noted = self.store.set_removed(&name.parse()?, true);
+        if self.excuse(noted)?.is_none() {
+            return Ok(());
+        }
+        self.noted_as_removed.push(name.parse()?);
         self.ledger().presence = Presence::Doubtful;
         if self.excuse(self.store.remove(&name))?.is_some() {
             self.ledger().presence = Presence::Removed;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use journal_fs::{Error, Journal, Paused, Store};
+use journal_fs::{Error, Journal, Paused, SessionId, Store};
 
 use super::audit::{Since, audit, process};
 use super::contents::event;
@@ -30,6 +30,8 @@ pub struct World<'a> {
     pub session: String,
     /// The session that was forked or salvaged last.
     pub newest: String,
+    /// The names whose notes of removal have been acknowledged.
+    pub noted_as_removed: Vec<SessionId>,
     pub serial: u64,
     promises: Vec<Promise>,
     pub readers: u64,
@@ -61,6 +63,7 @@ impl<'a> World<'a> {
             ledgers: BTreeMap::from([(FIRST_SESSION.to_owned(), ledger)]),
             session: FIRST_SESSION.to_owned(),
             newest: FIRST_SESSION.to_owned(),
+            noted_as_removed: Vec::new(),
             serial: 0,
             promises: Vec::new(),
             readers: 0,
@@ -123,6 +126,10 @@ impl<'a> World<'a> {
     }
 
     fn audit_all(&mut self, since: Since) -> Result<()> {
+        let store = process(SimDisk::calm(self.machine.clone()));
+        for name in &self.noted_as_removed {
+            ensure!(store.is_removed(name)?, "the note that {name} was removed is gone");
+        }
         let mut ledgers = self.ledgers.iter_mut();
         ledgers.try_for_each(|(name, ledger)| audit(&self.machine, name, ledger, since).map(drop))
     }
@@ -165,7 +172,7 @@ impl<'a> World<'a> {
         store.sweep(false)?;
         let tree = self.machine.tree().clone();
         let names = tree.find(Path::new(BASE)).and_then(|base| tree.entries(base));
-        let leftover = names.into_iter().flatten().find(|(name, _)| name.contains('~'));
+        let leftover = names.into_iter().flatten().find(|(name, _)| name.starts_with(".aside~"));
         ensure!(leftover.is_none(), "a sweep left {leftover:?} in the base");
         for (name, ledger) in &mut self.ledgers {
             if ledger.presence != Presence::Sure {

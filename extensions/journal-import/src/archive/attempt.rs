@@ -21,18 +21,28 @@ use crate::input::{Input, OPENING_BYTES, Opening, Transcript};
 use crate::report::Reporter;
 use crate::session::{Notes, notes};
 
-/// What became of a job.
+/// How a transcript differed from what its session had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Change {
+    None,
+    /// It had something new.
+    Added,
+    /// It had other lines in place of stored ones.
+    Rewritten,
+}
+
+/// A job whose transcript is in a session.
 pub(super) struct Done {
     pub session: TrackedSession,
     pub file: TrackedFile,
-    /// Whether the transcript had something new.
-    pub is_new: bool,
+    pub change: Change,
     /// Whether its session has taken the place of a damaged session.
     pub is_mended: bool,
 }
 
 /// Imports a job's transcript into `session`, which must have been checked. With `takes_over`, the
-/// transcript may be a new version of a file that is gone.
+/// transcript may be a new version of a file that is gone. The result is `None` if the session is absent, and is
+/// noted as removed.
 ///
 /// An idle session is packed at once, while it is still in the page cache. A failure to pack it shows
 /// at the end of the run, which tries again.
@@ -42,7 +52,7 @@ pub(super) fn run(
     mut session: TrackedSession,
     takes_over: bool,
     reporter: &mut Reporter<'_>,
-) -> Result<Done> {
+) -> Result<Option<Done>> {
     let (store, id) = (&settings.store, session.reader.id().clone());
     // A file that can't be read is refused before a session is created for it.
     let resume = resume_point(job, &session.cache);
@@ -56,9 +66,10 @@ pub(super) fn run(
 
     let attempt = Attempt { job, settings, source, transcript, resume, takes_over };
     // A new session is made as a draft, so that only its final form is written to the disk.
-    let (file, is_new) = match store.draft(&id, options.clone()) {
+    let (file, change) = match store.draft(&id, options.clone()) {
         Err(journal_fs::Error::SessionExists { .. }) => {
-            let journal = store.open(&id, options)?;
+            // If the session has just been removed, it must not be made anew here.
+            let journal = store.open(&id, options.create(session.cache.files.is_empty()))?;
             let imported = attempt.import(&journal, &mut session.cache, reporter)?;
             let view = journal.latest()?;
             journal.close()?;
@@ -68,6 +79,8 @@ pub(super) fn run(
             session.save_as_checked(&view);
             imported
         }
+        // The note is made before the session is deleted, so a removal at this very moment shows too.
+        Ok(_) if store.is_removed(&id)? => return Ok(None),
         draft => {
             let draft = draft?;
             let erased = BTreeSet::from_iter(predecessors.iter().flat_map(repair::erasures));
@@ -75,7 +88,7 @@ pub(super) fn run(
             attempt.import_and_publish(draft, &mut session.cache, reporter)?
         }
     };
-    Ok(Done { session, file, is_new, is_mended: false })
+    Ok(Some(Done { session, file, change, is_mended: false }))
 }
 
 /// One try at importing a job's transcript into a session.
@@ -96,7 +109,7 @@ impl Attempt<'_> {
         draft: Draft,
         cache: &mut ArchiveCache,
         reporter: &mut Reporter<'_>,
-    ) -> Result<(TrackedFile, bool)> {
+    ) -> Result<(TrackedFile, Change)> {
         let (erased, settings) = (cache.erased.clone(), self.settings);
         let imported = self.import(&draft, cache, reporter);
         // A session must start with a line, so the erasures are recorded last.
@@ -124,13 +137,13 @@ impl Attempt<'_> {
     }
 
     /// Gives `journal` what it lacks of the transcript, and notes in `cache` how far the file has been
-    /// read. Returns what is remembered of the file, and whether it had anything new.
+    /// read. Returns what is remembered of the file, and how it had changed.
     fn import(
         self,
         journal: &Journal,
         cache: &mut ArchiveCache,
         reporter: &mut Reporter<'_>,
-    ) -> Result<(TrackedFile, bool)> {
+    ) -> Result<(TrackedFile, Change)> {
         let Self { job, settings: Settings { store, importer, .. }, ref source, .. } = self;
         let before = cache.files.extract_if(.., |file| file.path == job.found.key).next();
         let mut state = resume::state_for(journal, source.opening.format);
@@ -139,6 +152,7 @@ impl Attempt<'_> {
         }
         let mut writer = importer.writer(store, journal, &mut state)?;
         let sources = writer.sources();
+        let rewrites_before = sources.rewrites();
         let on_mismatch = match before.as_ref().filter(|before| !before.is_copy) {
             Some(before) => OnMismatch::Replace(before.file),
             None if self.takes_over => take_over(&job.name, sources, &mut cache.files),
@@ -186,7 +200,14 @@ impl Attempt<'_> {
         if file.resume.is_some() {
             resume::save_state(journal, &state)?;
         }
-        Ok((file, outcome.appended > 0 || is_renamed))
+        let change = if state.sources.rewrites() > rewrites_before {
+            Change::Rewritten
+        } else if outcome.appended > 0 || is_renamed {
+            Change::Added
+        } else {
+            Change::None
+        };
+        Ok((file, change))
     }
 }
 

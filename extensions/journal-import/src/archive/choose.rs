@@ -6,7 +6,7 @@ use std::path::Path;
 use journal_core::SessionId;
 use journal_fs::Reader;
 
-use super::attempt::{self, Done};
+use super::attempt::{self, Change, Done};
 use super::cache::{ArchiveCache, TrackedFile};
 use super::health::{Health, TrackedSession};
 use super::job::Job;
@@ -17,6 +17,13 @@ use crate::input::{Input, Transcript};
 use crate::report::Reporter;
 use crate::session::compare::shared_lines;
 use crate::session::{Notes, StoredSession};
+
+/// What became of a job.
+pub(super) enum Choice {
+    Stored(Box<Done>),
+    /// Its transcript is not wanted, since this session was removed.
+    LeftOut(SessionId),
+}
 
 /// Finds each job its session.
 pub(super) struct Chooser<'a> {
@@ -32,7 +39,11 @@ impl Chooser<'_> {
     /// 2. One of `ID`, `ID.2`, `ID.3` and so on that it continues.
     /// 3. One of those whose own file had the same name and is gone, so that it was moved and rewritten.
     /// 4. A new session, under the first of those names that is free.
-    pub fn run(&self, job: &Job, reporter: &mut Reporter<'_>) -> Result<Done> {
+    ///
+    /// A transcript that meets a name which is noted as removed may be the one that was removed. So it is
+    /// left out unless step 1 or 2 finds it a session.
+    pub fn run(&self, job: &Job, reporter: &mut Reporter<'_>) -> Result<Choice> {
+        let store = &self.settings.store;
         let previous = job.previous.as_ref().map(|(session, _)| session.to_string());
         let numbered = (1_u64..).map(|number| match number {
             1 => job.preferred_id.to_string(),
@@ -40,13 +51,21 @@ impl Chooser<'_> {
         });
         let others = numbered.filter(|name| Some(name) != previous.as_ref());
         let (mut names, mut differing) = (previous.clone().into_iter().chain(others), Vec::new());
+        let mut removed = None;
         loop {
-            let session = self.settings.store.reader(names.next().unwrap_or_default())?;
-            if !session.exists()? {
+            let session = store.reader(names.next().unwrap_or_default())?;
+            let (exists, is_removed) = (session.exists()?, store.is_removed(session.id())?);
+            removed = removed.or_else(|| is_removed.then(|| session.id().clone()));
+            if !exists {
+                if is_removed {
+                    continue;
+                } else if removed.is_some() || self.has_lost_its_owner(job)? {
+                    return Ok(Choice::LeftOut(removed.unwrap_or_else(|| session.id().clone())));
+                }
                 for session in differing.drain(..) {
                     match self.try_session(job, &session, true, reporter) {
                         Err(Error::Conflict { .. }) => {}
-                        done => return done,
+                        choice => return choice,
                     }
                 }
             }
@@ -57,9 +76,16 @@ impl Chooser<'_> {
                 Err(
                     Error::Conflict { .. } | Error::Journal(journal_fs::Error::NameTaken { .. }),
                 ) => {}
-                done => return done,
+                choice => return choice,
             }
         }
+    }
+
+    /// Whether the transcript belongs to a session that was removed, as its subagent or as a version that the tool
+    /// has set aside.
+    fn has_lost_its_owner(&self, job: &Job) -> Result<bool> {
+        let (store, Some(owner)) = (&self.settings.store, job.owner()) else { return Ok(false) };
+        Ok(store.is_removed(&owner)? && !store.reader(&owner)?.exists()?)
     }
 
     /// Imports into one session, or fails with a conflict if that is not the transcript's session. With
@@ -70,7 +96,7 @@ impl Chooser<'_> {
         reader: &Reader,
         takes_over: bool,
         reporter: &mut Reporter<'_>,
-    ) -> Result<Done> {
+    ) -> Result<Choice> {
         let id = reader.id();
         let other_file = || Error::Conflict { session: id.clone(), conflict: Conflict::OtherFile };
         let mut session = TrackedSession { reader: reader.clone(), cache: ArchiveCache::default() };
@@ -94,13 +120,23 @@ impl Chooser<'_> {
             Err(Error::Journal(journal_fs::Error::SessionExists { .. })) => {
                 self.try_session(job, reader, takes_over, reporter)
             }
+            Err(Error::Journal(journal_fs::Error::SessionNotFound { .. }))
+                if self.settings.store.is_removed(id)? =>
+            {
+                Ok(Choice::LeftOut(id.clone()))
+            }
             Err(
                 conflict @ Error::Conflict {
                     conflict: Conflict::LineDiffers { .. } | Conflict::OtherTurn { .. },
                     ..
                 },
-            ) if !takes_over => track_if_held(job, session)?.ok_or(conflict),
-            done => done.map(|done| Done { is_mended, ..done }),
+            ) if !takes_over => {
+                Ok(Choice::Stored(Box::new(track_if_held(job, session)?.ok_or(conflict)?)))
+            }
+            done => Ok(match done? {
+                Some(done) => Choice::Stored(Box::new(Done { is_mended, ..done })),
+                None => Choice::LeftOut(id.clone()),
+            }),
         }
     }
 }
@@ -150,7 +186,7 @@ fn track_if_held(job: &Job, mut session: TrackedSession) -> Result<Option<Done>>
             file.add_side_files(&job.found.side_files);
             session.cache.insert(file.clone());
             session.save_as_checked(&view);
-            return Ok(Some(Done { session, file, is_new: false, is_mended: false }));
+            return Ok(Some(Done { session, file, change: Change::None, is_mended: false }));
         }
     }
     Ok(None)

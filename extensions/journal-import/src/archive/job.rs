@@ -103,6 +103,14 @@ impl Job {
         }
     }
 
+    /// The session that the transcript belongs to: a subagent's parent, or its [live session](Self::live_session).
+    pub fn owner(&self) -> Option<SessionId> {
+        let named = || session_names::parent(&self.opening.heading);
+        let parent =
+            self.parent.clone().or_else(|| named().filter(|it| it.relation == Relation::Spawn));
+        parent.map(|parent| parent.session_id)
+    }
+
     /// The session of the live transcript, if the tool has set this transcript aside.
     pub fn live_session(&self) -> Option<&SessionId> {
         live_session(self.parent.as_ref())

@@ -18,6 +18,7 @@ mod job;
 mod packing;
 mod policy;
 mod poll;
+mod removal;
 mod repair;
 mod resume;
 mod run;
@@ -29,5 +30,6 @@ mod upkeep;
 mod watch;
 mod workers;
 
+pub use removal::{remove, remove_with};
 pub use run::Archive;
 pub use tally::Archived;

@@ -7,8 +7,9 @@ use journal_core::SessionId;
 use journal_fs::threads::map_on_all_cores;
 use journal_fs::{Options, Reader, Store, View};
 
-use super::attempt::Done;
-use super::choose::Chooser;
+use super::attempt::{Change, Done};
+use super::cache::TrackedFile;
+use super::choose::{Choice, Chooser};
 use super::find::{FoundFile, Walk};
 use super::index::Index;
 use super::job::{self, Job};
@@ -57,6 +58,8 @@ pub struct Archive {
     pub(super) index: Index,
     pub(super) polled: PolledFiles,
     pub(super) scope: Scope,
+    /// The removed sessions that have been asked for again. The next run takes their subagents back too.
+    again: BTreeSet<SessionId>,
 }
 
 impl Archive {
@@ -78,6 +81,7 @@ impl Archive {
             index: Index::load(store)?,
             polled: PolledFiles::default(),
             scope: Scope::All,
+            again: BTreeSet::new(),
         })
     }
 
@@ -101,6 +105,30 @@ impl Archive {
     #[must_use]
     pub fn verifies(self, verifies: bool) -> Self {
         Self { scope: if verifies { Scope::Verify } else { Scope::All }, ..self }
+    }
+
+    /// Takes back the note that `sessions` were [removed](crate::remove), so that their transcripts are archived
+    /// again. The next run does the same for their subagents.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotRemoved`] if one of them has no such note. Nothing is changed then.
+    pub fn again(mut self, sessions: &[impl AsRef<str>]) -> Result<Self> {
+        let store = &self.settings.store;
+        for session in sessions {
+            let session = store.reader(session)?.id().clone();
+            if !store.is_removed(&session)? {
+                let mut removed = Vec::from_iter(store.removed_names()?);
+                let starts_so = |name: &SessionId| name.as_str().starts_with(session.as_str());
+                if removed.iter().any(starts_so) {
+                    removed.retain(starts_so);
+                }
+                return Err(Error::NotRemoved { session, removed });
+            }
+            self.again.insert(session);
+        }
+        self.again.iter().try_for_each(|session| store.set_removed(session, false))?;
+        Ok(self)
     }
 
     /// Imports what is new in the transcripts at or below `paths`, on all cores. See
@@ -152,8 +180,10 @@ impl Archive {
         let (subagents, parents) = changed.into_iter().partition(|found| found.owner.is_some());
         for files in [parents, subagents] {
             let groups = self.jobs(files, &mut tally);
+            self.take_subagents_back(&groups)?;
             self.run_in_rounds(groups, &mut tally)?;
         }
+        self.again.clear();
         for stray in &walk.strays {
             strays::store(stray, &self.settings, &mut self.index, &mut tally)?;
         }
@@ -215,6 +245,22 @@ impl Archive {
         groups
     }
 
+    /// Takes back the removal of those of `groups` that belong to a session which was asked for again.
+    fn take_subagents_back(&mut self, groups: &Groups) -> Result<()> {
+        let mut owners = self.again.clone();
+        while !owners.is_empty() {
+            let is_owned = |job: &Job| job.owner().is_some_and(|owner| owners.contains(&owner));
+            let owned = groups.iter().filter(|(_, jobs)| jobs.iter().any(is_owned));
+            owners =
+                owned.map(|(id, _)| id.clone()).filter(|id| !self.again.contains(id)).collect();
+            for id in &owners {
+                self.settings.store.set_removed(id, false)?;
+                self.again.insert(id.clone());
+            }
+        }
+        Ok(())
+    }
+
     /// Runs each group after the groups that hold the start of its conversation.
     fn run_in_rounds(&mut self, mut groups: Groups, tally: &mut Tally<'_>) -> Result<()> {
         while !groups.is_empty() {
@@ -230,19 +276,27 @@ impl Archive {
                 round = std::mem::take(&mut groups);
             }
             let chooser = Chooser { settings: &self.settings, faulty: tally.faulty.clone() };
-            for done in workers::run(round.into_values().collect(), &chooser, tally)? {
-                self.record(done, tally);
+            for (file, choice) in workers::run(round.into_values().collect(), &chooser, tally)? {
+                match choice {
+                    Choice::Stored(done) => self.record(*done, tally),
+                    Choice::LeftOut(session) => {
+                        tally.counts.removed += 1;
+                        // Its subagents are named for that session.
+                        self.index.insert(&session, TrackedFile { is_stale: true, ..file });
+                    }
+                }
             }
         }
         Ok(())
     }
 
-    fn record(&mut self, Done { session, file, is_new, is_mended }: Done, tally: &mut Tally<'_>) {
+    fn record(&mut self, Done { session, file, change, is_mended }: Done, tally: &mut Tally<'_>) {
         let id = session.reader.id();
-        match is_new {
-            true => tally.counts.imported += 1,
-            false => tally.counts.unchanged += 1,
+        match change {
+            Change::None => tally.counts.unchanged += 1,
+            Change::Added | Change::Rewritten => tally.counts.imported += 1,
         }
+        tally.counts.rewritten += u64::from(change == Change::Rewritten);
         if is_mended {
             tally.mend(id);
         }

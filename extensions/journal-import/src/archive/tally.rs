@@ -24,6 +24,10 @@ pub struct Archived {
     pub failed: u64,
     /// The sessions that got a blob back, or that were imported again because they were damaged.
     pub mended: u64,
+    /// The transcripts that were left out, because their sessions were [removed](crate::remove).
+    pub removed: u64,
+    /// The transcripts that this run found [rewritten](crate::Rewrite). They count as imported too.
+    pub rewritten: u64,
 }
 
 /// What has happened so far in one run.

@@ -11,8 +11,8 @@ use std::thread;
 use journal_core::Progress;
 use journal_fs::threads::map_on_threads;
 
-use super::attempt::Done;
-use super::choose::Chooser;
+use super::cache::TrackedFile;
+use super::choose::{Choice, Chooser};
 use super::job::Job;
 use super::tally::Tally;
 use crate::error::{Error, Result};
@@ -21,12 +21,13 @@ use crate::report::{Reporter, Sink, Warning};
 /// A thread often waits for a sync, and another can use its core meanwhile.
 const THREADS_PER_CORE: usize = 2;
 
-/// Runs the groups side by side, and the jobs of each group in order. Returns the jobs that succeeded.
+/// Runs the groups side by side, and the jobs of each group in order. Returns the file of each job that
+/// succeeded, and what became of it.
 pub(super) fn run(
     mut groups: Vec<Vec<Job>>,
     chooser: &Chooser<'_>,
     tally: &mut Tally<'_>,
-) -> Result<Vec<Done>> {
+) -> Result<Vec<(TrackedFile, Choice)>> {
     // A large file that started last would leave the other cores idle.
     groups.sort_by_cached_key(|jobs| {
         Reverse(jobs.iter().map(|job| job.found.stamp.bytes).sum::<u64>())
@@ -37,7 +38,9 @@ pub(super) fn run(
         let jobs = jobs.iter().take_while(|_| !is_stopped.load(Relaxed));
         Vec::from_iter(jobs.filter_map(|job| {
             let bytes = job.found.stamp.bytes;
-            Relay { messages: &messages, is_stopped, bytes, reported: 0 }.run(job, chooser)
+            Relay { messages: &messages, is_stopped, bytes, reported: 0 }
+                .run(job, chooser)
+                .map(|choice| (job.tracked_file(), choice))
         }))
     };
     let threads = thread::available_parallelism().map_or(1, NonZero::get) * THREADS_PER_CORE;
@@ -78,7 +81,7 @@ struct Relay<'a> {
 }
 
 impl Relay<'_> {
-    fn run(mut self, job: &Job, chooser: &Chooser<'_>) -> Option<Done> {
+    fn run(mut self, job: &Job, chooser: &Chooser<'_>) -> Option<Choice> {
         let path = &job.found.path;
         let done = match Reporter::new(&mut self).in_file(path, |it| chooser.run(job, it)) {
             Ok(done) => Some(done),

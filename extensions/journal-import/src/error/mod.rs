@@ -128,6 +128,17 @@ pub enum Error {
         /// The first damage.
         source: Box<Error>,
     },
+    /// An archive was asked again for a session that is not noted as removed.
+    #[error("session {session} was not removed from the archive; {}", match &removed[..] {
+        [] => "none was".to_owned(),
+        removed => format!("the whole ids of removed sessions are {}", SessionId::list_some(removed)),
+    })]
+    NotRemoved {
+        /// The session.
+        session: SessionId,
+        /// The removed sessions whose ids start with its id, or else all of them.
+        removed: Vec<SessionId>,
+    },
     /// An archive could not start a thread to work on.
     #[error("could not start a thread: {0}")]
     NoThread(#[source] io::Error),
@@ -267,6 +278,7 @@ impl Classify for Error {
             Self::Conflict { .. } | Self::InTheWay { .. } => Refused.named("conflict"),
             Self::Stopped => Refused.named("stopped").retryable(true),
             Self::BlobLost { .. } => Corrupt.named("damaged"),
+            Self::NotRemoved { .. } => NotFound.named("session_not_found"),
             Self::NotImported(_) => NotFound.named("not_imported"),
             Self::Incomplete { source, .. } | Self::InFile { source, .. } => source.class(),
             Self::Quarantined { source, .. } | Self::PartlyExported { source, .. } => {

@@ -133,6 +133,7 @@ pub(crate) fn import(
     let heading = heading(writer, source.title.filter(|_| !terms.ignores_title), &meta_before);
     notes::update(writer.journal, &heading, &meta_before, |notes| {
         notes.named = notes.titled && heading.meta() != writer.state.converter.heading().meta();
+        notes.rewritten = writer.sources().rewrites() > 0;
         if !placement.is_shorter {
             let last_line = writer.sources().files[placement.file].last_line;
             notes.unterminated.remove(&last_line_before);

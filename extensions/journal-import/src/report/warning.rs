@@ -154,7 +154,7 @@ impl fmt::Display for Warning {
             Self::EarlierReading { session } => write!(
                 f,
                 "session {session} was begun by an earlier version, which didn't read undone turns \
-                 or compactions; to read it anew, remove the session and archive again"
+                 or compactions; to read it anew, remove the session, and ask the archive for it again"
             ),
             Self::BaseMissing { id, lines } => write!(
                 f,

@@ -29,6 +29,9 @@ pub(crate) struct Notes {
     /// Whether that title came from a file beside the transcript.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub named: bool,
+    /// Whether a file was rewritten after it had been imported. The records say so too, and where.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rewritten: bool,
     /// The numbers of the lines that end a file and have no newline.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unterminated: BTreeSet<u64>,
@@ -60,6 +63,12 @@ pub fn is_transcript(session: &Reader, meta: &Meta) -> journal_fs::Result<bool> 
         Err(journal_fs::Error::Damaged(_)) => Ok(false),
         first => Ok(first?.is_some_and(|record| record.is_source_line() || record.is_imported())),
     }
+}
+
+/// Whether the session with this `meta.json` holds a transcript whose file was [rewritten](crate::Rewrite).
+/// It is for listings. [`rewrites`](crate::rewrites) reads the records, which the chain vouches for.
+pub fn was_rewritten(meta: &Meta) -> bool {
+    meta.json().get(KEY).and_then(|it| it.parse().ok()).is_some_and(|notes: Notes| notes.rewritten)
 }
 
 /// The title in a session's `meta.json`.

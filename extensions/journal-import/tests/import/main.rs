@@ -5,6 +5,7 @@
 mod archive;
 mod beside;
 mod cases;
+mod comparing;
 mod context;
 mod fixture;
 mod growing;
@@ -14,6 +15,7 @@ mod large_lines;
 mod mappings;
 mod mending;
 mod reading;
+mod removing;
 mod restore;
 mod round_trip;
 mod several_files;

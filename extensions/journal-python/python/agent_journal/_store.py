@@ -144,6 +144,7 @@ class Store:
         """Deletes a session, damaged or not. After a crash it is either whole or gone.
 
         The copies of it that crashes left in the base go too, even if it raises `NotFoundError`.
+        An archived transcript stays out of `archive` from then on.
         """
         while_locked(wait, partial(self._store.remove, id))
 
@@ -192,13 +193,15 @@ class Store:
         """
         return _native.import_transcript(self._store, id, os.fspath(file), format, wait)
 
-    def archive(self, *paths: StrPath, verify: bool = False) -> Archived:
+    def archive(self, *paths: StrPath, verify: bool = False, again: Iterable[str] = ()) -> Archived:
         """Imports what is new in every transcript below `paths`, or in the tools' own folders.
 
         One that fails is logged and counted, and the others go on. With `verify`, it reads every
-        stored byte, and mends what it can from the sources.
+        stored byte, and mends what it can from the sources. A session that you have removed is left
+        out, until you name it in `again`.
         """
-        return _native.archive(self._store, [os.fspath(path) for path in paths] or None, verify)
+        named = [os.fspath(path) for path in paths] or None
+        return _native.archive(self._store, named, verify, _ids(again) or [])
 
     def export(self, id: str, to: StrPath) -> builtins.list[Path]:
         """Writes an imported transcript below the directory `to`, as its tool laid it out."""

@@ -121,6 +121,10 @@ class Archived(TypedDict):
     skipped: int
     failed: int
     mended: int
+    removed: int
+    """Those that were left out, because their sessions were removed."""
+    rewritten: int
+    """Those whose files had other lines in place of stored ones. They count as imported too."""
 
 
 class Usage(TypedDict):

@@ -240,6 +240,21 @@ impl Sources {
         (lines > self.files[file].lines()).then_some((lines, self.end(longest)?.previous()))
     }
 
+    /// If `file` has taken the place of a version whose lines it doesn't all keep, gives the number of its first
+    /// line that differs.
+    pub(super) fn rewritten_from(&self, file: usize) -> Option<u64> {
+        let SourceFile { link, lines_before, .. } = self.files[file];
+        let earlier = &self.files[link.file];
+        let drops_lines = link.keeps < earlier.link.keeps.saturating_add(earlier.stored_lines);
+        (link.role == FileRole::Replaces && drops_lines)
+            .then(|| link.keeps.saturating_sub(lines_before) + 1)
+    }
+
+    /// How often a file was [rewritten](crate::Rewrite).
+    pub fn rewrites(&self) -> usize {
+        (0..self.files.len()).filter_map(|file| self.rewritten_from(file)).count()
+    }
+
     /// The start of the file after `file`, if there is one. The records of `file` end there.
     pub fn end(&self, file: usize) -> Option<Offset> {
         self.files.get(file + 1).map(|next| next.start)

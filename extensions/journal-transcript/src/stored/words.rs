@@ -14,7 +14,7 @@ const EVENT_NAMES: &str = "canceled interruption shell system_prompt unfinished"
 /// The texts of an event that may be only a part of what its line has.
 const CUT_KEYS: &str = "arguments content prompt reason result sender summary";
 
-const META_KEYS: &str = "archived_from id name named titled transcript unterminated";
+const META_KEYS: &str = "archived_from id name named rewritten titled transcript unterminated";
 
 pub(crate) fn words() -> Lists {
     let mut lists = vec![
