@@ -27,5 +27,5 @@ mod verify;
 pub use canonical::canonical;
 pub use journal_core::{self, AgentEvent, Digest, Head};
 pub use journal_fs::{self, Error, Journal, Options, Reader, Store};
-pub use seal::{ChainSeal, store};
+pub use seal::{ChainSeal, running_hash, store};
 pub use verify::{Verdict, verify, verify_against};

@@ -54,6 +54,13 @@ impl Seal for ChainSeal {
     }
 }
 
+/// What stands in for a record's hash in a plain journal, whose records have none. `previous` is the result
+/// for the line before, or [`Digest::GENESIS`] at the first line.
+pub fn running_hash(previous: &Digest, line: &str) -> Digest {
+    let hasher = Sha256::new().chain_update(previous.as_hex()).chain_update(line);
+    Digest::from_bytes(hasher.finalize().into())
+}
+
 #[inline]
 fn hash_without(line: &[u8], member: Range<usize>) -> Digest {
     let hasher =

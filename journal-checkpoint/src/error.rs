@@ -197,6 +197,28 @@ pub enum Error {
         /// The journal's last offset.
         last: Offset,
     },
+    /// A check of a whole store found blobs absent that no record has erased.
+    #[error("the blob {hash}, which record {offset} names, is gone but was never erased{}", match others {
+        0 => String::new(),
+        others => format!(", like {others} more"),
+    })]
+    BlobGone {
+        /// The blob that is named first.
+        hash: Box<Digest>,
+        /// The first record that names it.
+        offset: Offset,
+        /// How many others are gone too.
+        others: u64,
+    },
+    /// A line of a kept list of heads is not one.
+    #[error(
+        "line {0} of the list is neither `SESSION OFFSET:HASH` nor a JSON object with `session`, \
+         `offset` and `hash`"
+    )]
+    InvalidList(u64),
+    /// A store was to be compared with evidence that has no session, so that every session would pass.
+    #[error("there is no session to compare the store with, so nothing can be proved")]
+    NoEvidence,
     /// A fork was asked for at an offset that the journal doesn't have.
     #[error("the journal has no offset {wanted}: it ends at {last}")]
     NoSuchOffset {
@@ -318,6 +340,9 @@ impl Classify for Error {
                 Corrupt.named("snapshot_corrupt").at(checkpoint)
             }
             Self::HeadMismatch { offset, .. } => Corrupt.named("head_mismatch").at(offset),
+            Self::BlobGone { offset, .. } => Corrupt.named("blob_gone").at(offset),
+            Self::InvalidList(_) => Invalid.named("invalid_list"),
+            Self::NoEvidence => Corrupt.named("no_evidence"),
             Self::NoSuchOffset { wanted, .. } => Invalid.named("invalid_offset").at(wanted),
             Self::HistoryMissing { needed, .. } => Corrupt.named("history_missing").at(needed),
         }

@@ -45,7 +45,7 @@
 //! | Test or audit checkpoints | [`restore`], [`restore_checkpoint`], [`fold_all`], [`fold_to`] |
 //! | Checkpoint a state that you fold yourself | [`checkpoint`] |
 //! | Work with folds by name and states as JSON, as another language must | [`Checkpointer`], [`restore_by_name`] |
-//! | Check a session | [`verify`] |
+//! | Check a session, or prove that a whole store is unchanged | [`verify`], [`audit`] |
 //! | Copy a session, or tidy one | [`fork`], [`salvage`], [`gc`] |
 
 mod copy;
@@ -78,7 +78,7 @@ pub use steps::{Turns, close_interrupted, close_interrupted_keeping, decide, rew
 pub use turns::{Rewound, Undo, interrupted, rewind_events};
 pub use verify::{CorruptSnapshot, Snapshots, check_snapshots};
 #[cfg(feature = "chain")]
-pub use verify::{Verified, verify, verify_against};
+pub use verify::{Verified, audit, verify, verify_against};
 pub use words::words;
 
 #[cfg(feature = "chain")]

@@ -1,7 +1,7 @@
 //! Blobs: files of a session that records name by their hash, and the records that store and erase
 //! them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -38,6 +38,9 @@ pub struct BlobRef {
 impl BlobRef {
     /// The most bytes in a blob: 1 GiB.
     pub const MAX_BYTES: u64 = 1 << 30;
+
+    /// The key that makes an object a reference.
+    pub const KEY: &str = KEY;
 
     /// A reference to content with this hash and length.
     pub fn new(hash: Digest, bytes: u64, media: Option<&str>) -> Self {
@@ -165,6 +168,8 @@ pub struct BlobLedger {
     named: BTreeMap<Digest, Offset>,
     /// The record of each erasure that still holds.
     erased: BTreeMap<Digest, Offset>,
+    /// The blobs that were put, which ends an erasure in any earlier run of records too.
+    stored: BTreeSet<Digest>,
 }
 
 impl BlobLedger {
@@ -177,7 +182,25 @@ impl BlobLedger {
             self.erased.insert(hash, record.offset());
         } else if let Some(blob) = record.stored_blob() {
             self.erased.remove(&blob.hash);
+            self.stored.insert(blob.hash);
         }
+    }
+
+    /// Moves the ledger of the records that come next into this one.
+    #[inline]
+    pub fn append(&mut self, later: &mut Self) {
+        if later.named.is_empty() && later.erased.is_empty() {
+            return;
+        }
+        let Self { named, erased, stored } = std::mem::take(later);
+        for (hash, offset) in named {
+            self.named.entry(hash).or_insert(offset);
+        }
+        for hash in stored {
+            self.erased.remove(&hash);
+            self.stored.insert(hash);
+        }
+        self.erased.extend(erased);
     }
 
     /// The first record that names the blob.

@@ -1,5 +1,8 @@
-//! Checking all of a session: its chain, and the snapshots that its checkpoints point at.
+//! Checking all of a session, or of a store: the chains, and the snapshots and blobs that the records name.
 
+#[cfg(feature = "chain")]
+pub mod audit;
+mod lookup;
 #[cfg(feature = "chain")]
 mod session;
 mod snapshots;

@@ -1,10 +1,10 @@
 //! The chain, the snapshots and the blobs together.
 
 use journal_chain::Verdict;
-use journal_core::Head;
+use journal_core::{Digest, Head, Offset};
 use journal_fs::{BlobError, Reader, Status};
 
-use super::snapshots::check_snapshots;
+use super::snapshots::{Snapshots, check_snapshots};
 use crate::{Error, Result};
 
 /// A session in which nothing is wrong.
@@ -66,29 +66,37 @@ fn run(reader: &Reader, kept: Option<&Head>) -> Result<Verified> {
             });
         }
     };
-    let snapshots = check_snapshots(reader, &status)?;
-    if let Some(corrupt) = snapshots.corrupt.into_iter().next() {
-        return Err(corrupt.into());
-    }
-    let (blobs, blobs_missing) = check_blobs(reader, &status)?;
+    let Files { snapshots, blobs, blobs_gone } = check_files(reader, &status)?;
     let head = head.ok_or_else(|| journal_fs::Error::Unchained(reader.id().clone()))?;
     let (snapshots, snapshots_missing) = (snapshots.intact, snapshots.missing);
+    let blobs_missing = blobs_gone.len() as u64;
     Ok(Verified { head, snapshots, snapshots_missing, blobs, blobs_missing })
 }
 
-/// Counts the blobs that are intact and those that are missing. It fails at a corrupt one.
-fn check_blobs(reader: &Reader, status: &Status) -> Result<(u64, u64)> {
-    let (mut intact, mut missing) = (0, 0);
-    // Finding the references takes a second pass, which a session that never had a blob is spared.
-    if status.blobs_stored > 0 || !reader.blob_files()?.is_empty() {
-        for hash in status.view.blobs()?.wanted() {
-            match reader.open_blob(&hash) {
-                Ok(_) => intact += 1,
-                Err(BlobError::Missing { .. }) => missing += 1,
-                Err(BlobError::Journal(error)) => return Err(error.into()),
-                Err(error) => return Err(Error::Blob(error)),
+/// The snapshots and blobs of a session in which none is corrupt.
+pub(super) struct Files {
+    snapshots: Snapshots,
+    blobs: u64,
+    /// The blobs that are absent without having been erased, after the first record that names each.
+    pub blobs_gone: Vec<(Offset, Digest)>,
+}
+
+/// Checks the files that the records name. It fails at a corrupt one.
+pub(super) fn check_files(reader: &Reader, status: &Status) -> Result<Files> {
+    let snapshots = check_snapshots(reader, status)?;
+    if let Some(corrupt) = snapshots.corrupt.first() {
+        return Err(corrupt.clone().into());
+    }
+    let mut files = Files { snapshots, blobs: 0, blobs_gone: Vec::new() };
+    for hash in status.blobs.wanted() {
+        match reader.open_blob(&hash) {
+            Ok(_) => files.blobs += 1,
+            Err(BlobError::Missing { .. }) => {
+                files.blobs_gone.extend(status.blobs.named_at(&hash).map(|offset| (offset, hash)));
             }
+            Err(BlobError::Journal(error)) => return Err(error.into()),
+            Err(error) => return Err(Error::Blob(error)),
         }
     }
-    Ok((intact, missing))
+    Ok(files)
 }

@@ -6,10 +6,8 @@ use std::path::PathBuf;
 use journal_core::{Checkpoint, Digest, Offset, Record, SnapshotRef};
 use journal_fs::{Reader, Status};
 
+use super::lookup::visit_each;
 use crate::{Error, Result, SnapshotFault, snapshot};
-
-/// Looking up one record reads about as much as passing over this many.
-const RECORDS_PER_LOOKUP: u64 = 256;
 
 /// The condition of the snapshots that a session's checkpoints point at. Each file counts once.
 #[derive(Clone, Debug, Default)]
@@ -52,18 +50,7 @@ impl From<CorruptSnapshot> for Error {
 /// Only if a file can't be read. A bad snapshot is in the result.
 pub fn check_snapshots(reader: &Reader, status: &Status) -> Result<Snapshots> {
     let mut tally = Tally { reader, seen: HashMap::new(), snapshots: Snapshots::default() };
-    let (view, checkpoints) = (&status.view, &status.pointers());
-    if checkpoints.len() as u64 * RECORDS_PER_LOOKUP < view.len() {
-        for &offset in checkpoints {
-            if let Some(record) = view.get(offset)? {
-                tally.check(&record)?;
-            }
-        }
-    } else if let (Some(&first), Some(&last)) = (checkpoints.first(), checkpoints.last()) {
-        view.records(first..=last).visit(|line| {
-            if line.is_pointer() { tally.check(&line.to_record()) } else { Ok(()) }
-        })?;
-    }
+    visit_each(&status.view, &status.pointers(), |record| tally.check(record))?;
     Ok(tally.snapshots)
 }
 

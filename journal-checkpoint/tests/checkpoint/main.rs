@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+#[cfg(feature = "chain")]
+mod auditing;
 mod copies;
 mod cost;
 mod fixture;

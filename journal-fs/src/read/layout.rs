@@ -39,6 +39,8 @@ pub(crate) struct Layout {
     pub meta: Option<Meta>,
     /// The offset of the first record, as far as its own line tells.
     pub first_offset: Offset,
+    /// Whether a scan also notes the blobs that the records name, which takes a search of each line.
+    pub notes_blobs: bool,
 }
 
 impl Layout {
@@ -93,6 +95,7 @@ impl Layout {
             last: numbers.last().copied().unwrap_or(0),
             contiguous: is_contiguous(&numbers),
             first_offset: Offset::FIRST,
+            notes_blobs: false,
             meta,
             head,
             mode,

@@ -94,6 +94,9 @@ fn check(layout: &Layout, stretch: &Stretch) -> Checked {
                 checked.ends.get_or_insert_with(|| (line.offset(), line.prev_hash(), *after)).2 =
                     *after;
                 checked.notes.note(&line);
+                if layout.notes_blobs {
+                    checked.notes.note_blobs(&line, mode);
+                }
             }
             Ok(None) => return Checked { whole: true, ..checked },
             _ => return checked,

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::UNIX_EPOCH;
 
-use journal_core::{Offset, Record, SessionId, SnapshotRef};
+use journal_core::{BlobLedger, Offset, Record, SessionId, SnapshotRef};
 
 use super::follow::Follower;
 use super::forward::Records;
@@ -79,8 +79,8 @@ pub struct Status {
     pub savepoints: Vec<Offset>,
     /// How many rewinds there are.
     pub rewinds: u64,
-    /// How many times a blob was put.
-    pub blobs_stored: u64,
+    /// The blobs that the records name and erase.
+    pub blobs: BlobLedger,
     /// `meta.json`, if it can be read.
     pub meta: Option<Meta>,
 }
@@ -309,10 +309,10 @@ impl Reader {
 
     /// Checks every byte. Damage is in the status, not an error.
     pub fn status(&self) -> Result<Status> {
-        let (view, Notes { tip, checkpoints, savepoints, rewinds, blobs_stored, .. }) =
+        let (view, Notes { tip, checkpoints, savepoints, rewinds, blobs, .. }) =
             self.check(Depth::Whole)?;
         let meta = unless_damaged(Meta::read(&self.session))?;
-        Ok(Status { view, tip, checkpoints, savepoints, rewinds, blobs_stored, meta })
+        Ok(Status { view, tip, checkpoints, savepoints, rewinds, blobs, meta })
     }
 
     /// The last offset: zero for an empty or absent journal, and an error for a damaged one.

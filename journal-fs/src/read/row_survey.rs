@@ -110,6 +110,7 @@ fn check(view: View, start: Position) -> Result<(View, Notes)> {
                 .into());
         }
         notes.note(line);
+        notes.note_blobs(line, &view.mode);
         (end.offset, end.hash) = (line.offset(), line.hash().filter(|_| view.mode.is_chained()));
         Ok(())
     });

@@ -11,10 +11,13 @@
 //! | Chained, with records, and no `tip_hash` to check | damaged after the last record |
 //! | None of these | ok |
 
-use journal_core::{Line, MAIN_BRANCH, Offset};
+use journal_core::{BlobLedger, BlobRef, Line, MAIN_BRANCH, Offset};
+use memchr::memmem::Finder;
+use once_cell::race::OnceBox;
 
 use super::layout::Layout;
 use crate::position::{BatchTracker, Position};
+use crate::seal::ChainMode;
 use crate::session_dir::HEAD;
 use crate::stop::Stop;
 use crate::{Damage, Flaw, Result};
@@ -34,7 +37,8 @@ pub(crate) struct Notes {
     pub checkpoints: Vec<Offset>,
     pub savepoints: Vec<Offset>,
     pub rewinds: u64,
-    pub blobs_stored: u64,
+    /// It is complete only if every record is checked.
+    pub blobs: BlobLedger,
 }
 
 impl Notes {
@@ -49,8 +53,19 @@ impl Notes {
             pointers.push(line.offset());
         } else if line.rewind().is_some() {
             self.rewinds += 1;
-        } else if line.stored_blob().is_some() {
-            self.blobs_stored += 1;
+        }
+    }
+
+    #[inline]
+    pub fn note_blobs(&mut self, line: &Line<&str>, mode: &ChainMode) {
+        static KEY: OnceBox<Finder<'static>> = OnceBox::new();
+        let key = KEY.get_or_init(|| Box::new(Finder::new(BlobRef::KEY)));
+        // A chained line is canonical, so it can't spell the key with escapes.
+        if !mode.is_chained()
+            || key.find(line.line().as_bytes()).is_some()
+            || line.erased_blob().is_some()
+        {
+            self.blobs.note(line);
         }
     }
 
@@ -62,7 +77,7 @@ impl Notes {
         self.checkpoints.append(&mut later.checkpoints);
         self.savepoints.append(&mut later.savepoints);
         self.rewinds += std::mem::take(&mut later.rewinds);
-        self.blobs_stored += std::mem::take(&mut later.blobs_stored);
+        self.blobs.append(&mut later.blobs);
     }
 }
 
@@ -149,6 +164,9 @@ impl Scan {
                         batch.advance(&line);
                     }
                     held.note(&line);
+                    if layout.notes_blobs {
+                        held.note_blobs(&line, &layout.mode);
+                    }
                     if !batch.is_inside_batch() {
                         self.notes.absorb(&mut held);
                         self.end = *after;

@@ -112,7 +112,7 @@ pub(crate) fn survey(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> 
 }
 
 fn survey_once(session: &Arc<SessionDir>, depth: Depth) -> Result<Survey> {
-    let layout = Layout::read(session)?;
+    let layout = Layout { notes_blobs: depth == Depth::Whole, ..Layout::read(session)? };
     let classified = classify_to_depth(&layout, depth);
     let survey = Survey::conclude(layout, classified)?;
     session.require_same(survey.layout.created)?;
