@@ -7,4 +7,5 @@ mod fixture;
 mod ids;
 mod imports;
 mod records;
+mod rules;
 mod words;
