@@ -51,6 +51,8 @@ const GROUPS: &[(&str, &[Entry])] = &[
         ]),
         ("verify", &[
             ["Check one session", "journal verify 3f2a"],
+            ["Check them all, and keep their heads", "journal verify > heads.txt"],
+            ["Prove that nothing has changed since", "journal verify --against heads.txt"],
         ]),
         ("status", &[
             ["See whether a session is whole, and who is writing it", "journal status run-42"],

@@ -5,6 +5,7 @@
 mod accidents;
 mod append;
 mod archive;
+mod auditing;
 mod blobs;
 mod checkpoints;
 mod field_cases;
