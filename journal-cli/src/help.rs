@@ -44,10 +44,14 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ]),
     ("Back up and check", &[
         ("push", &[
+            ["Back up every session to a folder", "journal push --all /mnt/backup"],
+            ["Keep a backup on S3 up to date", "journal push --all --follow s3://my-bucket/sessions"],
+            ["After `redact`, delete the old versions there", "journal push --all --replace /mnt/backup"],
             ["Copy a session to S3", "journal push 3f2a s3://my-bucket/sessions"],
         ]),
         ("pull", &[
-            ["Get a session back from a folder", "journal pull run-42 file:///mnt/backup"],
+            ["Get every session back", "journal pull --all s3://my-bucket/sessions"],
+            ["Get one session back from a folder", "journal pull run-42 /mnt/backup"],
         ]),
         ("verify", &[
             ["Check one session", "journal verify 3f2a"],
@@ -64,6 +68,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ("Clean up", &[
         ("rm", &[
             ["Delete a session and its subagents", "journal rm -r run-42"],
+            ["Delete them from a backup", "journal rm -r run-42 --remote /mnt/backup"],
             ["See which sessions have been idle for 90 days", "journal rm --idle 90d --dry-run"],
         ]),
         ("pack", &[

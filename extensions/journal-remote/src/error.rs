@@ -121,6 +121,68 @@ pub enum Error {
         /// The remote's last record.
         remote_offset: Offset,
     },
+    /// One copy is a replacement of the other, and the call was not allowed to replace, or went the wrong way.
+    #[error(
+        "session {session} was replaced on purpose, as by a redaction or a prune, and {}. Neither copy was changed",
+        match newer {
+            Side::Local => format!("{url} has an older version"),
+            Side::Remote => format!("{url} has a newer version than this one"),
+        }
+    )]
+    Replaced {
+        /// The session.
+        session: SessionId,
+        /// The remote.
+        url: String,
+        /// The side that has the replacement.
+        newer: Side,
+    },
+    /// The older version has records that its replacement was not made from, and that would be lost.
+    #[error(
+        "session {session} {} can't be replaced: {reason}. Neither copy was changed",
+        match older {
+            Side::Local => format!("here, of which {url} has a newer version,"),
+            Side::Remote => format!("in {url}"),
+        }
+    )]
+    NotReplaceable {
+        /// The session, by the name that the older version has.
+        session: SessionId,
+        /// The remote.
+        url: String,
+        /// The side that has the older version.
+        older: Side,
+        /// What is in the way.
+        reason: &'static str,
+    },
+    /// Each copy was replaced by itself, and they differ. So each may have text that the other got rid of.
+    #[error(
+        "session {session} and its copy in {url} were each replaced in their own way, and differ. Neither was changed"
+    )]
+    ReplacedApart {
+        /// The session.
+        session: SessionId,
+        /// The remote.
+        url: String,
+    },
+    /// The session was removed on purpose, and a follower does not bring it back.
+    #[error("session {session} was removed from {url}")]
+    Removed {
+        /// The session.
+        session: SessionId,
+        /// The remote.
+        url: String,
+    },
+    /// Objects that no manifest needs any more could not be deleted. The same call again finishes the job.
+    #[error("{url} still has text of session {session} that was to go: {source}")]
+    NotCleared {
+        /// The session.
+        session: SessionId,
+        /// The remote.
+        url: String,
+        /// What failed.
+        source: Box<Error>,
+    },
     /// The local snapshot of a record that was to be pushed does not match its hash.
     #[error(
         "{} is not the snapshot that record {offset} points at. Delete it and push again",
@@ -141,6 +203,21 @@ pub enum Error {
     /// The sink [asked to stop](crate::Sink::should_stop).
     #[error("the transfer was stopped")]
     Stopped,
+}
+
+/// One end of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The store that was passed to the call.
+    Local,
+    /// The remote.
+    Remote,
+}
+
+impl Side {
+    pub(crate) fn other(self) -> Self {
+        if self == Self::Local { Self::Remote } else { Self::Local }
+    }
 }
 
 /// Why a request to S3 failed. The text says what the server answered, and what to check.
@@ -199,7 +276,12 @@ impl Classify for Error {
             Self::InvalidSetting(_) => Invalid.named("usage"),
             Self::NoCredentials => Invalid.named("no_credentials"),
             Self::Unsupported(_) => Invalid.named("unsupported_remote"),
-            Self::SessionNotFound { .. } => NotFound.named("session_not_found"),
+            Self::SessionNotFound { .. } | Self::Removed { .. } => {
+                NotFound.named("session_not_found")
+            }
+            Self::Replaced { .. } => NotFound.named("session_replaced"),
+            Self::NotReplaceable { .. } | Self::ReplacedApart { .. } => Refused.named("conflict"),
+            Self::NotCleared { source, .. } => source.class(),
             Self::Damaged { offset, .. } => Corrupt.named("damaged").at(*offset),
             Self::Unreadable(_) => Corrupt.named("damaged"),
             Self::HeadMismatch { offset, .. } => Corrupt.named("head_mismatch").at(*offset),
@@ -218,5 +300,13 @@ journal_core::error_methods!(Error);
 impl Error {
     pub(crate) fn io(action: impl Into<String>, source: impl Into<io::Error>) -> Self {
         Self::Io { action: action.into(), source: source.into() }
+    }
+
+    /// Whether the side that sends has lost a session since it was listed, or never got all of it.
+    pub(crate) fn is_gone(&self) -> bool {
+        matches!(
+            self,
+            Self::SessionNotFound { .. } | Self::Local(journal_fs::Error::SessionNotFound { .. })
+        )
     }
 }

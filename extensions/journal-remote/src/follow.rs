@@ -1,25 +1,24 @@
 //! Pushing again and again as a session grows.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use journal_core::SessionId;
 use journal_fs::{Depth, Store};
 
-use crate::error::Result;
-use crate::other_side::{OtherSide, Push};
+use crate::error::{Error, Result};
+use crate::one_session::{PushOptions, SessionPusher};
+use crate::other_side::OtherSide;
 use crate::outcome::Pushed;
-use crate::sink::Warning;
-use crate::subagents::is_gone;
+use crate::sink::{Sink, Warning};
 
 /// How often the journal is looked at. With the 200 ms by which `HEAD` may lag, this leaves a push
 /// 300 ms to have a record in the remote within a second.
 const INTERVAL: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
 /// How long the last push waits for a live writer to mark its records durable.
-const WRITER_WAIT: Duration = Duration::from_secs(1);
+pub const WRITER_WAIT: Duration = Duration::from_secs(1);
 /// How often a pause looks whether it should end.
 const STEP: Duration = Duration::from_millis(25);
 /// Finding new subagents reads every session's `meta.json`. It gets one part in this many of the time.
@@ -31,43 +30,61 @@ pub fn follow(
     remote: &dyn OtherSide,
     store: &Store,
     session: &SessionId,
+    options: PushOptions,
     on_push: &mut dyn FnMut(Pushed),
     is_done: &dyn Fn() -> bool,
 ) -> Result<()> {
-    let mut followed = Followed::new(remote, store, session)?;
-    let (mut pause, mut is_failing) = (INTERVAL, false);
-    while !is_done() {
-        let started = Instant::now();
-        match followed.push_news(on_push) {
-            Ok(()) => (pause, is_failing) = (INTERVAL, false),
-            Err(error) if error.is_retryable() => {
-                if !is_failing {
-                    remote.sink().warning(Warning::Retrying(error));
-                }
-                (pause, is_failing) = (LONGEST_BACKOFF.min(pause * 2), true);
-            }
-            Err(error) => return Err(error),
-        }
-        while started.elapsed() < pause && !is_done() {
-            remote.check_stop()?;
-            sleep(STEP);
-        }
-    }
+    let mut followed = Followed::new(remote, store, session, options)?;
+    repeat(remote.sink(), is_done, || followed.push_news(on_push))?;
     followed.find_subagents()?;
     let started = Instant::now();
-    followed.for_each(|pusher| {
+    followed.for_each(|SessionPusher { pusher, .. }| {
         let last = pusher.last_offset()?;
         while pusher.durable_offset()? < last {
             if started.elapsed() > WRITER_WAIT {
                 remote.sink().warning(Warning::NotYetDurable);
                 break;
             }
-            remote.check_stop()?;
-            sleep(STEP);
+            pause(remote.sink())?;
         }
         Ok(())
     })?;
     followed.push_news(on_push)
+}
+
+/// Runs `round` twice a second until `is_done`. It waits out retryable errors, and warns once for each outage.
+pub fn repeat(
+    sink: &dyn Sink,
+    is_done: &dyn Fn() -> bool,
+    mut round: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    let (mut interval, mut is_failing) = (INTERVAL, false);
+    while !is_done() {
+        let started = Instant::now();
+        match round() {
+            Ok(()) => (interval, is_failing) = (INTERVAL, false),
+            Err(error) if error.is_retryable() => {
+                if !is_failing {
+                    sink.warning(Warning::Retrying(error));
+                }
+                (interval, is_failing) = (LONGEST_BACKOFF.min(interval * 2), true);
+            }
+            Err(error) => return Err(error),
+        }
+        while started.elapsed() < interval && !is_done() {
+            pause(sink)?;
+        }
+    }
+    Ok(())
+}
+
+/// Waits for a moment, unless the sink asks to stop.
+pub fn pause(sink: &dyn Sink) -> Result<()> {
+    if sink.should_stop() {
+        return Err(Error::Stopped);
+    }
+    sleep(STEP);
+    Ok(())
 }
 
 /// The session that is followed, and its subagents.
@@ -75,18 +92,26 @@ struct Followed<'a> {
     remote: &'a dyn OtherSide,
     store: &'a Store,
     id: &'a SessionId,
-    session: Box<dyn Push + 'a>,
-    subagents: BTreeMap<SessionId, Box<dyn Push + 'a>>,
+    options: PushOptions,
+    session: SessionPusher<'a>,
+    /// It is `None` for a subagent that was removed from the remote.
+    subagents: BTreeMap<SessionId, Option<SessionPusher<'a>>>,
     next_search: Instant,
 }
 
 impl<'a> Followed<'a> {
-    fn new(remote: &'a dyn OtherSide, store: &'a Store, id: &'a SessionId) -> Result<Self> {
-        let session = remote.pusher(store, id, DEPTH)?;
+    fn new(
+        remote: &'a dyn OtherSide,
+        store: &'a Store,
+        id: &'a SessionId,
+        options: PushOptions,
+    ) -> Result<Self> {
+        let session = SessionPusher::new(remote, store.reader(id)?, DEPTH, options, true);
         Ok(Self {
             remote,
             store,
             id,
+            options,
             session,
             subagents: BTreeMap::new(),
             next_search: Instant::now(),
@@ -98,29 +123,32 @@ impl<'a> Followed<'a> {
         let ids = self.store.subagents()?.of(self.id);
         self.next_search = started + started.elapsed() * SEARCH_SPACING;
         for id in ids {
-            if let Entry::Vacant(entry) = self.subagents.entry(id.clone()) {
-                match self.remote.pusher(self.store, &id, DEPTH) {
-                    Err(error) if is_gone(&error) => {}
-                    pusher => _ = entry.insert(pusher?),
-                }
-            }
+            let reader = self.store.reader(&id)?;
+            let pusher =
+                || Some(SessionPusher::new(self.remote, reader, DEPTH, self.options, false));
+            self.subagents.entry(id).or_insert_with(pusher);
         }
         Ok(())
     }
 
     /// Calls `act` for the session, and then for each subagent that still exists.
-    fn for_each(&mut self, mut act: impl FnMut(&mut dyn Push) -> Result<()>) -> Result<()> {
-        act(&mut *self.session)?;
+    fn for_each(
+        &mut self,
+        mut act: impl FnMut(&mut SessionPusher<'a>) -> Result<()>,
+    ) -> Result<()> {
+        act(&mut self.session)?;
         let mut result = Ok(());
         self.subagents.retain(|_, pusher| {
-            if result.is_ok() {
-                result = act(&mut **pusher);
+            match pusher.as_mut().filter(|_| result.is_ok()).map(&mut act) {
+                Some(Err(error)) if error.is_gone() => return false,
+                Some(Err(Error::Removed { session, .. })) => {
+                    self.remote.sink().warning(Warning::SubagentRemoved(session));
+                    *pusher = None;
+                }
+                Some(acted) => result = acted,
+                None => {}
             }
-            let is_gone = result.as_ref().is_err_and(is_gone);
-            if is_gone {
-                result = Ok(());
-            }
-            !is_gone
+            true
         });
         result
     }

@@ -5,8 +5,9 @@ use std::collections::VecDeque;
 use journal_core::SessionId;
 
 use crate::error::{Error, Result};
-use crate::layout::{Manifest, RemoteSession};
+use crate::layout::{Commit, Kind, RemoteSession};
 use crate::outcome::SessionInfo;
+use crate::session_copy::parse_meta;
 use crate::sink::Warning;
 use crate::transport::{Call, Window};
 
@@ -31,15 +32,12 @@ impl<'a> Pages<'a> {
         let (bucket, size, token) = (self.call.bucket.clone(), self.page_size, self.token.take());
         let page = self.call.run(async move { bucket.list("", size, token).await })?;
         let ids = page.dirs.iter().filter_map(|name| SessionId::new(name).ok());
-        let requests = ids.map(|id| {
-            let manifest =
-                RemoteSession::new(self.call.bucket.clone(), id.clone()).newest_manifest(None);
-            (0, async move { Ok(manifest.await?.map(|manifest| describe(id, &manifest))) })
-        });
+        let requests =
+            ids.map(|id| (0, describe(RemoteSession::new(self.call.bucket.clone(), id))));
         for session in Window::new(&self.call).results(requests) {
             match session {
                 Ok(Some(session)) => self.fetched.push_back(Ok(session)),
-                // Some other directory, or a first push that has not committed.
+                // Some other directory, a first push that has not committed, or a session that was removed.
                 Ok(None) => {}
                 Err(error @ (Error::Damaged { .. } | Error::Unsupported(_))) => {
                     self.call.sink.warning(Warning::Unreadable(error));
@@ -71,9 +69,16 @@ impl Iterator for Pages<'_> {
     }
 }
 
-fn describe(session: SessionId, manifest: &Manifest) -> SessionInfo {
-    SessionInfo {
-        session,
+async fn describe(session: RemoteSession) -> Result<Option<SessionInfo>> {
+    let latest = session.clone().latest(None, None).await?;
+    let Some(mut manifest) = latest.and_then(Commit::into_manifest) else { return Ok(None) };
+    if manifest.generation.is_none() {
+        let body = session.clone().get(Kind::Meta, manifest.meta).await?;
+        manifest.title =
+            parse_meta(&body, &manifest).and_then(|meta| Some(meta.title()?.into_owned()));
+    }
+    Ok(Some(SessionInfo {
+        session: session.id,
         last_offset: manifest.head.offset,
         hash: manifest.chain_hash(),
         chained: manifest.chained,
@@ -81,5 +86,7 @@ fn describe(session: SessionId, manifest: &Manifest) -> SessionInfo {
         bytes: manifest.size,
         pushes: manifest.number,
         pushed_at: manifest.pushed_at,
-    }
+        title: manifest.title,
+        last_activity: manifest.last_activity,
+    }))
 }

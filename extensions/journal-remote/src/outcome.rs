@@ -9,6 +9,18 @@ use serde::Serialize;
 pub struct Pushed {
     /// The session.
     pub session: SessionId,
+    /// Its name on the remote, if that is another. It is when two machines have archived the same transcript.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored_as: Option<SessionId>,
+    /// Whether the remote's session is new.
+    #[serde(skip)]
+    pub created: bool,
+    /// Whether it took the place of an older version.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replaced: bool,
+    /// How many erased blobs were deleted from the remote.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub erased: u64,
     /// How many records were sent.
     pub pushed: u64,
     /// How many snapshots were sent, for those records or for earlier ones.
@@ -36,8 +48,14 @@ pub struct Pushed {
 pub struct Pulled {
     /// The session.
     pub session: SessionId,
+    /// Its name here, if that is another. It is when two machines have archived the same transcript.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored_as: Option<SessionId>,
     /// Whether the local session is new.
     pub created: bool,
+    /// Whether it took the place of an older version.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replaced: bool,
     /// How many records were added.
     pub pulled: u64,
     /// How many snapshots were stored, for those records or for earlier ones.
@@ -59,6 +77,89 @@ pub struct Pulled {
     pub traffic: Traffic,
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl Pushed {
+    /// The push of `session` that sent nothing to the remote's copy, which is called `name` and has this head.
+    pub(crate) fn nothing(
+        session: &SessionId,
+        name: &SessionId,
+        last_offset: Offset,
+        hash: Option<Digest>,
+    ) -> Self {
+        Self {
+            session: session.clone(),
+            stored_as: Some(name.clone()).filter(|name| name != session),
+            created: false,
+            replaced: false,
+            erased: 0,
+            pushed: 0,
+            snapshots: 0,
+            blobs: 0,
+            last_offset,
+            hash,
+            pending: 0,
+            subagents: Vec::new(),
+            subagent_records: 0,
+            traffic: Traffic::default(),
+        }
+    }
+
+    pub(crate) fn is_change(&self) -> bool {
+        self.created || self.replaced || self.pushed + self.snapshots + self.blobs + self.erased > 0
+    }
+}
+
+impl Pulled {
+    /// The pull of `session` that added nothing to the local copy, which is called `name` and has this head.
+    pub(crate) fn nothing(
+        session: &SessionId,
+        name: &SessionId,
+        last_offset: Offset,
+        hash: Option<Digest>,
+    ) -> Self {
+        Self {
+            session: session.clone(),
+            stored_as: Some(name.clone()).filter(|name| name != session),
+            created: false,
+            replaced: false,
+            pulled: 0,
+            snapshots: 0,
+            blobs: 0,
+            last_offset,
+            hash,
+            remote_offset: last_offset,
+            subagents: Vec::new(),
+            subagent_records: 0,
+            traffic: Traffic::default(),
+        }
+    }
+
+    pub(crate) fn is_change(&self) -> bool {
+        self.created || self.replaced || self.pulled + self.snapshots + self.blobs > 0
+    }
+}
+
+/// What a push or a pull of a whole store did, in sessions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+#[must_use = "some sessions may have failed"]
+pub struct Tally {
+    /// Those that the side that receives got something of.
+    pub changed: u64,
+    /// Those that it had all of already.
+    pub unchanged: u64,
+    /// Those that were removed from it on purpose, and those that are quarantined.
+    pub left_out: u64,
+    /// Those that could not be transferred.
+    pub failed: u64,
+    /// What it all cost.
+    #[serde(flatten)]
+    pub traffic: Traffic,
+}
+
 /// What a transfer cost, not counting retries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -72,6 +173,10 @@ pub struct Traffic {
 impl Traffic {
     pub(crate) fn since(self, before: Self) -> Self {
         Self { requests: self.requests - before.requests, bytes: self.bytes - before.bytes }
+    }
+
+    pub(crate) fn plus(self, more: Self) -> Self {
+        Self { requests: self.requests + more.requests, bytes: self.bytes + more.bytes }
     }
 }
 
@@ -95,4 +200,8 @@ pub struct SessionInfo {
     pub pushes: u64,
     /// When the newest did, in microseconds since the epoch.
     pub pushed_at: i64,
+    /// The start of its title, or else of its first prompt.
+    pub title: Option<String>,
+    /// The time of its last event, in microseconds since the epoch. Manifests of version 1 don't have it.
+    pub last_activity: Option<i64>,
 }

@@ -78,7 +78,7 @@ impl Settings {
         Self { timeout, ..self }
     }
 
-    /// Sets how many sessions a listing asks S3 for at a time, from 1 to 1000, which is the default.
+    /// Sets how many sessions [`Remote::list`](crate::Remote::list) asks S3 for at a time, from 1 to 1000, which is the default.
     pub fn page_size(self, sessions: usize) -> Self {
         Self { page_size: sessions.clamp(1, 1000), ..self }
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use journal_core::Offset;
+use journal_core::{Offset, SessionId};
 
 use crate::error::Error;
 
@@ -12,6 +12,10 @@ pub trait Sink {
     /// The transfer has sent and received this many bytes so far, retries included. When
     /// [following](crate::Remote::follow), each push counts from zero.
     fn progress(&self, _bytes: u64) {}
+
+    /// A call on a whole store has finished with `done` of the `total` sessions that it has to look at. Such a call
+    /// reports this in place of [`progress`](Self::progress).
+    fn sessions_done(&self, _done: u64, _total: u64) {}
 
     /// Something is wrong, but the call goes on.
     fn warning(&self, _warning: Warning) {}
@@ -37,6 +41,13 @@ pub enum Warning {
     NotYetDurable,
     /// A subagent could not be transferred. The call ends with the error of an earlier one.
     SubagentFailed(Error),
+    /// A subagent was left out, since it was removed on purpose from the side that receives.
+    SubagentRemoved(SessionId),
+    /// Text that a replacement got rid of is still in another copy of the same transcript, or in what this push
+    /// had uploaded before it lost to the replacement.
+    OldTextRemains(Error),
+    /// A session that was packed where it came from was pulled, but could not be packed.
+    NotPacked(journal_fs::Error),
     /// A listing left a session out, because it is damaged or of a later version.
     Unreadable(Error),
     /// The remote lacks the snapshot of a record that it has, and the local file is corrupt.
@@ -61,7 +72,18 @@ impl fmt::Display for Warning {
             Self::NotYetDurable => {
                 f.write_str("the writer's newest records are not yet durable; push again later")
             }
-            Self::Unreadable(error) | Self::SubagentFailed(error) => error.fmt(f),
+            Self::Unreadable(error) | Self::SubagentFailed(error) | Self::OldTextRemains(error) => {
+                error.fmt(f)
+            }
+            Self::SubagentRemoved(session) => {
+                write!(
+                    f,
+                    "left out the subagent {session}, which was removed; name it to bring it back"
+                )
+            }
+            Self::NotPacked(error) => {
+                write!(f, "a session that was pulled stays unpacked: {error}")
+            }
             Self::SnapshotCorrupt { path, offset } => write!(
                 f,
                 "the remote lacks the snapshot of record {offset}, and {} is not that \

@@ -6,8 +6,8 @@ use journal_checkpoint::history::live_pointers;
 use journal_core::{BlobLedger, Offset, Record};
 use journal_fs::{Reader, SnapshotFile, View};
 
+use crate::agreement::Copies;
 use crate::error::{Error, Result};
-use crate::history::Copies;
 use crate::layout::{Holds, Newest, Object, Pointer, Series, Sha};
 use crate::sink::Warning;
 use crate::transport::Call;

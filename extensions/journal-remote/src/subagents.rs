@@ -6,18 +6,27 @@ use journal_core::SessionId;
 use journal_fs::{Depth, Store};
 
 use crate::error::{Error, Result};
+use crate::one_session::{PushOptions, SessionPull, SessionPusher, open_subagent};
 use crate::other_side::OtherSide;
 use crate::outcome::{Pulled, Pushed};
 use crate::pull::PullOptions;
 use crate::sink::{Sink, Warning};
 
-/// Pushes a session, and then its subagents at any depth.
-pub fn push(remote: &dyn OtherSide, store: &Store, session: &SessionId) -> Result<Pushed> {
-    let push = |id: &SessionId| remote.pusher(store, id, Depth::Tail)?.push();
-    let mut pushed = push(session)?;
+/// Pushes a session, and then its subagents at any depth. One that was removed from the remote comes back only if the
+/// session itself is new there.
+pub fn push(
+    remote: &dyn OtherSide,
+    store: &Store,
+    session: &SessionId,
+    options: PushOptions,
+) -> Result<Pushed> {
+    let push = |id: &SessionId, may_revive| {
+        SessionPusher::new(remote, store.reader(id)?, Depth::Tail, options, may_revive).push()
+    };
+    let mut pushed = push(session, true)?;
     let mut failures = Failures { sink: remote.sink(), first: None };
     for id in store.subagents()?.of(session) {
-        if let Some(subagent) = failures.check(push(&id))? {
+        if let Some(subagent) = failures.check(push(&id, pushed.created))? {
             pushed.subagents.push(subagent.session);
             pushed.subagent_records += subagent.pushed;
         }
@@ -26,33 +35,50 @@ pub fn push(remote: &dyn OtherSide, store: &Store, session: &SessionId) -> Resul
     Ok(Pushed { traffic: remote.traffic(), ..pushed })
 }
 
-/// Pulls a session, and then its subagents at any depth.
+/// Pulls a session, and then its subagents at any depth. One that was removed from the store comes back only if the
+/// session itself is new there.
 pub fn pull(
     remote: &dyn OtherSide,
     store: &Store,
     session: &SessionId,
-    options: PullOptions,
+    options: &PullOptions,
 ) -> Result<Pulled> {
-    let mut pulled = remote.pull(store, session, options.clone())?;
+    let mut pulled =
+        SessionPull { remote, store, options, may_revive: true, parent: None }.run(session)?;
     let mut failures = Failures { sink: remote.sink(), first: None };
-    let mut seen = HashSet::from([pulled.session.clone()]);
-    let mut parents = VecDeque::from([pulled.session.clone()]);
+    let (options, may_revive) = (&PullOptions { head: None, ..options.clone() }, pulled.created);
+    pulled.subagents = walk(remote, session, |id, parent| {
+        let pull = SessionPull { remote, store, options, may_revive, parent: Some(parent) };
+        let subagent = failures.check(pull.run(id))?;
+        Ok(subagent.map(|subagent| pulled.subagent_records += subagent.pulled).is_some())
+    })?;
+    failures.finish()?;
+    Ok(Pulled { traffic: remote.traffic(), ..pulled })
+}
+
+/// The subagents that a session has on the remote, at any depth.
+pub fn list(remote: &dyn OtherSide, session: &SessionId) -> Result<Vec<SessionId>> {
+    walk(remote, session, |id, parent| Ok(open_subagent(remote, id, Some(parent))?.is_some()))
+}
+
+/// Goes down from `session` to each subagent that `admits` lets in, given its name and its parent's. Returns those.
+fn walk(
+    remote: &dyn OtherSide,
+    session: &SessionId,
+    mut admits: impl FnMut(&SessionId, &SessionId) -> Result<bool>,
+) -> Result<Vec<SessionId>> {
+    let (mut seen, mut found) = (HashSet::from([session.clone()]), Vec::new());
+    let mut parents = VecDeque::from([session.clone()]);
     while let Some(parent) = parents.pop_front() {
         for id in remote.subagents(&parent)? {
-            if seen.contains(&id) {
-                continue;
-            }
-            let result = remote.pull(store, &id, options.for_subagent_of(&parent));
-            if let Some(subagent) = failures.check(result)? {
-                seen.insert(subagent.session.clone());
-                parents.push_back(subagent.session.clone());
-                pulled.subagents.push(subagent.session);
-                pulled.subagent_records += subagent.pulled;
+            if !seen.contains(&id) && admits(&id, &parent)? {
+                seen.insert(id.clone());
+                parents.push_back(id.clone());
+                found.push(id);
             }
         }
     }
-    failures.finish()?;
-    Ok(Pulled { traffic: remote.traffic(), ..pulled })
+    Ok(found)
 }
 
 /// Keeps one bad subagent from stopping the others.
@@ -67,7 +93,10 @@ impl Failures<'_> {
         match result {
             Ok(outcome) => return Ok(Some(outcome)),
             Err(error @ (Error::Request { .. } | Error::Stopped)) => return Err(error),
-            Err(error) if is_gone(&error) => {}
+            Err(error) if error.is_gone() => {}
+            Err(Error::Removed { session, .. }) => {
+                self.sink.warning(Warning::SubagentRemoved(session))
+            }
             Err(error) if self.first.is_none() => self.first = Some(error),
             Err(error) => self.sink.warning(Warning::SubagentFailed(error)),
         }
@@ -77,12 +106,4 @@ impl Failures<'_> {
     fn finish(self) -> Result<()> {
         self.first.map_or(Ok(()), Err)
     }
-}
-
-/// Whether the side that sends has lost a subagent since it was listed, or never got all of it.
-pub fn is_gone(error: &Error) -> bool {
-    matches!(
-        error,
-        Error::SessionNotFound { .. } | Error::Local(journal_fs::Error::SessionNotFound { .. })
-    )
 }

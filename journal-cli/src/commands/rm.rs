@@ -11,6 +11,7 @@ use journal_core::{ErrorKind, SessionId};
 use journal_fs::{Error, Reader, Removal};
 use serde_json::json;
 
+use super::remote::{CredentialArgs, Removals};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::{count, visible};
@@ -44,6 +45,11 @@ pub struct Args {
     /// With --idle: list the sessions, and delete nothing
     #[arg(long, requires = "idle", conflicts_with = "sessions")]
     dry_run: bool,
+    /// Delete them from this remote, and not from here. `push --all` then leaves them out
+    #[arg(long, value_name = "URL", conflicts_with = "idle")]
+    remote: Option<String>,
+    #[command(flatten)]
+    credentials: CredentialArgs,
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
@@ -52,7 +58,75 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
             let (prefix, dry_run) = (args.prefix.unwrap_or_default(), args.dry_run);
             remove_idle(Expiry { idle, prefix, dry_run, only: None }, args.yes, context)
         }
-        None => remove_named(&args, context),
+        None => match &args.remote {
+            Some(url) => remove_from(&Removals::connect(url, &args.credentials)?, &args, context),
+            None => remove_named(&args, context),
+        },
+    }
+}
+
+fn remove_from(remote: &Removals, args: &Args, context: &mut Context) -> Result<()> {
+    let (mut named, mut subagents) = (Vec::new(), Vec::new());
+    for id in &args.sessions {
+        let id = SessionId::new(id).map_err(Error::from)?;
+        named.extend(Some(id).filter(|id| !named.contains(id)));
+    }
+    for id in named.iter().filter(|_| !args.keep_subagents) {
+        let mut found = remote.subagents(id)?;
+        found.retain(|id| !named.contains(id) && !subagents.contains(id));
+        subagents.extend(found);
+    }
+    let url = remote.url();
+    let question = |subagents: &[SessionId]| {
+        Ok(format!("Delete {} from {url}, for good?", describe_both(&named, subagents)))
+    };
+    let with_subagents = agree(args, &named, &subagents, question, context)?;
+    // A parent goes last, so that a second run still finds the subagents that a killed one left.
+    let doomed = subagents.iter().rev().filter(|_| with_subagents).chain(&named);
+    let mut failures = Vec::new();
+    for session in doomed {
+        let printed = match (remote.remove(session), context.json) {
+            (Err(failure), _) => {
+                failures.push(failure);
+                Ok(())
+            }
+            (Ok(()), true) => context.out.json(&json!({ "removed": session, "remote": url })),
+            (Ok(()), false) => context.out.line(format_args!(
+                "deleted {session} from {url}; `push --all` leaves it out until you push it by its id"
+            )),
+        };
+        unless_unread(printed)?;
+    }
+    if !with_subagents {
+        warn_of_kept(args, &subagents);
+    }
+    let flushed = context.out.flush();
+    report::fail_with_last(failures).and(flushed)
+}
+
+/// Unless told not to, asks the `question` about the named sessions and any subagents that it is given. Returns
+/// whether the subagents are to go too.
+fn agree(
+    args: &Args,
+    named: &[SessionId],
+    subagents: &[SessionId],
+    question: impl FnOnce(&[SessionId]) -> Result<String>,
+    context: &Context,
+) -> Result<bool> {
+    if args.yes {
+        return Ok(args.subagents);
+    }
+    require_consent(&question(if args.subagents { subagents } else { &[] })?, named, context)?;
+    if args.subagents || subagents.is_empty() {
+        return Ok(args.subagents);
+    }
+    confirm(&format!("Also delete {}?", describe(subagents, "subagent")))
+}
+
+fn warn_of_kept(args: &Args, subagents: &[SessionId]) {
+    if args.yes && !args.keep_subagents && !subagents.is_empty() {
+        let kept = describe(subagents, "subagent");
+        report::warn(&format!("kept {kept}; --subagents deletes those with their parent"));
     }
 }
 
@@ -101,15 +175,7 @@ fn remove_named(args: &Args, context: &mut Context) -> Result<()> {
     let all_subagents = context.store.subagents()?;
     let subagents = if args.keep_subagents { Vec::new() } else { all_subagents.only_of(&named) };
 
-    let mut with_subagents = args.subagents;
-    if !args.yes {
-        let question = question(&readers, if with_subagents { &subagents } else { &[] })?;
-        require_consent(&question, &named, context)?;
-        if !with_subagents && !subagents.is_empty() {
-            with_subagents =
-                confirm(&format!("Also delete {}?", describe(&subagents, "subagent")))?;
-        }
-    }
+    let with_subagents = agree(args, &named, &subagents, |it| question(&readers, it), context)?;
 
     let mut failures = Vec::new();
     let removed = remove_each(&named, &mut failures, context)?;
@@ -118,9 +184,8 @@ fn remove_named(args: &Args, context: &mut Context) -> Result<()> {
     orphans.retain(|orphan| !named.contains(orphan));
     if with_subagents {
         remove_each(&orphans, &mut failures, context)?;
-    } else if args.yes && !args.keep_subagents && !orphans.is_empty() {
-        let kept = describe(&orphans, "subagent");
-        report::warn(&format!("kept {kept}; --subagents deletes those with their parent"));
+    } else {
+        warn_of_kept(args, &orphans);
     }
     let flushed = context.out.flush();
     report::fail_with_last(failures).and(flushed)
@@ -173,11 +238,14 @@ fn question(named: &[Reader], subagents: &[SessionId]) -> Result<String> {
         });
     }
     let named: Vec<SessionId> = named.iter().map(|reader| reader.id().clone()).collect();
-    let mut doomed = describe(&named, "session");
-    if !subagents.is_empty() {
-        doomed = format!("{doomed} and {}", describe(subagents, "subagent"));
+    Ok(format!("Delete {}, with all their records, for good?", describe_both(&named, subagents)))
+}
+
+fn describe_both(named: &[SessionId], subagents: &[SessionId]) -> String {
+    match subagents {
+        [] => describe(named, "session"),
+        _ => format!("{} and {}", describe(named, "session"), describe(subagents, "subagent")),
     }
-    Ok(format!("Delete {doomed}, with all their records, for good?"))
 }
 
 /// Asks `question`, and fails unless the answer is yes.
@@ -254,7 +322,11 @@ fn print(
             shown(&target)
         )),
     };
-    // That nobody reads the output is no reason to leave the job half done.
+    unless_unread(printed)
+}
+
+/// That nobody reads the output is no reason to leave the job half done.
+fn unless_unread(printed: Result<()>) -> Result<()> {
     printed.or_else(|failure| if failure.closed_pipe { Ok(()) } else { Err(failure) })
 }
 

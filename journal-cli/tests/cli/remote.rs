@@ -2,6 +2,7 @@
 //! tested in `journal-remote`.
 
 mod access;
+mod backup;
 mod follow;
 mod output;
 mod process;

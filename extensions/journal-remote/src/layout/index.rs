@@ -5,7 +5,7 @@
 use journal_core::{MAX_RECORD_BYTES, Offset};
 use serde::{Deserialize, Serialize};
 
-use super::object::{Object, ObjectAt};
+use super::object::{Kind, Object, ObjectAt};
 
 /// The most bytes in a manifest or an index page.
 pub const MAX_LISTING_BYTES: u64 = 64 << 10;
@@ -22,8 +22,18 @@ pub struct Part {
     pub last: Offset,
     /// How many rounds of merging made it.
     pub merges: u8,
+    /// Whether it is stored compressed, as all are since version 2.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub zstd: bool,
+    /// The size and the hash of the lines themselves. So they don't depend on the compressor.
     #[serde(flatten)]
     pub object: Object,
+}
+
+impl Part {
+    pub fn kind(self) -> Kind {
+        if self.zstd { Kind::Records } else { Kind::PlainRecords }
+    }
 }
 
 /// Some of a session's objects, and the index page that lists those before them. A manifest has two

@@ -2,21 +2,19 @@
 //!
 //! An error here completes the sentence "the file …", and quotes nothing from it.
 
-use journal_core::{Digest, Line, Offset};
+use journal_core::{Digest, Line, Offset, SessionId, now_micros};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sha2::{Digest as _, Sha256};
 
 use super::index::{Listing, MAX_LOOSE_BYTES};
+use super::key::Prefix;
 use super::newest::NewestField;
-use super::object::{Object, Sha, to_json};
+use super::object::{Kind, Object, Sha, to_json};
 use crate::error::Result;
 
-const VERSION: u64 = 1;
+/// Version 2 adds compressed parts, generations and tombstones. Version 1 is still read.
+const VERSION: u64 = 2;
 const MAX_META_BYTES: u64 = 1 << 20;
-
-/// Names count down from here, so that the newest manifest is the first key of a listing.
-const LAST_NUMBER: u64 = 999_999_999_999;
 
 /// An offset, and a hash that stands for every record up to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,10 +31,7 @@ impl Fingerprint {
 
     /// Takes in the next record. A plain journal has no hashes, so one is run over its lines.
     pub fn advance(&mut self, line: &Line<&str>, chained: bool) {
-        let running = || {
-            let hasher = Sha256::new().chain_update(self.hash.0.as_hex()).chain_update(line.line());
-            Digest::from_bytes(hasher.finalize().into())
-        };
+        let running = || journal_chain::running_hash(&self.hash.0, line.line());
         let own = if chained { line.hash() } else { None };
         *self = Self { offset: line.offset(), hash: Sha(own.unwrap_or_else(running)) };
     }
@@ -75,6 +70,42 @@ pub struct Manifest {
     /// The hash of the server that was last seen to refuse creating an object twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checked_server: Option<Sha>,
+    /// How often the session has been replaced. In version 1, only `meta` tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<u64>,
+    /// Where its objects are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<Prefix>,
+    /// Whether the session was packed where it came from.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub packed: bool,
+    /// As in `meta`, so that a pull knows where the session belongs before it reads that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy_of: Option<String>,
+    /// The start of its title, or else of its first prompt. It is for listings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// The time of its last event, in microseconds since the epoch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_activity: Option<i64>,
+}
+
+/// What a manifest's file holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Commit {
+    Push(Box<Manifest>),
+    /// The session was removed on purpose.
+    Tombstone {
+        number: u64,
+    },
+}
+
+/// The stored form of a [`Commit::Tombstone`].
+#[derive(Serialize, Deserialize)]
+struct Tombstone {
+    number: u64,
+    /// In microseconds since the epoch.
+    removed_at: i64,
 }
 
 /// Which of the records that make more work for a pull are among a session's.
@@ -107,27 +138,43 @@ pub enum Unreadable {
     Bad(&'static str),
 }
 
-impl Manifest {
-    pub fn file_name(number: u64) -> Option<String> {
-        Some(format!("{:012}.json", LAST_NUMBER.checked_sub(number)?))
+impl Commit {
+    pub fn number(&self) -> u64 {
+        match self {
+            Self::Push(manifest) => manifest.number,
+            Self::Tombstone { number } => *number,
+        }
     }
 
-    pub fn number_of(file_name: &str) -> Option<u64> {
-        let number = LAST_NUMBER.checked_sub(file_name.strip_suffix(".json")?.parse().ok()?)?;
-        (number > 0 && Self::file_name(number)? == file_name).then_some(number)
+    /// The first manifest that belongs to the same version. Those before it are to be emptied.
+    pub fn first_of_version(&self) -> u64 {
+        match self {
+            Self::Push(manifest) => manifest.prefix.map_or(1, |prefix| prefix.number),
+            Self::Tombstone { number } => *number,
+        }
     }
 
-    pub fn records(&self) -> u64 {
-        self.head.offset.next().get().saturating_sub(self.first.get())
+    /// Whether neither this commit nor any later one can name an object under `prefix`.
+    pub fn has_superseded(&self, prefix: Option<Prefix>) -> bool {
+        // A push that is still uploading may yet commit a prefix with a later number.
+        prefix.is_none_or(|prefix| prefix.number <= self.number())
+            && !matches!(self, Self::Push(manifest) if manifest.prefix == prefix)
     }
 
-    /// The head's hash, if it is a record's own and not a running one.
-    pub fn chain_hash(&self) -> Option<Digest> {
-        self.chained.then_some(self.head.hash.0)
+    pub fn into_manifest(self) -> Option<Manifest> {
+        match self {
+            Self::Push(manifest) => Some(*manifest),
+            Self::Tombstone { .. } => None,
+        }
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let manifest = to_json(self)?;
+        let manifest = match self {
+            Self::Push(manifest) => to_json(manifest)?,
+            &Self::Tombstone { number } => {
+                to_json(&Tombstone { number, removed_at: now_micros() })?
+            }
+        };
         let Sha(hash) = Sha::of(manifest.as_bytes());
         Ok(format!(r#"{{"version":{VERSION},"sha256":"{hash}","manifest":{manifest}}}"#).into())
     }
@@ -139,16 +186,42 @@ impl Manifest {
         }
         let malformed = |_| Unreadable::Bad("is not a manifest");
         let Versioned { version } = serde_json::from_slice(body).map_err(malformed)?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(Unreadable::Version(version));
         }
         let envelope: Envelope = serde_json::from_slice(body).map_err(malformed)?;
         if Sha::of(envelope.manifest.get().as_bytes()) != envelope.sha256 {
             return Err(Unreadable::Bad("does not match its hash"));
         }
-        let manifest: Self = serde_json::from_str(envelope.manifest.get()).map_err(malformed)?;
+        let text = envelope.manifest.get();
+        if serde_json::from_str(text).is_ok_and(|it: Tombstone| it.number == number) {
+            return Ok(Self::Tombstone { number });
+        }
+        let manifest: Manifest = serde_json::from_str(text).map_err(malformed)?;
         manifest.check(number).map_err(Unreadable::Bad)?;
-        Ok(manifest)
+        Ok(Self::Push(manifest.into()))
+    }
+}
+
+impl Manifest {
+    pub fn records(&self) -> u64 {
+        self.head.offset.next().get().saturating_sub(self.first.get())
+    }
+
+    /// The head's hash, if it is a record's own and not a running one.
+    pub fn chain_hash(&self) -> Option<Digest> {
+        self.chained.then_some(self.head.hash.0)
+    }
+
+    pub fn copy_of(&self) -> Option<SessionId> {
+        self.copy_of.as_deref()?.parse().ok()
+    }
+
+    /// The objects that the manifest names itself, and not through an index page.
+    pub fn objects(&self) -> impl Iterator<Item = (Kind, Object)> {
+        let parts = self.listing.parts.iter().map(|part| (part.kind(), part.object));
+        let page = self.listing.earlier.map(|page| (Kind::Index, page.object));
+        parts.chain(page).chain([(Kind::Meta, self.meta)])
     }
 
     fn check(&self, number: u64) -> Result<(), &'static str> {
@@ -159,6 +232,7 @@ impl Manifest {
         let is_empty = *head == Fingerprint::before(Offset::FIRST) && *first == Offset::FIRST;
         let rules = [
             (self.number == number, "has another manifest's number"),
+            (self.prefix.is_none_or(|it| it.number <= number), "has a later manifest's prefix"),
             (self.segment_cap != Some(0), "has a segment cap of zero"),
             (self.meta.bytes <= MAX_META_BYTES, "has a meta.json of more than 1 MiB"),
             (

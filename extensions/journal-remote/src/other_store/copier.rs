@@ -2,16 +2,20 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::time::SystemTime;
 
 use journal_core::{BlobLedger, Digest, Offset};
-use journal_fs::{BlobError, Depth, Journal, Options, Reader, Store, View};
+use journal_fs::{BlobError, Depth, Draft, Journal, Options, Reader, Store, View};
 
+use crate::agreement::is_chained;
 use crate::error::{Error, Result};
-use crate::history::is_chained;
+use crate::generations::{self, Step};
 use crate::layout::{Pointer, Sha};
 use crate::outcome::Traffic;
+use crate::session_copy::{Slot, StoredCopy};
 use crate::sink::{Sink, Warning};
 use crate::snapshots::LocalSnapshot;
+use crate::target::{Target, keeping_access, update_meta};
 
 /// The sink hears of progress, and is asked whether to stop, once for so many bytes.
 const REPORT_BYTES: u64 = 256 << 10;
@@ -43,6 +47,7 @@ impl Meter<'_> {
 #[derive(Default)]
 pub struct Copied {
     pub is_new: bool,
+    pub is_replacement: bool,
     pub records: u64,
     pub snapshots: u64,
     pub blobs: u64,
@@ -75,15 +80,25 @@ impl Named {
 pub struct Copier<'a> {
     pub source: Reader,
     target: Store,
-    depth: Depth,
-    pub meter: &'a Meter<'a>,
+    pub depth: Depth,
+    meter: &'a Meter<'a>,
     named: Named,
-    pub copied_through: Option<Offset>,
+    copied_through: Option<Offset>,
+    /// The `created_at` of the source's version that the two fields above are about.
+    created_at: Option<SystemTime>,
 }
 
 impl<'a> Copier<'a> {
     pub fn new(source: Reader, target: Store, depth: Depth, meter: &'a Meter<'a>) -> Self {
-        Self { source, target, depth, meter, named: Named::default(), copied_through: None }
+        Self {
+            source,
+            target,
+            depth,
+            meter,
+            named: Named::default(),
+            copied_through: None,
+            created_at: None,
+        }
     }
 
     pub fn source_view(&self) -> Result<View> {
@@ -95,60 +110,124 @@ impl<'a> Copier<'a> {
         Ok(self.source.durable_end(view, known)?)
     }
 
+    /// Whether the source has changed since it was last copied.
+    pub fn has_changed(&self) -> Result<bool> {
+        let source = StoredCopy::read(&self.source, self.depth)?;
+        Ok(source.meta.created_at() != self.created_at
+            || self.copied_through != Some(self.durable_end(&source.view)?))
+    }
+
     /// Copies what is durable in the source and not in the target. A new session appears whole or not at
-    /// all. A target that is ahead keeps its records.
-    pub fn copy(&mut self, options: Options) -> Result<Copied> {
-        let view = self.source_view()?;
-        let end = self.durable_end(&view)?;
-        self.named.read_on(&view, end)?;
-        let target = self.target.reader(self.source.id())?;
-        let copied =
-            match if target.exists()? { None } else { self.create(&view, end, options.clone())? } {
-                Some(copied) => copied,
-                None => self.update(&view, end, &target, options)?,
-            };
+    /// all, and so does a replacement. A target that is ahead keeps its records.
+    pub fn copy(
+        &mut self,
+        source: &StoredCopy,
+        target: &Target,
+        options: &Options,
+    ) -> Result<Copied> {
+        if self.created_at != source.meta.created_at() {
+            (self.named, self.copied_through) = (Named::default(), None);
+            self.created_at = source.meta.created_at();
+        }
+        let view = &source.view;
+        let end = self.durable_end(view)?;
+        self.named.read_on(view, end)?;
+        let copied = loop {
+            match StoredCopy::slot(&self.target, &target.name, self.depth)? {
+                Slot::Taken(before) => break self.update(source, end, &before, target, options)?,
+                Slot::Removed if !target.may_revive => {
+                    return Err(Error::Removed {
+                        session: target.name.clone(),
+                        url: target.url.clone(),
+                    });
+                }
+                slot => {
+                    let Some(copied) = self.create(source, end, target, options)? else { continue };
+                    if matches!(slot, Slot::Removed) {
+                        self.target.set_removed(&target.name, false)?;
+                    }
+                    break copied;
+                }
+            }
+        };
         self.copied_through = Some(end);
         Ok(Copied { source_end: end, pending: view.last_offset().get() - end.get(), ..copied })
     }
 
+    fn creation_options(
+        &self,
+        source: &StoredCopy,
+        target: &Target,
+        options: &Options,
+    ) -> Result<Options> {
+        let options = options.clone().like(&target.meta_for(source)?);
+        Ok(match self.source.segment_cap()? {
+            Some(cap) => options.segment_cap(cap),
+            None => options,
+        })
+    }
+
     /// It is `None` if someone else has created the session meanwhile.
-    fn create(&self, view: &View, end: Offset, options: Options) -> Result<Option<Copied>> {
-        let mut options = options.like(&self.source.meta()?);
-        if let Some(cap) = self.source.segment_cap()? {
-            options = options.segment_cap(cap);
-        }
-        let create = || {
-            let draft = self.target.draft(self.source.id(), options)?;
-            let lacking = self.lacking(view, &draft, &draft.latest()?)?;
-            let copied = self.write(view, end, &draft, &lacking)?;
-            draft.publish()?;
-            Ok(Copied { is_new: true, ..copied })
-        };
+    fn create(
+        &self,
+        source: &StoredCopy,
+        end: Offset,
+        target: &Target,
+        options: &Options,
+    ) -> Result<Option<Copied>> {
+        let options = self.creation_options(source, target, options)?;
+        let create = || self.publish(source, end, self.target.draft(&target.name, options)?);
         match create() {
             Err(Error::Local(journal_fs::Error::SessionExists { .. }))
-                if self.target.reader(self.source.id())?.exists()? =>
+                if self.target.reader(&target.name)?.exists()? =>
             {
                 Ok(None)
             }
-            created => created.map(Some),
+            created => Ok(Some(Copied { is_new: true, ..created? })),
         }
+    }
+
+    /// Gives a draft all that the source has, and publishes it.
+    fn publish(&self, source: &StoredCopy, end: Offset, draft: Draft) -> Result<Copied> {
+        let lacking = self.lacking(&source.view, &draft, &draft.latest()?)?;
+        let copied = self.write(&source.view, end, &draft, &lacking)?;
+        if self.target.is_directory()
+            && source.is_packed()?
+            && let Err(error) = draft.pack()
+        {
+            self.meter.sink.warning(Warning::NotPacked(error));
+        }
+        draft.publish()?;
+        Ok(copied)
     }
 
     fn update(
         &self,
-        view: &View,
+        source: &StoredCopy,
         end: Offset,
-        target: &Reader,
-        options: Options,
+        before: &StoredCopy,
+        target: &Target,
+        options: &Options,
     ) -> Result<Copied> {
-        // With nothing to store, no lock is needed.
-        let before = target.survey(self.depth)?.intact()?;
-        self.require_agreement(view, &before)?;
-        if end <= before.last_offset() && self.lacking(view, target, &before)?.is_empty() {
-            return Ok(Copied::at(&before));
+        let view = &source.view;
+        if generations::compare(source, before, target)? == Step::Extend {
+            // With nothing to store, no lock is needed.
+            self.require_agreement(view, &before.view)?;
+            if end <= before.view.last_offset()
+                && self.lacking(view, &before.reader, &before.view)?.is_empty()
+            {
+                return Ok(Copied::at(&before.view));
+            }
         }
-        let journal = self.target.open(target.id(), options.create(false))?;
-        let now = journal.latest()?;
+        let journal = self.target.open(&target.name, options.clone().create(false))?;
+        let locked = StoredCopy::of_journal(&journal)?;
+        if generations::compare(source, &locked, target)? == Step::Replace {
+            let options =
+                keeping_access(self.creation_options(source, target, options)?, &locked.meta);
+            let draft = self.target.replacement_with(&journal, options)?;
+            return Ok(Copied { is_replacement: true, ..self.publish(source, end, draft)? });
+        }
+        let now = locked.view;
         self.require_agreement(view, &now)?;
         // The files change before the records that say so, and no `gc` may come between.
         let is_new = |hash: &Digest| self.named.blobs.erased_at(hash) > Some(now.last_offset());
@@ -159,6 +238,9 @@ impl<'a> Copier<'a> {
         let copied = journal.without_sweeps(|| {
             self.write(view, end, &journal, &self.lacking(view, &journal, &now)?)
         })?;
+        if copied.records > 0 {
+            update_meta(&journal, &source.meta)?;
+        }
         journal.close()?;
         Ok(copied)
     }

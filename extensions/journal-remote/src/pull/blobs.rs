@@ -38,7 +38,7 @@ impl StagedBlobs {
         local: &Reader,
         dir: &Path,
     ) -> Result<Self> {
-        let Transfer { call, session } = transfer;
+        let Transfer { call, session, .. } = transfer;
         let lists = find(transfer, &ledger, local)?;
         if lists.is_empty() {
             return Ok(Self::erasures_of(ledger));

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use bytes::Bytes;
 use journal_core::{BlobLedger, Head, Offset, SnapshotRef};
 
+use crate::agreement::{line_checker, lines_of};
 use crate::error::{Error, Result};
-use crate::history::{line_checker, lines_of};
 use crate::layout::{Fingerprint, Kind, Listing, Manifest, Object, Pointer, RemoteSession};
 use crate::transfer::Transfer;
 use crate::transport::Window;
@@ -67,9 +67,9 @@ impl<'a> Incoming<'a> {
 
     /// The lines that the local journal lacks, without their newlines. `ledger` takes them in.
     pub fn lines(&self, ledger: &mut BlobLedger) -> impl Iterator<Item = Result<Bytes>> {
-        let Transfer { call, session } = self.transfer;
+        let Transfer { call, session, .. } = self.transfer;
         let requests = self.listing.parts.iter().map(|&part| {
-            let body = session.clone().get(Kind::Records, part.object);
+            let body = session.clone().get(part.kind(), part.object);
             (part.object.bytes, async move { Ok((part, body.await?)) })
         });
         let mut parts = Window::new(call).results(requests);

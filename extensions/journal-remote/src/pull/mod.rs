@@ -4,20 +4,24 @@ mod blobs;
 mod incoming;
 mod staging;
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use journal_core::json::validate;
-use journal_core::{BlobLedger, Head, MAX_RECORD_DEPTH, Offset, SessionId, SnapshotRef};
-use journal_fs::{Journal, Meta, Options, Reader, Store, View};
+use journal_core::{BlobLedger, Head, Offset, SnapshotRef};
+use journal_fs::{Depth, Draft, Journal, Meta, Options, Reader, Store, View};
 
 use self::blobs::{StagedBlobs, local_ledger};
 use self::incoming::{Incoming, head_mismatch};
 use self::staging::{Staged, staging_dir};
+use crate::agreement::{Copies, is_chained, line_hash};
 use crate::error::{Error, Result};
-use crate::history::{Copies, is_chained, line_hash};
-use crate::layout::{Fingerprint, Kind, Manifest, Newest, Object};
+use crate::generations::{self, Step};
+use crate::layout::{Fingerprint, Manifest, Newest, Object};
 use crate::outcome::Pulled;
+use crate::session_copy::{RemoteCopy, SessionCopy, StoredCopy};
 use crate::sink::Warning;
 use crate::snapshots::{lacking_after_rewinds, lacking_locally};
+use crate::target::{Target, keeping_access, update_meta};
 use crate::transfer::Transfer;
 
 /// How often a pull starts over because the local session changed under it.
@@ -29,8 +33,7 @@ const MAX_ROUNDS: u32 = 4;
 pub struct PullOptions {
     pub(crate) head: Option<Head>,
     pub(crate) open: Options,
-    /// The session that must have started this one, if it is pulled as a subagent.
-    parent: Option<SessionId>,
+    pub(crate) replace: bool,
 }
 
 impl PullOptions {
@@ -46,40 +49,46 @@ impl PullOptions {
         Self { open, ..self }
     }
 
-    pub(crate) fn for_subagent_of(&self, parent: &SessionId) -> Self {
-        Self { head: None, open: self.open.clone(), parent: Some(parent.clone()) }
+    /// With `true`, a session that was [replaced](journal_fs::Store::replacement) on purpose takes the place of
+    /// its older version here. That version is gone for good. It overrides no other difference.
+    pub fn replace(self, replace: bool) -> Self {
+        Self { replace, ..self }
     }
 }
 
-pub fn pull(transfer: &Transfer<'_>, store: &Store, options: PullOptions) -> Result<Pulled> {
-    let id = &transfer.session.id;
-    let not_found = || Error::SessionNotFound { session: id.clone(), url: transfer.session.url() };
-    let manifest = &transfer.newest_manifest(None)?.ok_or_else(not_found)?;
-    let puller = Puller { transfer, manifest, store, reader: store.reader(id)?, options };
-    // The subagent may have been deleted from the remote, and its name given to another session.
-    if let Some(parent) = &puller.options.parent
-        && !puller.remote_meta()?.spawned_by().contains(parent)
-    {
-        return Err(not_found());
-    }
+pub fn pull(
+    remote: &RemoteCopy<'_>,
+    store: &Store,
+    target: &Target,
+    options: &PullOptions,
+) -> Result<Pulled> {
+    let RemoteCopy { transfer, manifest, .. } = remote;
+    let reader = store.reader(&target.name)?;
+    let puller = Puller { remote, transfer, manifest, store, reader, target, options };
     for _ in 0..MAX_ROUNDS {
-        let pulled = match puller.reader.view() {
-            Err(journal_fs::Error::SessionNotFound { .. }) => puller.create()?,
-            view => puller.update(&view?)?,
+        let pulled = match StoredCopy::read(&puller.reader, Depth::Tail) {
+            Err(error) if error.is_gone() => puller.create()?,
+            Err(error) => return Err(error),
+            Ok(local) => match generations::compare(remote, &local, target)? {
+                Step::Extend => puller.update(&local.view)?,
+                Step::Replace => puller.replace()?,
+            },
         };
         if let Some(pulled) = pulled {
             return Ok(pulled);
         }
     }
-    Err(journal_fs::Error::Locked { session: id.clone(), pid: None }.into())
+    Err(journal_fs::Error::Locked { session: target.name.clone(), pid: None }.into())
 }
 
 struct Puller<'a> {
+    remote: &'a RemoteCopy<'a>,
     transfer: &'a Transfer<'a>,
     manifest: &'a Manifest,
     store: &'a Store,
     reader: Reader,
-    options: PullOptions,
+    target: &'a Target,
+    options: &'a PullOptions,
 }
 
 impl Puller<'_> {
@@ -88,21 +97,11 @@ impl Puller<'_> {
     fn create(&self) -> Result<Option<Pulled>> {
         use journal_fs::Error::SessionExists;
         self.check_required_head(None)?;
-        let options = self.creation_options()?;
-        let incoming = self.incoming(Fingerprint::before(self.manifest.first), Offset::ZERO)?;
-        let draft = match self.store.draft(self.reader.id(), options) {
+        let draft = match self.store.draft(self.reader.id(), self.creation_options()?) {
             Err(SessionExists { .. }) if self.reader.exists()? => return Ok(None),
             draft => draft?,
         };
-        // The drafts of pulls that were killed would otherwise pile up until the next `gc`.
-        if let Err(error) = self.store.sweep(false) {
-            self.transfer.call.sink.warning(Warning::NotCleanedUp(error));
-        }
-        let mut ledger = BlobLedger::default();
-        let mut pulled = self.write(&draft, incoming.snapshots(), incoming.lines(&mut ledger))?;
-        let blobs = StagedBlobs::fetch(self.transfer, ledger, &draft, &staging_dir(self.store))?;
-        pulled.blobs = blobs.store(&draft, draft.last_offset())?;
-        pulled.traffic = self.transfer.call.bucket.traffic();
+        let pulled = self.fill(&draft)?;
         match draft.publish() {
             Ok(()) => Ok(Some(Pulled { created: true, ..pulled })),
             Err(SessionExists { .. }) => Ok(None),
@@ -110,18 +109,58 @@ impl Puller<'_> {
         }
     }
 
-    fn remote_meta(&self) -> Result<Meta> {
-        let Self { transfer, manifest, .. } = *self;
-        let body = transfer.get(Kind::Meta, manifest.meta)?;
-        let json = str::from_utf8(&body).ok().and_then(|it| validate(it, MAX_RECORD_DEPTH).ok());
-        let meta = json.and_then(Meta::from_json).filter(|meta| meta.chained() == manifest.chained);
-        let name = Kind::Meta.name(manifest.meta);
-        meta.ok_or_else(|| transfer.session.damaged(&name, "is not this session's meta.json"))
+    /// Builds the remote's version as a draft, and swaps it for the local one. `None` means that someone else has
+    /// done that meanwhile.
+    fn replace(&self) -> Result<Option<Pulled>> {
+        self.check_required_head(None)?;
+        let journal = self.open()?;
+        let old = StoredCopy::of_journal(&journal)?;
+        if generations::compare(self.remote, &old, self.target)? != Step::Replace {
+            return Ok(None);
+        }
+        let options = keeping_access(self.creation_options()?, &old.meta);
+        let draft = self.store.replacement_with(&journal, options)?;
+        let pulled = self.fill(&draft)?;
+        draft.publish()?;
+        Ok(Some(Pulled { replaced: true, ..pulled }))
+    }
+
+    /// Gives a draft all that the remote has.
+    fn fill(&self, draft: &Draft) -> Result<Pulled> {
+        let incoming = self.incoming(Fingerprint::before(self.manifest.first), Offset::ZERO)?;
+        let mut ledger = BlobLedger::default();
+        let mut pulled = self.write(draft, incoming.snapshots(), incoming.lines(&mut ledger))?;
+        let blobs = StagedBlobs::fetch(self.transfer, ledger, draft, &staging_dir(self.store))?;
+        pulled.blobs = blobs.store(draft, draft.last_offset())?;
+        if self.should_pack()
+            && let Err(error) = draft.pack()
+        {
+            self.transfer.call.sink.warning(Warning::NotPacked(error));
+        }
+        Ok(pulled)
+    }
+
+    fn should_pack(&self) -> bool {
+        self.manifest.packed && self.manifest.chained && self.store.is_directory()
+    }
+
+    /// Packs a session that ends where the remote's packed one does, unless someone is writing it.
+    fn pack_like_remote(&self, pulled: &Pulled) -> Result<()> {
+        if self.should_pack()
+            && pulled.last_offset == pulled.remote_offset
+            && self.reader.has_plain_records()?
+        {
+            match self.store.clone().with_wait(Duration::ZERO).pack(self.reader.id()) {
+                Ok(_) | Err(journal_fs::Error::Locked { .. }) => {}
+                Err(error) => self.transfer.call.sink.warning(Warning::NotPacked(error)),
+            }
+        }
+        Ok(())
     }
 
     /// The options that make a session like the remote's. Who may read it is not the remote's say.
     fn creation_options(&self) -> Result<Options> {
-        let options = self.options.open.clone().like(&self.remote_meta()?);
+        let options = self.options.open.clone().like(&self.target.meta_for(self.remote)?);
         Ok(match self.manifest.segment_cap {
             Some(cap) => options.segment_cap(cap),
             None => options,
@@ -136,8 +175,8 @@ impl Puller<'_> {
         };
         if let Some(newest) = newest.filter(|_| self.manifest.holds.rewinds) {
             pulled.snapshots += self.add_live_snapshots(&newest)?;
-            pulled.traffic = self.transfer.call.bucket.traffic();
         }
+        self.pack_like_remote(&pulled)?;
         Ok(Some(pulled))
     }
 
@@ -174,9 +213,16 @@ impl Puller<'_> {
             }
             return Ok(Some(self.outcome(view, 0, 0)));
         }
+        let is_known = |meta: Meta| Object::of(meta.json().text().as_bytes()) == self.manifest.meta;
+        let has_meta = has_records && !self.reader.meta().is_ok_and(is_known);
+        let meta = has_meta.then(|| self.remote.meta()).transpose()?;
         let journal = self.open()?;
         let now = journal.latest()?;
-        if (has_records && now.last_offset() != local_end)
+        // A replacement may have kept the last record.
+        let step =
+            generations::compare(self.remote, &StoredCopy::of_journal(&journal)?, self.target)?;
+        if step != Step::Extend
+            || (has_records && now.last_offset() != local_end)
             || is_chained(&now) != self.manifest.chained
             || line_hash(&now, local_end)? != last_line
         {
@@ -192,6 +238,7 @@ impl Puller<'_> {
             };
             Ok(Pulled { blobs, ..pulled })
         })?;
+        meta.map(|meta| update_meta(&journal, meta)).transpose()?;
         journal.close()?;
         Ok(Some(pulled))
     }
@@ -318,18 +365,12 @@ impl Puller<'_> {
     }
 
     fn outcome(&self, local: &View, records: u64, snapshots: u64) -> Pulled {
+        let hash = local.head().map(|head| head.hash);
         Pulled {
-            session: self.reader.id().clone(),
-            created: false,
             pulled: records,
             snapshots,
-            blobs: 0,
-            last_offset: local.last_offset(),
-            hash: local.head().map(|head| head.hash),
             remote_offset: self.manifest.head.offset,
-            subagents: Vec::new(),
-            subagent_records: 0,
-            traffic: self.transfer.call.bucket.traffic(),
+            ..Pulled::nothing(self.remote.id(), self.reader.id(), local.last_offset(), hash)
         }
     }
 }

@@ -25,10 +25,14 @@ pub fn upload(
     reader: &Reader,
     blobs: &[Pointer],
 ) -> Result<Vec<(Pointer, Fate)>> {
-    let Transfer { call, session } = transfer;
+    let Transfer { call, session, .. } = transfer;
     let lookups = blobs.iter().map(|pointer| {
         let list = session.clone().pieces(pointer.file);
+        let is_unlisted = transfer.is_unlisted(&Pieces::name(pointer.file));
         (0, async move {
+            if is_unlisted {
+                return Ok(false);
+            }
             match list.await {
                 // Sending the blob again mends that.
                 Err(Error::Damaged { .. }) => Ok(false),

@@ -58,7 +58,13 @@ mod tests {
                 assert!(bytes < size + SEAL_BYTES);
                 sent += bytes;
                 let object = Object { bytes, ..nothing };
-                loose.push(Part { first: Offset::FIRST, last: Offset::FIRST, merges, object });
+                loose.push(Part {
+                    first: Offset::FIRST,
+                    last: Offset::FIRST,
+                    merges,
+                    zstd: true,
+                    object,
+                });
                 if seal {
                     sealed += loose.drain(..).count();
                 }

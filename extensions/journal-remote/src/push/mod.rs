@@ -5,18 +5,23 @@ mod merge;
 mod outgoing;
 
 use std::collections::HashSet;
+use std::time::SystemTime;
 
-use journal_core::Offset;
-use journal_fs::{Depth, Reader, Store, View};
+use journal_core::{BlobLedger, Offset};
+use journal_fs::{Depth, Reader, View};
 
-use self::outgoing::Outgoing;
+use self::outgoing::{Base, Outgoing};
+use crate::agreement::{Copies, line_hash};
+use crate::clearing;
 use crate::error::{Error, Result};
-use crate::history::{Copies, line_hash};
-use crate::layout::{Holds, Manifest, Newest, Pointer, Series, Sha};
+use crate::generations::{self, Step};
+use crate::layout::{Commit, Holds, Manifest, Newest, Pointer, Prefix, Series, Sha};
 use crate::other_side::Push;
 use crate::outcome::Pushed;
+use crate::session_copy::{RemoteCopy, SessionCopy, StoredCopy};
 use crate::sink::Warning;
 use crate::snapshots::{LocalSnapshot, rebuild_table};
+use crate::target::Target;
 use crate::transfer::Transfer;
 
 /// How often a push starts over because another, with the same records, committed first.
@@ -40,11 +45,13 @@ struct LastPush {
     newest: Option<Newest>,
     /// The hash of the local line at the manifest's head.
     line: Option<Sha>,
+    /// The `created_at` of the local version.
+    created_at: Option<SystemTime>,
 }
 
 /// How one try at the next manifest ended.
 enum Round {
-    Done(Pushed),
+    Done(Box<Pushed>),
     /// Another push took this number.
     Lost(u64),
 }
@@ -52,8 +59,12 @@ enum Round {
 impl Push for Pusher<'_> {
     fn has_news(&self) -> Result<bool> {
         let Some(last) = &self.last_push else { return Ok(true) };
-        let (view, pushed) = (self.view()?, last.manifest.head.offset);
-        if line_hash(&view, pushed)? != last.line || self.durable_end(&view)? > pushed {
+        let StoredCopy { view, meta, .. } = StoredCopy::read(&self.reader, self.depth)?;
+        let pushed = last.manifest.head.offset;
+        if meta.created_at() != last.created_at
+            || line_hash(&view, pushed)? != last.line
+            || self.durable_end(&view)? > pushed
+        {
             return Ok(true);
         }
         for series in last.newest.iter().flat_map(Newest::series) {
@@ -65,15 +76,35 @@ impl Push for Pusher<'_> {
         Ok(false)
     }
 
-    fn push(&mut self) -> Result<Pushed> {
-        if self.last_push.is_none() {
-            self.note_under_parents()?;
+    fn push(&mut self, target: &Target) -> Result<Pushed> {
+        if self.transfer.session.id != target.name {
+            (self.transfer, self.last_push) = (self.transfer.of(&target.name), None);
         }
-        let (mut last_lost, mut unlisted) = (0, 0);
+        let (mut last_lost, mut unlisted, mut uploaded_to) = (0, 0, None);
         for _ in 0..MAX_ROUNDS {
-            let number = match self.round()? {
-                Round::Done(pushed) => return Ok(pushed),
-                Round::Lost(number) => number,
+            // The remote is read first, so that another push of this very session can't be ahead of this one.
+            let latest =
+                self.transfer.latest(self.last_push.as_ref().map(|last| &last.manifest))?;
+            if let Some(prefix) = uploaded_to.take() {
+                self.delete_if_superseded(prefix, latest.as_ref())?;
+            }
+            let number = match (self.round(target, latest.clone(), &mut uploaded_to), &latest) {
+                (Ok(Round::Done(pushed)), _) if target.may_replace => return self.clear(*pushed),
+                (Ok(Round::Done(pushed)), _) => return Ok(*pushed),
+                (Ok(Round::Lost(number)), _) => number,
+                (Err(Error::Damaged { .. }), Some(Commit::Push(it)))
+                    if self.transfer.has_superseded(it) =>
+                {
+                    continue;
+                }
+                // Whoever made the remote's version may have been killed before the old one was gone.
+                (Err(error @ (Error::Behind { .. } | Error::Diverged { .. })), Some(latest))
+                    if target.may_replace && latest.first_of_version() > 1 =>
+                {
+                    return clearing::clear(&self.transfer, latest, &BlobLedger::default())
+                        .and(Err(error));
+                }
+                (Err(error), _) => return Err(error),
             };
             unlisted = if number == last_lost { unlisted + 1 } else { 0 };
             last_lost = number;
@@ -98,10 +129,8 @@ impl Push for Pusher<'_> {
 }
 
 impl<'a> Pusher<'a> {
-    pub fn new(transfer: Transfer<'a>, store: &Store, depth: Depth) -> Result<Self> {
-        let reader = store.reader(&transfer.session.id)?;
-        reader.survey(Depth::Glance)?.intact()?;
-        Ok(Self { transfer, reader, depth, last_push: None, corrupt: HashSet::new() })
+    pub fn new(transfer: Transfer<'a>, reader: Reader, depth: Depth) -> Self {
+        Self { transfer, reader, depth, last_push: None, corrupt: HashSet::new() }
     }
 
     /// The local journal as it stands.
@@ -115,56 +144,110 @@ impl<'a> Pusher<'a> {
         Ok(self.reader.durable_end(view, pushed.unwrap_or_default())?)
     }
 
-    /// Lets a pull of any session that started this one find it.
-    fn note_under_parents(&self) -> Result<()> {
-        let Transfer { call, session } = &self.transfer;
-        let note = |parent| call.run(session.of(parent).note_subagent(session.id.clone()));
-        self.reader.meta()?.spawned_by().into_iter().try_for_each(note)
+    /// Deletes what a push has uploaded to `prefix` if it lost to a replacement or a removal, whose own clearing
+    /// may be over.
+    fn delete_if_superseded(&self, prefix: Option<Prefix>, latest: Option<&Commit>) -> Result<()> {
+        if latest.is_some_and(|latest| latest.has_superseded(prefix)) {
+            match clearing::delete_prefix(&self.transfer, prefix) {
+                Err(error @ Error::NotCleared { .. }) => {
+                    self.transfer.call.sink.warning(Warning::OldTextRemains(error))
+                }
+                deleted => deleted?,
+            }
+        }
+        Ok(())
     }
 
-    fn round(&mut self) -> Result<Round> {
-        let transfer = &self.transfer.clone();
-        let Transfer { call, session } = transfer;
-        let traffic_before = call.bucket.traffic();
-        // The remote is read first, so that another push of this very session can't be ahead of `view`.
-        let known = self.last_push.as_ref().map(|last| &last.manifest);
-        let mut base = self.transfer.newest_manifest(known)?;
-        let view = &self.view()?;
-        let mut newest = Some(Newest::default());
-        if let Some(manifest) = &mut base {
-            let table = self.compare(Copies { transfer, manifest, view })?;
-            manifest.holds = table.as_ref().map_or(manifest.holds, |(_, holds)| *holds);
-            newest = table.map(|(newest, _)| newest);
-        }
-        let (start, records_before) =
-            base.as_ref().map(|base| (base.head.offset, base.records())).unwrap_or_default();
+    /// After a push that may replace: deletes the older versions, and the blobs that the pushed records erase.
+    fn clear(&self, pushed: Pushed) -> Result<Pushed> {
+        let Some(LastPush { manifest, .. }) = &self.last_push else { return Ok(pushed) };
+        let ledger = match manifest.holds.blobs {
+            true => self.view()?.up_to(manifest.head.offset)?.blobs()?,
+            false => BlobLedger::default(),
+        };
+        let erased =
+            clearing::clear(&self.transfer, &Commit::Push(manifest.clone().into()), &ledger)?;
+        Ok(Pushed { erased, ..pushed })
+    }
 
-        let reader = self.reader.clone();
-        let mut outgoing = Outgoing::new(transfer, &reader, view, base, newest)?;
-        outgoing.send_records(reader.durable_end(view, start)?)?;
+    /// What a push of `local` builds on, given the remote's newest commit.
+    fn base(&self, local: &StoredCopy, target: &Target, latest: Option<Commit>) -> Result<Base> {
+        let after = latest.as_ref().map_or(0, Commit::number);
+        match latest {
+            Some(Commit::Push(manifest)) => {
+                let remote = RemoteCopy::new(&self.transfer, *manifest);
+                if generations::compare(local, &remote, target)? == Step::Extend {
+                    let RemoteCopy { transfer, mut manifest, .. } = remote;
+                    transfer.require_listed_objects(&manifest)?;
+                    let table = self.compare(Copies {
+                        transfer: &transfer,
+                        manifest: &manifest,
+                        view: &local.view,
+                    })?;
+                    manifest.holds = table.as_ref().map_or(manifest.holds, |(_, holds)| *holds);
+                    return Ok(Base::Manifest(manifest.into(), table.map(|(newest, _)| newest)));
+                }
+            }
+            Some(Commit::Tombstone { .. }) if !target.may_revive => {
+                return Err(Error::Removed {
+                    session: target.name.clone(),
+                    url: target.url.clone(),
+                });
+            }
+            Some(Commit::Tombstone { .. }) | None => {}
+        }
+        // A killed push of an older version may have left objects where a first version has them.
+        let is_first = after == 0 && local.meta.generation() == 0;
+        Ok(Base::Nothing {
+            after,
+            prefix: (!is_first).then(|| Prefix::new(after + 1, &local.meta)),
+        })
+    }
+
+    /// One try at the manifest after `latest`. Before it uploads anything, it sets `uploaded_to`.
+    fn round(
+        &mut self,
+        target: &Target,
+        latest: Option<Commit>,
+        uploaded_to: &mut Option<Option<Prefix>>,
+    ) -> Result<Round> {
+        let local = &StoredCopy::read(&self.reader, self.depth)?;
+        let (view, had_session) = (&local.view, matches!(latest, Some(Commit::Push(_))));
+        let base = self.base(local, target, latest)?;
+        let (prefix, start, records_before) = match &base {
+            Base::Manifest(base, _) => (base.prefix, base.head.offset, base.records()),
+            Base::Nothing { prefix, .. } => (*prefix, Offset::ZERO, 0),
+        };
+        let starts_version = matches!(base, Base::Nothing { .. });
+        let transfer = &self.transfer.under(prefix);
+        *uploaded_to = Some(prefix);
+
+        let mut outgoing = Outgoing::new(transfer, local, target.meta_for(local)?, base)?;
+        if self.last_push.is_none() {
+            outgoing.note_under_parents()?;
+        }
+        outgoing.send_records(self.reader.durable_end(view, start)?)?;
         self.send_late_files(&mut outgoing)?;
         outgoing.send_live_snapshots()?;
         let sent = outgoing.finish()?;
-        if sent.is_new && !call.run(session.clone().commit(sent.manifest.clone()))? {
+        if sent.is_new && !transfer.commit(&Commit::Push(sent.manifest.clone().into()))? {
             return Ok(Round::Lost(sent.manifest.number));
         }
 
         let (manifest, end) = (&sent.manifest, sent.manifest.head.offset);
         let pushed = Pushed {
-            session: session.id.clone(),
+            created: starts_version && !had_session,
+            replaced: starts_version && had_session,
             pushed: manifest.records() - records_before,
             snapshots: sent.snapshots,
             blobs: sent.blobs,
-            last_offset: end,
-            hash: manifest.chain_hash(),
             pending: view.last_offset().get().saturating_sub(end.get()).min(view.len()),
-            subagents: Vec::new(),
-            subagent_records: 0,
-            traffic: call.bucket.traffic().since(traffic_before),
+            ..Pushed::nothing(local.id(), &target.name, end, manifest.chain_hash())
         };
-        let line = line_hash(view, end)?;
-        self.last_push = Some(LastPush { manifest: sent.manifest, newest: sent.newest, line });
-        Ok(Round::Done(pushed))
+        let (line, created_at) = (line_hash(view, end)?, local.meta.created_at());
+        self.last_push =
+            Some(LastPush { manifest: sent.manifest, newest: sent.newest, line, created_at });
+        Ok(Round::Done(pushed.into()))
     }
 
     /// Fails unless the local journal has every record that the remote has. Returns the remote's

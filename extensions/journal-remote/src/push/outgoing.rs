@@ -5,16 +5,17 @@ use std::mem::take;
 
 use bytes::Bytes;
 use journal_core::{BlobLedger, Offset, now_micros};
-use journal_fs::{BlobError, Reader, View};
+use journal_fs::{BlobError, Meta, Reader, View};
 
 use super::blobs::{self, Fate};
 use super::merge::{self, Plan};
+use crate::agreement::{Copies, is_chained, local_copy};
 use crate::error::{Error, Result};
-use crate::history::{Copies, is_chained, local_copy};
 use crate::layout::{
     Fingerprint, Holds, Kind, Listing, Manifest, Newest, NewestField, Object, ObjectAt, PART_BYTES,
-    Part, Pointer, Series, Sha, to_json,
+    Part, Pointer, Prefix, Series, Sha, to_json,
 };
+use crate::session_copy::{StoredCopy, copy_of};
 use crate::snapshots::{LocalSnapshot, confirm, names_blobs, visit_live_pointers, wanted_blobs};
 use crate::transfer::Transfer;
 use crate::transport::Window;
@@ -23,11 +24,24 @@ use crate::transport::Window;
 const MAX_LOOSE_SNAPSHOTS: usize = 4;
 /// How many entries an index page has. The newest page is written anew each time it grows.
 const PAGE_ENTRIES: usize = 64;
+/// How much of a title a manifest has.
+const TITLE_CHARS: usize = 200;
+
+/// What a push builds on.
+pub enum Base {
+    /// The remote's manifest, and its table of the newest snapshots.
+    Manifest(Box<Manifest>, Option<Newest>),
+    /// Nothing: the push starts a version, whose first manifest comes after this number.
+    Nothing { after: u64, prefix: Option<Prefix> },
+}
 
 pub struct Outgoing<'a> {
     transfer: &'a Transfer<'a>,
     reader: &'a Reader,
     view: &'a View,
+    local: &'a StoredCopy,
+    /// The `meta.json` that the remote is to have.
+    meta: Meta,
     uploads: Window<'a, ()>,
     /// The remote's manifest, on its way to being the next.
     manifest: Manifest,
@@ -56,25 +70,30 @@ pub struct Sent {
 }
 
 impl<'a> Outgoing<'a> {
-    /// Starts a push on top of `base`, whose table is `newest`. Without a base, it starts the session.
+    /// Starts a push of `local`, which is to have `meta` on the remote.
     pub fn new(
         transfer: &'a Transfer<'a>,
-        reader: &'a Reader,
-        view: &'a View,
-        base: Option<Manifest>,
-        newest: Option<Newest>,
+        local: &'a StoredCopy,
+        meta: Meta,
+        base: Base,
     ) -> Result<Self> {
-        let is_new = base.is_none();
-        let is_table_rebuilt = base.as_ref().is_some_and(|base| base.newest.is_none());
-        let manifest = match base {
-            Some(base) => base,
-            None => start_session(transfer, reader, view)?,
+        let mut uploads = Window::new(&transfer.call);
+        let is_new = matches!(base, Base::Nothing { .. });
+        let (manifest, newest) = match base {
+            Base::Manifest(manifest, newest) => (*manifest, newest),
+            Base::Nothing { after, prefix } => {
+                let manifest = start_version(transfer, &mut uploads, &local.view, &meta)?;
+                (Manifest { number: after, prefix, ..manifest }, Some(Newest::default()))
+            }
         };
+        let is_table_rebuilt = !is_new && manifest.newest.is_none();
         Ok(Self {
             transfer,
-            reader,
-            view,
-            uploads: Window::new(&transfer.call),
+            reader: &local.reader,
+            view: &local.view,
+            local,
+            meta,
+            uploads,
             manifest,
             is_new,
             newest,
@@ -100,8 +119,10 @@ impl<'a> Outgoing<'a> {
     fn begin_change(&mut self) -> Result<()> {
         let server = server(self.transfer);
         if server.is_some() && server != self.manifest.checked_server {
-            let meta = self.transfer.get(Kind::Meta, self.manifest.meta)?;
-            self.manifest.checked_server = check_server(self.transfer, meta)?;
+            if !self.transfer.call.bucket.is_server_checked() {
+                check_server(self.transfer, self.transfer.get(Kind::Meta, self.manifest.meta)?)?;
+            }
+            self.manifest.checked_server = server;
         }
         self.is_new = true;
         Ok(())
@@ -110,13 +131,25 @@ impl<'a> Outgoing<'a> {
     /// An import changes `meta.json`, as when a transcript is given a title.
     fn send_changed_meta(&mut self) -> Result<()> {
         // One that can't be read must not take the place of the remote's.
-        let Ok(meta) = self.reader.meta() else { return Ok(()) };
-        let body = meta.json().text().as_bytes().to_vec();
+        if !self.local.has_meta {
+            return Ok(());
+        }
+        self.manifest.copy_of = copy_of(&self.meta).map(|id| id.to_string());
+        let body = self.meta.json().text().as_bytes().to_vec();
         let meta = Object::of(&body);
         if std::mem::replace(&mut self.manifest.meta, meta) != meta {
             self.upload_as(Kind::Meta, meta, body)?;
         }
         Ok(())
+    }
+
+    /// Lets a pull of any session that started this one find it.
+    pub fn note_under_parents(&mut self) -> Result<()> {
+        let session = &self.transfer.session;
+        let mut parents = self.meta.spawned_by().into_iter();
+        parents.try_for_each(|it| {
+            self.uploads.send(0, session.of(it).note_subagent(session.id.clone()))
+        })
     }
 
     /// Uploads the records that the remote lacks, up to `last`, and their snapshots and blobs.
@@ -273,13 +306,13 @@ impl<'a> Outgoing<'a> {
             match local_copy(self.view, part)? {
                 Some(lines) => older.extend(lines),
                 // The local journal was pruned since.
-                None => older.extend(self.transfer.get(Kind::Records, part.object)?),
+                None => older.extend(self.transfer.get(part.kind(), part.object)?),
             }
         }
         body.splice(..0, older);
         let object = self.upload(Kind::Records, body)?;
         let loose = &mut self.manifest.listing.parts;
-        loose.push(Part { first, last, merges, object });
+        loose.push(Part { first, last, merges, zstd: true, object });
         if seal {
             self.sealed.append(loose);
         }
@@ -292,19 +325,36 @@ impl<'a> Outgoing<'a> {
             // The table took the whole history to work out, so it is stored even with nothing else.
             self.begin_change()?;
         }
+        let is_packed = self.local.is_packed()?;
+        if is_packed && !self.manifest.packed {
+            // Most sessions are packed after their last push, and a pull should pack those too.
+            self.begin_change()?;
+        }
         if self.is_new {
             let (listing, sealed) = (take(&mut self.manifest.listing), take(&mut self.sealed));
             self.manifest.listing = self.extend_index(listing, sealed)?;
             let savepoints = take(&mut self.manifest.savepoints);
             self.manifest.savepoints = self.extend_index(savepoints, Vec::new())?;
             self.store_table()?;
-            self.uploads.finish()?;
             self.manifest.number += 1;
             self.manifest.pushed_at = now_micros();
             self.manifest.segment_cap = self.reader.segment_cap()?;
+            self.manifest.generation = Some(self.meta.generation());
+            self.manifest.packed = is_packed;
+            self.manifest.title = self.title();
+            self.manifest.last_activity = self.reader.last_activity();
         }
+        self.uploads.finish()?;
         let Self { manifest, is_new, newest, snapshots, blobs, .. } = self;
         Ok(Sent { manifest, is_new, newest, snapshots: snapshots.len() as u64, blobs })
+    }
+
+    /// What a listing of the remote shows for the session.
+    fn title(&self) -> Option<String> {
+        let title = self.meta.title().map(|title| title.chars().take(TITLE_CHARS).collect());
+        title
+            .or_else(|| self.manifest.title.clone())
+            .or_else(|| self.reader.overview().first_prompt)
     }
 
     /// Moves `parts`, which are sealed, and the snapshots of `listing` to its index, if that is due.
@@ -355,20 +405,26 @@ impl<'a> Outgoing<'a> {
     }
 
     fn upload_as(&mut self, kind: Kind, object: Object, body: Vec<u8>) -> Result<()> {
-        let request = self.transfer.session.clone().put(kind, object, body.into());
-        self.uploads.send(object.bytes, request)
+        let stored = kind.encode(body)?;
+        self.uploads
+            .send(stored.len() as u64, self.transfer.session.clone().put(kind, object, stored))
     }
 }
 
 /// Uploads `meta.json` and checks the server. Returns the manifest of a session with no pushes.
-fn start_session(transfer: &Transfer<'_>, reader: &Reader, view: &View) -> Result<Manifest> {
-    let body = Bytes::from(match reader.meta() {
-        // A plain journal is whole without one.
-        Err(journal_fs::Error::BadMeta { .. }) => "{}".to_owned(),
-        meta => meta?.json().text().to_owned(),
-    });
-    let meta = Object::of(&body);
-    transfer.call.run(transfer.session.clone().put(Kind::Meta, meta, body.clone()))?;
+fn start_version(
+    transfer: &Transfer<'_>,
+    uploads: &mut Window<'_, ()>,
+    view: &View,
+    meta: &Meta,
+) -> Result<Manifest> {
+    let (body, copy_of) = (Bytes::from(meta.json().text().to_owned()), copy_of(meta));
+    let (meta, server) = (Object::of(&body), server(transfer));
+    uploads.send(meta.bytes, transfer.session.clone().put(Kind::Meta, meta, body.clone()))?;
+    if server.is_some() && !transfer.call.bucket.is_server_checked() {
+        uploads.finish()?;
+        check_server(transfer, body)?;
+    }
     Ok(Manifest {
         number: 0,
         pushed_at: 0,
@@ -382,7 +438,13 @@ fn start_session(transfer: &Transfer<'_>, reader: &Reader, view: &View) -> Resul
         savepoints: Listing::default(),
         holds: Holds::default(),
         newest: None,
-        checked_server: check_server(transfer, body)?,
+        checked_server: server,
+        generation: None,
+        prefix: None,
+        packed: false,
+        copy_of: copy_of.map(|id| id.to_string()),
+        title: None,
+        last_activity: None,
     })
 }
 
@@ -391,11 +453,7 @@ fn server(transfer: &Transfer<'_>) -> Option<Sha> {
     transfer.call.bucket.server().map(|server| Sha::of(server.as_bytes()))
 }
 
-/// Fails if the server would let two pushes commit the same manifest. Returns its name.
-fn check_server(transfer: &Transfer<'_>, meta: Bytes) -> Result<Option<Sha>> {
-    let server = server(transfer);
-    if server.is_some() {
-        transfer.call.run(transfer.session.clone().check_server(meta))?;
-    }
-    Ok(server)
+/// Fails if the server would let two pushes commit the same manifest.
+fn check_server(transfer: &Transfer<'_>, meta: Bytes) -> Result<()> {
+    transfer.call.run(transfer.session.clone().check_server(meta))
 }

@@ -4,6 +4,7 @@
 //! That is why it may itself be inside another runtime.
 
 use std::cell::Cell;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -19,6 +20,11 @@ use crate::sink::Sink;
 
 /// How often the sink hears of progress, and is asked whether to stop.
 const REPORT_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How many bytes a call has in flight. A single object may be larger, and then travels alone.
+const WINDOW_BYTES: u64 = 40 << 20;
+/// The same, for each thread of a call on many sessions.
+const SHARED_WINDOW_BYTES: u64 = 12 << 20;
 
 /// What all the calls on one remote share.
 #[derive(Debug)]
@@ -49,9 +55,31 @@ impl Connection {
         &self.url
     }
 
+    /// The remote's folder, unless it is on S3.
+    pub fn folder(&self) -> Option<&Path> {
+        match &self.backend {
+            Backend::Folder(path) => Some(path),
+            Backend::S3(_) => None,
+        }
+    }
+
+    pub fn bucket(&self) -> Bucket {
+        Bucket::new(self.url.clone(), self.backend.clone())
+    }
+
     pub fn call<'a>(&'a self, sink: &'a dyn Sink) -> Call<'a> {
+        self.call_on(self.bucket(), WINDOW_BYTES, sink)
+    }
+
+    /// One thread's part in a call on many sessions, all of whose threads share the link of `bucket`.
+    pub fn call_beside<'a>(&'a self, bucket: &Bucket, sink: &'a dyn Sink) -> Call<'a> {
+        self.call_on(bucket.sibling(), SHARED_WINDOW_BYTES, sink)
+    }
+
+    fn call_on<'a>(&'a self, bucket: Bucket, window_bytes: u64, sink: &'a dyn Sink) -> Call<'a> {
         Call {
-            bucket: Arc::new(Bucket::new(self.url.clone(), self.backend.clone())),
+            bucket: Arc::new(bucket),
+            window_bytes,
             sink,
             runtime: &self.handle,
             reported_at: Cell::new(Instant::now()),
@@ -73,6 +101,7 @@ impl Drop for Connection {
 /// One call of the library, on the caller's thread.
 pub struct Call<'a> {
     pub bucket: Arc<Bucket>,
+    pub window_bytes: u64,
     pub sink: &'a dyn Sink,
     runtime: &'a Handle,
     reported_at: Cell<Instant>,

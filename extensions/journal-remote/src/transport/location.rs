@@ -24,9 +24,13 @@ pub enum Storage {
 impl Location {
     /// An error never repeats `text`, in which someone may have put a password.
     pub fn parse(text: &str) -> Result<Self> {
+        if ["/", "./", "../"].iter().any(|start| text.starts_with(start)) {
+            return Self::of_path(text);
+        }
         let refuse = |why: &str| {
             Error::InvalidSetting(format!(
-                "the URL {why}; write s3://bucket/prefix or file:///path"
+                "the URL {why}; write s3://bucket/prefix, file:///path, or a path that starts with \
+                 / or ./"
             ))
         };
         let url = Url::parse(text).map_err(|_| refuse("is not one"))?;
@@ -61,6 +65,14 @@ impl Location {
             _ => return Err(refuse("is of another kind")),
         };
         Ok(Self { url: url.as_str().trim_end_matches('/').to_owned(), storage })
+    }
+
+    /// A relative path is fixed now, so that it doesn't follow the working directory.
+    fn of_path(text: &str) -> Result<Self> {
+        let path =
+            std::path::absolute(text).map_err(|error| Error::io("find the folder", error))?;
+        let path = PathBuf::from_iter(path.components());
+        Ok(Self { url: path.display().to_string(), storage: Storage::Folder(path) })
     }
 }
 

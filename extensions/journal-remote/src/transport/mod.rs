@@ -10,5 +10,5 @@ mod window;
 
 pub use bucket::Bucket;
 pub use call::{Call, Connection};
-pub use object::ReadProblem;
+pub use object::{File, ReadProblem};
 pub use window::Window;

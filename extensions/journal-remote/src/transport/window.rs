@@ -6,8 +6,6 @@ use super::call::{Call, Task};
 use crate::error::Result;
 
 const MAX_REQUESTS: usize = 16;
-/// A single object may be larger. It then travels alone.
-const MAX_BYTES: u64 = 40 << 20;
 
 /// The requests that are in flight. Dropping it calls them off.
 pub struct Window<'a, T> {
@@ -23,7 +21,7 @@ impl<'a, T: Send + 'static> Window<'a, T> {
 
     fn has_room(&self, bytes: u64) -> bool {
         let held: u64 = self.running.iter().map(|(_, bytes)| bytes).sum();
-        self.running.len() < MAX_REQUESTS && held + bytes <= MAX_BYTES
+        self.running.len() < MAX_REQUESTS && held + bytes <= self.call.window_bytes
     }
 
     fn wait_for_oldest(&mut self) -> Option<Result<T>> {

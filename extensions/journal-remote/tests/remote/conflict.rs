@@ -49,30 +49,6 @@ fn diverged_copies_are_a_conflict_at_the_first_difference_and_neither_changes() 
 }
 
 #[test]
-fn a_session_that_was_replaced_is_a_conflict_and_the_remote_keeps_what_it_had() {
-    for mode in MODES {
-        for (kept, offset) in [("c", 1), ("acde", 2), ("ab", 3), ("", 1)] {
-            let here = Machine::with(mode, &letters("abc"));
-            let remote = Folder::of(&here);
-            let journal = here.open();
-            let draft = here.store.replacement(&journal).unwrap();
-            draft
-                .append_each(
-                    letters(kept)
-                        .lines()
-                        .map(|it| journal_fs::Event::from_json(it).unwrap())
-                        .collect(),
-                )
-                .unwrap();
-            draft.publish().unwrap();
-            let before = remote.files();
-            assert_eq!(fails(remote.push_from(&here), CONFLICT).offset(), at(offset), "{kept}");
-            assert!(before == remote.files());
-        }
-    }
-}
-
-#[test]
 fn a_plain_and_a_chained_copy_differ_from_the_start() {
     for [theirs, ours] in [MODES, [MODES[1], MODES[0]]] {
         let remote = Folder::of(&Machine::with(theirs, &letters("ab")));

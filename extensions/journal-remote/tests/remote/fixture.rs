@@ -14,8 +14,8 @@ use journal_checkpoint::{Fold, Projection, Reason};
 use journal_fs::disk::OsDisk;
 use journal_fs::{Chain, Journal};
 use journal_remote::{
-    Digest, Error, ErrorKind, Head, Offset, Options, PullOptions, Pulled, Pushed, Remote, Result,
-    SessionInfo, Settings, Sink, Store, Warning,
+    Digest, Error, ErrorKind, Head, Offset, Options, PullOptions, Pulled, PushOptions, Pushed,
+    Remote, Result, SessionInfo, Settings, Sink, Store, Warning,
 };
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
@@ -29,6 +29,8 @@ pub const CONFLICT: Name = (ErrorKind::Refused, "conflict");
 pub const DAMAGED: Name = (ErrorKind::Corrupt, "damaged");
 pub const IO: Name = (ErrorKind::System, "io");
 pub const LOCKED: Name = (ErrorKind::Locked, "journal_locked");
+pub const NOT_FOUND: Name = (ErrorKind::NotFound, "session_not_found");
+pub const REPLACED: Name = (ErrorKind::NotFound, "session_replaced");
 pub const STOPPED: Name = (ErrorKind::Refused, "stopped");
 pub const UNSUPPORTED: Name = (ErrorKind::Invalid, "unsupported_remote");
 
@@ -55,6 +57,22 @@ pub fn files(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         }
     }
     found
+}
+
+/// What a stored file says, whether or not it is compressed.
+pub fn plain_text(stored: &[u8]) -> String {
+    String::from_utf8_lossy(&zstd::decode_all(stored).unwrap_or_else(|_| stored.to_vec()))
+        .into_owned()
+}
+
+/// Whether any of these files has the text `SECRET`.
+pub fn has_secret<K>(files: &BTreeMap<K, Vec<u8>>) -> bool {
+    files.values().any(|stored| plain_text(stored).contains("SECRET"))
+}
+
+/// A record with this time and this text.
+pub fn said(ts: u64, text: &str) -> String {
+    format!("{}\n", json!({"ts": ts, "text": text}))
 }
 
 pub fn sha(bytes: &[u8]) -> String {
@@ -118,6 +136,14 @@ impl Machine {
             journal.append(line).unwrap();
         }
         journal.close().unwrap();
+    }
+
+    /// Replaces the session with one that has these lines.
+    pub fn replace(&self, lines: &str) {
+        let journal = self.open();
+        let draft = self.store.replacement(&journal).unwrap();
+        lines.lines().for_each(|line| _ = draft.append(line).unwrap());
+        draft.publish().unwrap();
     }
 
     /// Writes a checkpoint, and returns the path of its snapshot.
@@ -202,6 +228,14 @@ pub trait Shorthand {
         self.remote().pull(&to.store, "s", PullOptions::default(), &())
     }
 
+    fn replace_from(&self, from: &Machine) -> Result<Pushed> {
+        self.remote().push_with(&from.store, "s", PushOptions::default().replace(true), &())
+    }
+
+    fn replace_on(&self, to: &Machine) -> Result<Pulled> {
+        self.remote().pull(&to.store, "s", PullOptions::default().replace(true), &())
+    }
+
     fn sessions(&self) -> Vec<SessionInfo> {
         self.remote().list(&()).map(Result::unwrap).collect()
     }
@@ -269,6 +303,20 @@ impl Folder {
         file["sha256"] = sha(file["manifest"].to_string().as_bytes()).into();
         file["version"] = version.into();
         fs::write(path, file.to_string()).unwrap();
+    }
+}
+
+/// Runs `check` with a folder for a remote, and then with another store. It also gets the remote's directory.
+/// Under `cargo xtask postgres` it runs with a database too, and that directory is then absent.
+pub fn with_each_kind(check: impl Fn(&Remote, &Path)) {
+    let (folder, server) = (Folder::new(), Machine::new());
+    check(&folder.remote, &folder.root);
+    check(&Remote::of_store(server.store.clone()), server.store.base());
+    #[cfg(feature = "postgres")]
+    if let Ok(url) = std::env::var("JOURNAL_TEST_DB") {
+        let schema = &sha(folder.root.as_os_str().as_encoded_bytes())[..16];
+        let url = format!("{url}{}schema=test_{schema}", if url.contains('?') { '&' } else { '?' });
+        check(&Remote::connect(&url, &Settings::default()).unwrap(), &folder.root.join("absent"));
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::fixture::{
     DAMAGED, Folder, MODES, Machine, Name, Shorthand, UNSUPPORTED, assert_identical, fails, files,
-    notes, sha, turn,
+    notes, plain_text, sha, turn,
 };
 
 /// A remote, and a copy that lacks all but its first push.
@@ -113,15 +113,19 @@ fn a_changed_shortened_or_missing_object_is_refused() {
 fn plant(remote: &Folder, entry: &mut Value, (dir, extension): (&str, &str), bytes: &str) {
     let hash = sha(bytes.as_bytes());
     fs::create_dir_all(remote.path(dir)).unwrap();
-    fs::write(remote.path(&format!("{dir}/{hash}.{extension}")), bytes).unwrap();
+    let stored = match extension {
+        "jsonl.zst" => zstd::encode_all(bytes.as_bytes(), 1).unwrap(),
+        _ => bytes.into(),
+    };
+    fs::write(remote.path(&format!("{dir}/{hash}.{extension}")), stored).unwrap();
     (entry["bytes"], entry["sha256"]) = (bytes.len().into(), hash.into());
 }
 
 /// Replaces the second part, which holds records 3 to 5.
 fn rewrite(remote: &Folder, manifest: &mut Value, change: fn(String) -> String) {
     let part = &mut manifest["parts"][1];
-    let path = remote.path(&format!("records/{}.jsonl", part["sha256"].as_str().unwrap()));
-    plant(remote, part, ("records", "jsonl"), &change(fs::read_to_string(path).unwrap()));
+    let path = remote.path(&format!("records/{}.jsonl.zst", part["sha256"].as_str().unwrap()));
+    plant(remote, part, ("records", "jsonl.zst"), &change(plain_text(&fs::read(path).unwrap())));
 }
 
 /// Runs `check` while the newest manifest is changed, with a hash that fits the change.
@@ -154,6 +158,8 @@ fn a_manifest_is_not_believed_just_because_its_hash_fits() {
         ("/head/hash", json!(sha(b""))),
         ("/first", json!(0)),
         ("/number", json!(1)),
+        ("/parts/1/bytes", json!(9)),
+        ("/parts/1/zstd", json!(false)),
         ("/segment_cap", json!(0)),
         ("/earlier", json!({"offset": 5, "bytes": 1_u64 << 40, "sha256": sha(b"")})),
     ];
@@ -171,26 +177,26 @@ fn a_manifest_is_not_believed_just_because_its_hash_fits() {
         let Scene { source, remote, .. } = &scene;
         source.work("SECRET");
         remote.push_from(source).unwrap();
-        forged(remote, 1, |_| {}, || assert_identical(source, &remote.copy()));
+        forged(remote, 2, |_| {}, || assert_identical(source, &remote.copy()));
 
         for (pointer, value) in &claims {
             let forge =
                 |manifest: &mut Value| *manifest.pointer_mut(pointer).unwrap() = value.clone();
-            forged(remote, 1, forge, || {
+            forged(remote, 2, forge, || {
                 scene.refuses(&format!("{mode:?} {pointer} {value}"), DAMAGED)
             });
         }
         for (case, change) in rewrites {
-            forged(remote, 1, |it| rewrite(remote, it, change), || scene.refuses(case, DAMAGED));
+            forged(remote, 2, |it| rewrite(remote, it, change), || scene.refuses(case, DAMAGED));
         }
         let other_kind = json!({"chain": mode == Chain::Plain}).to_string();
         for meta in ["[\"SECRET\"]", "{", &other_kind] {
             let forge = |it: &mut Value| plant(remote, &mut it["meta"], ("meta", "json"), meta);
-            forged(remote, 1, forge, || scene.refuses_creation(meta, DAMAGED));
+            forged(remote, 2, forge, || scene.refuses_creation(meta, DAMAGED));
         }
         forged(
             remote,
-            2,
+            3,
             |_| {},
             || {
                 scene.refuses("a later version", UNSUPPORTED);
@@ -209,11 +215,11 @@ fn records_of_another_chain_do_not_link() {
     let other = Machine::with(Chain::Required, &(turn("other") + &notes(2)));
     let forge = |manifest: &mut Value| {
         let lines = other.records().split_inclusive('\n').skip(2).collect::<String>();
-        plant(&scene.remote, &mut manifest["parts"][1], ("records", "jsonl"), &lines);
+        plant(&scene.remote, &mut manifest["parts"][1], ("records", "jsonl.zst"), &lines);
         let head = other.head().unwrap();
         manifest["head"] = json!({"offset": head.offset, "hash": head.hash});
     };
-    forged(&scene.remote, 1, forge, || scene.refuses("a splice", DAMAGED));
+    forged(&scene.remote, 2, forge, || scene.refuses("a splice", DAMAGED));
 }
 
 #[test]

@@ -107,6 +107,18 @@ impl MockS3 {
         self.state.objects.lock().unwrap().clone()
     }
 
+    pub fn set_objects(&self, objects: BTreeMap<String, Vec<u8>>) {
+        *self.state.objects.lock().unwrap() = objects;
+    }
+
+    /// From now on it refuses every request but those that list, read or create.
+    pub fn only_add(&self) {
+        self.answer(|request| match request.method == "GET" || request.is_conditional {
+            true => Answer::Honestly,
+            false => error(403, "AccessDenied"),
+        });
+    }
+
     pub fn put(&self, key: &str, body: &[u8]) {
         self.state.objects.lock().unwrap().insert(key.to_owned(), body.to_vec());
     }
@@ -157,6 +169,10 @@ impl State {
             ("GET", _) if request.key.is_empty() => (200, list(&objects, &request.query).into()),
             ("GET", Some(body)) => (200, body.clone()),
             ("GET", None) => (404, b"<Error><Code>NoSuchKey</Code></Error>".into()),
+            ("DELETE", _) => {
+                objects.remove(&request.key);
+                (204, Vec::new())
+            }
             (_, Some(_)) if request.is_conditional => {
                 (412, b"<Error><Code>PreconditionFailed</Code></Error>".into())
             }
@@ -189,12 +205,14 @@ fn read_request(stream: &TcpStream) -> io::Result<Request> {
     })
 }
 
-/// `ListObjectsV2` with the delimiter `/`. A page's token is how many names came before it.
+/// `ListObjectsV2`, with the delimiter `/` or none. A page's token is how many names came before it.
 fn list(objects: &BTreeMap<String, Vec<u8>>, query: &HashMap<String, String>) -> String {
     let prefix = query.get("prefix").map_or("", String::as_str);
     let below = objects.keys().filter_map(|key| key.strip_prefix(prefix));
-    let names: BTreeSet<_> =
-        below.map(|key| key.split_inclusive('/').next().unwrap_or("")).collect();
+    let names: BTreeSet<_> = match query.contains_key("delimiter") {
+        true => below.map(|key| key.split_inclusive('/').next().unwrap_or("")).collect(),
+        false => below.collect(),
+    };
     let number = |name| query.get(name).map_or(0, |text| text.parse::<usize>().unwrap());
     let (start, size) = (number("continuation-token"), number("max-keys"));
     let mut xml = r#"<?xml version="1.0" encoding="UTF-8"?><ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/">"#.to_owned();
@@ -204,9 +222,10 @@ fn list(objects: &BTreeMap<String, Vec<u8>>, query: &HashMap<String, String>) ->
             _ => char.to_string(),
         };
         let key: String = prefix.chars().chain(name.chars()).map(escape).collect();
+        let bytes = objects.get(&format!("{prefix}{name}")).map_or(0, Vec::len);
         xml += &match name.ends_with('/') {
             true => format!("<CommonPrefixes><Prefix>{key}</Prefix></CommonPrefixes>"),
-            false => format!("<Contents><Key>{key}</Key><Size>0</Size></Contents>"),
+            false => format!("<Contents><Key>{key}</Key><Size>{bytes}</Size></Contents>"),
         };
     }
     if start + size < names.len() {

@@ -136,7 +136,8 @@ fn a_lasting_refusal_is_named_and_never_tried_again() {
     let remote = server.remote();
     for (status, headers, body, name, mention) in table {
         // The first request of any call is refused, and then only a push's first upload.
-        for (method, requests) in [("GET", 1), ("PUT", 2)] {
+        // A 409 may mean that the key is taken, so the push looks for the object, and then writes over it.
+        for (method, requests) in [("GET", 1), ("PUT", if status == 409 { 4 } else { 2 })] {
             let body = body.clone();
             server.answer(move |request| match request.method == method {
                 true => Answer::With(status, headers, body.clone()),

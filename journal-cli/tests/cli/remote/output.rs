@@ -43,7 +43,8 @@ fn the_results_have_the_documented_keys() {
     let pull = "blobs bytes created hash last_offset pulled remote_offset requests session snapshots \
          subagent_records subagents";
     assert_eq!(keys(&remote.pull(&here).json()), pull);
-    let list = "bytes chained hash last_offset pushed_at pushes records session";
+    let list =
+        "bytes chained hash last_activity last_offset pushed_at pushes records session title";
     assert_eq!(keys(&remote.list().json()), list);
 }
 

@@ -39,7 +39,7 @@ fn a_transfer_that_stops_half_way_is_finished_by_running_it_again() {
             let script = format!("ulimit -f {blocks}; journal {verb} s {url} --json");
             sandbox.shell(&script).fails(1, "io");
         };
-        limited(&here, "push", 100);
+        limited(&here, "push", 0);
         assert_eq!(remote.list().json()["last_offset"], 2);
         remote.push(&here).ok();
 

@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use object_store::aws::AmazonS3;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path as Key;
-use object_store::{GetOptions, ObjectStore, PutMode, PutOptions, PutPayload};
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions, PutPayload};
 
 use super::connect::connect;
 use super::http::{ListingXml, Watched};
@@ -124,18 +124,33 @@ impl S3 {
         .await
     }
 
+    /// Deletes an object, if it is there.
+    pub async fn delete(&self, link: &Arc<Link>, key: &str) -> Result<(), RequestError> {
+        let key = &self.key(key);
+        self.request(link, 0, |_| async move {
+            match self.store.delete(key).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(()),
+                reply => reply,
+            }
+        })
+        .await
+    }
+
+    /// Lists the names in `dir` that begin with `start`. With `is_deep`, those are the keys at every depth.
     pub async fn list(
         &self,
         link: &Arc<Link>,
-        dir: &str,
+        (dir, start): (&str, &str),
+        is_deep: bool,
         size: usize,
         token: Option<String>,
     ) -> Result<Page, RequestError> {
         let key = self.key(dir);
-        let prefix = (!key.as_ref().is_empty()).then(|| format!("{key}/"));
+        let dir = if key.as_ref().is_empty() { String::new() } else { format!("{key}/") };
+        let prefix = Some(format!("{dir}{start}")).filter(|prefix| !prefix.is_empty());
         let send = |attempt| {
             let options = PaginatedListOptions {
-                delimiter: Some("/".into()),
+                delimiter: (!is_deep).then(|| "/".into()),
                 max_keys: Some(size),
                 page_token: token.clone(),
                 extensions: Watched::listing(&attempt),
@@ -145,7 +160,7 @@ impl S3 {
         };
         let reply = self.request(link, 0, send).await?;
         let ListingXml(xml) = reply.result.extensions.get().ok_or_else(unexpected)?;
-        let page = listing::parse(xml, prefix.as_deref().unwrap_or("")).ok_or_else(unexpected)?;
+        let page = listing::parse(xml, &dir).ok_or_else(unexpected)?;
         if page.next.is_some() && page.next == token {
             let message = "the server gives the same page again and again";
             return Err(RequestError::Unavailable(message.to_owned()));

@@ -51,6 +51,8 @@ fn configure(settings: &Settings) -> Result<AmazonS3Builder> {
     let mut builder = AmazonS3Builder::new()
         .with_client_options(options)
         .with_retry(retry)
+        // Every server can delete one object, and not all can delete many at once.
+        .with_disable_bulk_delete(true)
         .with_http_connector(Connector { system_proxy: settings.system_proxy });
     for (name, value) in &settings.values {
         let refuse = |why: &str| Err(Error::InvalidSetting(format!("{name} {why}")));

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::transport::object::Page;
+use crate::transport::object::{self, Page};
 
 /// As an enum, it refuses a document with any other root, such as a proxy's page.
 #[derive(Deserialize)]
@@ -22,6 +22,8 @@ struct Listing {
 #[serde(rename_all = "PascalCase")]
 struct File {
     key: String,
+    #[serde(default)]
+    size: u64,
 }
 
 #[derive(Deserialize)]
@@ -37,8 +39,9 @@ pub fn parse(xml: &[u8], prefix: &str) -> Option<Page> {
     let Document::ListBucketResult(listing) = quick_xml::de::from_str(&xml).ok()?;
     let name = |key: &str| key.strip_prefix(prefix).map(str::to_owned);
     let dirs = listing.common_prefixes.iter().filter_map(|dir| name(dir.prefix.strip_suffix('/')?));
+    let file = |file: &File| Some(object::File { name: name(&file.key)?, bytes: file.size });
     Some(Page {
-        files: listing.contents.iter().filter_map(|file| name(&file.key)).collect(),
+        files: listing.contents.iter().filter_map(file).collect(),
         dirs: dirs.collect(),
         next: listing.next_continuation_token.filter(|token| !token.is_empty()),
     })

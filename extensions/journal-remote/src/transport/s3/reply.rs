@@ -18,8 +18,11 @@ type Meaning = (fn(String) -> RequestError, &'static str);
 
 const ELSEWHERE: Meaning = (WrongRegion, "check AWS_REGION and AWS_ENDPOINT_URL");
 const PASSING: Meaning = (Unavailable, "try again later");
-const FORBIDDEN: Meaning =
-    (AccessDenied, "check that the credentials allow ListBucket, GetObject and PutObject");
+const FORBIDDEN: Meaning = (
+    AccessDenied,
+    "check that the credentials allow ListBucket, GetObject and PutObject, \
+     and DeleteObject to replace or remove",
+);
 const UNIMPLEMENTED: Meaning = (Unsupported, "use a server that supports `If-None-Match: *`");
 const OTHER: Meaning = (Refused, "check the URL, the AWS_* settings and the bucket's rules");
 

@@ -9,7 +9,7 @@ use journal_core::{Digest, Offset};
 use journal_fs::{LineChecker, Seal, View};
 
 use crate::error::{Error, Result};
-use crate::layout::{Fingerprint, Kind, Manifest, Object, Part, RemoteSession, Sha};
+use crate::layout::{Fingerprint, Manifest, Object, Part, RemoteSession, Sha};
 use crate::transfer::Transfer;
 
 pub fn is_chained(view: &View) -> bool {
@@ -36,7 +36,7 @@ pub fn lines_of(
 ) -> Result<impl Iterator<Item = (Offset, Bytes)> + use<>> {
     let count = memchr::memchr_iter(b'\n', &body).count() as u64;
     if !body.ends_with(b"\n") || part.first.plus(count).previous() != part.last {
-        let name = Kind::Records.name(part.object);
+        let name = part.kind().name(part.object);
         return Err(session.damaged(&name, "does not hold the records that it is said to"));
     }
     Ok((part.first.get()..).map_while(move |offset| {
@@ -136,7 +136,7 @@ impl Copies<'_> {
 
     fn compare_part(&self, part: Part, shared: &RangeInclusive<Offset>) -> Result<()> {
         let session = &self.transfer.session;
-        let body = self.transfer.get(Kind::Records, part.object)?;
+        let body = self.transfer.get(part.kind(), part.object)?;
         let theirs = lines_of(session, part, body)?.filter(|(at, _)| shared.contains(at));
         let ours = self.view.records(part.first.max(*shared.start())..);
         for ((offset, theirs), ours) in theirs.zip(ours) {
