@@ -66,6 +66,13 @@ const GROUPS: &[(&str, &[Entry])] = &[
         ]),
     ]),
     ("Clean up", &[
+        ("secrets", &[
+            ["Look for keys in every session", "journal secrets"],
+        ]),
+        ("redact", &[
+            ["Take out all that `secrets` finds", "journal redact --all --secrets"],
+            ["Take a password out of one session", "journal redact run-42 -e 'hunter[0-9]+'"],
+        ]),
         ("rm", &[
             ["Delete a session and its subagents", "journal rm -r run-42"],
             ["Delete them from a backup", "journal rm -r run-42 --remote /mnt/backup"],

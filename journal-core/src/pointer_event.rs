@@ -1,11 +1,11 @@
 //! Making the record of a checkpoint or a savepoint.
 
 use crate::turns::OpenWork;
-use crate::{Checkpoint, Event, EventError, JsonBuf, Offset, SessionId, now_micros};
+use crate::{Checkpoint, Event, EventError, Json, JsonBuf, Offset, SessionId, now_micros};
 
 impl Checkpoint {
-    /// The event that stores this checkpoint or savepoint in `session`. It is the only way to make such
-    /// an event, and is for an engine that saves states, as `journal-checkpoint` does.
+    /// The event that stores this checkpoint or savepoint in `session`. An ordinary event can't be
+    /// one. It is for an engine that saves states, as `journal-checkpoint` does.
     ///
     /// `open` is what is open at the checkpoint. `run_from` is the offset from which all records are
     /// of its branch, and none is permanent.
@@ -37,5 +37,14 @@ impl Checkpoint {
             members.push(("fold", snapshot.fold.to_string().into()));
         }
         Event::trusted(JsonBuf::object(members).text())
+    }
+
+    /// The event that stores a checkpoint or savepoint again, for a program that rewrites a session and keeps
+    /// every offset. `record` has the record's keys, which may have been changed. Its stamps are left out.
+    ///
+    /// As with [`to_event`](Self::to_event), nothing is checked, and the snapshot must be stored first.
+    pub fn event_from(record: Json<'_>) -> Result<Event, EventError> {
+        let is_stamp = |key: &str| matches!(key, "batch_size" | "hash" | "id" | "prev_hash");
+        Event::trusted(JsonBuf::object(record.members().filter(|(key, _)| !is_stamp(key))).text())
     }
 }

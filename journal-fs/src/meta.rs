@@ -70,9 +70,14 @@ impl Meta {
         humantime::parse_rfc3339(&self.text("created_at")?).ok()
     }
 
-    /// The same, in microseconds since the Unix epoch.
+    /// When its first version was created, in microseconds since the Unix epoch. A replacement is no activity.
     pub(crate) fn created_micros(&self) -> Option<i64> {
-        self.created_at()?.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_micros().try_into().ok()
+        self.first_created_at()?
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .ok()?
+            .as_micros()
+            .try_into()
+            .ok()
     }
 
     /// The session's title.

@@ -58,4 +58,4 @@ pub use id::Id;
 pub use identity::FrameworkId;
 pub use lookup::find;
 pub use sessions::{Sessions, StateCache, finish_writes};
-pub use words::words;
+pub use words::{is_encrypted, words};

@@ -1,7 +1,7 @@
 //! What a redaction must know of the adapters' sessions.
 
 use journal_core::words::{Lists, Role, SectionText, Words};
-use journal_core::{Json, JsonBuf, Line};
+use journal_core::{Json, JsonBuf, Line, Record};
 
 use crate::framework::Framework;
 use crate::id::HASH_SEPARATOR;
@@ -12,6 +12,11 @@ use crate::{exact, langgraph, openai};
 /// The Claude Agent SDK's entries are the lines of an import, whose words `journal-transcript` has.
 pub fn words() -> impl Words {
     AdapterWords::default()
+}
+
+/// Whether a framework has encrypted what this record holds, so that nobody without its key can search that.
+pub fn is_encrypted(record: &Record) -> bool {
+    langgraph::is_sealed(record) || openai::words::holds_encrypted_item(record)
 }
 
 #[derive(Default)]

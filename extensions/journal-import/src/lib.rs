@@ -14,6 +14,9 @@
 //! then its agent events. Those depend only on that line and the lines before it. So wherever an import
 //! stops, the session is the import of some first part of the file, and the next import can go on from there.
 //!
+//! What `journal-redact` has taken out of a session stays out. A redacted line or side file is never read again, and
+//! a transcript that no longer continues such a session is refused. A [`Masker`] takes secrets out of what is new.
+//!
 //! The crate prints nothing, and changes nothing in the process.
 //!
 //! ```
@@ -44,10 +47,10 @@ mod report;
 mod session;
 mod tools;
 
-pub use archive::{Archive, Archived, remove, remove_with};
+pub use archive::{Archive, Archived, archived_from, remove, remove_with};
 pub use error::{Conflict, Error, Result, WrongForm};
 pub use export::{Export, stored_line};
-pub use import::{Feed, Importer, Outcome};
+pub use import::{Feed, Importer, Masker, Outcome};
 pub use input::{Input, InputLine};
 pub use journal_chain::store;
 pub use journal_core::{ErrorKind, Offset, Progress, SessionId};

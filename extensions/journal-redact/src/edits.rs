@@ -159,3 +159,13 @@ pub(crate) fn with_sorted_keys(json: Json<'_>) -> JsonBuf {
     }
     JsonBuf::object(members)
 }
+
+/// `object` with these members, in place of any that have the same keys. Its keys are sorted.
+pub(crate) fn with<'k>(
+    object: Json<'_>,
+    new: impl IntoIterator<Item = (&'k str, JsonBuf)>,
+) -> JsonBuf {
+    let old = object.members().map(|(key, value)| (key.into_owned(), JsonBuf::from(value)));
+    let new = new.into_iter().map(|(key, value)| (key.to_owned(), value));
+    JsonBuf::object(BTreeMap::from_iter(old.chain(new)))
+}

@@ -6,6 +6,7 @@ use journal_fs::Store;
 
 use crate::blobs::{Blobs, sha256};
 use crate::finder::Finder;
+use crate::records::Copied;
 use crate::redactor::Redactor;
 use crate::vocabulary::Vocabulary;
 use crate::{Redaction, Result, names, records, titles};
@@ -65,14 +66,17 @@ pub fn fork(
     let (mut finder, words) =
         (Finder::new(&*redaction.find), Vocabulary::new(redaction.formats, meta.as_json()));
     names::taint_in_meta(source, meta.as_json(), &words, &mut finder);
-    let mut redactor = Redactor::new(finder, words, salt);
+    let mut redactor = Redactor::new(finder, words, salt, redaction.has_rules);
     let mut blobs = Blobs::survey(&fork, &mut redactor)?;
 
     let meta = titles::without_cut_matches(&fork, meta.as_json(), &mut redactor)?;
     let meta = redactor.meta(meta.as_json(), fork.view().last_offset())?;
     let draft = fork.draft(meta.as_json())?;
-    let snapshots = records::copy(&fork, &draft, &mut blobs, &mut redactor)?;
-    blobs.rewrite_the_rest(&draft, &mut redactor)?;
+    let Copied { snapshots, changed, .. } =
+        records::copy(&fork, Some(&draft), &mut blobs, &mut redactor)?;
+    let source = redactor.finder.replace(source, &redactor.finder.matches(source));
+    draft.append(changed.into_event(source, fork.last_offset()))?;
+    blobs.rewrite_the_rest(Some(&draft), &mut redactor)?;
 
     let mut forked = fork.publish(draft, snapshots.clean, blobs.to_share)?;
     forked.snapshots_missing += snapshots.missing.len() as u64;

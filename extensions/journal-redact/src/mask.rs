@@ -50,6 +50,15 @@ pub(crate) fn secrets_in(text: &str) -> Vec<Range<usize>> {
     rules::find(text).into_iter().map(|found| found.secret).collect()
 }
 
+/// Like [`mask`], but only for the secrets that no single string of some `json` has whole. Such are a private key
+/// in a list of lines, and a value that only its key shows to be a secret.
+pub(crate) fn mask_across_strings(json: &str) -> Masked<'_> {
+    let across = rules::find(json).into_iter().filter(|it| json[it.whole.clone()].contains('"'));
+    let mut secrets = Vec::from_iter(across.map(|found| found.secret));
+    text::merge(&mut secrets);
+    replace(json, &secrets)
+}
+
 /// `text` with a mark for each of `secrets`, which must be in order.
 fn replace<'a>(text: &'a str, secrets: &[Range<usize>]) -> Masked<'a> {
     if secrets.is_empty() {

@@ -1,13 +1,15 @@
-//! Session names that were made from a match.
+//! Names that have a match, or were made from one.
 //!
 //! An adapter names a session after the user's id for it, with a hash of that id. If the id has a
-//! match, the name gives it away, or lets anyone test guesses at it.
+//! match, the name gives it away, or lets anyone test guesses at it. So a fork takes such a name out. A session
+//! that is redacted in place keeps its names, since it is found by them.
 
 use journal_core::words::Words;
 use journal_core::{Json, Line};
 
 use crate::cuts::for_each_text;
 use crate::finder::Finder;
+use crate::redactor::Redactor;
 use crate::vocabulary::Vocabulary;
 
 /// The formats that have named this session after an id with a match.
@@ -47,5 +49,14 @@ fn taint(name: &str, words: &Vocabulary<'_>, finder: &mut Finder<'_>) {
     let formats = formats_with_matching_id(words, finder);
     if formats.iter().any(|format| format.may_be_named_after_user_id(name)) {
         finder.tainted.add_name(name);
+    }
+}
+
+/// Has a redaction in place leave `name` as it is.
+pub(crate) fn keep(name: &str, redactor: &mut Redactor<'_>) {
+    if let Some(names) = &mut redactor.names_in_place
+        && !redactor.finder.matches(name).is_empty()
+    {
+        names.insert(name.to_owned());
     }
 }

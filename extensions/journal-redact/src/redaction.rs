@@ -6,6 +6,7 @@ use std::ops::Range;
 use journal_core::words::Words;
 use journal_search::Matcher;
 
+use crate::mask::secrets_in;
 use crate::{Error, Result};
 
 type Find<'a> = Box<dyn Fn(&str) -> Vec<Range<usize>> + 'a>;
@@ -22,6 +23,14 @@ type Find<'a> = Box<dyn Fn(&str) -> Vec<Range<usize>> + 'a>;
 pub struct Redaction<'a> {
     pub(crate) find: Find<'a>,
     pub(crate) formats: Vec<Box<dyn Words + 'a>>,
+    /// Whether `find` includes the built-in rules.
+    pub(crate) has_rules: bool,
+}
+
+/// Compiles a pattern that names a secret.
+pub(crate) fn matcher(pattern: &str) -> Result<Matcher> {
+    let matcher = Matcher::new(pattern)?;
+    if matcher.find_all("").is_empty() { Ok(matcher) } else { Err(Error::MatchesEmptyText) }
 }
 
 impl<'a> Redaction<'a> {
@@ -31,16 +40,18 @@ impl<'a> Redaction<'a> {
     ///
     /// `invalid_pattern` if it is not a regular expression, is too large, or matches empty text.
     pub fn of_pattern(pattern: &str) -> Result<Self> {
-        let matcher = Matcher::new(pattern)?;
-        if !matcher.find_all("").is_empty() {
-            return Err(Error::MatchesEmptyText);
-        }
+        let matcher = matcher(pattern)?;
         Ok(Self::new(move |text| matcher.find_all(text)))
+    }
+
+    /// Takes out what the [built-in rules](crate::RULES) find.
+    pub fn of_secrets() -> Self {
+        Self { has_rules: true, ..Self::new(secrets_in) }
     }
 
     /// Takes out the byte ranges that `find` returns for a text.
     pub fn new(find: impl Fn(&str) -> Vec<Range<usize>> + 'a) -> Self {
-        Self { find: Box::new(find), formats: Vec::new() }
+        Self { find: Box::new(find), formats: Vec::new(), has_rules: false }
     }
 
     /// Also leaves alone the words of a format of your own, such as the types of your harness's events.

@@ -1,18 +1,19 @@
 //! Taking the matches out of a session's JSON, wherever its texts have them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow::Continue;
 use std::ops::Range;
 
 use journal_core::words::{Role, SectionText};
 use journal_core::{BlobRef, Digest, Json, JsonBuf, Offset, Record};
-use journal_search::text::{self, Source, Text, TextKind, json_escapes, visit};
+use journal_search::text::{self, Source, Step, Text, TextKind, json_escapes, visit};
 
 use crate::aliases::Aliases;
 use crate::cuts::MatchedLine;
-use crate::edits::{Edits, Token, with_sorted_keys};
+use crate::edits::{Edits, Token, with, with_sorted_keys};
 use crate::finder::Finder;
 use crate::marks::Marked;
+use crate::mask::mask_across_strings;
 use crate::place::{Context, Place, Root, Rules, Site, ask_about_section, object_around};
 use crate::vocabulary::Vocabulary;
 use crate::{Error, Result};
@@ -24,6 +25,11 @@ const REFERENCE_KEYS: [&str; 3] = ["$blob", "bytes", "media"];
 pub(crate) struct Redactor<'a> {
     pub finder: Finder<'a>,
     pub words: Vocabulary<'a>,
+    /// If the session is redacted in place, these are the names by which it and its files are found, as far as
+    /// they have a match. They stay wherever a text is just such a name.
+    pub names_in_place: Option<BTreeSet<String>>,
+    /// Whether the finder has the built-in rules.
+    has_rules: bool,
     aliases: Aliases,
     /// The transcript's line that the next events came from, if it had a match.
     matched_line: Option<MatchedLine>,
@@ -40,11 +46,13 @@ pub(crate) struct Redactor<'a> {
 
 impl<'a> Redactor<'a> {
     /// The `salt` goes into the aliases of ids.
-    pub fn new(finder: Finder<'a>, words: Vocabulary<'a>, salt: String) -> Self {
+    pub fn new(finder: Finder<'a>, words: Vocabulary<'a>, salt: String, has_rules: bool) -> Self {
         Self {
             aliases: Aliases::new(salt, words.all(Role::IdPrefix).collect()),
             finder,
             words,
+            names_in_place: None,
+            has_rules,
             matched_line: None,
             blobs: HashMap::new(),
             context: Context::default(),
@@ -52,6 +60,11 @@ impl<'a> Redactor<'a> {
             followed: 0,
             replaced: 0,
         }
+    }
+
+    /// Whether the new version takes the place of the session, and is no fork of it.
+    pub fn is_in_place(&self) -> bool {
+        self.names_in_place.is_some()
     }
 
     /// A `meta.json` without its matches.
@@ -90,6 +103,20 @@ impl<'a> Redactor<'a> {
         self.replaced += u64::from(is_unredactable);
     }
 
+    /// The text of another program's snapshot without its matches, or `None` if it needs no change. Its keys keep
+    /// their order, since a state may depend on that. The record at `offset` points at it.
+    pub fn saved_state(&mut self, state: Json<'_>, offset: Offset) -> Result<Option<String>> {
+        let masked = self.without_split_secrets(state);
+        let state = masked.as_deref().and_then(text::parse).unwrap_or(state);
+        let clean = self.edits(state, Place::User).apply_with_distinct_keys();
+        let is_stuck = std::mem::take(&mut self.is_stuck);
+        if is_stuck || self.finder.has_match_across_values(clean.as_deref().unwrap_or(state.text()))
+        {
+            return Err(Error::Unredactable { offset: Some(offset) });
+        }
+        Ok(clean.or(masked))
+    }
+
     /// From now on, references to the blob `old` get this hash and length.
     pub fn blob_becomes(&mut self, old: Digest, hash: Digest, bytes: u64) {
         self.blobs.insert(old, (hash, bytes));
@@ -126,6 +153,19 @@ impl<'a> Redactor<'a> {
         place: Place,
         offset: Option<Offset>,
     ) -> Result<Option<JsonBuf>> {
+        let masked = self.without_split_secrets(json);
+        let json = masked.as_deref().and_then(text::parse).unwrap_or(json);
+        let edited = self.edits(json, place).apply().or_else(|| masked.clone());
+        let clean = edited.as_deref().and_then(text::parse).map(with_sorted_keys);
+        let is_stuck = std::mem::take(&mut self.is_stuck) || clean.is_some() != edited.is_some();
+        if is_stuck || self.still_matches(clean.as_ref().map_or(json, JsonBuf::as_json), place) {
+            return Err(Error::Unredactable { offset });
+        }
+        Ok(clean)
+    }
+
+    /// The changes that the texts of a whole document need.
+    fn edits<'j>(&mut self, json: Json<'j>, place: Place) -> Edits<'j> {
         let source =
             Source::imported_if(self.context.is_source_line || self.matched_line.is_some());
         let (mut edits, root) = (Edits::new(json.text()), Root { place, depth: 0 });
@@ -133,13 +173,14 @@ impl<'a> Redactor<'a> {
             self.text(text, root, &mut edits);
             Continue(())
         });
-        let edited = edits.apply();
-        let clean = edited.as_deref().and_then(text::parse).map(with_sorted_keys);
-        let is_stuck = std::mem::take(&mut self.is_stuck) || clean.is_some() != edited.is_some();
-        if is_stuck || self.still_matches(clean.as_ref().map_or(json, JsonBuf::as_json), place) {
-            return Err(Error::Unredactable { offset });
-        }
-        Ok(clean)
+        edits
+    }
+
+    /// `json` without the secrets of the built-in rules that run across its strings, if it has any.
+    fn without_split_secrets(&mut self, json: Json<'_>) -> Option<String> {
+        let masked = self.has_rules.then(|| mask_across_strings(json.text()))?;
+        self.replaced += masked.count;
+        (masked.count > 0).then(|| masked.text.into_owned())
     }
 
     /// Whether a match runs across the values of a document, and not only across the format's own. The
@@ -197,7 +238,8 @@ impl<'a> Redactor<'a> {
         site: Site<'_>,
         edits: &mut Edits<'_>,
     ) {
-        if matches.is_empty() || self.rules().owns(text, site) {
+        if matches.is_empty() || self.rules().owns(text, site) || self.stays_in_place(text, decoded)
+        {
             return;
         }
         let stand_in = |text: &SectionText<'_>| {
@@ -216,6 +258,14 @@ impl<'a> Redactor<'a> {
         } else {
             edits.mark(text, decoded, &matches, clean);
         }
+    }
+
+    /// Whether `text` is a name or a count of tokens, which a redaction in place leaves as they are.
+    fn stays_in_place(&self, text: &Text<'_>, decoded: &str) -> bool {
+        let is_usage = |key: &str| key == "usage" || key.ends_with("_usage");
+        let is_count =
+            || text.json.as_f64().is_some() && text.path.iter().filter_map(Step::key).any(is_usage);
+        self.names_in_place.as_ref().is_some_and(|names| names.contains(decoded) || is_count())
     }
 
     /// Counts `matches`, and gives `text` without them. Words that differed still do. It leaves `matches`
@@ -319,12 +369,8 @@ impl<'a> Redactor<'a> {
 
 /// `event` with null as its payload's `content`, unless it has none.
 fn without_content(event: Json<'_>) -> Option<JsonBuf> {
-    fn with(object: Json<'_>, key: &str, new: JsonBuf) -> JsonBuf {
-        let value = |name: &str, old: Json<'_>| if name == key { new.clone() } else { old.into() };
-        JsonBuf::object(object.members().map(|(name, old)| (name.clone(), value(&name, old))))
-    }
     let payload = event.get("payload").filter(|payload| payload.get("content").is_some())?;
-    Some(with(event, "payload", with(payload, "content", None::<bool>.into())))
+    Some(with(event, [("payload", with(payload, [("content", None::<bool>.into())]))]))
 }
 
 /// Widens `matches` so that none leaves half an escape, which would break the JSON in `text`.

@@ -116,7 +116,6 @@ impl Rule {
 
 /// A rule's match in some text.
 #[derive(Clone, Debug)]
-#[allow(dead_code)]
 pub(crate) struct Match {
     pub rule: &'static Rule,
     /// All that the rule needs to see.
@@ -125,7 +124,6 @@ pub(crate) struct Match {
     pub secret: Range<usize>,
 }
 
-#[allow(dead_code)]
 impl Match {
     /// Enough of the match in `text` to tell which secret it is, and too little to use it.
     pub fn preview(&self, text: &str) -> String {

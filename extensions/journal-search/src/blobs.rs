@@ -7,7 +7,6 @@ use journal_core::{BlobRef, Digest, Offset};
 use journal_fs::{Blob, BlobError, Reader};
 
 use crate::excerpt::Excerpts;
-use crate::matcher::next_line;
 use crate::query::Query;
 use crate::{Hit, Matcher};
 
@@ -95,12 +94,12 @@ impl Search<'_> {
         emit(None)?;
         let mut from = self.from;
         if self.is_line_reported {
-            from = next_line(text, &(from..from));
+            from = self.matcher.next_hit_from(text, &(from..from));
         }
         let matches = self.matcher.first_of_each_line(text);
         for (index, found) in matches.iter().enumerate() {
             if (from..end).contains(&found.start) {
-                from = next_line(text, found);
+                from = self.matcher.next_hit_from(text, found);
                 let hit = self.excerpts.hit(text, found, matches.get(index + 1));
                 let (label, field) = (BLOB.to_owned(), BlobRef::path_of(self.hash));
                 emit(Some(Hit { label, field, ..hit }))?;

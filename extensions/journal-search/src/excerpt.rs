@@ -101,7 +101,8 @@ impl<'a> Excerpts<'a> {
             Some((at, dropped)) => format!("…{}", &before[at + dropped.len_utf8()..]),
             None => before.to_owned(),
         };
-        [before, cut_end(matched, MAX_CHARS).into(), cut_end(after.trim_end(), chars_after).into()]
+        let chars = if self.matcher.is_narrowed() { usize::MAX } else { MAX_CHARS };
+        [before, cut_end(matched, chars).into(), cut_end(after.trim_end(), chars_after).into()]
     }
 }
 

@@ -49,7 +49,7 @@ impl MatcherBuilder {
             regex = Regex::new(&either.to_string()).map_err(invalid)?;
             syntax = Some(either);
         }
-        Ok(Matcher { regex, sieve: syntax.as_ref().and_then(Sieve::new) })
+        Ok(Matcher { regex, sieve: syntax.as_ref().and_then(Sieve::new), narrowing: None })
     }
 
     fn parse(self, pattern: &str) -> Option<Hir> {
@@ -71,7 +71,11 @@ fn invalid(error: regex::Error) -> Error {
 pub struct Matcher {
     regex: Regex,
     sieve: Option<Sieve>,
+    narrowing: Option<Narrowing>,
 }
+
+/// Gives the matches in a text, as byte ranges on character boundaries.
+type Narrowing = fn(&str) -> Vec<Range<usize>>;
 
 impl Matcher {
     /// Compiles `pattern` with the default settings.
@@ -88,10 +92,32 @@ impl Matcher {
         MatcherBuilder::default()
     }
 
+    /// Leaves it to `find` to say what the matches are, for rules that no pattern can spell. The pattern then
+    /// only picks the texts that are worth a look, so it must match in each text in which `find` does.
+    ///
+    /// A search with such a matcher makes a complete list. It reports every match of a line, each whole, and it
+    /// searches the title and all snapshots even if a record has a hit.
+    #[must_use]
+    pub fn narrowed(self, find: fn(&str) -> Vec<Range<usize>>) -> Self {
+        Self { narrowing: Some(find), ..self }
+    }
+
+    pub(crate) fn is_narrowed(&self) -> bool {
+        self.narrowing.is_some()
+    }
+
+    /// The first place after `found` at which another match is a hit of its own.
+    pub(crate) fn next_hit_from(&self, text: &str, found: &Range<usize>) -> usize {
+        if self.is_narrowed() { found.end } else { next_line(text, found) }
+    }
+
     /// The byte range of every match in `text`, just as it is spelled. To look through the other
     /// spellings too, give this function to [`text::find`].
     pub fn find_all(&self, text: &str) -> Vec<Range<usize>> {
-        self.regex.find_iter(text).map(|found| found.range()).collect()
+        match self.narrowing {
+            Some(find) => find(text),
+            None => self.regex.find_iter(text).map(|found| found.range()).collect(),
+        }
     }
 
     /// Picks the stored lines that are worth decoding, as a [`journal_fs::Sieve`] does.
@@ -107,10 +133,14 @@ impl Matcher {
         self.sieve.as_ref().is_none_or(|sieve| sieve.picks_any(json.as_bytes()))
     }
 
-    /// The first match of each line of `text`, be it as the text is stored or as it is displayed.
+    /// The first match of each line of `text`, be it as the text is stored or as it is displayed. A
+    /// [narrowed](Self::narrowed) matcher gives all of them.
     pub(crate) fn first_of_each_line(&self, text: &str) -> Vec<Range<usize>> {
         let minds_accents = self.sieve.as_ref().is_none_or(|sieve| sieve.minds_accents);
         let spellings = if minds_accents { Spellings::Displayed } else { Spellings::Uncoloured };
+        if let Some(find) = self.narrowing {
+            return text::find(text, spellings, &find);
+        }
         let mut matches = text::find(text, spellings, &|spelling| {
             let (mut matches, mut from) = (Vec::new(), 0);
             while from < spelling.len()
@@ -135,7 +165,8 @@ impl Matcher {
 
     /// Whether `matched` matches only without its terminal codes.
     pub(crate) fn was_hidden(&self, matched: &str) -> bool {
-        without_terminal_codes(matched).is_some() && !self.regex.is_match(matched)
+        without_terminal_codes(matched).is_some()
+            && (self.is_narrowed() || !self.regex.is_match(matched))
     }
 }
 

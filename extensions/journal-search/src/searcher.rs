@@ -195,10 +195,11 @@ impl Run<'_> {
         repeats.finish(&mut |hit| self.report(plan, hit))?;
         // The title and the snapshots mostly repeat the records, so they matter only if no record has
         // the text. But what a pruned journal has lost is in its snapshots alone, the oldest above all.
-        if self.hits == hits_before {
+        let wants_all = self.query.matcher.is_narrowed();
+        if wants_all || self.hits == hits_before {
             self.title(plan)?;
         }
-        if plan.is_pruned || self.hits == hits_before {
+        if wants_all || plan.is_pruned || self.hits == hits_before {
             if !plan.is_pruned {
                 snapshots.reverse();
             }
@@ -223,8 +224,8 @@ impl Run<'_> {
         Continue(())
     }
 
-    /// Searches the snapshots in order, until one of them has a hit. Returns the error if a snapshot
-    /// can't be read.
+    /// Searches the snapshots in order, until one of them has a hit or, for a narrowed matcher, to their end.
+    /// Returns the error if a snapshot can't be read.
     fn snapshots(
         &mut self,
         plan: &Plan,
@@ -232,7 +233,7 @@ impl Run<'_> {
     ) -> ControlFlow<(), Option<journal_fs::Error>> {
         let (query, reader, hits_before) = (self.query, &plan.reader, self.hits);
         for (offset, file) in snapshots {
-            if self.hits > hits_before || !plan.wants_snapshots {
+            if (self.hits > hits_before && !query.matcher.is_narrowed()) || !plan.wants_snapshots {
                 break;
             }
             self.sink.progress(self.progress)?;

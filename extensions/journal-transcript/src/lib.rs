@@ -42,7 +42,7 @@ pub use fingerprint::Fingerprint;
 pub use formats::{Detection, Format, Layout, detect};
 pub use heading::{Heading, HistoryBase, Origin, TitleSource};
 pub use stored::{
-    FileLink, FileRole, Holdings, NewBlob, NewLine, Provenance, READING, Records, Rewrite,
-    SourceEvent, SourceFile, Sources, StoredLine, imported_blobs, is_imported_line, lenient_object,
-    rewrites,
+    FileLink, FileRole, Holdings, NewBlob, NewLine, Protection, Provenance, READING, Records,
+    Rewrite, SourceEvent, SourceFile, Sources, StoredLine, imported_blobs, is_imported_line,
+    lenient_object, rewrites,
 };

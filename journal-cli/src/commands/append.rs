@@ -1,5 +1,6 @@
 //! `journal append`.
 
+use std::borrow::Cow;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,6 +10,7 @@ use journal_fs::{AppendOptions, Appended, Error, Journal, Partial};
 
 use super::creation::{CreationArgs, from_here};
 use super::pipe::{self, Pipe, Stored};
+use super::secrets::MaskArgs;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::input::{Input, InputLine, warn_if_changed};
@@ -34,6 +36,8 @@ pub struct Args {
     #[arg(long, value_name = "OFFSET")]
     expect: Option<Offset>,
     #[command(flatten)]
+    mask: MaskArgs,
+    #[command(flatten)]
     creation: CreationArgs,
 }
 
@@ -43,13 +47,16 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     conditions.validate()?;
     let is_batch = args.atomic || args.key.is_some();
     let mut input = Input::open(args.file.as_deref())?;
-    let mut waiting = Waiting::default();
+    let (masks, mut waiting) = (args.mask.redact_secrets, Waiting::default());
     // A batch is read first, so that a refused one leaves no new session behind.
     while is_batch && let Some(line) = input.next().map_err(|failure| stopped(failure, 0))? {
-        waiting.push(&line).map_err(|failure| stopped(failure, 0))?;
+        waiting.push(&line, &masked(&line, masks)).map_err(|failure| stopped(failure, 0))?;
     }
 
     let mut options = args.creation.options(&args.session, &context.store)?;
+    if let Some(title) = args.creation.title.as_ref().filter(|_| masks) {
+        options = options.title(&journal_redact::mask(title).text);
+    }
     // If it can't be told whether the session exists, opening it reports the cause.
     if !reader.exists().unwrap_or(true) {
         if let Some(expected) = args.expect.filter(|&expected| expected > Offset::ZERO) {
@@ -64,7 +71,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
 
     let bytes = AtomicU64::new(0);
     let acks = args.ack.then_some(&mut context.out);
-    let mut sink = Sink { journal: &journal, acks, appended: 0, waiting };
+    let mut sink = Sink { journal: &journal, acks, appended: 0, waiting, masks };
     let mut batch = None;
     let work = || match is_batch {
         true => sink.store_batch(conditions).map(|appended| batch = Some(appended)),
@@ -123,6 +130,12 @@ fn at_line(error: Error, line: Option<&u64>) -> Failure {
     }
 }
 
+/// The bytes of `line`, and with `masks` those without its secrets.
+fn masked<'a>(line: &InputLine<'a>, masks: bool) -> Cow<'a, [u8]> {
+    let masked = masks.then(|| journal_redact::mask_bytes(line.bytes)).flatten();
+    masked.map_or(line.bytes.into(), Cow::Owned)
+}
+
 /// Events that have been read and not yet stored, and their line numbers.
 #[derive(Default)]
 struct Waiting {
@@ -131,11 +144,12 @@ struct Waiting {
 }
 
 impl Waiting {
-    fn push(&mut self, line: &InputLine<'_>) -> Result<()> {
-        if line.bytes.is_empty() {
+    /// Adds the event of `line`, which is to be stored as `bytes`.
+    fn push(&mut self, line: &InputLine<'_>, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() {
             return Ok(());
         }
-        let event = Event::from_bytes(line.bytes).map_err(|error| line.refused(error))?;
+        let event = Event::from_bytes(bytes).map_err(|error| line.refused(error))?;
         warn_if_changed(&event, format_args!("line {}", line.number));
         self.events.push(event);
         self.lines.push(line.number);
@@ -149,6 +163,8 @@ struct Sink<'a> {
     acks: Option<&'a mut Output>,
     appended: u64,
     waiting: Waiting,
+    /// Whether secrets are masked, in events and in requests alike.
+    masks: bool,
 }
 
 impl Sink<'_> {
@@ -164,12 +180,13 @@ impl Sink<'_> {
                 end => break end.map(drop),
             };
             bytes.fetch_add(line.bytes.len() as u64, Relaxed);
-            if self.acks.is_some() && pipe::is_request(line.bytes) {
+            let masked = masked(&line, self.masks);
+            if self.acks.is_some() && pipe::is_request(&masked) {
                 self.store()?;
-                let reply = pipe.answer(line.bytes);
+                let reply = pipe.answer(&masked);
                 self.appended += reply.appended();
                 self.reply(|out| reply.write(out))?;
-            } else if let Err(failure) = self.waiting.push(&line) {
+            } else if let Err(failure) = self.waiting.push(&line, &masked) {
                 break Err(failure);
             }
         };

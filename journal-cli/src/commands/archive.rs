@@ -9,6 +9,7 @@ use journal_import::{Archive, Archived, Error, ErrorKind, Progress, Sink, Warnin
 
 use super::creation::SettingArgs;
 use super::import::tools;
+use super::secrets::MaskArgs;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::count;
@@ -35,6 +36,8 @@ pub struct Args {
     #[arg(long)]
     no_pack: bool,
     #[command(flatten)]
+    mask: MaskArgs,
+    #[command(flatten)]
     settings: SettingArgs,
 }
 
@@ -56,6 +59,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     }
     let mut archive = Archive::new(&context.store, args.settings.options())?
         .again(&args.again)?
+        .masking(journal_redact::mask_bytes, args.mask.redact_secrets)
         .verifies(args.verify)
         .before_packing(journal_usage::cache)
         .packs(!args.no_pack);

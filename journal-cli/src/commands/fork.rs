@@ -18,7 +18,7 @@ pub struct Args {
     /// Copy the history only up to this offset
     #[arg(long, value_name = "OFFSET")]
     at: Option<Offset>,
-    /// Replace every match of this regular expression
+    /// Replace every match of this regular expression in the copy (`redact` changes the session itself)
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
     redact: Option<String>,
 }
@@ -73,6 +73,7 @@ impl Advice for Error {
     fn add_advice(self, failure: Failure) -> Failure {
         match self {
             Self::Fork(error) => error.into(),
+            Self::Search(error) => error.into(),
             _ => failure,
         }
     }

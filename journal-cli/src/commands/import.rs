@@ -8,6 +8,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use journal_import::{Error, Export, Format, Importer, Outcome, Progress, Sink, Warning};
 
 use super::creation::CreationArgs;
+use super::secrets::MaskArgs;
 use crate::context::Context;
 use crate::failure::{Advice, Failure, Result};
 use crate::output::{count, visible};
@@ -25,6 +26,8 @@ pub struct ImportArgs {
     /// The tool that wrote it [default: recognised from the first lines]
     #[arg(long, value_parser = format_parser())]
     format: Option<Format>,
+    #[command(flatten)]
+    mask: MaskArgs,
     #[command(flatten)]
     creation: CreationArgs,
 }
@@ -61,8 +64,9 @@ pub fn import(args: ImportArgs, context: &mut Context) -> Result<()> {
     // A bad id is refused before any input is waited for.
     context.store.session_dir(&args.session)?;
     let input = input::open(args.file.as_deref())?;
-    let mut importer =
-        Importer::new().options(args.creation.options(&args.session, &context.store)?);
+    let mut importer = Importer::new()
+        .options(args.creation.options(&args.session, &context.store)?)
+        .masking(journal_redact::mask_bytes, args.mask.redact_secrets);
     if let Some(format) = args.format {
         importer = importer.format(format);
     }
@@ -135,7 +139,13 @@ impl Advice for Error {
         let failure = Failure { line: self.line(), ..failure };
         match self {
             Error::Journal(error) => error.add_advice(failure),
-            Error::BlobLost { session, hash } => failure.advise(format_args!(
+            Error::BlobLost { session, hash, is_redacted: true } => failure.advise(format_args!(
+                "the tool's own file may have a secret that was taken out, so don't put that back; `journal blob erase {session} {hash}` gives the blob up"
+            )),
+            Error::Redacted { .. } => failure.advise(
+                "to keep the file, take the secret out of a copy, and `journal import` that under a new name",
+            ),
+            Error::BlobLost { session, hash, .. } => failure.advise(format_args!(
                 "`journal blob put {session} FILE` puts a copy back, and `journal blob erase {session} {hash}` gives it up"
             )),
             Error::Quarantined { renamed, .. } => failure.advise(format_args!(

@@ -14,12 +14,14 @@ mod ls;
 mod pack;
 mod pipe;
 mod read;
+mod redact;
 mod remote;
 mod restore;
 mod rewind;
 mod rm;
 mod salvage;
 mod search;
+mod secrets;
 mod sessions;
 mod show;
 mod status;
@@ -73,6 +75,10 @@ pub enum Command {
     Pack(pack::PackArgs),
     /// Turn compressed sessions back into plain JSONL files
     Unpack(pack::UnpackArgs),
+    /// List what looks like an API key or a password, masked
+    Secrets(secrets::Args),
+    /// Take secrets out of sessions, for good
+    Redact(redact::Args),
     /// Delete sessions
     Rm(rm::Args),
     #[command(about = format!("Save every {} session on this machine", import::tools("and")))]
@@ -128,6 +134,8 @@ impl Command {
             Self::Gc(args) => gc::run(args, context),
             Self::Pack(args) => pack::pack(args, context),
             Self::Unpack(args) => pack::unpack(args, context),
+            Self::Secrets(args) => secrets::run(args, context),
+            Self::Redact(args) => redact::run(args, context),
             Self::Rm(args) => rm::run(args, context),
             Self::Completions(args) => completions::run(args, describe_cli(), context),
             Self::Archive(args) => archive::run(args, context),

@@ -334,7 +334,7 @@ fn shown(path: &Path) -> String {
     visible(&path.to_string_lossy()).into_owned()
 }
 
-fn confirm(question: &str) -> Result<bool> {
+pub fn confirm(question: &str) -> Result<bool> {
     let mut answer = Vec::new();
     write!(io::stderr(), "{question} [y/N] ")
         .and_then(|()| io::stdin().lock().take(64).read_until(b'\n', &mut answer))

@@ -22,4 +22,5 @@ mod released_4499cd4;
 #[cfg(feature = "remote")]
 mod remote;
 mod sandbox;
+mod secrets;
 mod undoing;

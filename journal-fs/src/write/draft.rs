@@ -18,7 +18,7 @@ use crate::backend::{Removing, Verdict};
 use crate::base::Base;
 use crate::error::{Error, IoContext, Result};
 use crate::lock::Lock;
-use crate::options::{Access, Options};
+use crate::options::{Access, Durability, Options};
 use crate::read::View;
 use crate::replacement::{FIRST_CREATED_AT, MAX_REPLACEMENTS, REPLACED, Replacement};
 use crate::session_dir::{Permissions, ensure_dir};
@@ -205,6 +205,9 @@ fn successor_options(old: &Journal, view: &View) -> Result<Options> {
     if let Some(cap) = old.segment_cap()? {
         options = options.segment_cap(cap);
     }
+    // It may carry over a rewind that was invalid, and nobody depends on it before it is published.
+    let options =
+        options.unchecked_rewinds().durability(Durability::Batched).immediate_types::<&str>([]);
     Ok(options.access(if meta.shared() { Access::Shared } else { Access::Owner }))
 }
 

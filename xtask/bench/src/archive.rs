@@ -3,10 +3,12 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use journal_redact::RULES;
 use regex::{Captures, Regex};
 
 use crate::bench::Bench;
@@ -54,16 +56,44 @@ pub fn run(
     copies: usize,
     report: &mut Report,
 ) -> Result<()> {
-    let dir = bench.scratch()?;
-    let label = format!("{} transcripts", copies * transcripts.len());
-    let source_bytes = lay_out(transcripts, copies, &dir.path().join("home"))?;
-    let repeats = bench.repeats.min((300 / copies).max(1));
-    let home = Home { bench, dir, label, source_bytes, repeats };
+    let home = Home::new(bench, transcripts, copies)?;
     home.import(args, report)?;
     home.size(report)?;
     home.search(report)?;
     home.usage(args, report)?;
     home.memory(report)
+}
+
+/// Scans a packed archive for secrets, beside ripgrep with the rules' own patterns.
+pub fn secrets(
+    bench: &Bench,
+    transcripts: &[PathBuf],
+    copies: usize,
+    report: &mut Report,
+) -> Result<()> {
+    let home = Home::new(bench, transcripts, copies)?;
+    seconds(home.journal("packed", &["archive"]))?;
+    let scan = || home.journal("packed", &["secrets", "--json"]);
+    let places = || Ok::<_, anyhow::Error>(scan().output()?.stdout.lines().count());
+    let in_transcripts = places()?;
+    report.fact(&format!("Secrets found in {}", home.label), in_transcripts.to_string());
+
+    // ripgrep must find something, or its exit code would hide a failure.
+    let event = format!(r#"{{"text":"{}p_{}"}}"#, "gh", "Zq7Lm2".repeat(6));
+    journal_chain::store(home.path("packed")).open("needle", Default::default())?.append(&*event)?;
+    ensure!(places()? == in_transcripts + 1, "`secrets` missed the key that was planted");
+    let theirs = || {
+        let mut rg = home.command("rg", &["--no-ignore", "-z"]);
+        rg.args(RULES.iter().flat_map(|rule| ["-e", rule.pattern()])).arg(home.path("packed"));
+        seconds(rg)
+    };
+    let row = ("`secrets`, packed", "`rg -z`", Target::AtMost(1.0));
+    home.race(row, bench.repeats.min(home.repeats + 2), [&|| seconds(scan()), &theirs], report)?;
+    let peak = child::peak(&scan())?;
+    let verdict = if peak <= MEMORY_MIB { "met" } else { "**missed**" };
+    let peak = format!("{peak:.0}; ≤ {MEMORY_MIB}: {verdict}");
+    report.fact(&format!("Peak MiB of `secrets`, {}", home.label), peak);
+    Ok(())
 }
 
 /// Writes each transcript so many times with other ids, where its tool would. Returns the bytes.
@@ -123,7 +153,15 @@ fn seconds(mut command: Command) -> Result<f64> {
     })
 }
 
-impl Home<'_> {
+impl<'a> Home<'a> {
+    fn new(bench: &'a Bench, transcripts: &[PathBuf], copies: usize) -> Result<Self> {
+        let dir = bench.scratch()?;
+        let label = format!("{} transcripts", copies * transcripts.len());
+        let source_bytes = lay_out(transcripts, copies, &dir.path().join("home"))?;
+        let repeats = bench.repeats.min((300 / copies).max(1));
+        Ok(Self { bench, dir, label, source_bytes, repeats })
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }

@@ -49,7 +49,7 @@ struct Args {
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', value_parser = ["single", "threads", "batches", "replay", "verify", "scale", "harness", "store", "archive"])]
+    #[arg(long, value_delimiter = ',', value_parser = ["single", "threads", "batches", "replay", "verify", "scale", "harness", "store", "archive", "secrets"])]
     only: Vec<String>,
     /// Draw the ratios into this SVG file
     #[arg(long)]
@@ -101,6 +101,11 @@ fn main() -> Result<()> {
         archive::each_alone(&bench, &transcripts, &mut report)?;
         for &copies in &args.archive.copies {
             archive::run(&bench, &args.archive, &transcripts, copies, &mut report)?;
+        }
+    }
+    if is_wanted("secrets") && !transcripts.is_empty() {
+        for &copies in &args.archive.copies {
+            archive::secrets(&bench, &transcripts, copies, &mut report)?;
         }
     }
     report.finish();

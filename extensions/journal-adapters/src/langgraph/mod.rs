@@ -36,6 +36,7 @@ pub(crate) mod words;
 pub use entries::{ChannelHistory, Held, NodeId, TranscriptEntry, TranscriptRef, Write};
 pub use listing::{ListedThread, ThreadQuery};
 pub use putting::{NewChannel, NewCheckpoint};
+pub(crate) use records::is_sealed;
 pub use saver::{Checkpoint, MetadataFilter, Saver, ThreadId};
 pub use serializer::{CheckpointFacts, MetadataFacts, Serializer};
 pub use staged::{Change, StagedWrite};

@@ -1,5 +1,6 @@
 //! The words of the SDK's items, which a redaction leaves alone so that the model can be sent them.
 
+use journal_core::Record;
 use journal_core::words::{Lists, Role, may_be_ciphertext};
 
 use super::format::KEY;
@@ -35,4 +36,10 @@ pub(crate) fn is_item_word(word: &str) -> bool {
 /// Whether `text` is the Fernet token in which an `EncryptedSession` keeps an item.
 pub(crate) fn is_encrypted_item(key: &str, text: &str) -> bool {
     key == "payload" && text.starts_with("gAAAAA") && may_be_ciphertext(text)
+}
+
+/// Whether the item in `record` is the envelope of an `EncryptedSession`.
+pub(crate) fn holds_encrypted_item(record: &Record) -> bool {
+    let item = record.payload().and_then(|payload| payload.get(KEY)?.unwrap_verbatim());
+    item.is_some_and(|item| item.as_json().get("__enc__").is_some())
 }

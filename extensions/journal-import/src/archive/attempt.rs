@@ -14,7 +14,7 @@ use super::policy::ArchivePolicy;
 use super::resume::{self, Resume};
 use super::settings::Settings;
 use super::{packing, repair};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::import::driver::{self, Imported, Start};
 use crate::import::{OnMismatch, Source};
 use crate::input::{Input, OPENING_BYTES, Opening, Transcript};
@@ -61,7 +61,12 @@ pub(super) fn run(
     let source = job.source(opening.as_ref().unwrap_or(&job.opening));
     let predecessors = predecessors(job, store, &id);
     let title = predecessors.iter().rev().find_map(title_given_by_person);
-    let options = settings.importer.options_for(&id, &source, title.as_deref());
+    // A transcript that takes another name than its own may be a copy of the one that has that name.
+    let namesake = (id != job.preferred_id).then(|| store.reader(&job.preferred_id)).transpose()?;
+    let protection = |session: &Reader| ArchiveCache::of(session).protection_of(session);
+    let is_masked = predecessors.iter().chain(&namesake).any(|it| protection(it).is_masked);
+    let options =
+        settings.importer.options_for(store, &id, &source, title.as_deref(), is_masked)?;
     let options = options.meta(FOLLOWED_KEY, followed_files(&[job.tracked_file()]));
 
     let attempt = Attempt { job, settings, source, transcript, resume, takes_over };
@@ -83,6 +88,10 @@ pub(super) fn run(
         Ok(_) if store.is_removed(&id)? => return Ok(None),
         draft => {
             let draft = draft?;
+            if let Some(redacted) = predecessors.iter().find(|it| protection(it).is_redacted) {
+                let (session, why) = (redacted.id().clone(), "this file is another version of it");
+                return Err(Error::Redacted { session, why });
+            }
             let erased = BTreeSet::from_iter(predecessors.iter().flat_map(repair::erasures));
             session.cache = ArchiveCache { erased, ..ArchiveCache::default() };
             attempt.import_and_publish(draft, &mut session.cache, reporter)?
@@ -175,7 +184,9 @@ impl Attempt<'_> {
             driver::import(store, &mut writer, source, &mut transcript, start, &policy, reporter)?;
         let is_renamed = policy.is_renamed() && before.is_some_and(|before| !before.is_stale);
 
-        let position = transcript.resume_position().filter(|_| !placement.is_shorter);
+        cache.protect(writer.protection);
+        let may_resume = !placement.is_shorter && !cache.protection.is_any();
+        let position = transcript.resume_position().filter(|_| may_resume);
         let mut file = TrackedFile {
             file: placement.file,
             is_copy,

@@ -9,10 +9,12 @@ use std::path::{Path, PathBuf};
 
 use journal_core::{JsonBuf, Offset, SessionId};
 use journal_fs::{Cache, Journal, Reader, View};
+use journal_transcript::Protection;
 use serde::{Deserialize, Serialize};
 
 use super::resume::Resume;
 use crate::error::Result;
+use crate::session::protection;
 use crate::tools::{FileStamp, SideFile, Title, paths};
 
 const NAME: &str = "archive";
@@ -36,6 +38,8 @@ pub(super) struct TrackedFile {
     /// The stamps of its side files, by their names.
     pub side_files: BTreeMap<String, FileStamp>,
     pub title: Option<Title>,
+    /// Whether its title is not remembered, since that may hold a secret.
+    pub hides_title: bool,
     /// Its number among the session's files.
     pub file: usize,
     /// Whether it is only a copy, as in a backup, of another file that the session follows.
@@ -55,6 +59,11 @@ impl TrackedFile {
 
     pub fn exists(&self) -> bool {
         self.source().is_some()
+    }
+
+    /// Whether this is the title that it had, as far as that is remembered.
+    pub fn has_title(&self, title: Option<&Title>) -> bool {
+        self.hides_title || self.title.as_ref() == title
     }
 
     /// Whether this side file is as it was when it was archived.
@@ -101,6 +110,12 @@ impl Followed {
     }
 }
 
+/// The transcripts that an archive has read into this session. They may be gone, or on another machine.
+pub fn archived_from(session: &Reader) -> Vec<PathBuf> {
+    let files = ArchiveCache::of(session).files.into_iter();
+    files.map(|file| file.source().unwrap_or_else(|| file.path.into())).collect()
+}
+
 /// The value under [`FOLLOWED_KEY`] for a session with these files.
 pub(super) fn followed_files(files: &[TrackedFile]) -> JsonBuf {
     serde_json::to_value(Followed::among(files)).unwrap_or_default().into()
@@ -122,6 +137,9 @@ pub(super) struct ArchiveCache {
     pub last_offset: Offset,
     /// The blobs that a person had erased by then. Damage may take the records of those erasures.
     pub erased: BTreeSet<String>,
+    /// What had been taken out of the session by then. Damage may take all else that says so.
+    #[serde(default)]
+    pub protection: Protection,
 }
 
 impl ArchiveCache {
@@ -143,6 +161,22 @@ impl ArchiveCache {
         let _ = Cache::write(view, NAME, "1", &serde_json::to_vec(self).unwrap_or_default());
     }
 
+    /// What has been taken out of `session`, which has this cache and may be damaged.
+    pub fn protection_of(&self, session: &Reader) -> Protection {
+        self.protection | protection::of(session)
+    }
+
+    /// Notes what has been taken out of the session. If anything has, it forgets what was made from the sources'
+    /// text: their titles, and the checksums by which a reading is resumed.
+    pub fn protect(&mut self, protection: Protection) {
+        self.protection = self.protection | protection;
+        if self.protection.is_any() {
+            for file in &mut self.files {
+                (file.title, file.hides_title, file.resume) = (None, true, None);
+            }
+        }
+    }
+
     /// The transcript that was archived from `path`.
     pub fn file(&self, path: &str) -> Option<&TrackedFile> {
         self.files.iter().find(|file| file.path == path)
@@ -152,6 +186,7 @@ impl ArchiveCache {
     pub fn insert(&mut self, file: TrackedFile) {
         self.files.retain(|other| other.path != file.path);
         self.files.push(file);
+        self.protect(self.protection);
     }
 
     /// Brings the list of files in `meta.json` up to date.

@@ -41,7 +41,7 @@ impl Chooser<'_> {
     /// 4. A new session, under the first of those names that is free.
     ///
     /// A transcript that meets a name which is noted as removed may be the one that was removed. So it is
-    /// left out unless step 1 or 2 finds it a session.
+    /// left out unless step 1 or 2 finds it a session. So is one that meets a redacted session, which is a failure.
     pub fn run(&self, job: &Job, reporter: &mut Reporter<'_>) -> Result<Choice> {
         let store = &self.settings.store;
         let previous = job.previous.as_ref().map(|(session, _)| session.to_string());
@@ -51,7 +51,7 @@ impl Chooser<'_> {
         });
         let others = numbered.filter(|name| Some(name) != previous.as_ref());
         let (mut names, mut differing) = (previous.clone().into_iter().chain(others), Vec::new());
-        let mut removed = None;
+        let (mut removed, mut redacted) = (None, None);
         loop {
             let session = store.reader(names.next().unwrap_or_default())?;
             let (exists, is_removed) = (session.exists()?, store.is_removed(session.id())?);
@@ -61,6 +61,8 @@ impl Chooser<'_> {
                     continue;
                 } else if removed.is_some() || self.has_lost_its_owner(job)? {
                     return Ok(Choice::LeftOut(removed.unwrap_or_else(|| session.id().clone())));
+                } else if let Some(session) = &redacted {
+                    return Err(Error::differs_from_redacted(session));
                 }
                 for session in differing.drain(..) {
                     match self.try_session(job, &session, true, reporter) {
@@ -71,12 +73,15 @@ impl Chooser<'_> {
             }
             match self.try_session(job, &session, false, reporter) {
                 Err(Error::Conflict { conflict: Conflict::LineDiffers { .. }, .. }) => {
-                    differing.push(session)
+                    differing.push(session.clone())
                 }
                 Err(
                     Error::Conflict { .. } | Error::Journal(journal_fs::Error::NameTaken { .. }),
                 ) => {}
                 choice => return choice,
+            }
+            if ArchiveCache::of(&session).protection_of(&session).is_redacted {
+                redacted.get_or_insert_with(|| session.id().clone());
             }
         }
     }
@@ -109,6 +114,9 @@ impl Chooser<'_> {
             if let Health::Damaged(damage) = session.check(self.faulty.contains(id))? {
                 if !is_source_of(job, &session) {
                     return Err(other_file());
+                }
+                if session.cache.protection_of(reader).is_redacted {
+                    return Err(Error::Redacted { session: id.clone(), why: "is damaged" });
                 }
                 let (renamed, source) = (self.settings.store.quarantine(id)?, Box::new(damage));
                 reporter.fail(&job.found.path, Error::Quarantined { renamed, source });
@@ -184,6 +192,7 @@ fn track_if_held(job: &Job, mut session: TrackedSession) -> Result<Option<Done>>
             let is_copy = before.is_none_or(|before| before.is_copy);
             let mut file = TrackedFile { file: number, is_copy, ..job.tracked_file() };
             file.add_side_files(&job.found.side_files);
+            session.cache.protect(session.cache.protection_of(&session.reader));
             session.cache.insert(file.clone());
             session.save_as_checked(&view);
             return Ok(Some(Done { session, file, change: Change::None, is_mended: false }));

@@ -35,7 +35,8 @@ pub(super) struct FoundFile {
 impl FoundFile {
     /// Whether nothing has changed since it was archived as `tracked`.
     pub fn is_unchanged(&self, tracked: &TrackedFile) -> bool {
-        (tracked.stamp, &tracked.title, tracked.is_stale) == (self.stamp, &self.title, false)
+        (tracked.stamp, tracked.is_stale) == (self.stamp, false)
+            && tracked.has_title(self.title.as_ref())
             && self.side_files.iter().all(|file| tracked.has_side_file(file))
     }
 }

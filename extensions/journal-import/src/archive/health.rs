@@ -7,7 +7,7 @@ use std::path::Path;
 
 use journal_core::{BlobLedger, BlobRef, Digest, ErrorKind};
 use journal_fs::{BlobError, Depth, Reader, View};
-use journal_transcript::{Fingerprint, Sources, imported_blobs};
+use journal_transcript::{Fingerprint, Protection, Sources, imported_blobs};
 
 use super::cache::ArchiveCache;
 use super::packing::last_unpacked_event;
@@ -79,6 +79,7 @@ impl TrackedSession {
             }
             checked => checked?,
         };
+        self.cache.protect(Protection::of(meta.json()));
         let lost = self.find_lost_blobs(&view)?;
         self.cache.is_faulty = !lost.is_empty();
         self.cache.last_unpacked_event = last_unpacked_event(&self.reader);

@@ -30,6 +30,7 @@ mod upkeep;
 mod watch;
 mod workers;
 
+pub use cache::archived_from;
 pub use removal::{remove, remove_with};
 pub use run::Archive;
 pub use tally::Archived;

@@ -31,7 +31,7 @@ impl ArchivePolicy<'_> {
 
     /// Whether the title beside the transcript has changed since it was last archived.
     pub fn is_renamed(&self) -> bool {
-        self.before.is_some_and(|before| before.title != self.found.title)
+        self.before.is_some_and(|before| !before.has_title(self.found.title.as_ref()))
     }
 }
 
@@ -48,7 +48,9 @@ impl Policy for ArchivePolicy<'_> {
             if self.twins(placement).any(|twin| twin.name != self.name) {
                 return Err(Error::Conflict { session, conflict: Conflict::OtherFile });
             }
-            if writer.sources().has_first_reading && !placement.is_shorter {
+            // The warning advises reading the source anew, which would bring a secret back.
+            let may_be_read_anew = !placement.is_shorter && !writer.protection.is_any();
+            if writer.sources().has_first_reading && may_be_read_anew {
                 reporter.warn(Warning::EarlierReading { session });
             }
         }

@@ -14,11 +14,8 @@ use crate::error::Result;
 use crate::import::hash_stream;
 use crate::input::{Input, Transcript};
 use crate::report::Reporter;
-use crate::session::Remains;
+use crate::session::{Remains, protection};
 use crate::tools::SideFolder;
-
-/// Sessions may name each other as parents, so a walk up through them needs an end.
-const MAX_ANCESTORS: usize = 64;
 
 /// Puts back those of a session's lost blobs that a source still has. Returns how many it put back, and
 /// the blobs that are still lost.
@@ -44,8 +41,7 @@ pub(super) fn put_blobs_back(
 
 /// A Codex fork has copies of its ancestors' lines, whose pictures are in the ancestors' files.
 fn files_of_ancestors(store: &Store, session: &Reader) -> impl Iterator<Item = TrackedFile> {
-    let parent = |child: &Reader| store.reader(child.meta().ok()?.parents().pop()?.session_id).ok();
-    let ancestors = std::iter::successors(parent(session), parent).take(MAX_ANCESTORS);
+    let ancestors = protection::lineage(store, session.clone()).skip(1);
     ancestors.flat_map(|ancestor| ArchiveCache::of(&ancestor).files)
 }
 

@@ -19,7 +19,7 @@ use super::tally::{Archived, Tally};
 use super::upkeep::Upkeep;
 use super::{strays, workers};
 use crate::error::{Error, Result};
-use crate::import::Importer;
+use crate::import::{Importer, Masker};
 use crate::report::{Reporter, Sink, SkipReason, Warning};
 use crate::tools::{session_names, side_folder};
 
@@ -100,6 +100,13 @@ impl Archive {
         Self { settings: Settings { before_packing, ..self.settings }, ..self }
     }
 
+    /// Sets what masks secrets, and whether it does so in every session. See [`Importer::masking`].
+    #[must_use]
+    pub fn masking(mut self, masker: Masker, always: bool) -> Self {
+        self.settings.importer = self.settings.importer.masking(masker, always);
+        self
+    }
+
     /// Sets whether a run reads every stored byte. Otherwise it reads only the sessions whose files
     /// have another length or time than an archive left them with, and so misses a failing disk.
     #[must_use]
@@ -136,7 +143,8 @@ impl Archive {
     ///
     /// It also checks the archived sessions, and mends them from their sources, wherever those lie. A
     /// lost or corrupt blob is put back. A session with damaged records is
-    /// [quarantined](Store::quarantine) and imported again, which the sink is told as a failure.
+    /// [quarantined](Store::quarantine) and imported again, which the sink is told as a failure. A damaged
+    /// session that was redacted is left as it is, since its source still has the secret.
     ///
     /// # Errors
     ///

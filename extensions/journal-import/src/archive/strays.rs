@@ -65,6 +65,7 @@ fn store_in(
     let if_changed = |side_file: &SideFile| (!file.has_side_file(side_file)).then_some(precedence);
     let reporter = &mut Reporter::new(tally.sink);
     let stored = side_files::store_all(&mut writer, &stray.side_files, if_changed, reporter);
+    session.cache.protect(writer.protection);
     let view = journal.latest()?;
     session.cache.last_offset = view.last_offset();
     journal.close()?;

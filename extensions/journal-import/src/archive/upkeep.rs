@@ -73,9 +73,11 @@ impl Upkeep<'_, '_> {
             let dir = self.settings.store.session_dir(&id)?;
             match inspection.map(|it| (it.health, it.session)) {
                 Ok((Health::Sound, _)) => {}
-                Ok((Health::LacksBlobs(lost), _)) => {
+                Ok((Health::LacksBlobs(lost), session)) => {
+                    let is_redacted = session.cache.protection.is_any();
                     for hash in lost.into_keys() {
-                        self.tally.fail(&dir, Error::BlobLost { session: id.clone(), hash });
+                        self.tally
+                            .fail(&dir, Error::BlobLost { session: id.clone(), hash, is_redacted });
                     }
                 }
                 Ok((Health::Damaged(error), session)) => {

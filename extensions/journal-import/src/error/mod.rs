@@ -84,6 +84,21 @@ pub enum Error {
         /// How the two differ.
         conflict: Conflict,
     },
+    /// A transcript was not imported, since that could bring back what was redacted from a session.
+    #[error(
+        "session {session} was redacted, and {why}. Nothing was imported, so that no secret comes back"
+    )]
+    Redacted {
+        /// The redacted session.
+        session: SessionId,
+        /// What keeps the transcript from going on there.
+        why: &'static str,
+    },
+    /// Secrets must be masked, and the importer was given no [`Masker`](crate::Masker). Nothing was stored.
+    #[error(
+        "secrets are masked in session {0}, and this import was given nothing to mask them with"
+    )]
+    NoMasker(SessionId),
     /// The import failed part of the way. The lines before are stored.
     #[error(
         "{}{source}. The next import goes on after what was stored",
@@ -119,6 +134,8 @@ pub enum Error {
         session: SessionId,
         /// The blob.
         hash: Digest,
+        /// Whether secrets were taken out of the session. The file that the blob was made from may have one.
+        is_redacted: bool,
     },
     /// An export has left out something that is damaged, and has written the rest.
     #[error("{source}. All that is intact was written")]
@@ -218,6 +235,11 @@ impl Error {
         Self::Read { name: path.display().to_string(), source }
     }
 
+    /// Says that a transcript doesn't continue this redacted session.
+    pub(crate) fn differs_from_redacted(session: &SessionId) -> Self {
+        Self::Redacted { session: session.clone(), why: "this file doesn't continue it" }
+    }
+
     pub(crate) fn in_file(self, path: &Path) -> Self {
         match self {
             Self::Stopped | Self::Read { .. } => self,
@@ -276,6 +298,8 @@ impl Classify for Error {
                 ..
             } => Refused.named("conflict").at(*offset),
             Self::Conflict { .. } | Self::InTheWay { .. } => Refused.named("conflict"),
+            Self::Redacted { .. } => Refused.named("session_redacted"),
+            Self::NoMasker(_) => Invalid.named("invalid_option"),
             Self::Stopped => Refused.named("stopped").retryable(true),
             Self::BlobLost { .. } => Corrupt.named("damaged"),
             Self::NotRemoved { .. } => NotFound.named("session_not_found"),

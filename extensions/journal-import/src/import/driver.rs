@@ -8,9 +8,10 @@ use std::path::Path;
 
 use journal_core::Offset;
 use journal_fs::Store;
-use journal_transcript::{Format, Heading, NewBlob, NewLine, SourceEvent, TitleSource};
+use journal_transcript::{Format, Heading, NewBlob, NewLine, Protection, SourceEvent, TitleSource};
 use serde::Serialize;
 
+use super::masking::masked_text;
 use super::placement::{self, OnMismatch, Placement};
 use super::side_files::{self, Precedence, StoredSideFiles};
 use super::source::Source;
@@ -130,7 +131,8 @@ pub(crate) fn import(
     if let Some(file) = placement.interrupted_file.filter(|_| outcome.turns == 0) {
         placement::return_to(writer, file)?;
     }
-    let heading = heading(writer, source.title.filter(|_| !terms.ignores_title), &meta_before);
+    let title = safe_title(writer, source.title.filter(|_| !terms.ignores_title))?;
+    let heading = heading(writer, title, &meta_before);
     notes::update(writer.journal, &heading, &meta_before, |notes| {
         notes.named = notes.titled && heading.meta() != writer.state.converter.heading().meta();
         notes.rewritten = writer.sources().rewrites() > 0;
@@ -183,7 +185,12 @@ fn append_lines(
     let (mut outcome, mut saved_results) = (Outcome::default(), Vec::new());
     writer.complete_last_line()?;
     while let Some(line) = transcript.next(reporter).map_err(|error| error.incomplete(None))? {
-        let (number, line) = (line.number, NewLine::new(&line.bytes));
+        let masked = writer.masker.and_then(|mask| mask(&line.bytes));
+        if masked.is_some() {
+            writer.note_masking()?;
+        }
+        let protection = Protection { is_masked: masked.is_some(), is_redacted: false };
+        let (number, line) = (line.number, NewLine::new(masked.as_ref().unwrap_or(&line.bytes)));
         if let Some(problem) = line.problem {
             let is_object = line.object.is_some();
             outcome.bad_lines += u64::from(!is_object);
@@ -191,8 +198,9 @@ fn append_lines(
         }
         let saved = line.object.as_ref().and_then(|line| side_folder::saved_result(line.as_json()));
         saved_results.extend(saved.map(|file_name| SavedResult { file_name, line: number }));
-        let (turns, tool_calls) =
-            writer.append_line(&line).map_err(|error| error.incomplete(Some(number)))?;
+        let (turns, tool_calls) = writer
+            .append_line_with(&line, protection)
+            .map_err(|error| error.incomplete(Some(number)))?;
         outcome.new_lines += 1;
         outcome.turns += turns;
         outcome.tool_calls += tool_calls;
@@ -201,11 +209,22 @@ fn append_lines(
     Ok((outcome, saved_results))
 }
 
+/// The title from beside a transcript, without its secrets. Nothing shows whether it has what was redacted from
+/// the session, so a redacted session takes no such title.
+fn safe_title(writer: &mut Writer<'_>, title: Option<&Title>) -> Result<Option<Title>> {
+    let Some(title) = title.filter(|_| !writer.protection.is_redacted) else { return Ok(None) };
+    let Some(text) = masked_text(writer.masker, &title.text) else {
+        return Ok(Some(title.clone()));
+    };
+    writer.note_masking()?;
+    Ok(Some(Title { text, source: title.source }))
+}
+
 /// What the transcript says of itself, with the `title` from beside it. If such a title has gone, the
 /// session keeps it until the lines give a new title.
-fn heading(writer: &Writer<'_>, title: Option<&Title>, meta_before: &MetaValues) -> Heading {
+fn heading(writer: &Writer<'_>, title: Option<Title>, meta_before: &MetaValues) -> Heading {
     let mut heading = writer.state.converter.heading().clone();
-    if let Some(Title { source, text }) = title.cloned() {
+    if let Some(Title { source, text }) = title {
         heading.title(source, Some(text));
     } else if heading.meta() == *meta_before && Notes::of(writer.journal).named {
         heading.title(TitleSource::Chosen, notes::title(writer.journal));
@@ -231,7 +250,8 @@ fn record_half_line(
     file: usize,
     transcript: &Transcript<'_>,
 ) -> Result<()> {
-    let half_line = transcript.half_line().map(|line| NewBlob::new(line.bytes.clone(), None));
+    let half_line = transcript.half_line().filter(|_| !writer.refuses_fragments());
+    let half_line = half_line.map(|line| NewBlob::new(line.bytes.clone(), None));
     let blob = half_line.as_ref().map(|half_line| half_line.blob.clone());
     if file == writer.sources().newest_file() && writer.sources().files[file].half_line != blob {
         let event = SourceEvent::HalfLine(blob).into();

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use journal_core::{Offset, SessionId};
 use journal_fs::{Durability, Journal, Options, Parent, Relation, Store};
-use journal_transcript::Format;
+use journal_transcript::{Format, Protection};
 
 use super::blobs::SharedBlobs;
 use super::driver::{self, Acceptance, Outcome, Policy, Start};
+use super::masking::{Masker, Masking, masked_text};
 use super::placement::{OnMismatch, Placement};
 use super::side_files::Precedence;
 use super::source::{Source, Subagent};
@@ -15,7 +16,7 @@ use super::writer::{ImportState, Writer};
 use crate::error::{Conflict, Error, Result};
 use crate::input::{Input, OPENING_BYTES, Opening, Transcript};
 use crate::report::{Reporter, Sink};
-use crate::session::{Notes, notes};
+use crate::session::{Notes, notes, protection};
 use crate::tools::{Originals, SideFile, SideFolder, Titles, paths, session_names};
 
 /// Imports transcripts. It holds only settings, so one can serve any number of imports.
@@ -25,6 +26,7 @@ pub struct Importer {
     format: Option<Format>,
     title: Option<String>,
     pub(crate) options: Options,
+    masking: Masking,
     blobs: SharedBlobs,
     originals: Originals,
 }
@@ -51,6 +53,15 @@ impl Importer {
         Self { options, ..self }
     }
 
+    /// Sets what takes secrets out of the lines, side files and titles that are new. Give it `journal_redact::mask_bytes`.
+    ///
+    /// With `always`, it masks in every session. Otherwise it masks only where secrets were taken out before, and
+    /// in those sessions' subagents. An importer with no masker refuses such a session. A line that was masked is no
+    /// longer exported as its tool wrote it.
+    pub fn masking(self, masker: Masker, always: bool) -> Self {
+        Self { masking: Masking { masker: Some(masker), is_always: always }, ..self }
+    }
+
     /// Appends the lines of `input` that `session` lacks, and creates the session if needed. It
     /// holds the writer's lock meanwhile, and what it stored is durable on return. The input may be
     /// compressed with zstd.
@@ -61,8 +72,8 @@ impl Importer {
     /// # Errors
     ///
     /// - Nothing is created or changed on [`UnknownFormat`](Error::UnknownFormat),
-    ///   [`OtherFormat`](Error::OtherFormat), [`WrongForm`](Error::WrongForm) or
-    ///   [`Conflict`](Error::Conflict).
+    ///   [`OtherFormat`](Error::OtherFormat), [`WrongForm`](Error::WrongForm),
+    ///   [`Conflict`](Error::Conflict) or [`Redacted`](Error::Redacted).
     /// - After [`Incomplete`](Error::Incomplete) or [`Stopped`](Error::Stopped), the next import
     ///   goes on from the first line that was not stored.
     /// - The others say that the input can't be read, or that the session is locked or damaged.
@@ -138,14 +149,22 @@ impl Importer {
             side_files: Some(side_files),
         };
 
-        let journal =
-            store.open(session, self.options_for(session, &source, self.title.as_deref()))?;
+        let options = self.options_for(store, session, &source, self.title.as_deref(), false)?;
+        let journal = store.open(session, options)?;
+        // A conflict advises another name, under which the secret would come back.
+        let explain = |error| match error {
+            Error::Conflict { .. } if protection::of(&journal).is_redacted => {
+                Error::differs_from_redacted(session)
+            }
+            error => error,
+        };
         let mut state = ImportState::new(opening.format);
-        let writer = &mut self.writer(store, &journal, &mut state)?;
+        let writer = &mut self.writer(store, &journal, &mut state).map_err(explain)?;
         let start = Start::Compare(on_mismatch);
         let policy = ImportPolicy { stores_side_files: subagent.is_none() };
         let imported =
-            driver::import(store, writer, &source, &mut transcript, start, &policy, reporter)?;
+            driver::import(store, writer, &source, &mut transcript, start, &policy, reporter)
+                .map_err(explain)?;
         let closed = journal.close();
         first_failure(imported.side_files.failures)?;
         Ok(closed.map(|()| imported.outcome)?)
@@ -158,26 +177,35 @@ impl Importer {
         journal: &'a Journal,
         state: &'a mut ImportState,
     ) -> Result<Writer<'a>> {
-        Writer::for_files(store, journal, state, &self.blobs)
+        Writer::for_files(store, journal, state, &self.blobs, self.masking)
     }
 
     /// How to open the session for `source`, and what its `meta.json` has if it is new. A `title` takes
-    /// the place of the transcript's.
+    /// the place of the transcript's. With `is_masked`, it succeeds a session in which secrets are masked.
     pub(crate) fn options_for(
         &self,
+        store: &Store,
         session: &SessionId,
         source: &Source<'_>,
         title: Option<&str>,
-    ) -> Options {
-        let Opening { format, heading } = source.opening;
+        is_masked: bool,
+    ) -> Result<Options> {
+        let (heading, parent) = (&source.opening.heading, self.parent(session, source));
+        let elder = parent.as_ref().map(|parent| store.reader(&parent.session_id)).transpose()?;
+        let is_masked = is_masked || elder.is_some_and(|it| protection::is_masked(store, it));
+        let masker = self.masking.in_session(session, is_masked)?;
         // A line's batch is written at once, and many lines share a sync.
         let mut options =
             self.options.clone().durability(Durability::Batched).immediate_types(None::<String>);
-        for (key, value) in heading.meta() {
+        // These may have been cut from a secret. The import sets them later, from the masked lines.
+        for (key, value) in heading.meta().into_iter().filter(|_| masker.is_none()) {
+            options = options.meta(key, value);
+        }
+        for (key, value) in (Protection { is_masked, is_redacted: false }).members() {
             options = options.meta(key, value);
         }
         if let Some(title) = title {
-            options = options.title(title);
+            options = options.title(masked_text(masker, title).as_deref().unwrap_or(title));
         }
         let notes = Notes {
             id: heading
@@ -190,20 +218,26 @@ impl Importer {
             ..Notes::default()
         };
         options = options.meta(notes::KEY, notes.to_json());
+        Ok(match parent {
+            Some(parent) if source.parent.as_ref() == Some(&parent) => {
+                options.without_parents().parent(parent)
+            }
+            Some(parent) => options.parent(parent),
+            None => options,
+        })
+    }
 
+    /// The session that `source` comes from, as its path or else its lines show.
+    fn parent(&self, session: &SessionId, source: &Source<'_>) -> Option<Parent> {
+        let Opening { format, heading } = source.opening;
         let is_other = |parent: &Parent| parent.session_id != *session;
-        if let Some(parent) = source.parent.clone().filter(is_other) {
-            return options.without_parents().parent(parent);
-        }
         // A background copy doesn't name its original, which is looked for among the files beside it.
         let original = || {
             let copy = source.path.filter(|_| *format == Format::Claude)?;
             Some(Parent::new(&self.originals.find(copy)?, Offset::ZERO, Relation::Fork))
         };
-        match session_names::parent(heading).or_else(original).filter(is_other) {
-            Some(parent) => options.parent(parent),
-            None => options,
-        }
+        let named = || session_names::parent(heading).or_else(original).filter(is_other);
+        source.parent.clone().filter(is_other).or_else(named)
     }
 }
 

@@ -79,7 +79,8 @@ pub(super) fn place(
     let refuse = |conflict| Err(Error::Conflict { session: view.id().clone(), conflict });
     match (shared.next, next_line, on_mismatch) {
         (Some(_), None, OnMismatch::Refuse) => refuse(Conflict::Shorter { lines }),
-        (Some(_), Some(line), OnMismatch::Replace(_)) => {
+        // A new version would have the redacted lines again.
+        (Some(_), Some(line), OnMismatch::Replace(_)) if !writer.protection.is_redacted => {
             reporter.warn(Warning::Rewritten { line, earlier_end: view.last_offset() });
             begin_file(writer, FileRole::Replaces, shared, source.name)
         }
@@ -164,7 +165,8 @@ fn inherit(
     for record in lines.take(kept.lines as usize) {
         if let Some(line) = StoredLine::of(&record?) {
             let bytes = line.bytes(|hash| holder.blob_or_nothing(hash, reporter))?;
-            writer.append_line(&NewLine::new(&bytes))?;
+            let masked = writer.masker.and_then(|mask| mask(&bytes));
+            writer.append_line(&NewLine::new(masked.as_deref().unwrap_or(&bytes)))?;
         }
     }
     writer.blobs = own_blobs;

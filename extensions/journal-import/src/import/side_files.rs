@@ -1,14 +1,15 @@
 //! Storing side files as blobs, when the session may have an older or a newer version of each.
 
 use std::fs::File;
-use std::io::{Read, Seek, Take};
+use std::io::{Read, Seek, Take, Write};
 use std::path::PathBuf;
 
 use journal_core::{AgentEvent, BlobRef};
 use journal_fs::{BlobError, Reader};
-use journal_transcript::{SourceEvent, Sources};
+use journal_transcript::{Protection, SourceEvent, Sources};
 
 use super::blobs::hash_stream;
+use super::masking::Masker;
 use super::writer::Writer;
 use crate::error::{Error, Result};
 use crate::report::{Reporter, Warning};
@@ -64,6 +65,9 @@ pub(crate) fn store_all(
 
 /// Whether storing `file` would add nothing to a session with these `sources`.
 pub(crate) fn is_held(file: &SideFile, session: &Reader, sources: &Sources) -> Result<bool> {
+    if sources.redacted_side_files.contains(&file.name) {
+        return Ok(true);
+    }
     let blob = OpenFile::new(file)?.blob;
     let stored = sources.side_files.get(&file.name);
     Ok(has_or_refuses(session, sources, &blob)?
@@ -77,17 +81,28 @@ fn store(
     precedence: Precedence,
     reporter: &mut Reporter<'_>,
 ) -> Result<bool> {
-    let open = OpenFile::new(file)?;
+    if writer.sources().redacted_side_files.contains(&file.name) {
+        return Ok(false);
+    }
+    let (raw, stored) =
+        (OpenFile::new(file)?, writer.sources().side_files.get(&file.name).cloned());
+    let masker = writer.masker.filter(|_| stored.as_ref() != Some(&raw.blob));
+    let masked = masker.map(|masker| raw.masked(masker)).transpose()?.flatten();
+    if masked.is_some() {
+        writer.note_masking()?;
+    }
+    let protection = Protection { is_masked: masked.is_some(), is_redacted: false };
+    let open = masked.as_ref().unwrap_or(&raw);
     let blob = &open.blob;
     let event_for = |content: &BlobRef| {
-        AgentEvent::from(SourceEvent::SideFile {
-            name: file.name.clone(),
-            content: content.clone(),
-        })
+        let (name, content) = (file.name.clone(), content.clone());
+        protection.add_to(SourceEvent::SideFile { name, content }.into())
     };
-    let outgrown = match writer.sources().side_files.get(&file.name).cloned() {
+    let outgrown = match stored {
         Some(stored) if stored == *blob => return Ok(false),
         Some(stored) if open.has_grown_from(&stored)? => Some(stored),
+        // What was stored may end in the middle of a secret.
+        Some(stored) if masked.is_some() && raw.has_grown_from(&stored)? => Some(stored),
         _ if precedence == Precedence::Always => None,
         Some(stored) if starts_with(writer.journal, &stored, blob) => return Ok(false),
         Some(stored) if precedence == Precedence::IfGrown => {
@@ -131,6 +146,19 @@ impl<'a> OpenFile<'a> {
         }
         let blob = BlobRef::new(hash_stream((&file).take(bytes)).map_err(failed)?, bytes, None);
         Ok(Self { side_file, file, blob })
+    }
+
+    /// A copy without the file's secrets, if it has any.
+    fn masked(&self, masker: Masker) -> Result<Option<Self>> {
+        let (side_file, mut content) = (self.side_file, Vec::new());
+        let failed = |source| Error::read(&side_file.path, source);
+        self.start(&self.blob)?.read_to_end(&mut content).map_err(failed)?;
+        let Some(content) = masker(&content) else { return Ok(None) };
+        let blob =
+            BlobRef::new(hash_stream(&*content).map_err(failed)?, content.len() as u64, None);
+        let copy = tempfile::tempfile().and_then(|mut it| it.write_all(&content).map(|()| it));
+        let file = copy.map_err(|source| Error::Write { path: std::env::temp_dir(), source })?;
+        Ok(Some(Self { side_file, file, blob }))
     }
 
     /// The start of the file, up to the length of `blob`.

@@ -3,13 +3,14 @@
 use std::io::Read;
 
 use journal_core::{AgentEvent, BlobRef, EventError, Offset};
-use journal_fs::{AppendOptions, Journal, Store, View};
-use journal_transcript::{Converter, Format, NewLine, Sources};
+use journal_fs::{AppendOptions, Journal, Reader, Store, View};
+use journal_transcript::{Converter, Format, NewLine, Protection, Sources};
 use serde::{Deserialize, Serialize};
 
 use super::blobs::SharedBlobs;
+use super::masking::{Masker, Masking};
 use crate::error::{Conflict, Error, Result};
-use crate::session::Notes;
+use crate::session::{Notes, protection};
 
 /// All that an import has to know of a session's records in order to append to them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,13 +67,18 @@ pub(crate) struct Writer<'a> {
     pub journal: &'a Journal,
     pub state: &'a mut ImportState,
     pub(super) blobs: SharedBlobs,
+    /// What has been taken out of the session.
+    pub protection: Protection,
+    /// What takes the secrets out of all that is new.
+    pub(super) masker: Option<Masker>,
 }
 
 impl<'a> Writer<'a> {
     /// Brings `state` up to the end of `journal`.
     pub fn new(journal: &'a Journal, state: &'a mut ImportState) -> Result<Self> {
         state.catch_up(&journal.latest()?)?;
-        Ok(Self { journal, state, blobs: SharedBlobs::default() })
+        let protection = state.sources.protection;
+        Ok(Self { journal, state, blobs: SharedBlobs::default(), protection, masker: None })
     }
 
     /// Like [`new`](Self::new), for storing files. It learns the name of the session's first file, and
@@ -82,12 +88,30 @@ impl<'a> Writer<'a> {
         journal: &'a Journal,
         state: &'a mut ImportState,
         blobs: &SharedBlobs,
+        masking: Masking,
     ) -> Result<Self> {
         let writer = Self::new(journal, state)?;
         writer.state.sources.name_first_file(Notes::of(journal).name);
         let parent = journal.meta().ok().and_then(|meta| meta.parents().pop());
         let parent = parent.and_then(|parent| store.reader(parent.session_id).ok());
-        Ok(Self { blobs: blobs.with_parent(store, parent), ..writer })
+        let protection = writer.protection | protection::of(journal);
+        let is_asked = protection.is_masked || protection::is_masked(store, Reader::clone(journal));
+        let masker = masking.in_session(journal.id(), is_asked)?;
+        Ok(Self { blobs: blobs.with_parent(store, parent), protection, masker, ..writer })
+    }
+
+    /// Whether no piece of a line may be stored, since it could be a piece of a secret.
+    pub(super) fn refuses_fragments(&self) -> bool {
+        self.protection.is_any() || self.masker.is_some()
+    }
+
+    /// Notes that a secret is about to be masked. From then on, every import masks in this session.
+    pub(super) fn note_masking(&mut self) -> Result<()> {
+        if !self.protection.is_masked {
+            self.journal.update_meta(Protection::MASKED.members())?;
+            self.protection.is_masked = true;
+        }
+        Ok(())
     }
 
     pub fn sources(&self) -> &Sources {
@@ -102,9 +126,23 @@ impl<'a> Writer<'a> {
 
     /// Appends a line and its events as one batch. Returns how many turns and tool calls they start.
     pub(super) fn append_line(&mut self, line: &NewLine<'_>) -> Result<(u64, u64)> {
+        self.append_line_with(line, Protection::default())
+    }
+
+    /// Like [`append_line`](Self::append_line), for a line that may have had a secret taken out.
+    pub(super) fn append_line_with(
+        &mut self,
+        line: &NewLine<'_>,
+        protection: Protection,
+    ) -> Result<(u64, u64)> {
         self.complete_last_line()?;
         let (number, at) = (self.sources().last_line + 1, self.sources().last_offset.next());
-        let batch = self.state.converter.convert(line, number, at);
+        let mut batch = self.state.converter.convert(line, number, at);
+        if protection.is_any() {
+            let source_line = protection.add_to(batch.events.remove(0));
+            batch.events.insert(0, source_line);
+            self.state.sources.protection = self.sources().protection | protection;
+        }
         if line.blobs.is_empty() {
             self.append_converted(batch.events)?;
         } else {

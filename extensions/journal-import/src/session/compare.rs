@@ -1,8 +1,8 @@
 //! Finding where a transcript belongs among the files that a session holds.
 
-use journal_core::{Json, Offset};
+use journal_core::{Json, JsonBuf, Offset, Record};
 use journal_fs::View;
-use journal_transcript::{HistoryBase, Sources, StoredLine};
+use journal_transcript::{HistoryBase, Protection, Sources, StoredLine, lenient_object};
 
 use crate::error::Result;
 use crate::input::Transcript;
@@ -34,8 +34,7 @@ pub(crate) fn shared_lines(
         let mut prefix = Prefix { file, lines: before, next: None };
         for record in sources.lines(view, file) {
             let record = record?;
-            let (stored, line) = (StoredLine::of(&record), transcript.peek(reporter)?);
-            if stored.zip(line).is_none_or(|(stored, line)| !stored.matches(&line.bytes)) {
+            if transcript.peek(reporter)?.is_none_or(|line| !keeps(&record, &line.bytes)) {
                 prefix.next = Some(record.offset());
                 break;
             }
@@ -48,6 +47,17 @@ pub(crate) fn shared_lines(
         first.get_or_insert(prefix);
     }
     Ok(first)
+}
+
+/// Whether the source line `record` keeps the line with these bytes. If a secret was taken out of the line, only
+/// its time is left to compare. That shows it if the lines have moved, and the secret is now in a later one.
+fn keeps(record: &Record, bytes: &[u8]) -> bool {
+    let Some(stored) = StoredLine::of(record) else { return false };
+    let time =
+        |line: Option<JsonBuf>| Some(line?.as_json().get("timestamp")?.to_text().into_owned());
+    stored.matches(bytes)
+        || (Protection::of_record(record).is_any()
+            && time(stored.object()).is_none_or(|it| Some(it) == time(lenient_object(bytes))))
 }
 
 /// The lines that a Codex rollout with this `base` goes on from, if the session has all of them.

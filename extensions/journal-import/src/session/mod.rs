@@ -3,6 +3,7 @@
 pub(crate) mod compare;
 pub(crate) mod holder;
 pub(crate) mod notes;
+pub(crate) mod protection;
 mod remains;
 mod stored;
 

@@ -9,7 +9,7 @@ use journal_checkpoint::{
     AgentEvent, Chain, Fold, ForkOptions, Journal, LoadError, Options, Projection, Reason, Record,
     Store,
 };
-use journal_redact::{Redacted, Redaction, Result};
+use journal_redact::{Cleanup, Redacted, Redaction, Report, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -55,6 +55,21 @@ impl Fixture {
 pub fn fork(store: &Store, source: &str, new: &str, pattern: &str) -> Result<Redacted> {
     let redaction = Redaction::of_pattern(pattern)?;
     journal_redact::fork(store, source, new, ForkOptions::default(), redaction)
+}
+
+/// Redacts every session of `store` in place: with these `patterns` or, if there are none, by the built-in rules.
+pub fn clean_all(store: &Store, patterns: &[&str]) -> Report {
+    let cleanup = Cleanup::new(patterns.is_empty(), patterns).unwrap();
+    let plan = cleanup.plan(store, &store.sessions().unwrap()).unwrap();
+    let planned = plan.sessions.clone();
+    let done = cleanup.run(store, plan).unwrap();
+    assert!(done.sessions.iter().all(|it| planned.contains(it)), "{planned:?} {done:?}");
+    done
+}
+
+/// Whether any file in `store` has `text`. No session may be packed.
+pub fn holds(store: &Store, text: &str) -> bool {
+    stored_text(store, "").contains(text)
 }
 
 /// A redacted fork, which has been removed again.

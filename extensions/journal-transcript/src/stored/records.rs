@@ -59,7 +59,7 @@ pub enum SourceEvent {
 
 impl SourceEvent {
     /// Reads a meta record. The result is `None` for a record of any other type.
-    pub(super) fn of(record: &Line<impl AsRef<str>>) -> Option<Self> {
+    pub fn of(record: &Line<impl AsRef<str>>) -> Option<Self> {
         let payload = record.payload()?;
         let name = || payload.get("name").and_then(Json::as_str).map(String::from);
         let content = || payload.get("content").and_then(BlobRef::from_json);

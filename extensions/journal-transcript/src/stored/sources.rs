@@ -11,6 +11,7 @@ use journal_core::{BlobRef, Body, Digest, Line, Offset, Record};
 use journal_fs::{Result, View};
 use serde::{Deserialize, Serialize};
 
+use super::protection::Protection;
 use super::records::{FileLink, FileRole, SourceEvent};
 use super::source_line::{Provenance, is_imported_line};
 
@@ -61,6 +62,12 @@ pub struct Sources {
     pub files: Vec<SourceFile>,
     /// The newest content of each side file, by its path in the side folder.
     pub side_files: BTreeMap<String, BlobRef>,
+    /// The side files that were redacted, by their paths in the side folder.
+    #[serde(default)]
+    pub redacted_side_files: BTreeSet<String>,
+    /// Whether any line or side file was redacted or masked.
+    #[serde(default)]
+    pub protection: Protection,
     /// The half-written lines that have been stored, and not erased since.
     pub half_lines: Vec<BlobRef>,
     /// The hashes of the blobs that a person has erased. No import stores those blobs again.
@@ -86,6 +93,8 @@ impl Default for Sources {
         Self {
             files: vec![SourceFile::default()],
             side_files: BTreeMap::new(),
+            redacted_side_files: BTreeSet::new(),
+            protection: Protection::default(),
             half_lines: Vec::new(),
             erased: BTreeSet::new(),
             outgrown: None,
@@ -130,8 +139,14 @@ impl Sources {
             if let Some(provenance) = Provenance::of(record).filter(|_| record.payload().is_some())
             {
                 self.observe_line(&provenance);
+                self.protection = self.protection | Protection::of_record(record);
             }
         } else if let Some(event) = SourceEvent::of(record) {
+            if let SourceEvent::SideFile { name, .. } = &event {
+                let protection = Protection::of_record(record);
+                self.redacted_side_files.extend(protection.is_redacted.then(|| name.clone()));
+                self.protection = self.protection | protection;
+            }
             self.observe_event(event, record.offset());
         } else if let Some(hash) = record.erased_blob() {
             self.observe_erasure(hash);

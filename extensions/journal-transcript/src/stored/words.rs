@@ -3,6 +3,7 @@
 use journal_core::words::{Lists, Role};
 
 use super::pictures::MARKER;
+use super::protection::{MASKED, REDACTED};
 use super::records::{SIDE_FILE, SOURCE_FILE, SOURCE_NAME, SOURCE_REST};
 
 /// The keys under which a source line has the transcript's line.
@@ -33,5 +34,8 @@ pub(crate) fn words() -> Lists {
         (Role::ShortenedMetaKey, "cwd git_branch"),
     ];
     lists.extend([SOURCE_FILE, SOURCE_NAME, SOURCE_REST, SIDE_FILE].map(|name| (Role::Name, name)));
+    for flag in [MASKED, REDACTED] {
+        lists.extend([(Role::PayloadKey, flag), (Role::MetaKey, flag)]);
+    }
     lists
 }

@@ -1,0 +1,71 @@
+//! `journal secrets`.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::{Break, Continue};
+
+use journal_fs::Selection;
+use journal_redact::Secret;
+
+use crate::context::Context;
+use crate::failure::Result;
+use crate::output::{count, visible};
+use crate::report;
+use crate::text::SESSION;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The sessions, by id, unique prefix or framework's id, with their subagents [default: all]
+    #[arg(value_name = "SESSION")]
+    sessions: Vec<String>,
+}
+
+/// For the commands that store what they are given.
+#[derive(Debug, clap::Args)]
+pub struct MaskArgs {
+    /// Mask API keys and passwords, by the rules of `secrets`, before anything is stored
+    #[arg(long)]
+    pub redact_secrets: bool,
+}
+
+pub fn run(args: Args, context: &mut Context) -> Result<()> {
+    let named = context.exact_ids(&args.sessions)?;
+    let sessions =
+        context.store.select(&named.iter().fold(Selection::default(), Selection::session))?;
+    let (mut places, mut holders) = (0, BTreeSet::new());
+    let (mut printed, mut unreadable) = (Ok(()), Vec::new());
+    journal_redact::scan(&sessions, |found| {
+        match found {
+            Ok(secret) => {
+                printed = print(&secret, context);
+                places += 1;
+                holders.insert(secret.session);
+            }
+            Err(error) => unreadable.push(error.into()),
+        }
+        if printed.is_ok() { Continue(()) } else { Break(()) }
+    })?;
+    printed?;
+    // A pipe gets only the rows, so that it is empty if there are none.
+    if !context.json && context.out.is_terminal() {
+        let which = if named.is_empty() { "--all" } else { "SESSION" };
+        context.out.line(match places {
+            0 => format!("found no secret in {}", count(sessions.len() as u64, "session")),
+            _ => format!(
+                "\n{} in {}; `journal redact {which} --secrets` takes the secrets out",
+                count(places, "place"),
+                count(holders.len() as u64, "session")
+            ),
+        })?;
+    }
+    context.out.flush()?;
+    report::fail_with_last(unreadable)
+}
+
+fn print(secret: &Secret, context: &mut Context) -> Result<()> {
+    if context.json {
+        return context.out.json(secret);
+    }
+    let Secret { session, offset, rule, preview, .. } = secret;
+    let session = context.out.paint(SESSION, session);
+    context.out.line(format_args!("{session}:{offset}:{rule}: {}", visible(preview)))
+}
