@@ -6,6 +6,7 @@ mod backup;
 mod follow;
 mod output;
 mod process;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::fs;

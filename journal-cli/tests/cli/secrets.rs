@@ -9,7 +9,7 @@ use crate::sandbox::Sandbox;
 const CLAUDE: &str = include_str!("../../samples/claude.jsonl");
 
 /// A GitHub token. It is put together here, so that no scanner takes this file for a leak.
-fn key(number: u32) -> String {
+pub fn key(number: u32) -> String {
     format!("{}p_Zq7Lm2Rt9Vb4Kd8Hs1Nw6Yc3Jf5Pg0Ta{number:04}", "gh")
 }
 
