@@ -17,6 +17,9 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// A [`Finder`](crate::Finder) was given nothing but white space.
+    #[error("there is no word to look for")]
+    NoWords,
     /// A session could not be read.
     #[error(transparent)]
     Journal(#[from] journal_fs::Error),
@@ -28,7 +31,9 @@ pub enum Error {
 impl Classify for Error {
     fn class(&self) -> ErrorClass {
         match self {
-            Self::InvalidPattern { .. } => ErrorKind::Invalid.named("invalid_pattern"),
+            Self::InvalidPattern { .. } | Self::NoWords => {
+                ErrorKind::Invalid.named("invalid_pattern")
+            }
             Self::Journal(error) => error.class(),
             Self::Blob(error) => error.class(),
         }

@@ -14,6 +14,8 @@
 //! - A [`Sink`] is yours. It is given each [`Hit`], the progress, and each session that could not be
 //!   read, and it can stop the search.
 //!
+//! A [`Finder`] looks in the same places for several words, and ranks the sessions that have them all.
+//!
 //! The module [`text`] says what the texts of a record are. `journal-redact` stands on it too.
 //!
 //! The crate only reads. It takes no lock and prints nothing.
@@ -53,6 +55,7 @@ mod blobs;
 mod error;
 mod excerpt;
 mod filter;
+mod find;
 mod hit;
 mod matcher;
 mod plan;
@@ -66,6 +69,7 @@ pub mod text;
 mod values;
 
 pub use error::{Error, Result};
+pub use find::{Finder, FoundSession, Ranking};
 pub use hit::Hit;
 pub use journal_core::{ErrorKind, Offset, Period, Progress, SessionId};
 pub use journal_fs::{BlobError, Error as JournalError, Reader};

@@ -14,9 +14,8 @@ mod terminal;
 mod visit;
 
 pub use escapes::json_escapes;
-pub use spellings::{Find, Spellings, find, merge};
+pub use spellings::{Find, Spellings, find, merge, without_terminal_codes};
 pub use visit::{Source, Step, Text, TextKind, Visitor, parse, visit};
 
 pub(crate) use accents::{composed, composing_can_give, first_uncomposed};
-pub(crate) use spellings::without_terminal_codes;
 pub(crate) use terminal::first_one_character_introducer;
