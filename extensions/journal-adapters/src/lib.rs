@@ -48,6 +48,7 @@ mod lookup;
 pub mod openai;
 mod salvage;
 mod sessions;
+mod tool;
 mod words;
 
 pub use error::{Error, Result};
@@ -58,4 +59,5 @@ pub use id::Id;
 pub use identity::FrameworkId;
 pub use lookup::find;
 pub use sessions::{Sessions, StateCache, finish_writes};
+pub use tool::tool_of;
 pub use words::{is_encrypted, words};

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use journal_adapters::tool_of;
 use journal_core::{Period, SessionId, Tokens};
 use journal_fs::Reader;
 use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
@@ -22,6 +23,8 @@ use crate::session::SessionUsage;
 pub enum GroupBy {
     /// The day of the record, as `2026-09-21`. One with no `ts` has its session's date.
     Day,
+    /// The month of that day, as `2026-09`.
+    Month,
     /// The record's `model`, else the value of its branch's `state` key `model`. In a LangGraph thread it is
     /// the model that the message names.
     Model,
@@ -29,6 +32,8 @@ pub enum GroupBy {
     Session,
     /// The session's `cwd`.
     Directory,
+    /// The [tool or framework](journal_adapters::tool_of) that the session came from, such as `codex`.
+    Tool,
 }
 
 /// Totals the tokens of sessions.
@@ -45,7 +50,7 @@ pub struct Counter {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Totals {
-    /// A row for each key that has any tokens. Days come in order, and other keys the largest first.
+    /// A row for each key that has any tokens. Days and months come in order, and other keys the largest first.
     pub rows: Vec<Row>,
     /// The sessions that could not be read to their end, by id. They are counted up to there. One that
     /// was removed meanwhile is here too, as `session_not_found`.
@@ -58,7 +63,7 @@ pub struct Totals {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Row {
-    /// The day, model, session or directory; `None` where that is not known.
+    /// The day, month, model, session, directory or tool; `None` where that is not known.
     pub key: Option<String>,
     /// Their sum.
     #[serde(flatten)]
@@ -69,6 +74,8 @@ pub struct Row {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Key<'a> {
     Day(Date),
+    /// Its first day.
+    Month(Date),
     Text(&'a str),
 }
 
@@ -76,6 +83,7 @@ impl Key<'_> {
     fn into_text(self) -> String {
         match self {
             Self::Day(day) => day.to_string(),
+            Self::Month(day) => day.strftime("%Y-%m").to_string(),
             Self::Text(text) => text.to_owned(),
         }
     }
@@ -118,8 +126,12 @@ impl Counter {
     /// Reads `sessions`, each of which must be given once. The threads that it
     /// starts have ended when it returns. Look at [`Totals::unreadable`] before you rely on the rows.
     pub fn count(&self, sessions: &[Reader]) -> Totals {
-        let mut sessions =
-            map_on_all_cores(sessions, 1, |reader| SessionUsage::read(reader, self.check_all));
+        let mut sessions = map_on_all_cores(sessions, 1, |reader| {
+            // A session's tool is in its first records, which a count from the cache would not read.
+            let tool = || tool_of(reader, reader.meta().ok().as_ref());
+            let tool = (self.group_by == GroupBy::Tool).then(tool).flatten();
+            SessionUsage { tool, ..SessionUsage::read(reader, self.check_all) }
+        });
         count_once(&mut sessions);
 
         let time_zone = self.time_zone.clone().unwrap_or_else(TimeZone::system);
@@ -134,7 +146,7 @@ impl Counter {
         let row =
             |(key, tokens): (Option<Key<'_>>, _)| Row { key: key.map(Key::into_text), tokens };
         let mut rows: Vec<Row> = sums.into_iter().map(row).collect();
-        if self.group_by != GroupBy::Day {
+        if !matches!(self.group_by, GroupBy::Day | GroupBy::Month) {
             rows.sort_by_key(|row| Reverse(row.tokens.total()));
         }
         let encrypted = sessions.iter().filter(|session| session.is_encrypted);
@@ -166,11 +178,14 @@ impl Counter {
         response: &'a Response,
         time_zone: &TimeZone,
     ) -> Option<Key<'a>> {
+        let day = || {
+            let time = Timestamp::from_microsecond(response.ts.or(session.date)?).ok()?;
+            Some(time_zone.to_datetime(time).date())
+        };
         Some(match self.group_by {
-            GroupBy::Day => {
-                let time = Timestamp::from_microsecond(response.ts.or(session.date)?).ok()?;
-                Key::Day(time_zone.to_datetime(time).date())
-            }
+            GroupBy::Day => Key::Day(day()?),
+            GroupBy::Month => Key::Month(day()?.first_of_month()),
+            GroupBy::Tool => Key::Text(session.tool?),
             GroupBy::Model => Key::Text(response.model.as_deref()?),
             GroupBy::Session => Key::Text(session.id.as_str()),
             GroupBy::Directory => Key::Text(session.cwd.as_deref()?),

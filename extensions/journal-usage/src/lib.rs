@@ -1,4 +1,4 @@
-//! Totals the tokens that sessions report, by day, model, session or directory.
+//! Totals the tokens that sessions report, by day, month, model, session, directory or tool.
 //!
 //! A [`Counter`] reads sessions on all cores, and gives their [`Totals`]. Every response counts once:
 //!

@@ -18,6 +18,8 @@ const MIN_CACHED_BYTES: u64 = 64 << 10;
 pub(crate) struct SessionUsage {
     pub id: SessionId,
     pub cwd: Option<String>,
+    /// The tool or framework that it came from, if the count is by tool.
+    pub tool: Option<&'static str>,
     pub created: Option<SystemTime>,
     /// The session's date, if some response has none of its own.
     pub date: Option<i64>,
@@ -67,6 +69,7 @@ impl SessionUsage {
         Self {
             id: reader.id().clone(),
             cwd: meta.as_ref().and_then(|meta| Some(meta.cwd()?.into_owned())),
+            tool: None,
             created: meta.as_ref().and_then(|meta| meta.created_at()),
             date: if is_undated { reader.last_activity() } else { None },
             copied_through: salvaged_at
