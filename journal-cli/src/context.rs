@@ -9,6 +9,8 @@ use crate::output::Output;
 #[derive(Debug)]
 pub struct Context {
     pub store: Store,
+    /// What a command that is printed for the user must end in, to work on the same store.
+    pub store_flag: String,
     pub json: bool,
     /// Whether a command may send long output through the pager.
     pub may_page: bool,

@@ -22,12 +22,17 @@ const GROUPS: &[(&str, &[Entry])] = &[
         ]),
         ("export", &[
             ["Put a deleted Claude Code session back", "journal export 3f2a --to ~/.claude"],
+            ["Go on with it where the project has another path", "journal export 3f2a --to ~/.claude --cwd ~/code/shop"],
             ["Print the transcript as the tool wrote it", "journal export 3f2a > transcript.jsonl"],
         ]),
     ]),
     ("Find and read", &[
         ("ls", &[
             ["The ten newest sessions of this project", "journal ls -n 10 --cwd ."],
+        ]),
+        ("find", &[
+            ["The session in which you worked on something", "journal find stripe webhook duplicate"],
+            ["Only in this project, and in the last month", "journal find flaky test --cwd . --since 30d"],
         ]),
         ("search", &[
             ["Each line with this text, in any case", "journal search -i 'connection refused'"],
@@ -36,10 +41,13 @@ const GROUPS: &[(&str, &[Entry])] = &[
         ("show", &[
             ["Read a session, by the start of its id", "journal show 3f2a"],
             ["Its last two turns, with all tool output", "journal show 3f2a -n 2 --full"],
+            ["Open it at a hit of `find` or `search`", "journal show 3f2a --at 120"],
+            ["A page for a colleague, with secrets masked", "journal show 3f2a --format html > session.html"],
         ]),
         ("usage", &[
             ["Tokens for each day of the last week", "journal usage --since 7d"],
             ["Tokens for each model", "journal usage --by model"],
+            ["Tokens for each month", "journal usage --by month"],
         ]),
     ]),
     ("Back up and check", &[

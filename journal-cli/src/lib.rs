@@ -12,6 +12,7 @@ mod output;
 mod pager;
 mod progress;
 mod report;
+mod short_ids;
 mod signals;
 mod store;
 mod table;
@@ -97,12 +98,13 @@ fn execute(cli: Cli) -> Result<()> {
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())
         .map_err(|error| Failure::io("could not handle signals", &error))?;
     let wait = cli.wait.unwrap_or(cli.command.default_wait());
+    let store_flag = cli.store.flag();
     let store = cli.store.store()?.with_wait(wait);
     if let Some(name) = cli.command.needing_a_directory() {
         store.require_directory(name)?;
     }
     let may_page = !cli.no_pager && !cli.json;
-    let mut context = Context { store, json: cli.json, may_page, out: Output::new() };
+    let mut context = Context { store, store_flag, json: cli.json, may_page, out: Output::new() };
     let result = cli.command.run(grammar, &mut context);
     let finished = context.out.finish();
     match result {

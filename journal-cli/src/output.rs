@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::num::NonZero;
 use std::process::ChildStdin;
 
 use anstream::{AutoStream, ColorChoice};
@@ -13,6 +14,8 @@ use crate::failure::{Failure, Result};
 use crate::pager::Pager;
 
 const PIPE_COLUMNS: usize = 160;
+/// For a terminal that doesn't tell its width.
+const TERMINAL_COLUMNS: usize = 80;
 const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
@@ -21,7 +24,8 @@ pub struct Output {
     pager: Option<Pager>,
     terminal: bool,
     colored: bool,
-    columns: usize,
+    /// The width of the terminal, or else of `$COLUMNS`.
+    columns: Option<usize>,
 }
 
 impl Output {
@@ -31,7 +35,15 @@ impl Output {
             terminal: stdout.is_terminal(),
             colored: AutoStream::choice(&stdout) != ColorChoice::Never,
             columns: terminal_size::terminal_size_of(&stdout)
-                .map_or(PIPE_COLUMNS, |(width, _)| width.0.into()),
+                .map(|(width, _)| width.0.into())
+                .or_else(|| {
+                    std::env::var("COLUMNS")
+                        .ok()?
+                        .parse::<NonZero<u16>>()
+                        .ok()
+                        .map(|it| it.get().into())
+                })
+                .or(stdout.is_terminal().then_some(TERMINAL_COLUMNS)),
             writer: BufWriter::with_capacity(BUFFER_BYTES, Target::Stdout(stdout.lock())),
             pager: None,
         }
@@ -66,7 +78,12 @@ impl Output {
 
     /// How wide a line may be.
     pub fn columns(&self) -> usize {
-        self.columns
+        self.columns.unwrap_or(PIPE_COLUMNS)
+    }
+
+    /// Whether lines must fit a screen.
+    pub fn has_width(&self) -> bool {
+        self.columns.is_some()
     }
 
     /// `text` in `style`, if colour is wanted.

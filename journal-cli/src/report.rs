@@ -24,6 +24,11 @@ pub fn warn(message: &str) {
     print(AnsiColor::Yellow, "warning", message, &serde_json::json!({ "warning": message }));
 }
 
+/// Tells the user something that is no part of the result.
+pub fn note(message: &str) {
+    print(AnsiColor::Cyan, "note", message, &serde_json::json!({ "note": message }));
+}
+
 /// Says why a session that has records shows an empty conversation.
 pub fn no_conversation(branch: &str) {
     warn(&format!(

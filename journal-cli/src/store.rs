@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use journal_fs::Store;
 
 use crate::failure::{Failure, Result};
+use crate::output::visible;
 
 #[derive(Debug, clap::Args)]
 pub struct StoreArgs {
@@ -17,6 +18,18 @@ pub struct StoreArgs {
 }
 
 impl StoreArgs {
+    /// The flag that was given, after a space. A URL may hold a password, so only a word stands for it.
+    pub fn flag(&self) -> String {
+        match (&self.dir, &self.db) {
+            (Some(dir), _) => {
+                let dir = dir.to_string_lossy();
+                format!(" --dir {}", visible(&shlex::try_quote(&dir).unwrap_or_default()))
+            }
+            (_, Some(_)) => " --db URL".to_owned(),
+            (None, None) => String::new(),
+        }
+    }
+
     pub fn store(self) -> Result<Store> {
         match (self.dir, self.db) {
             (Some(_), Some(_)) => Err(Failure::usage("give either --dir or --db, not both")),

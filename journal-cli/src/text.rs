@@ -1,10 +1,12 @@
 //! Laying out stored text for a person.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use anstyle::{AnsiColor, Color, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use journal_search::text::without_terminal_codes;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::output::visible;
@@ -42,6 +44,25 @@ pub fn clip(text: &str, columns: usize) -> String {
         used < columns
     };
     shown.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// Like [`clip`], but it keeps the end of `text`.
+pub fn clip_start(text: &str, columns: usize) -> String {
+    let reversed: String = visible(&text.replace('\t', " ")).chars().rev().collect();
+    clip(&reversed, columns).chars().rev().collect()
+}
+
+/// `text` without its terminal codes. A code that is spelled with an escape, as a program's source may spell it,
+/// is text like any other. Only in JSON does it stand for the code itself.
+pub fn uncoloured(text: Cow<'_, str>, is_json: bool) -> String {
+    let has_codes = is_json || text.contains(['\u{1b}', '\u{9b}']);
+    has_codes.then(|| without_terminal_codes(&text)).flatten().unwrap_or_else(|| text.into_owned())
+}
+
+/// `text` as the start of a sentence.
+pub fn capitalized(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
 /// `text` with spaces after it, to fill `columns`.

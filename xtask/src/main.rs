@@ -16,6 +16,7 @@ mod process;
 mod props;
 mod remote;
 mod schedules;
+mod share;
 mod sim;
 mod tree;
 
@@ -64,6 +65,13 @@ enum Task {
     },
     /// Measure the Python package against the stores of LangGraph and the OpenAI Agents SDK
     BenchPython(bench_python::Args),
+    /// Check how `find` ranks the turns of the corpus's transcripts
+    Ranking {
+        /// The corpus
+        corpus: std::path::PathBuf,
+    },
+    /// Open the copies of `show --format` in headless Chromium, with no network
+    Share(share::Args),
     /// Draw the README's picture of the command
     Picture,
     /// Test push and pull against a MinIO server on this machine
@@ -107,6 +115,8 @@ fn run(task: Task) -> anyhow::Result<()> {
             )
         }
         Task::BenchPython(args) => bench_python::run(&args),
+        Task::Ranking { corpus } => conformance::check_ranking(&corpus),
+        Task::Share(args) => share::run(&args),
         Task::Picture => picture::run(),
         Task::Remote(args) => remote::run(&args),
         Task::Postgres(args) => postgres::run(&args),

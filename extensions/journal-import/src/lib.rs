@@ -49,7 +49,7 @@ mod tools;
 
 pub use archive::{Archive, Archived, archived_from, remove, remove_with};
 pub use error::{Conflict, Error, Result, WrongForm};
-pub use export::{Export, stored_line};
+pub use export::{Export, Resume, stored_line};
 pub use import::{Feed, Importer, Masker, Outcome};
 pub use input::{Input, InputLine};
 pub use journal_chain::store;

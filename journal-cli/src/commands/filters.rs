@@ -1,4 +1,4 @@
-//! The flags by which `ls`, `search` and `usage` are limited to a date or a directory.
+//! The flags by which `ls`, `find`, `search` and `usage` are limited to a date, a directory or a kind of item.
 
 use std::path::PathBuf;
 
@@ -6,6 +6,20 @@ use journal_fs::{Period, Selection};
 
 use crate::dates;
 use crate::failure::{Failure, Result};
+
+/// The kinds that most hits have. A harness may have others.
+const USUAL_KINDS: [&str; 10] = [
+    "prompt",
+    "message",
+    "reasoning",
+    "tool_use",
+    "tool_result",
+    "compaction",
+    "injected",
+    "blob",
+    "source_line",
+    "title",
+];
 
 #[derive(Debug, clap::Args)]
 pub struct FilterArgs {
@@ -51,4 +65,41 @@ impl FilterArgs {
         }
         selection
     }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct KindArgs {
+    /// Only these kinds of item: prompt, message, reasoning, tool_use, tool_result, …
+    #[arg(short = 't', long = "type", alias = "kind", value_name = "KIND", value_delimiter = ',')]
+    kinds: Vec<String>,
+    /// Leave out these kinds of item
+    #[arg(short = 'T', long = "type-not", value_name = "KIND", value_delimiter = ',')]
+    excluded_kinds: Vec<String>,
+}
+
+impl KindArgs {
+    /// The labels of the only hits that are wanted, if there are any such.
+    pub fn wanted(&self) -> impl Iterator<Item = &str> {
+        self.kinds.iter().map(|kind| label(kind))
+    }
+
+    pub fn unwanted(&self) -> impl Iterator<Item = &str> {
+        self.excluded_kinds.iter().map(|kind| label(kind))
+    }
+
+    /// Adds to the failure of a search that found nothing that a kind may be misspelled.
+    pub fn explain(&self, failure: Failure) -> Failure {
+        match self.wanted().find(|kind| !USUAL_KINDS.contains(kind)) {
+            Some(kind) => failure.advise(format_args!(
+                "{kind:?} is none of the usual kinds, which are {}",
+                USUAL_KINDS.join(", ")
+            )),
+            None => failure,
+        }
+    }
+}
+
+/// The label of a kind's hits. A transcript, and so `show --json`, has its own name for a call.
+fn label(kind: &str) -> &str {
+    if kind == "tool_call" { "tool_use" } else { kind }
 }

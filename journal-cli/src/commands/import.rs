@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use journal_import::{Error, Export, Format, Importer, Outcome, Progress, Sink, Warning};
+use journal_import::{Error, Export, Format, Importer, Outcome, Progress, Resume, Sink, Warning};
 
 use super::creation::CreationArgs;
 use super::secrets::MaskArgs;
@@ -39,6 +39,9 @@ pub struct ExportArgs {
     /// Write the transcript and its side files below this folder, such as ~/.claude, under the tool's own names
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
+    /// Where the project lies on this machine, if it had another path when the session was saved
+    #[arg(long, value_name = "PATH", requires = "to")]
+    cwd: Option<PathBuf>,
 }
 
 /// The tools that can be imported, as a list for a help text, such as `A, B or C`.
@@ -93,24 +96,50 @@ pub fn import(args: ImportArgs, context: &mut Context) -> Result<()> {
 
 pub fn export(args: ExportArgs, context: &mut Context) -> Result<()> {
     let reader = context.find(&args.session)?;
-    let export = context.reading("checking", || Export::new(&reader))?;
+    let mut export = context.reading("checking", || Export::new(&reader))?;
+    if let Some(cwd) = &args.cwd {
+        if !cwd.is_dir() {
+            report::warn(&format!("there is no directory {} yet", cwd.display()));
+        }
+        export = export.cwd(cwd);
+    }
     let mut sink = Messages { bytes: &AtomicU64::new(0), kept_as_text: 0 };
     if let Some(dir) = &args.to {
         let written = export.write_to(&context.store, dir, &mut sink);
         if let Ok(files) | Err(Error::PartlyExported { files, .. }) = &written {
-            print_files(files, context)?;
+            let resume = files.first().map(|transcript| export.resume(transcript)).transpose()?;
+            print_files(files, resume, context)?;
         }
         return Ok(written.map(drop)?);
     }
     export.for_each_line(&mut sink, |line| context.out.raw_line(line.bytes, line.has_newline))
 }
 
-fn print_files(files: &[PathBuf], context: &mut Context) -> Result<()> {
+/// Standard output has nothing but the paths, so that a script can read them.
+fn print_files(files: &[PathBuf], resume: Option<Resume>, context: &mut Context) -> Result<()> {
     let files: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
     if context.json {
-        return context.out.json(&serde_json::json!({ "files": files }));
+        let command = resume.as_ref().map(|resume| &resume.command);
+        context.out.json(&serde_json::json!({ "files": files, "resume": command }))?;
+    } else {
+        files.iter().try_for_each(|path| context.out.line(visible(path)))?;
     }
-    files.iter().try_for_each(|path| context.out.line(visible(path)))
+    context.out.flush()?;
+    let Some(Resume { command, finds_file, cwd, .. }) = resume else { return Ok(()) };
+    if !finds_file {
+        report::warn(
+            "the tool won't look there; give its folder as --to, and the project's directory as --cwd",
+        );
+    } else if cwd.is_none() && !context.json {
+        report::note("if the project has another path on this machine, give that as --cwd");
+    }
+    if !context.json {
+        report::note(&format!(
+            "to go on{}, run: {command}",
+            if cwd.is_none() { " in the project" } else { "" }
+        ));
+    }
+    Ok(())
 }
 
 /// Prints warnings, and keeps the count of bytes that a progress bar shows.

@@ -7,6 +7,7 @@ mod checkpoint;
 mod completions;
 mod creation;
 mod filters;
+mod find;
 mod fork;
 mod gc;
 mod import;
@@ -61,6 +62,8 @@ pub enum Command {
     Show(show::Args),
     /// Print the newest records, and follow with -f
     Tail(tail::Args),
+    /// List the sessions that have all of some words, best first
+    Find(find::Args),
     /// Print each line that matches a regular expression
     Search(search::Args),
     /// Add up the tokens used, by day, model, project and more
@@ -127,6 +130,7 @@ impl Command {
             Self::Ls(args) => ls::run(args, context),
             Self::Show(args) => show::run(args, context),
             Self::Tail(args) => tail::run(args, context),
+            Self::Find(args) => find::run(args, context),
             Self::Search(args) => search::run(args, context),
             Self::Usage(args) => usage::run(args, context),
             Self::Fork(args) => fork::run(args, context),

@@ -3,32 +3,19 @@
 use std::ops::ControlFlow;
 
 use journal_core::{ErrorKind, Offset, SessionId};
+use journal_fs::{Reader, Store};
 use journal_search::{Error, Hit, Matcher, Searcher, Sink};
 use serde::Serialize;
 
-use super::filters::FilterArgs;
+use super::filters::{FilterArgs, KindArgs};
 use crate::context::Context;
 use crate::failure::{Advice, Failure, Result};
 use crate::output::{Output, visible};
 use crate::report;
-use crate::text::{BAD, DIM, GOOD, SESSION, clip, pad};
+use crate::text::{BAD, BOLD, DIM, GOOD, SESSION, clip, local_time, one_line, pad};
 
 const OFFSET_COLUMNS: usize = 5;
 const LABEL_COLUMNS: usize = 11;
-
-/// The kinds that most hits have. A harness may have others.
-const USUAL_KINDS: [&str; 10] = [
-    "prompt",
-    "message",
-    "reasoning",
-    "tool_use",
-    "tool_result",
-    "compaction",
-    "injected",
-    "blob",
-    "source_line",
-    "title",
-];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -55,12 +42,8 @@ pub struct Args {
     /// Print only the ids of the sessions that match
     #[arg(short = 'l', long, alias = "files-with-matches")]
     sessions_with_matches: bool,
-    /// Only these kinds of item: prompt, message, reasoning, tool_use, tool_result, …
-    #[arg(short = 't', long = "type", alias = "kind", value_name = "KIND", value_delimiter = ',')]
-    kinds: Vec<String>,
-    /// Leave out these kinds of item
-    #[arg(short = 'T', long = "type-not", value_name = "KIND", value_delimiter = ',')]
-    excluded_kinds: Vec<String>,
+    #[command(flatten)]
+    kinds: KindArgs,
     #[command(flatten)]
     filter: FilterArgs,
     /// Check every byte for damage, and not only the records that may match
@@ -77,44 +60,57 @@ impl Args {
 
     fn searcher(&self) -> Result<Searcher> {
         let (before, after) = self.context();
-        let mut searcher = Searcher::new()
+        let searcher = Searcher::new()
             .context(before, after)
             .period(self.filter.period()?)
             .check_all(self.verify)
             .first_hit_only(self.sessions_with_matches);
-        for kind in &self.kinds {
-            searcher = searcher.kind(label(kind));
-        }
-        for kind in &self.excluded_kinds {
-            searcher = searcher.without_kind(label(kind));
-        }
-        Ok(searcher)
+        let searcher = self.kinds.wanted().fold(searcher, Searcher::kind);
+        Ok(self.kinds.unwanted().fold(searcher, Searcher::without_kind))
     }
 
     fn no_match(&self) -> Failure {
         let failure = Failure::new(ErrorKind::NotFound, "no_match", "nothing matches the pattern");
-        match self.kinds.iter().find(|kind| !USUAL_KINDS.contains(&label(kind))) {
-            Some(kind) => failure.advise(format_args!(
-                "{kind:?} is none of the usual kinds, which are {}",
-                USUAL_KINDS.join(", ")
-            )),
-            None => failure,
-        }
+        let is_several = self.pattern.split_whitespace().nth(1).is_some();
+        let failure = self.kinds.explain(failure);
+        if is_several { suggest_find(failure, self.pattern.split_whitespace()) } else { failure }
+    }
+
+    /// The sessions to search. People who give several words without quotes have named sessions by mistake.
+    fn sessions(&self, context: &Context) -> Result<Vec<Reader>> {
+        let named = context.exact_ids(&self.sessions).map_err(|failure| match failure.code {
+            "session_not_found" | "invalid_session_id" => {
+                let words = [&self.pattern].into_iter().chain(&self.sessions);
+                suggest_find(failure, words.flat_map(|text| text.split_whitespace()))
+            }
+            _ => failure,
+        })?;
+        Ok(context.store.select(&self.filter.selection(&named))?)
     }
 }
 
-/// The label of a kind's hits. A transcript, and so `show --json`, has its own name for a call.
-fn label(kind: &str) -> &str {
-    if kind == "tool_call" { "tool_use" } else { kind }
+/// Adds the command that looks for `words` in any order. They are spelled out only if they are short and plain,
+/// since a pattern may be a secret, and `find` takes no regular expression.
+fn suggest_find<'a>(failure: Failure, words: impl Iterator<Item = &'a str>) -> Failure {
+    let words = Vec::from_iter(words);
+    let is_plain =
+        |word: &&str| word.chars().count() <= 16 && word.chars().all(char::is_alphabetic);
+    let words = if words.iter().all(is_plain) { words.join(" ") } else { "WORD…".to_owned() };
+    failure.advise(format_args!("`journal find {words}` looks for words in any order"))
+}
+
+/// Whether a session could not be read because it was removed meanwhile.
+pub fn is_gone(error: &Error) -> bool {
+    matches!(error, Error::Journal(journal_fs::Error::SessionNotFound { .. }))
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let settings = Matcher::builder().ignore_case(args.ignore_case).literal(args.fixed_strings);
     let (matcher, searcher) = (settings.build(&args.pattern)?, args.searcher()?);
-    let sessions =
-        context.store.select(&args.filter.selection(&context.exact_ids(&args.sessions)?))?;
+    let sessions = args.sessions(context)?;
     let mut printer = Printer {
         out: &mut context.out,
+        store: &context.store,
         json: context.json,
         all_sessions: args.sessions.is_empty(),
         ids_only: args.sessions_with_matches,
@@ -141,6 +137,7 @@ impl Advice for Error {
 
 struct Printer<'a> {
     out: &'a mut Output,
+    store: &'a Store,
     json: bool,
     /// Whether the user named no session, and so misses none that is removed during the search.
     all_sessions: bool,
@@ -189,8 +186,7 @@ impl Sink for Printer<'_> {
     }
 
     fn unreadable(&mut self, _: &SessionId, error: Error) {
-        let is_gone = matches!(error, Error::Journal(journal_fs::Error::SessionNotFound { .. }));
-        if !(is_gone && self.all_sessions) {
+        if !(is_gone(&error) && self.all_sessions) {
             self.unreadable.push(error.into());
         }
     }
@@ -233,14 +229,14 @@ impl Printer<'_> {
         Ok(())
     }
 
-    /// Prints what stands between the previous hit and this one: on a terminal the name of a new
+    /// Prints what stands between the previous hit and this one: on a terminal the heading of a new
     /// session, and between lines of context that don't adjoin, `--`.
     fn separate(&mut self, session: &SessionId, hit: &Hit) -> Result<()> {
         let out = &mut *self.out;
         let in_same_session = self.previous.as_ref().filter(|(previous, _)| previous == session);
         if out.is_terminal() && in_same_session.is_none() {
             let gap = if self.previous.is_some() { "\n" } else { "" };
-            return out.line(format_args!("{gap}{}", out.paint(SESSION, session)));
+            return out.line(format_args!("{gap}{}", heading(&self.store.reader(session)?, out)));
         }
         let is_adjoining = in_same_session.is_some_and(|(_, previous)| adjoins(previous, hit));
         if self.has_context && self.previous.is_some() && !is_adjoining {
@@ -248,6 +244,18 @@ impl Printer<'_> {
         }
         Ok(())
     }
+}
+
+/// A session's title, if it has one, and under that its id and its date.
+fn heading(session: &Reader, out: &Output) -> String {
+    let title = session.meta().ok().and_then(|meta| Some(one_line(&meta.title()?, out.columns())));
+    let title = title.map(|title| out.paint(BOLD, title) + "\n").unwrap_or_default();
+    let date = session.last_activity().and_then(local_time).map(|date| format!("  {date}"));
+    format!(
+        "{title}{}{}",
+        out.paint(SESSION, session.id()),
+        out.paint(DIM, date.unwrap_or_default())
+    )
 }
 
 /// Whether the lines of `next` go on where those of `previous` end.

@@ -16,7 +16,7 @@ pub struct Args {
     /// The sessions, by id, unique prefix or framework's id, with their subagents [default: all]
     #[arg(value_name = "SESSION")]
     sessions: Vec<String>,
-    /// What each row stands for; a day is in the local time zone
+    /// What each row stands for; days and months are in the local time zone
     #[arg(long, value_enum, default_value_t = By::Day)]
     by: By,
     #[command(flatten)]
@@ -29,14 +29,19 @@ pub struct Args {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum By {
     Day,
+    Month,
     Model,
     Session,
+    #[value(alias = "project")]
     Directory,
+    Tool,
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let (group_by, heading) = match args.by {
         By::Day => (GroupBy::Day, "DAY"),
+        By::Month => (GroupBy::Month, "MONTH"),
+        By::Tool => (GroupBy::Tool, "TOOL"),
         By::Model => (GroupBy::Model, "MODEL"),
         By::Session => (GroupBy::Session, "SESSION"),
         By::Directory => (GroupBy::Directory, "DIRECTORY"),

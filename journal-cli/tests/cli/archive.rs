@@ -34,7 +34,7 @@ fn with_no_path_the_tools_own_folders_are_archived_and_can_be_put_back() {
 
     fs::remove_dir_all(sandbox.path("home/.claude")).unwrap();
     let files = sandbox.run("export 5d1c --to home/.claude").json();
-    assert_eq!(files, json!({"files": [format!("home/.claude/{CART}")]}));
+    assert_eq!(files["files"], json!([format!("home/.claude/{CART}")]));
     assert_eq!(fs::read_to_string(sandbox.path("home/.claude").join(CART)).unwrap(), CLAUDE);
     assert_eq!(sandbox.run("archive").json(), counts(0, 3, 0, 0));
 
@@ -128,7 +128,7 @@ fn a_run_that_meets_damage_exits_3_and_an_export_prints_what_it_has_written() {
     fs::write(&segment, text.replace("slow ones", "fast ones")).unwrap();
     let run = sandbox.run("export 5d1c --to partly");
     run.fails(3, "damaged");
-    assert_eq!(run.lines(), [json!({"files": [format!("partly/{CART}")]})]);
+    assert_eq!(run.lines()[0]["files"], json!([format!("partly/{CART}")]));
 
     let run = sandbox.run("archive missing in --verify");
     let message = "found damage in 1 session, and 1 file could not be archived";

@@ -25,6 +25,13 @@ const SEARCHES: [(&str, &[&str], f64); 4] = [
     ("no literal", &[r"[A-Z]{12}\d"], 2.0),
 ];
 
+/// What `find` is given. Each may take twice as long as ripgrep does for the first, on a packed store.
+const FINDS: [(&str, &[&str]); 3] = [
+    ("a rare word", &["xylophone"]),
+    ("three words", &["watcher", "theme", "reload"]),
+    ("three common words", &["error", "test", "file"]),
+];
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// How many copies of the transcripts each store has
@@ -60,6 +67,7 @@ pub fn run(
     home.import(args, report)?;
     home.size(report)?;
     home.search(report)?;
+    home.find(report)?;
     home.usage(args, report)?;
     home.memory(report)
 }
@@ -80,7 +88,9 @@ pub fn secrets(
 
     // ripgrep must find something, or its exit code would hide a failure.
     let event = format!(r#"{{"text":"{}p_{}"}}"#, "gh", "Zq7Lm2".repeat(6));
-    journal_chain::store(home.path("packed")).open("needle", Default::default())?.append(&*event)?;
+    journal_chain::store(home.path("packed"))
+        .open("needle", Default::default())?
+        .append(&*event)?;
     ensure!(places()? == in_transcripts + 1, "`secrets` missed the key that was planted");
     let theirs = || {
         let mut rg = home.command("rg", &["--no-ignore", "-z"]);
@@ -307,6 +317,26 @@ impl<'a> Home<'a> {
         Ok(())
     }
 
+    /// Needs the session that [`search`](Self::search) has added.
+    fn find(&self, report: &mut Report) -> Result<()> {
+        let theirs = || {
+            let mut rg = self.command("rg", &["--no-ignore", "-z", "-i", "xylophone"]);
+            rg.arg(self.path("packed"));
+            seconds(rg)
+        };
+        for (kind, words) in FINDS {
+            let ours = || seconds(self.journal("packed", &[&["find"], words].concat()));
+            let work = format!("`find {}` ({kind}), packed", words.join(" "));
+            self.race(
+                (&work, "`rg -z -i xylophone`", Target::AtMost(2.0)),
+                self.bench.repeats.min(self.repeats + 2),
+                [&ours, &theirs],
+                report,
+            )?;
+        }
+        Ok(())
+    }
+
     fn usage(&self, args: &Args, report: &mut Report) -> Result<()> {
         let agentsview = args
             .agentsview
@@ -337,7 +367,8 @@ impl<'a> Home<'a> {
 
     fn memory(&self, report: &mut Report) -> Result<()> {
         fs::remove_dir_all(self.path("packed"))?;
-        let commands = [&["archive"][..], &["search", "-i", "error"], &["usage"], &["ls"]];
+        let commands =
+            [&["archive"][..], &["search", "-i", "error"], &["find", "error"], &["usage"], &["ls"]];
         let peaks = commands
             .iter()
             .map(|args| child::peak(&self.journal("packed", args)))

@@ -6,6 +6,7 @@
 
 mod bench;
 mod import;
+mod ranking;
 mod raxol;
 mod transcripts;
 
@@ -54,6 +55,12 @@ pub fn run(args: &Args) -> Result<()> {
     println!("conformance: {passed} passed, {failed} failed");
     ensure!(failed == 0, "not conformant");
     Ok(())
+}
+
+pub fn check_ranking(corpus: &Path) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let cli = Cli::new(&binary::build(&[])?, scratch.path());
+    ranking::check(&cli, &files(&corpus.join("transcripts"), ".jsonl")?)
 }
 
 fn files(dir: &Path, suffix: &str) -> Result<Vec<PathBuf>> {

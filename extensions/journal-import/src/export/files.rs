@@ -9,7 +9,8 @@ use journal_transcript::{FileRole, Format, Heading, StoredLine, read_heading};
 
 use super::lines::Export;
 use super::mirror;
-use super::output::{Content, OutputFile};
+use super::output::{Content, Existing, OutputFile};
+use super::place::Destination;
 use crate::error::{Error, Result};
 use crate::report::{Reporter, Sink, Warning};
 use crate::session::{StoredSession, holder};
@@ -21,7 +22,12 @@ impl Export {
     /// `projects/-home-dev/ID.jsonl`, less any start of that which `dir` already ends in. A Codex fork
     /// that only points at its parent's rollout comes with that.
     ///
-    /// A file that is there already with the same bytes, compressed or not, is left and listed. The
+    /// Claude Code and pi have a folder for each project. The files go into the folder of [`cwd`](Self::cwd) if
+    /// that is set, else into `dir` if that is such a folder, else into one in which the session has been
+    /// before, if its file is still there.
+    ///
+    /// A file that is there already with the same bytes, compressed or not, is left and listed. One that
+    /// has only their start gets the rest appended, as when the session went on on another machine. The
     /// others appear whole, are durable on return, and can be read only by their owner.
     ///
     /// # Errors
@@ -37,13 +43,14 @@ impl Export {
         dir: impl AsRef<Path>,
         sink: &mut dyn Sink,
     ) -> Result<Vec<PathBuf>> {
-        let (session, reporter) = (&self.0, &mut Reporter::new(sink));
-        let name = name_of(session, session.newest_file()?, None)?;
+        let (session, reporter) = (&self.session, &mut Reporter::new(sink));
+        let to = Destination { dir: dir.as_ref(), cwd: self.cwd.as_deref() };
+        let name = name_of(session, session.newest_file()?, None, to)?;
         let subagents = subagents(store, session, reporter)?;
-        let mut outputs = files_of(session, None, reporter)?;
+        let mut outputs = files_of(session, None, to, reporter)?;
         let mut names: HashSet<_> = outputs.iter().map(|output| output.name.clone()).collect();
         for subagent in &subagents {
-            for output in files_of(subagent, Some((session, &name)), reporter)? {
+            for output in files_of(subagent, Some((session, &name)), to, reporter)? {
                 match names.insert(output.name.clone()) {
                     true => outputs.push(output),
                     false => reporter.warn(Warning::SameFile { session: subagent.id().clone() }),
@@ -54,7 +61,7 @@ impl Export {
         let (ancestors, inherited_file) = ancestors(store, session, reporter)?;
         let mut starts = Vec::new();
         for ancestor in &ancestors {
-            starts.extend(files_of(ancestor, None, reporter)?);
+            starts.extend(files_of(ancestor, None, to, reporter)?);
         }
         if let Some(file) = inherited_file {
             let session = ancestors.last().unwrap_or(session);
@@ -64,7 +71,7 @@ impl Export {
         let starts = starts.into_iter().filter(|output| names.insert(output.name.clone()));
         outputs.extend(starts.map(|output| OutputFile { may_have_grown: true, ..output }));
 
-        let files = write_all(&outputs, dir.as_ref(), reporter)?;
+        let files = write_all(&outputs, to.dir, reporter)?;
         match reporter.first_loss.take() {
             Some(loss) => Err(Error::PartlyExported { files, source: Box::new(loss) }),
             None => Ok(files),
@@ -79,20 +86,19 @@ fn write_all(
     dir: &Path,
     reporter: &mut Reporter<'_>,
 ) -> Result<Vec<PathBuf>> {
-    let (mut paths, mut absent) = (Vec::new(), Vec::new());
+    let mut places = Vec::new();
     for output in outputs {
-        let path = output.path_in(dir)?;
-        let existing = output.existing(&path, reporter)?;
-        if existing.is_none() {
-            absent.push((output, path.clone()));
-        }
-        paths.push(existing.unwrap_or(path));
+        places.push(output.existing(output.path_in(dir)?, reporter)?);
     }
     // The transcript goes last, so that the tool never finds it without the files that it needs.
-    for (output, path) in absent.into_iter().rev() {
-        output.create(&path, reporter)?;
+    for (output, (path, existing)) in outputs.iter().zip(&places).rev() {
+        match *existing {
+            Existing::Nothing => output.create(path, reporter)?,
+            Existing::Start(bytes) => output.complete(path, bytes, reporter)?,
+            Existing::All => {}
+        }
     }
-    Ok(paths)
+    Ok(places.into_iter().map(|(path, _)| path).collect())
 }
 
 /// The subagents of `session` that can be read, newest first.
@@ -162,14 +168,15 @@ type ExportedParent<'a> = Option<(&'a StoredSession, &'a str)>;
 fn files_of<'a>(
     session: &'a StoredSession,
     parent: ExportedParent<'_>,
+    to: Destination<'_>,
     reporter: &mut Reporter<'_>,
 ) -> Result<Vec<OutputFile<'a>>> {
     let mut outputs = Vec::new();
     for file in session.sources.current_files() {
         match mirror_key(session, file).filter(|key| key.subpath.is_some()) {
-            Some(key) => outputs.extend(mirrored_subagent(session, &key, file)?),
+            Some(key) => outputs.extend(mirrored_subagent(session, &key, file, parent)?),
             None => {
-                let name = name_of(session, file, parent)?;
+                let name = name_of(session, file, parent, to)?;
                 outputs.push(OutputFile::new(session, name, Content::Transcript(file)));
             }
         }
@@ -196,6 +203,7 @@ fn mirrored_subagent<'a>(
     session: &'a StoredSession,
     key: &mirror::Key,
     file: usize,
+    parent: ExportedParent<'_>,
 ) -> Result<impl Iterator<Item = OutputFile<'a>> + use<'a>> {
     let (mut has_lines, mut newest) = (session.view.damage().is_some(), None);
     // Whatever is wrong with the lines is reported when they are written.
@@ -206,25 +214,51 @@ fn mirrored_subagent<'a>(
         }
         Ok::<_, Error>(())
     })?;
-    let output = |extension, content| OutputFile::new(session, key.name(extension), content);
+    let output = |extension, content| {
+        OutputFile::new(session, beside_parent(key.name(extension), parent), content)
+    };
     let transcript = has_lines.then(|| output("jsonl", Content::Subagent(file)));
     Ok(transcript.into_iter().chain(newest.map(|json| output("meta.json", Content::Json(json)))))
 }
 
+/// The path in the tool's folder that a file gets.
+fn name_of(
+    session: &StoredSession,
+    file: usize,
+    parent: ExportedParent<'_>,
+    to: Destination<'_>,
+) -> Result<String> {
+    let name = imported_name(session, file, parent)?;
+    match session.format() {
+        Ok(Format::Claude) if parent.is_some() && name.contains("/subagents/") => {
+            Ok(beside_parent(name, parent))
+        }
+        Ok(format) => to.name(session, name, || usual_name(session, file, format)),
+        Err(_) => Ok(name),
+    }
+}
+
+/// A subagent's `name`, moved into the side folder that its parent has now.
+fn beside_parent(name: String, parent: ExportedParent<'_>) -> String {
+    let in_folder = name.find("/subagents/").map(|slash| &name[slash + 1..]);
+    let moved =
+        parent.zip(in_folder).map(|((_, parent), it)| side_folder::name_in_home(parent, it));
+    moved.unwrap_or(name)
+}
+
 /// The name that a file was imported under. If it had none, this is the name that its tool would give it.
-fn name_of(session: &StoredSession, file: usize, parent: ExportedParent<'_>) -> Result<String> {
+fn imported_name(
+    session: &StoredSession,
+    file: usize,
+    parent: ExportedParent<'_>,
+) -> Result<String> {
     if let Some(name) = &session.sources.files[file].name {
-        // The parent's file may have been moved since, and its side folder with it.
-        let in_folder = name.find("/subagents/").map(|slash| &name[slash + 1..]);
-        let moved =
-            parent.zip(in_folder).map(|((_, parent), it)| side_folder::name_in_home(parent, it));
-        return Ok(moved.unwrap_or_else(|| name.clone()));
+        return Ok(name.clone());
     }
     if let Some(key) = mirror_key(session, file) {
         return Ok(key.name("jsonl"));
     }
-    let format = session.sources.format.as_deref().and_then(Format::from_name);
-    let format = format.ok_or_else(|| Error::NotImported(session.id().clone()))?;
+    let format = session.format()?;
     if let (Format::Claude, Some((parent, name))) = (format, parent) {
         let own = session.id().as_str();
         let own = own.strip_prefix(&format!("{}.", parent.id())).unwrap_or(own);

@@ -1,16 +1,22 @@
 //! Giving an imported transcript back as lines.
 
+use std::path::{Path, PathBuf};
+
 use journal_core::{Digest, Record};
 use journal_fs::{BlobError, Reader};
 use journal_transcript::{StoredLine, is_imported_line};
 
+use super::place::resolved;
 use crate::error::{Error, Result};
 use crate::report::{Reporter, Sink, Warning};
 use crate::session::{ExportedLine, StoredSession};
 
 /// A session that has been checked, and whose transcript can be read back. It holds no lock.
 #[derive(Clone, Debug)]
-pub struct Export(pub(super) StoredSession);
+pub struct Export {
+    pub(super) session: StoredSession,
+    pub(super) cwd: Option<PathBuf>,
+}
 
 impl Export {
     /// Checks every byte of the session. If it is damaged, the other calls give the lines that are
@@ -21,7 +27,14 @@ impl Export {
     ///
     /// [`Error::Journal`] if the session is absent, or so damaged that no line is left.
     pub fn new(session: &Reader) -> Result<Self> {
-        StoredSession::read(session).map(Self)
+        Ok(Self { session: StoredSession::read(session)?, cwd: None })
+    }
+
+    /// Says that the project now lies in the directory `cwd`, so that [`write_to`](Self::write_to) puts the files
+    /// where the tool looks for that project's sessions. No byte of them changes.
+    #[must_use]
+    pub fn cwd(self, cwd: impl AsRef<Path>) -> Self {
+        Self { cwd: Some(resolved(cwd.as_ref())), ..self }
     }
 
     /// Shows `visit` each whole line of the transcript, in order, as the tool wrote it. If the file
@@ -38,9 +51,9 @@ impl Export {
         sink: &mut dyn Sink,
         visit: impl FnMut(ExportedLine<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (reporter, file) = (&mut Reporter::new(sink), self.0.newest_file()?);
-        self.0.for_each_line(file, reporter, visit)?;
-        if self.0.sources.files[file].half_line.is_some() {
+        let (reporter, file) = (&mut Reporter::new(sink), self.session.newest_file()?);
+        self.session.for_each_line(file, reporter, visit)?;
+        if self.session.sources.files[file].half_line.is_some() {
             reporter.warn(Warning::HalfLineLeftOut);
         }
         reporter.first_loss.take().map_or(Ok(()), |error| Err(error.into()))

@@ -4,5 +4,8 @@ mod files;
 mod lines;
 mod mirror;
 mod output;
+mod place;
+mod resume;
 
 pub use lines::{Export, stored_line};
+pub use resume::Resume;

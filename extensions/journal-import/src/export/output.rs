@@ -34,6 +34,16 @@ pub(super) enum Content {
     Json(JsonBuf),
 }
 
+/// How much of its content a file has already.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Existing {
+    /// There is no such file.
+    Nothing,
+    /// It has so many of the first bytes, and nothing else.
+    Start(u64),
+    All,
+}
+
 impl<'a> OutputFile<'a> {
     pub fn new(session: &'a StoredSession, name: String, content: Content) -> Self {
         Self { session, name, content, may_have_grown: false }
@@ -67,19 +77,24 @@ impl<'a> OutputFile<'a> {
         Ok(path)
     }
 
-    /// The file that has the content already: at `path`, or where the tool may have moved or compressed
+    /// Where the file is, and what it has already. It may be at `path`, or where the tool has moved or compressed
     /// it to. It fails if that has anything else, which a second file would hide from the tool.
-    pub fn existing(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<Option<PathBuf>> {
+    pub fn existing(
+        &self,
+        path: PathBuf,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<(PathBuf, Existing)> {
         let candidates = match self.content {
-            Content::Transcript(_) => codex::possible_paths(path),
-            _ => vec![path.to_owned()],
+            Content::Transcript(_) => codex::possible_paths(&path),
+            _ => vec![path.clone()],
         };
         for candidate in candidates {
-            if self.is_at(&candidate, reporter)? {
-                return Ok(Some(candidate));
+            match self.compare(&candidate, reporter)? {
+                Existing::Nothing => {}
+                existing => return Ok((candidate, existing)),
             }
         }
-        Ok(None)
+        Ok((path, Existing::Nothing))
     }
 
     /// Hands the content to `write`, piece by piece.
@@ -119,12 +134,12 @@ impl<'a> OutputFile<'a> {
         }
     }
 
-    /// Whether `path` has the content already. It fails if that has anything else.
-    fn is_at(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<bool> {
+    /// How much of the content `path` has already. It fails if that has anything else.
+    fn compare(&self, path: &Path, reporter: &mut Reporter<'_>) -> Result<Existing> {
         let different =
             || Error::InTheWay { path: path.to_owned(), why: "is there already, and differs" };
         match path.symlink_metadata() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Existing::Nothing),
             Err(error) => return Err(write_error(path, error)),
             Ok(file) if !file.is_file() => return Err(different()),
             Ok(_) => {}
@@ -133,12 +148,36 @@ impl<'a> OutputFile<'a> {
         if matches!(self.content, Content::Transcript(_)) {
             file = file.unpacked()?;
         }
-        let mut next = |count| file.next_bytes(count);
-        self.pieces(
-            reporter,
-            |piece| if next(piece.len())? == piece { Ok(()) } else { Err(different()) },
-        )?;
-        if self.may_have_grown || next(1)?.is_empty() { Ok(true) } else { Err(different()) }
+        let (mut bytes, mut is_shorter) = (0, false);
+        self.pieces(reporter, |piece| {
+            let there = file.next_bytes(piece.len())?;
+            bytes += there.len() as u64;
+            is_shorter |= there.len() < piece.len();
+            if piece.starts_with(&there) { Ok(()) } else { Err(different()) }
+        })?;
+        let is_compressed = file.position().is_none();
+        match is_shorter {
+            true if bytes > 0 && !is_compressed => Ok(Existing::Start(bytes)),
+            false if self.may_have_grown || file.next_bytes(1)?.is_empty() => Ok(Existing::All),
+            _ => Err(different()),
+        }
+    }
+
+    /// Appends the rest to the file at `path`, which has the first `bytes`. Nothing is overwritten, and if the
+    /// call is cut short, the next export goes on from there.
+    pub fn complete(&self, path: &Path, bytes: u64, reporter: &mut Reporter<'_>) -> Result<()> {
+        let failed = |source| write_error(path, source);
+        let file = fs::OpenOptions::new().append(true).open(path).map_err(failed)?;
+        if file.metadata().map_err(failed)?.len() != bytes {
+            return Err(Error::InTheWay { path: path.to_owned(), why: "is being written" });
+        }
+        let (mut file, mut to_skip) = (BufWriter::with_capacity(1 << 18, file), bytes);
+        self.pieces(reporter, |piece| {
+            let skipped = to_skip.min(piece.len() as u64);
+            to_skip -= skipped;
+            file.write_all(&piece[skipped as usize..]).map_err(failed)
+        })?;
+        sync_file(&file.into_inner().map_err(|error| failed(error.into_error()))?).map_err(failed)
     }
 
     /// Writes the file whole and durably. It syncs as a journal does, so it works wherever one does.
@@ -155,9 +194,14 @@ impl<'a> OutputFile<'a> {
         sync_file(file.as_file()).map_err(failed)?;
         match file.persist_noclobber(path) {
             Ok(_) => {}
-            Err(_) if self.is_at(path, reporter)? => {}
-            // The file system has neither hard links nor a rename that refuses to replace.
-            Err(refused) => drop(refused.file.persist(path).map_err(|it| failed(it.error))?),
+            Err(refused) => match self.compare(path, reporter)? {
+                Existing::All => {}
+                Existing::Start(bytes) => self.complete(path, bytes, reporter)?,
+                // The file system has neither hard links nor a rename that refuses to replace.
+                Existing::Nothing => {
+                    drop(refused.file.persist(path).map_err(|it| failed(it.error))?)
+                }
+            },
         }
         for folder in folder.ancestors().take(new_folders + 1) {
             sync_dir(&Path::new(".").join(folder)).map_err(failed)?;

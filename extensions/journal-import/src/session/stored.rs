@@ -2,7 +2,7 @@
 
 use journal_core::{Digest, Json, Offset, SessionId};
 use journal_fs::{BlobError, Depth, Reader, View};
-use journal_transcript::{Provenance, Records, Sources, StoredLine};
+use journal_transcript::{Format, Provenance, Records, SourceEvent, Sources, StoredLine};
 
 use super::notes::Notes;
 use super::remains::Remains;
@@ -64,6 +64,23 @@ impl StoredSession {
     /// The newest of the files that the tool had last.
     pub fn newest_file(&self) -> Result<usize> {
         self.sources.current_files().next().ok_or_else(|| Error::NotImported(self.id().clone()))
+    }
+
+    /// The tool that wrote the transcript.
+    pub fn format(&self) -> Result<Format> {
+        let format = self.sources.format.as_deref().and_then(Format::from_name);
+        format.ok_or_else(|| Error::NotImported(self.id().clone()))
+    }
+
+    /// Every path in the tool's folder that one of its files has had, oldest first.
+    pub fn all_names(&self) -> Result<Vec<String>> {
+        let mut names = Vec::from_iter(self.notes.name.clone());
+        for record in self.records().between(Offset::ZERO..Offset::MAX) {
+            if let Some(SourceEvent::Name { name, .. }) = SourceEvent::of(&record?) {
+                names.extend(name);
+            }
+        }
+        Ok(names)
     }
 
     pub fn records(&self) -> &dyn Records {

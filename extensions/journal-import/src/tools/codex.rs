@@ -6,7 +6,7 @@ use super::paths::plain_and_zst;
 
 /// The folder that holds rollouts by date, and the folder for those that the user has put away.
 const ROLLOUTS: &str = "sessions";
-const ARCHIVED_ROLLOUTS: &str = "archived_sessions";
+pub(crate) const ARCHIVED_ROLLOUTS: &str = "archived_sessions";
 
 /// Splits a name such as `rollout-2026-01-02T10-00-00-ID.jsonl` into its date and what follows its time.
 fn split_name(path: &Path) -> Option<(&str, &str)> {
@@ -39,7 +39,12 @@ pub(super) fn session_index(path: &Path) -> Option<PathBuf> {
 /// Where to export the rollout called `file_name` along with the rollout at the path `other`. If `other`
 /// is a path in Codex's folder, so is the result. Otherwise both are bare names.
 pub(crate) fn rollout_beside(other: &str, file_name: &str) -> String {
-    match folder_of_day(file_name.as_ref()).filter(|_| other.contains('/')) {
+    if other.contains('/') { rollout_in_home(file_name) } else { file_name.to_owned() }
+}
+
+/// The path in Codex's folder of the rollout called `file_name`.
+pub(crate) fn rollout_in_home(file_name: &str) -> String {
+    match folder_of_day(file_name.as_ref()) {
         Some(folder) => format!("{folder}/{file_name}"),
         None => file_name.to_owned(),
     }

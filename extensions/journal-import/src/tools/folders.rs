@@ -26,7 +26,8 @@ pub fn tool_folders() -> Vec<PathBuf> {
     folders
 }
 
-fn home_of(format: Format) -> Option<PathBuf> {
+/// The folder that a tool uses on this machine, such as `~/.claude`.
+pub(crate) fn home_of(format: Format) -> Option<PathBuf> {
     let layout = format.layout();
     from_variable(layout.home_variable).or_else(|| Some(env::home_dir()?.join(layout.home)))
 }

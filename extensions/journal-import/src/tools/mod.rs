@@ -12,6 +12,7 @@ pub(crate) mod side_folder;
 mod titles;
 
 pub(crate) use background::Originals;
+pub(crate) use folders::home_of;
 pub use folders::tool_folders;
 pub(crate) use paths::FileStamp;
 pub(crate) use side_folder::{SideFile, SideFolder};

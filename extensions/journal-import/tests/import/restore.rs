@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
 
 use journal_checkpoint::AgentEvent;
-use journal_import::{Importer, Input, Options};
+use journal_import::{Error, Export, Importer, Input, Options};
 
 use crate::fixture::{CLAUDE, CODEX, PI, head};
 use crate::home::{Home, case, files};
@@ -160,4 +161,56 @@ fn a_fork_comes_with_the_rollout_that_it_points_at() {
     let written = home.export_to("A0", "alone").unwrap();
     assert!(written[1].starts_with(home.path("alone/sessions/2026/09/01")));
     assert_eq!(fs::read_to_string(&written[1]).unwrap(), head(&parent, 7));
+}
+
+fn export_for(home: &Home, dir: &str, cwd: &str) -> Result<Vec<PathBuf>, Error> {
+    Export::new(&home.store.reader("S1")?)?.cwd(cwd).write_to(&home.store, home.path(dir), &mut ())
+}
+
+#[test]
+fn all_files_go_into_the_folder_of_the_projects_new_path() {
+    let (home, moved) = (with_side_case(), Home::new());
+    moved.put_side_case("projects/-srv-my-app");
+    for dir in ["a", "b/projects", "c/projects/-srv-my-app"] {
+        export_for(&home, dir, "/srv/other/../my_app/").unwrap();
+    }
+    home.export_to("S1", "d/projects/-srv-my-app").unwrap();
+    for dir in ["a", "b", "c", "d"] {
+        assert!(files(&home.path(dir)) == files(&moved.path("tool")), "{dir}");
+    }
+    assert_eq!(
+        export_for(&home, "e/projects/-srv-other", "/srv/app").unwrap_err().code(),
+        "conflict"
+    );
+    // A person's own folder of that name is no tool's.
+    let written = home.export_to("S1", "projects/backup").unwrap();
+    assert_eq!(written[0], home.path("projects/backup/projects/-app/S1.jsonl"));
+}
+
+#[test]
+fn claude_codes_folder_has_a_hyphen_for_each_utf16_unit_and_a_hash_if_it_is_long() {
+    let (home, long) = (with_side_case(), "x".repeat(250));
+    for (cwd, folder) in [
+        ("/cafe\u{301}/😀1".to_owned(), "-caf----1".to_owned()),
+        (format!("/{long}"), format!("-{}-v734pd", &long[..199])),
+    ] {
+        let written = export_for(&home, "out", &cwd).unwrap();
+        assert_eq!(written[0], home.path(&format!("out/projects/{folder}/S1.jsonl")));
+    }
+}
+
+#[test]
+fn a_file_that_has_only_the_start_of_a_transcript_gets_the_rest() {
+    let (home, name) = (with_side_case(), "projects/-app/S1.jsonl");
+    let whole = fs::read_to_string(home.source(name)).unwrap();
+    for start in [&head(&whole, 2), &whole[..400]] {
+        home.put(name, start);
+        home.export_to("S1", "tool").unwrap();
+        assert_eq!(fs::read_to_string(home.source(name)).unwrap(), whole);
+    }
+    // Both machines have gone on.
+    let other = head(&whole, 2) + "{}\n";
+    home.put(name, &other);
+    assert_eq!(home.export_to("S1", "tool").unwrap_err().code(), "conflict");
+    assert_eq!(fs::read_to_string(home.source(name)).unwrap(), other);
 }

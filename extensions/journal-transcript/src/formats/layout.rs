@@ -13,6 +13,8 @@ pub struct Layout {
     pub home_variable: &'static str,
     /// The folders in there that hold transcripts, such as `projects`. The usual one comes first.
     pub folders: &'static [&'static str],
+    /// If the tool has a folder in there for each project: its name, given the project's directory.
+    pub project_folder: Option<fn(&str) -> String>,
     /// Whether a transcript may lie at a path with these parts. The first part is one of `folders`.
     pub(super) has_shape: fn(&[&str]) -> bool,
     pub(super) file_name: fn(&str, Timestamp) -> String,

@@ -1,21 +1,28 @@
 //! `journal show`.
+//!
+//! A `source` reads a session. `events` and `thread` make `parts` of its turns, which `page` sets for a terminal
+//! and `share` as Markdown or HTML.
 
 mod entries;
+mod events;
+mod focus;
 mod page;
+mod parts;
+mod pictures;
+mod share;
+mod source;
 mod thread;
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{Break, Continue};
 use std::ops::RangeInclusive;
 
-use journal_adapters::langgraph::timeline::{Timeline, TimelineBuilder};
-use journal_checkpoint::LivePath;
 use journal_core::{MAIN_BRANCH, Offset};
-use journal_fs::{Meta, Reader, View};
 
-use self::entries::Entries;
+use self::focus::Focus;
 use self::page::Page;
+use self::source::{Conversation, Session, Stored};
 use crate::context::Context;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::count;
 use crate::report;
 
@@ -30,12 +37,21 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "N", conflicts_with = "turns")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     last: Option<u64>,
+    /// Open at this record, unfolded; `find` and `search` give the offset of each hit
+    #[arg(long, value_name = "OFFSET", conflicts_with_all = ["turns", "last", "branch", "format"])]
+    at: Option<u64>,
     /// Fold nothing
     #[arg(long)]
     full: bool,
     /// The conversation's branch
     #[arg(long, value_name = "ID", default_value = MAIN_BRANCH)]
     branch: String,
+    /// Print a copy to hand to someone, with subagents in place and secrets masked
+    #[arg(long, value_enum)]
+    format: Option<share::Format>,
+    /// Leave the secrets in that copy
+    #[arg(long, requires = "format")]
+    no_mask: bool,
 }
 
 fn parse_range(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
@@ -50,102 +66,106 @@ fn parse_range(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
-    let reader = context.find(&args.session)?;
-    let status = context.reading("checking", || reader.status())?;
-    let (view, meta) = (status.view.intact()?, status.meta);
-    if view.first_offset() > Offset::FIRST {
-        report::warn(&format!("the records before offset {} were pruned", view.first_offset()));
+    if context.json && args.format.is_some() {
+        return Err(Failure::usage("give either --json or --format"));
     }
-    if args.branch == MAIN_BRANCH
-        && let Some(timeline) =
-            context.reading("reading", || timeline(&reader, meta.as_ref(), &view))?
-    {
-        if timeline.is_encrypted {
-            report::warn("this thread has encrypted records, which only its saver can read");
-        }
-        if timeline.is_incomplete {
-            report::warn("this thread lacks some records or values, so messages may be missing");
-        }
-        if !timeline.turns.is_empty() || timeline.is_encrypted {
-            let visit = |visit: Visitor<'_>| visit_thread(&timeline, visit);
-            return print(&args, context, &reader, meta, visit).map(drop);
-        }
+    let reader = context.find(&args.session)?;
+    let session = context.reading("checking", || Session::read(reader))?;
+    // A hit in the title has the offset 0.
+    let at = args.at.filter(|at| *at > 0).map(Offset::new);
+    let record = at.map(|at| focus::record_at(&session, at)).transpose()?;
+    let branch = record.as_ref().map_or(args.branch.as_str().into(), |record| record.branch());
+    let conversation = context.reading("reading", || session.conversation(&branch))?;
+    conversation.gaps.iter().for_each(|gap| report::warn(gap));
+    if context.json {
+        session.rewrite_notices().for_each(|notice| report::warn(&notice));
     }
 
-    let path = (status.rewinds > 0).then(|| LivePath::of(&view, &args.branch)).transpose()?;
-    let entries = Entries { view: &view, branch: &args.branch, path: path.as_ref() };
-    let visit = |visit: Visitor<'_>| {
-        entries.visit(|number, entry| visit(number, &|page| page.entry(number, entry)))
+    if let Some(record) = &record {
+        let focus =
+            context.reading("reading", || Focus::find(&conversation, record, &session.reader))?;
+        if context.json {
+            return print_json_at(&conversation, focus.index, context);
+        }
+        return start_page(&session, args.full, at, context)?.part(&focus.part);
+    }
+    let turns = match (args.last, args.at) {
+        (Some(last), _) => context.reading("counting", || conversation.last_turns(last))?,
+        (_, Some(_)) => 1..=1,
+        _ => args.turns.clone().unwrap_or(1..=u64::MAX),
     };
-    let is_empty = print(&args, context, &reader, meta, visit)?;
-    if is_empty && path.is_none() && !view.is_empty() {
-        report::no_conversation(&args.branch);
+    let (shown, live_turns) = match args.format {
+        Some(format) => {
+            let settings =
+                share::Settings { format, masks_secrets: !args.no_mask, full: args.full };
+            share::print(&session, &conversation, &turns, settings, context)?;
+            for_each_in(&conversation, &(*turns.start()..=*turns.start()), |_, _| Ok(()))?
+        }
+        None if context.json => {
+            for_each_in(&conversation, &turns, |_, stored| stored.print_json(&mut context.out))?
+        }
+        None => {
+            let mut page = start_page(&session, args.full, None, context)?;
+            for_each_in(&conversation, &turns, |number, stored| page.part(&stored.to_part(number)))?
+        }
+    };
+    context.out.finish()?;
+    if shown == 0 && live_turns > 0 {
+        report::warn(&format!("the conversation has only {}", count(live_turns, "turn")));
+    } else if shown == 0 && conversation.lacks_events() {
+        report::no_conversation(&branch);
     }
     Ok(())
 }
 
-/// What happened in the session, if it is a LangGraph thread.
-fn timeline(reader: &Reader, meta: Option<&Meta>, view: &View) -> Result<Option<Timeline>> {
-    let Some(mut timeline) = TimelineBuilder::if_thread(reader, meta) else { return Ok(None) };
-    for record in view.records(..) {
-        timeline.add(&record?);
-    }
-    Ok(Some(timeline.finish()))
-}
-
-/// Is shown each entry's number, as [`Entries::visit`] gives it, and how to print the entry.
-type Visitor<'a> =
-    &'a mut dyn FnMut(u64, &dyn Fn(&mut Page<'_>) -> Result<()>) -> Result<ControlFlow<()>>;
-
-/// Like [`Entries::visit`], for a thread.
-fn visit_thread(timeline: &Timeline, visit: Visitor<'_>) -> Result<u64> {
-    let mut turns = 0;
-    for turn in &timeline.turns {
-        let number = turns + 1;
-        turns += u64::from(!turn.undone);
-        if visit(number, &|page| page.thread_turn(number, turn))?.is_break() {
-            break;
-        }
-    }
-    Ok(turns)
-}
-
-/// Prints the wanted ones of the entries that `visit` goes through. Returns whether the conversation is empty.
-fn print(
-    args: &Args,
-    context: &mut Context,
-    reader: &Reader,
-    meta: Option<Meta>,
-    visit: impl Fn(Visitor<'_>) -> Result<u64>,
-) -> Result<bool> {
-    let wanted = match args.last {
-        Some(last) => {
-            let turns = context.reading("counting", || visit(&mut |_, _| Ok(Continue(()))))?;
-            turns.saturating_sub(last) + 1..=u64::MAX
-        }
-        None => args.turns.clone().unwrap_or(1..=u64::MAX),
-    };
-
+fn start_page<'a>(
+    session: &Session,
+    full: bool,
+    focus: Option<Offset>,
+    context: &'a mut Context,
+) -> Result<Page<'a>> {
     if context.may_page {
         context.out.page()?;
     }
-    let mut page = Page::new(&mut context.out, context.json, args.full);
-    page.heading(reader.id().as_str(), meta)?;
-    let mut is_empty = true;
-    let turns = visit(&mut |number, print_entry| {
-        if number > *wanted.end() {
-            return Ok(Break(()));
-        }
-        if wanted.contains(&number) {
-            is_empty = false;
-            print_entry(&mut page)?;
-        }
-        Ok(Continue(()))
-    })?;
+    let mut page = Page::new(&mut context.out, full, focus);
+    page.heading(session)?;
+    Ok(page)
+}
 
-    context.out.finish()?;
-    if is_empty && turns > 0 {
-        report::warn(&format!("the conversation has only {}", count(turns, "turn")));
-    }
-    Ok(is_empty && turns == 0)
+/// Calls `print` for each part that goes with one of `turns`. Returns how many parts those were, and how many
+/// live turns were reached.
+fn for_each_in(
+    conversation: &Conversation<'_>,
+    turns: &RangeInclusive<u64>,
+    mut print: impl FnMut(u64, Stored<'_>) -> Result<()>,
+) -> Result<(u64, u64)> {
+    let mut shown = 0;
+    let live_turns = conversation.visit(|number, stored| {
+        if turns.contains(&number) {
+            shown += 1;
+            print(number, stored)?;
+        }
+        Ok(if number > *turns.end() { Break(()) } else { Continue(()) })
+    })?;
+    Ok((shown, live_turns))
+}
+
+/// Prints the part that so many others come before.
+fn print_json_at(
+    conversation: &Conversation<'_>,
+    index: Option<usize>,
+    context: &mut Context,
+) -> Result<()> {
+    let Some(mut before) = index else {
+        report::warn("that record lies in no turn; `journal read` prints it");
+        return Ok(());
+    };
+    let printed = conversation.visit(|_, stored| {
+        if before == 0 {
+            return stored.print_json(&mut context.out).map(Break);
+        }
+        before -= 1;
+        Ok(Continue(()))
+    });
+    printed.map(drop)
 }

@@ -1,110 +1,80 @@
-//! Setting the turns of a LangGraph thread for a person to read.
+//! Making printable parts of the turns of a LangGraph thread.
 
-use journal_adapters::langgraph::timeline::{
-    Call, Item, ItemKind, Outcome, Run, Status, Subgraph, Turn,
-};
+use journal_adapters::langgraph::timeline::{self, ItemKind, Outcome, Run, Subgraph};
 use journal_core::{JsonBuf, Offset, Tokens};
 
-use super::page::{Block, NO_RESULT_YET, NOT_RUN, Page, UNKNOWN_OUTCOME};
-use crate::failure::Result;
-use crate::text::{self, BAD, GOOD, NOTICE, TOOL};
+use super::parts::{
+    Argument, Call, End, Item, Kind, NO_RESULT_YET, NOT_RUN, Part, Status, Subagent, Turn,
+    TurnName, UNKNOWN_OUTCOME,
+};
 
-/// What goes before each line of a subgraph: under its call, and where it has none.
-const UNDER_CALL: &str = "    ┆ ";
-const UNDER_TURN: &str = "  ┆ ";
+/// `number` is that of the turn, if it is live.
+pub fn part(number: u64, turn: &timeline::Turn) -> Part {
+    run(TurnName::new(number, turn.undone), &turn.run, turn.usage)
+}
 
-impl Page<'_> {
-    /// `number` is that of the turn, if it is live.
-    pub fn thread_turn(&mut self, number: u64, turn: &Turn) -> Result<()> {
-        if self.json {
-            return self.out.json(turn);
+fn run(name: TurnName, run: &Run, tokens: Tokens) -> Part {
+    let prompt = Item::new(run.offset, Kind::Prompt, run.prompt.as_ref().map(JsonBuf::as_json));
+    let mut items = Vec::from_iter([prompt].into_iter().chain(run.items.iter().flat_map(items)));
+    items.retain(|item| !item.is_blank());
+    let status = match run.status {
+        timeline::Status::Completed => Status::Completed,
+        timeline::Status::Canceled => Status::Canceled,
+        timeline::Status::Error => Status::Failed,
+        timeline::Status::Open => Status::Open,
+        timeline::Status::Waiting => Status::Waiting,
+    };
+    let end = Some(End { status, reason: run.reason.clone(), tokens });
+    Part::Turn(Turn { name, ts: run.ts, offset: run.offset, items, end })
+}
+
+fn items(&timeline::Item { offset, ref kind, .. }: &timeline::Item) -> Vec<Item> {
+    let one = |kind, content: &JsonBuf| vec![Item::new(offset, kind, Some(content.as_json()))];
+    let each = |kind: fn() -> Kind, texts: &[String]| {
+        texts.iter().flat_map(|text| one(kind(), &text.as_str().into())).collect()
+    };
+    match kind {
+        ItemKind::Message { content } => one(Kind::Message, content),
+        ItemKind::Reasoning { content } => one(Kind::Reasoning, content),
+        ItemKind::Prompt { content } => one(Kind::Prompt, content),
+        ItemKind::Injected { origin, content } => one(Kind::Injected(origin.clone()), content),
+        ItemKind::Rewritten { content } => {
+            one(Kind::Notice('✎', "an earlier message was rewritten".to_owned()), content)
         }
-        self.turn_heading(&self.turn_name(number, turn.undone), turn.run.ts, turn.run.offset)?;
-        self.run(&turn.run, turn.usage)
+        ItemKind::Compaction { summary } => one(Kind::compaction(), summary),
+        ItemKind::ToolCall(it) => vec![call(offset, it, true)],
+        ItemKind::ToolResult(it) => vec![call(offset, it, false)],
+        ItemKind::ApprovalRequested { summary, .. } => each(|| Kind::REQUEST, summary),
+        ItemKind::ApprovalDecided { summary, .. } => each(|| Kind::DECISION, summary),
+        ItemKind::Interrupt { content } => one(Kind::Aside('?', "interrupt: "), content),
+        ItemKind::Resume { content } => one(Kind::Aside('?', "resumed with: "), content),
+        ItemKind::Error { name, content } => one(Kind::Raised(name.clone()), content),
+        ItemKind::Subgraph(it) => vec![Item::new(offset, Kind::Subagent(subgraph(it)), None)],
     }
+}
 
-    fn run(&mut self, run: &Run, tokens: Tokens) -> Result<()> {
-        self.block(run.prompt.as_ref(), run.offset, Block::PROMPT)?;
-        run.items.iter().try_for_each(|item| self.thread_item(item))?;
-        let status = match run.status {
-            Status::Completed => (GOOD, "completed"),
-            Status::Canceled => (NOTICE, "canceled"),
-            Status::Error => (BAD, "failed"),
-            Status::Open => (NOTICE, "still open"),
-            Status::Waiting => (NOTICE, "waiting for an answer"),
-        };
-        self.turn_end(status, run.reason.as_deref(), tokens)
-    }
+fn call(offset: Offset, call: &timeline::Call, has_call: bool) -> Item {
+    let remark = match call.outcome {
+        Outcome::Pending => Some(NO_RESULT_YET),
+        Outcome::Waiting => Some("held up by an interrupt"),
+        Outcome::Raised => Some("no result: the tool raised an exception"),
+        Outcome::Unknown => Some(UNKNOWN_OUTCOME),
+        Outcome::NotRun => Some(NOT_RUN),
+        Outcome::Answered => None,
+    };
+    let result = call.result.as_ref().filter(|_| remark.is_none()).map(JsonBuf::as_json);
+    let call = Call {
+        name: call.name.clone().unwrap_or_else(|| "tool".to_owned()),
+        arguments: has_call.then(|| Argument::all_in(call.arguments.as_ref())),
+        has_failed: call.is_error || call.outcome == Outcome::Raised,
+        remark,
+        result_offset: call.result_offset,
+        subagents: call.subgraphs.iter().map(subgraph).collect(),
+    };
+    Item::new(offset, Kind::Call(call.into()), result)
+}
 
-    fn thread_item(&mut self, &Item { offset, ref kind, .. }: &Item) -> Result<()> {
-        match kind {
-            ItemKind::Message { content } => self.block(Some(content), offset, Block::MESSAGE),
-            ItemKind::Reasoning { content } => self.block(Some(content), offset, Block::REASONING),
-            ItemKind::Prompt { content } => self.block(Some(content), offset, Block::PROMPT),
-            ItemKind::Injected { origin, content } => {
-                let origin = format!("injected ({})", text::one_line(origin, 40));
-                self.injected_text(&origin, Some(content.as_json()), offset)
-            }
-            ItemKind::Rewritten { content } => {
-                self.line(self.out.paint(NOTICE, "  ✎ an earlier message was rewritten"))?;
-                self.block(Some(content), offset, Block::QUOTED)
-            }
-            ItemKind::Compaction { summary } => self.compaction(Some(summary), offset),
-            ItemKind::ToolCall(call) => self.thread_call(call, false, offset),
-            ItemKind::ToolResult(call) => self.thread_call(call, true, offset),
-            ItemKind::ApprovalRequested { summary, .. } => {
-                self.each(summary, offset, Block::REQUEST)
-            }
-            ItemKind::ApprovalDecided { summary, .. } => {
-                self.each(summary, offset, Block::DECISION)
-            }
-            ItemKind::Interrupt { content } => {
-                self.block(Some(content), offset, Block::aside("  ? interrupt: "))
-            }
-            ItemKind::Resume { content } => {
-                self.block(Some(content), offset, Block::aside("  ? resumed with: "))
-            }
-            ItemKind::Error { name, content } => {
-                self.line(
-                    self.out.paint(BAD, format_args!("  ✗ {} raised", text::one_line(name, 60))),
-                )?;
-                self.block(Some(content), offset, Block::ERROR)
-            }
-            ItemKind::Subgraph(subgraph) => self.subgraph(subgraph, UNDER_TURN),
-        }
-    }
-
-    fn each(&mut self, texts: &[String], offset: Offset, block: Block<'_>) -> Result<()> {
-        texts.iter().try_for_each(|it| self.block(Some(&JsonBuf::from(it.as_str())), offset, block))
-    }
-
-    fn thread_call(&mut self, call: &Call, is_only_result: bool, offset: Offset) -> Result<()> {
-        let has_failed = call.is_error || call.outcome == Outcome::Raised;
-        self.call_heading(
-            call.name.as_deref(),
-            call.arguments.as_ref(),
-            is_only_result,
-            has_failed,
-        )?;
-        call.subgraphs.iter().try_for_each(|subgraph| self.subgraph(subgraph, UNDER_CALL))?;
-        self.remark(match call.outcome {
-            Outcome::Pending => NO_RESULT_YET,
-            Outcome::Waiting => "held up by an interrupt",
-            Outcome::Raised => "no result: the tool raised an exception",
-            Outcome::Unknown => UNKNOWN_OUTCOME,
-            Outcome::NotRun => NOT_RUN,
-            Outcome::Answered => {
-                let offset = call.result_offset.unwrap_or(offset);
-                return self.result(call.result.as_ref(), offset, call.is_error);
-            }
-        })
-    }
-
-    fn subgraph(&mut self, subgraph: &Subgraph, margin: &str) -> Result<()> {
-        self.indented(margin, |page| {
-            let name = text::one_line(&subgraph.name, 60);
-            page.line(page.out.paint(TOOL, format_args!("subgraph {name}")))?;
-            page.run(&subgraph.run, Tokens::default())
-        })
-    }
+fn subgraph(subgraph: &Subgraph) -> Subagent {
+    let parts = vec![run(TurnName::None, &subgraph.run, Tokens::default())];
+    Subagent { heading: format!("subgraph {}", subgraph.name), parts }
 }

@@ -2,6 +2,7 @@
 //! prints with `--output-format stream-json` has the same messages, with no links.
 
 mod line;
+mod project;
 mod queue;
 mod responses;
 mod tree;
@@ -29,6 +30,7 @@ pub(super) const LAYOUT: Layout = Layout {
     home: ".claude",
     home_variable: "CLAUDE_CONFIG_DIR",
     folders: &["projects"],
+    project_folder: Some(project::folder),
     has_shape: |parts| matches!(parts, [_, _, _] | [_, _, _, "subagents", _, ..]),
     file_name: |id, _| format!("{id}.jsonl"),
 };

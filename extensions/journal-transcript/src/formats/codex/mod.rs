@@ -30,6 +30,7 @@ pub(super) const LAYOUT: Layout = Layout {
     home: ".codex",
     home_variable: "CODEX_HOME",
     folders: &["sessions", "archived_sessions"],
+    project_folder: None,
     has_shape: |parts| matches!(parts.len(), 2 | 5),
     file_name: |id, start| format!("rollout-{}-{id}.jsonl", start.strftime("%Y-%m-%dT%H-%M-%S")),
 };

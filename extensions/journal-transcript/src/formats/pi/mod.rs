@@ -24,6 +24,9 @@ pub(super) const LAYOUT: Layout = Layout {
     home: ".pi/agent",
     home_variable: "PI_CODING_AGENT_DIR",
     folders: &["sessions"],
+    project_folder: Some(|cwd| {
+        format!("--{}--", cwd.strip_prefix('/').unwrap_or(cwd).replace(['/', '\\', ':'], "-"))
+    }),
     has_shape: |parts| parts.len() == 3,
     file_name: |id, start| format!("{}_{id}.jsonl", start.strftime("%Y-%m-%dT%H-%M-%S-%3fZ")),
 };
