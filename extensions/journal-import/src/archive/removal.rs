@@ -52,11 +52,14 @@ pub fn remove_with<T>(
     Ok((result?, noted))
 }
 
-/// Whether a session has a name under which an archive keeps its transcript. A fork doesn't.
+/// Whether a session has a name under which an archive keeps its transcript, here or on the machine that it
+/// was pulled from. A fork doesn't.
 fn is_archived(session: &Reader) -> bool {
     let has_tools_name = |tool_id: String| {
         let rest = session.id().as_str().strip_prefix(&tool_id);
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(".agent-"))
+        let is_numbered =
+            |rest: &str| rest.strip_prefix('.').is_some_and(|it| it.parse::<u64>().is_ok());
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(".agent-") || is_numbered(rest))
     };
     quarantined_from(session.id()).is_none()
         && (!ArchiveCache::of(session).files.is_empty()

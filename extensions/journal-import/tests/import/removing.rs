@@ -135,3 +135,13 @@ fn only_an_archived_session_that_is_gone_is_noted() {
     assert_eq!(remove(&home.store, "one").unwrap_err().code(), "journal_locked");
     assert!(home.store.removed_names().unwrap().is_empty());
 }
+
+#[test]
+fn a_transcript_that_was_archived_elsewhere_is_known_by_its_name() {
+    let (home, text) = (Home::new(), chat("one", &["first"]));
+    for (session, is_noted) in [("one", true), ("one.2", true), ("one.mine", false)] {
+        let input = Input::from_reader("the copy", text.as_bytes());
+        Importer::new().import(&home.store, session, input, &mut ()).unwrap();
+        assert_eq!(remove(&home.store, session).unwrap().1, is_noted, "{session}");
+    }
+}
