@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use journal_core::SessionId;
+use journal_checkpoint::audit::Evidence;
+use journal_core::{Head, SessionId};
 use journal_fs::Store;
 
 use crate::error::{Error, Result};
@@ -226,6 +227,22 @@ impl Remote {
     /// manifest, and no record. A manifest that is missing or damaged is a [`Break`](crate::Break), and no error.
     pub fn histories(&self, sink: &dyn Sink) -> Result<Vec<History>> {
         self.0.side(sink).histories()
+    }
+
+    /// The [histories](Self::histories) of the remote's sessions, as what an [audit](journal_checkpoint::audit)
+    /// compares a store with. Each session must still contain the head of every push, and any break counts against it.
+    ///
+    /// Sessions are matched by name alone. If a [copy](History::copy_of) could stand in for a session, then pushing
+    /// a forged transcript would be enough to make it pass.
+    pub fn evidence(&self, sink: &dyn Sink) -> Result<Evidence> {
+        let mut evidence = Evidence::default();
+        for History { session, heads, breaks, .. } in self.histories(sink)? {
+            for head in heads {
+                evidence.add_head(session.clone(), Head { offset: head.offset, hash: head.hash });
+            }
+            breaks.iter().for_each(|it| evidence.add_fault(session.clone(), it.to_string()));
+        }
+        Ok(evidence)
     }
 
     /// The remote's sessions, in the order of their keys. Requests are made as they are iterated.

@@ -18,15 +18,16 @@ mod sink;
 
 pub use self::args::{AccessArgs, CredentialArgs, PullArgs, PushArgs};
 #[cfg(not(feature = "remote"))]
-pub use self::unavailable::{Removals, list, pull, push};
+pub use self::unavailable::{Removals, evidence, list, pull, push};
 #[cfg(feature = "remote")]
 pub use self::{
     list::list,
-    run::{Removals, pull, push},
+    run::{Removals, evidence, pull, push},
 };
 
 #[cfg(not(feature = "remote"))]
 mod unavailable {
+    use journal_checkpoint::audit::Evidence;
     use journal_core::SessionId;
 
     use super::{AccessArgs, CredentialArgs, PullArgs, PushArgs};
@@ -42,6 +43,10 @@ mod unavailable {
     }
 
     pub fn list(_: &str, _: &AccessArgs, _: &mut Context) -> Result<()> {
+        Err(how_to_get_it())
+    }
+
+    pub fn evidence(_: &str, _: &CredentialArgs) -> Result<Evidence> {
         Err(how_to_get_it())
     }
 

@@ -9,6 +9,7 @@ use journal_checkpoint::audit::{
 use journal_checkpoint::{Error, ErrorKind, Head, verify, verify_against};
 use serde::Serialize;
 
+use super::remote::{self, CredentialArgs};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::count;
@@ -28,6 +29,8 @@ pub struct Args {
     /// Compare with a list that this command printed earlier, or with every push to a remote
     #[arg(long, value_name = "FILE|URL")]
     against: Option<String>,
+    #[command(flatten)]
+    credentials: CredentialArgs,
 }
 
 #[derive(Serialize)]
@@ -56,13 +59,21 @@ struct SnapshotCounts {
 
 pub fn run(args: Args, context: &mut Context) -> Result<()> {
     match (&args.session, &args.against) {
-        (session, Some(against)) => compare(session.as_deref(), &evidence(against)?, context),
+        (session, Some(against)) => {
+            compare(session.as_deref(), &evidence(against, &args.credentials)?, context)
+        }
         (Some(session), None) => verify_one(session, args.head, context),
         (None, None) => list_heads(context),
     }
 }
 
-fn evidence(against: &str) -> Result<Evidence> {
+/// It is read before the store, so that a push in the meantime can't make a session seem cut.
+fn evidence(against: &str, credentials: &CredentialArgs) -> Result<Evidence> {
+    if against.contains("://") {
+        return remote::evidence(against, credentials);
+    } else if Path::new(against).is_dir() {
+        return remote::evidence(&Path::new(".").join(against).to_string_lossy(), credentials);
+    }
     let list = input::document(Path::new(against), MAX_LIST_BYTES)?;
     if list.len() > MAX_LIST_BYTES {
         return Err(Failure::usage(format!("{against} is too large to be a list of heads")));

@@ -54,7 +54,11 @@ fn each_kind_of_tampering_is_named() {
         sandbox.feed(&format!("append {session}"), notes(2)).ok();
     }
     sandbox.shell("journal verify > heads.txt && journal verify --json > heads.jsonl").ok();
-    let evidence = vec!["heads.txt", "heads.jsonl"];
+    let mut evidence = vec!["heads.txt", "heads.jsonl"];
+    if cfg!(feature = "remote") {
+        sandbox.run("push --all ./remote").ok();
+        evidence.push("remote");
+    }
     for against in &evidence {
         let printed = sandbox.human(&format!("verify --against {against}")).ok().stdout;
         assert_eq!(printed, "checked 12 sessions, 12 unchanged\n");
@@ -114,6 +118,64 @@ fn evidence_that_proves_nothing_is_refused() {
     sandbox.feed("verify --against -", &list[..40]).fails(2, "invalid_list");
     assert_ne!(sandbox.run("verify --against absent.txt").code, 0);
     sandbox.feed("verify typo --against -", &list).fails(5, "session_not_found");
+}
+
+#[cfg(feature = "remote")]
+#[test]
+fn tampering_with_the_remote_too_is_named() {
+    // Manifests count down, so the newest is listed first.
+    let manifest =
+        |place: u32| format!("remote/s/manifests/$(ls remote/s/manifests | sed -n {place}p)");
+    let forge =
+        "journal read s --events | sed s/note/nope/ > x; rm -r sessions/s; journal append s < x";
+    let changes = [
+        (format!("rm {}", manifest(2)), "rewritten", "push 2 is missing"),
+        (format!("echo '{{}}' > {}", manifest(3)), "rewritten", "push 1 can't be read"),
+        (format!(": > {}", manifest(3)), "rewritten", "push 1 can't be read"),
+        ("journal rm s --yes --remote ./remote".into(), "rewritten", "removed from the remote"),
+        (
+            "journal rm s --yes --remote ./remote; journal rm s --yes".into(),
+            "missing",
+            "removed from the remote",
+        ),
+        (
+            format!("{forge}; journal rm s --yes --remote ./remote; journal push s ./remote"),
+            "rewritten",
+            "removed from the remote",
+        ),
+        // The newest manifest is now the forged session's own, and only the older ones give it away.
+        (
+            format!(
+                "{forge}; for n in 1 2 3 4; do echo '{{}}' | journal append s; journal push s ./other; done
+                 cp other/s/manifests/$(ls other/s/manifests | head -n 1) remote/s/manifests/"
+            ),
+            "rewritten",
+            "up to offset 1 ",
+        ),
+        ("journal redact s -e hunter2 --yes".into(), "rewritten", "it was replaced"),
+        (
+            "journal redact s -e hunter2 --yes; journal push s ./remote --replace".into(),
+            "rewritten",
+            "replaced by generation 1",
+        ),
+    ];
+    for (change, verdict, reason) in changes {
+        let sandbox = Sandbox::new();
+        for _ in 0..3 {
+            sandbox.feed("append s", r#"{"note":"hunter2"}"#).ok();
+            sandbox.run("push s ./remote").ok();
+        }
+        assert_eq!(sandbox.run("verify --against ./remote").json()["verdict"], "unchanged");
+        sandbox.shell(&format!("set -e; {change}")).ok();
+        let run = sandbox.run("verify --against ./remote");
+        run.fails(3, "head_mismatch");
+        let row = &run.lines()[0];
+        assert_eq!(row["verdict"], verdict, "{change}: {row}");
+        assert!(row["reason"].as_str().unwrap().contains(reason), "{change}: {row}");
+
+        sandbox.shell("rm -r remote/*; echo '{}' | journal append t").ok();
+        sandbox.run("verify --against ./remote").fails(3, "no_evidence");
+    }
 }
 
 #[test]

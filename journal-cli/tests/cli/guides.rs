@@ -40,5 +40,7 @@ fn try_out(page: &str) {
 
 #[test]
 fn the_readme_and_the_guide_work_as_shown() {
-    ["README.md", "docs/guide.md", "docs/finding.md"].into_iter().for_each(try_out);
+    ["README.md", "docs/guide.md", "docs/finding.md", "docs/audits.md"]
+        .into_iter()
+        .for_each(try_out);
 }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use journal_checkpoint::audit::Evidence;
 use journal_core::SessionId;
 use journal_fs::Access;
 use journal_remote::{PullOptions, PushOptions, Pushed, Remote};
@@ -31,6 +32,11 @@ impl Removals {
     pub fn remove(&self, session: &SessionId) -> Result<()> {
         Ok(self.0.remove(session, &Terminal::new(Some("deleting")))?)
     }
+}
+
+/// What `verify --against` compares the store with.
+pub fn evidence(url: &str, credentials: &CredentialArgs) -> Result<Evidence> {
+    Ok(credentials.connect(url)?.evidence(&Terminal::new(Some("reading manifests")))?)
 }
 
 /// The session and the URL. With `--all` there is no session, so the URL comes first.
