@@ -2,6 +2,7 @@
 //!
 //! Both listen on the loopback address only, and the credentials are made up.
 
+mod audit;
 mod bench;
 mod cost;
 mod faults;
@@ -34,7 +35,7 @@ pub struct Args {
 
 type Check = fn(&mut Bench) -> Result<String>;
 
-const CHECKS: [(&str, Check); 16] = [
+const CHECKS: [(&str, Check); 18] = [
     ("round trip", sharing::round_trip),
     ("eight racing pushes", sharing::race),
     ("paged listing", sharing::listing),
@@ -48,6 +49,8 @@ const CHECKS: [(&str, Check); 16] = [
     ("killed server", faults::killed_server),
     ("harmed objects", faults::harmed_objects),
     ("follow", follow::follow),
+    ("add-only credentials", audit::add_only),
+    ("signed list", audit::signed_list),
     ("cost of small pushes", cost::small_pushes),
     ("cost of ordinary turns", cost::ordinary_turns),
     ("large sessions", cost::large_sessions),

@@ -13,6 +13,7 @@ use regex::{Captures, Regex};
 
 use crate::bench::Bench;
 use crate::child;
+use crate::reading::time_hashing;
 use crate::report::{Report, Samples, Target, interleave, time};
 
 const MEMORY_MIB: f64 = 256.0;
@@ -103,6 +104,40 @@ pub fn secrets(
     let verdict = if peak <= MEMORY_MIB { "met" } else { "**missed**" };
     let peak = format!("{peak:.0}; ≤ {MEMORY_MIB}: {verdict}");
     report.fact(&format!("Peak MiB of `secrets`, {}", home.label), peak);
+    Ok(())
+}
+
+/// Verifies a whole archive, plain and then packed. Both rates count the unpacked bytes.
+pub fn audit(
+    bench: &Bench,
+    transcripts: &[PathBuf],
+    copies: usize,
+    report: &mut Report,
+) -> Result<()> {
+    let home = Home::new(bench, transcripts, copies)?;
+    seconds(home.journal("store", &["archive", "--no-pack"]))?;
+    let (store, mut bytes) = (journal_chain::store(home.path("store")), 0);
+    for session in store.sessions()? {
+        bytes += store.reader(session)?.size()?;
+    }
+    for form in ["plain", "packed"] {
+        if form == "packed" {
+            seconds(home.journal("store", &["pack"]))?;
+        }
+        bench.settle()?;
+        let (work, verify) =
+            (format!("`verify`, {form}, {}", home.label), || home.journal("store", &["verify"]));
+        // This also brings the files into the page cache.
+        let peak = child::peak(&verify())?;
+        report.fact(&format!("Peak MiB, {work}"), format!("{peak:.0}"));
+        let times = interleave(bench.repeats.min(home.repeats + 2), |side| match side {
+            0 => seconds(verify()),
+            _ => time_hashing(bytes as usize),
+        })?;
+        let [ours, hashing] = times.map(|times| times.rate(bytes as f64 / 1e6));
+        let row = (work.as_str(), "real", "MB/s");
+        report.compare(row, &ours, "SHA-256, one core", &hashing, Target::AtLeast(1.0));
+    }
     Ok(())
 }
 

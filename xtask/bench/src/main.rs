@@ -49,7 +49,7 @@ struct Args {
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     repeats: u16,
     /// Run only these parts
-    #[arg(long, value_delimiter = ',', value_parser = ["single", "threads", "batches", "replay", "verify", "scale", "harness", "store", "archive", "secrets"])]
+    #[arg(long, value_delimiter = ',', value_parser = ["single", "threads", "batches", "replay", "verify", "scale", "harness", "store", "archive", "secrets", "audit"])]
     only: Vec<String>,
     /// Draw the ratios into this SVG file
     #[arg(long)]
@@ -106,6 +106,11 @@ fn main() -> Result<()> {
     if is_wanted("secrets") && !transcripts.is_empty() {
         for &copies in &args.archive.copies {
             archive::secrets(&bench, &transcripts, copies, &mut report)?;
+        }
+    }
+    if is_wanted("audit") && !transcripts.is_empty() {
+        for &copies in &args.archive.copies {
+            archive::audit(&bench, &transcripts, copies, &mut report)?;
         }
     }
     report.finish();

@@ -94,13 +94,18 @@ pub fn replay(bench: &Bench, workload: &Workload, report: &mut Report) -> Result
     Ok(())
 }
 
+/// The limit of verifying, which is hashing alone: the bytes are in the processor's cache, and in one message.
+pub fn time_hashing(bytes: usize) -> Result<f64> {
+    let block = vec![b'x'; 64 << 10];
+    let blocks = 0..bytes / block.len();
+    time(|| Ok(blocks.fold(Sha256::new(), |hash, _| hash.chain_update(&block)).finalize()))
+}
+
 pub fn verify(bench: &Bench, workload: &Workload, report: &mut Report) -> Result<()> {
     let (dir, events) = (bench.scratch()?, workload.take_bytes(BYTES));
     let reader = stored(&dir, &events, Chain::Required)?;
     bench.settle()?;
     let bytes = reader.size()? as usize;
-    // The limit is hashing alone: the bytes are in the processor's cache, and in one message.
-    let block = vec![b'x'; 64 << 10];
     let seconds = interleave(bench.repeats, |side| match side {
         0 => time(|| {
             let verdict = journal_chain::verify(&reader)?;
@@ -110,11 +115,7 @@ pub fn verify(bench: &Bench, workload: &Workload, report: &mut Report) -> Result
             );
             Ok(())
         }),
-        _ => time(|| {
-            Ok((0..bytes / block.len())
-                .fold(Sha256::new(), |hash, _| hash.chain_update(&block))
-                .finalize())
-        }),
+        _ => time_hashing(bytes),
     })?;
     let [ours, hashing] = seconds.map(|seconds| seconds.rate(bytes as f64 / 1e6));
     report.compare(

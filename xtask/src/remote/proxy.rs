@@ -17,6 +17,8 @@ pub struct Exchange {
     pub number: usize,
     pub method: String,
     pub target: String,
+    /// Whether it has the header `If-None-Match`.
+    pub is_conditional: bool,
     pub sent: usize,
     pub received: usize,
 }
@@ -134,10 +136,17 @@ fn relay(mut client: &TcpStream, server: SocketAddr, period: &Period) -> Result<
 
     let mut words = head.split(' ').map(str::to_owned);
     let (method, target) = words.next().zip(words.next()).context("not HTTP")?;
+    let is_conditional = head.contains("\r\nif-none-match: ");
     let exchange = {
         let mut log = lock(&period.log);
-        let exchange =
-            Exchange { number: log.len(), method, target, sent: body.len(), received: 0 };
+        let exchange = Exchange {
+            number: log.len(),
+            method,
+            target,
+            is_conditional,
+            sent: body.len(),
+            received: 0,
+        };
         log.push(exchange.clone());
         exchange
     };
