@@ -5,6 +5,7 @@ mod binary;
 mod conformance;
 mod crash;
 mod demo;
+mod dist;
 mod fuzz;
 mod harness;
 mod install;
@@ -58,6 +59,8 @@ enum Task {
     Limits,
     /// Check the ways of installing, outside the checkout
     Install,
+    /// Build the command's archive and the wheel for a release, in target/dist, and try them
+    Dist,
     /// Measure against SQLite, okaywal and the hardware; `bench -- --help` lists the options
     Bench {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -99,6 +102,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Limits => limits::run(),
         Task::Install => install::run(),
+        Task::Dist => dist::run(),
         Task::Bench { args } => {
             let mut bench = binary::cargo();
             // From the caller's directory, so that the paths among `args` mean what they say.

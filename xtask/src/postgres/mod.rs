@@ -14,7 +14,7 @@ mod tls;
 mod worker;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
@@ -76,15 +76,24 @@ const CHECKS: [(&str, Check); 18] = [
     ("restored backup", restore::restored_backup),
 ];
 
-pub fn run(args: &Args) -> Result<()> {
+/// The programs in `dir`, or else those that `.ci/postgres` finds.
+fn programs(dir: Option<&Path>) -> Result<Programs> {
     // It would win over the host in our URLs, and send the checks to someone's real server.
     ensure!(std::env::var_os("PGHOSTADDR").is_none(), "unset PGHOSTADDR");
-    let programs = || -> Result<Programs> {
-        Ok(Programs(match &args.programs {
-            Some(dir) => dir.canonicalize()?,
-            None => server::output(&mut Command::new(binary::root().join(".ci/postgres")))?.into(),
-        }))
-    };
+    Ok(Programs(match dir {
+        Some(dir) => dir.canonicalize()?,
+        None => server::output(&mut Command::new(binary::root().join(".ci/postgres")))?.into(),
+    }))
+}
+
+/// Calls `work` with the URL of a new server.
+pub fn with_database(work: impl FnOnce(&str) -> Result<()>) -> Result<()> {
+    let server = Server::start(&programs(None)?, "")?;
+    work(&server.url())
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let programs = || programs(args.programs.as_deref());
     match &args.task {
         None => check(&programs()?, args),
         Some(Task::Run { command }) => {
