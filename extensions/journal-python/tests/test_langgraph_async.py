@@ -47,7 +47,12 @@ async def test_a_write_that_fails_or_is_cancelled_leaves_the_others_of_its_step(
     ]
     asyncio.get_running_loop().call_soon(tasks[2].cancel)
     results = await asyncio.gather(*tasks, return_exceptions=True)
-    assert [type(it) for it in results] == [type(None), TypeError, asyncio.CancelledError, type(None)]
+    assert [type(it) for it in results] == [
+        type(None),
+        TypeError,
+        asyncio.CancelledError,
+        type(None),
+    ]
     assert writes_of(base, first) == [("a", "value", 1), ("d", "value", 4)]
 
 
