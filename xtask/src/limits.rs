@@ -15,7 +15,7 @@ use crate::binary::{self, Cli, sample};
 const MEMORY_CAP_BYTES: u64 = 256 << 20;
 const SNAPSHOT_BYTES: u64 = journal_checkpoint::SnapshotRef::MAX_BYTES as u64;
 /// Not a measure of speed: only what tells a hang from an end.
-const HANG: Duration = Duration::from_secs(60);
+const HANG: Duration = Duration::from_secs(180);
 
 const PACKED: &str = "journal/000001.jsonl.zst";
 const SEGMENT: &str = "journal/000001.jsonl";

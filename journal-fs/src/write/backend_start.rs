@@ -45,7 +45,7 @@ pub(super) fn start_draft(
     let session = Arc::new(SessionDir { draft: Some(new.incarnation), ..named.clone() });
     let journal =
         private_journal(start(empty_view(&session, backend, &new)?, options, Claim::Draft(new))?)?;
-    journal.sync().map(|()| journal)
+    journal.sync().map(|()| journal) // on a backend
 }
 
 /// Goes on from `known`, or else from the session as it is now. If there is none, the commit creates it.

@@ -81,7 +81,7 @@ impl Sweeper<'_> {
     fn delete_objects(&self, outbox: &Outbox, names: Vec<String>) -> Result<Vec<Removed>> {
         let removed = existing(&self.writer.settings.session, names.clone())?;
         outbox.delete(names);
-        self.writer.sync_unless_transaction().map(|()| removed)
+        self.writer.sync_unless_transaction().map(|()| removed) // on a backend
     }
 }
 
@@ -147,7 +147,7 @@ impl Journal {
         })??;
         // On a backend, an object waits for the commit of the record that names it. Here none has come.
         if is_outermost && self.outbox().is_some_and(|it| it.has_changes()) {
-            writer.sync_unless_transaction()?;
+            writer.sync_unless_transaction()?; // on a backend
         }
         Ok(stored)
     }

@@ -40,7 +40,8 @@ impl Transaction {
     /// `journal_locked`, with nothing stored, if someone has the session's lock or has changed the session
     /// meanwhile. Then read what is new, and begin again. After any other error, it may have been stored.
     pub fn commit(&self) -> Result<()> {
-        match self.0.writer()?.sync() {
+        let committed = self.0.writer()?.sync(); // on a backend
+        match committed {
             Err(Error::Poisoned(cause)) => match *cause {
                 // A replacement that was made from this transaction has ended it.
                 Error::Replaced { .. } => Ok(()),

@@ -405,7 +405,7 @@ impl LiveWriter for Writer {
     }
 
     fn commit_for_reader(&self) -> Result<()> {
-        let committed = self.commit.sync();
+        let committed = self.commit.sync(); // on a backend
         if !self.commit.state().is_exclusive_thread() {
             self.commit.wake(self.commit.state());
             self.release_if_stopped(self.commit.state());

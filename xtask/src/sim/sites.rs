@@ -15,6 +15,8 @@ use crate::binary::root;
 const LIBRARIES: [&str; 3] = ["journal-fs/src", "journal-chain/src", "journal-checkpoint/src"];
 /// The seam itself, where the syncs are carried out.
 const SEAM: &str = "journal-fs/src/disk";
+/// Ends a line whose sync is always a backend's commit, and touches no file.
+const BACKEND_ONLY: &str = "// on a backend";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Site {
@@ -66,7 +68,7 @@ fn scan(sources: &[(String, String)]) -> BTreeSet<String> {
             if let Some((_, signature)) = code.split_once("fn ") {
                 forwards = std::mem::take(&mut marked);
                 syncing.extend(signature.split(['(', '<']).next().filter(|_| forwards));
-            } else if !forwards {
+            } else if !forwards && !line.ends_with(BACKEND_ONLY) {
                 plain_lines.push((file, index + 1, code));
             }
         }
@@ -92,7 +94,8 @@ mod tests {
             fn close() {
                 settle(); // and not file.sync()
                 resync();
-                file.sync_all()
+                file.sync_all();
+                outbox.sync() // on a backend
             }";
         let sites = super::scan(&[("a.rs".to_owned(), text.to_owned())]);
         assert_eq!(Vec::from_iter(sites), ["a.rs:6", "a.rs:8"]);

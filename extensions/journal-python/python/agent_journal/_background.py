@@ -41,7 +41,7 @@ async def run_job(start: Start, *, must_end: bool) -> bool:
     start(jobs.results, ticket)
     waiter = jobs.waiters[ticket] = loop.create_future()
     try:
-        result = await waiter
+        result: bool | BaseException = await waiter
     except asyncio.CancelledError:
         while must_end and ticket in jobs.waiters:
             waiter = jobs.waiters[ticket] = loop.create_future()

@@ -128,7 +128,8 @@ class JournalSession(SessionABC):
         self, validate: Callable[[TResponseInputItem], None] | None = None
     ) -> TResponseInputItem | None:
         """The SDK's hook for a pop that changes nothing if `validate` raises."""
-        return await self._mutate(self._conversation.pop, validate)
+        popped: TResponseInputItem | None = await self._mutate(self._conversation.pop, validate)
+        return popped
 
     async def _get_compaction_snapshot(
         self, limit: int, *, prune_prefix: Callable[[TResponseInputItem], bool] | None = None
