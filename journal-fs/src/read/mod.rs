@@ -36,7 +36,6 @@ pub use view::{State, View};
 
 pub(crate) use reader::LiveWriter;
 pub(crate) use row_survey::{survey_rows, unchecked_view};
-#[cfg(feature = "blobs")]
 pub(crate) use rows::Parts;
 pub(crate) use rows::{RecentLines, Source};
 pub(crate) use survey::{Survey, survey};
