@@ -77,8 +77,11 @@ fn install(environment: &Path) -> Result<PathBuf> {
 }
 
 fn add_row(report: &mut Report, row: &Value) -> Option<()> {
+    // The report takes times in seconds.
+    let scale = if row["unit"] == "ms" { 1e-3 } else { 1.0 };
     let samples = |key: &str| {
-        row[key].as_array()?.iter().map(Value::as_f64).collect::<Option<_>>().map(Samples)
+        let values = row[key].as_array()?.iter().map(|value| Some(value.as_f64()? * scale));
+        values.collect::<Option<_>>().map(Samples)
     };
     let target = match (row["at_least"].as_f64(), row["at_most"].as_f64()) {
         (Some(least), _) => Target::AtLeast(least),
