@@ -89,6 +89,25 @@ fn a_search_for_several_words_that_finds_nothing_suggests_find() {
 }
 
 #[test]
+fn on_a_terminal_search_groups_its_hits_and_ls_fits() {
+    let sandbox = samples();
+    // util-linux's `script` lends the command a terminal.
+    if sandbox.shell("script --version").code != 0 {
+        return eprintln!("not tested: `script` is not installed");
+    }
+    let on_terminal = |args: &str| {
+        let script =
+            format!("NO_COLOR=1 script -qec 'stty cols 80 rows 24; journal {args}' /dev/null");
+        sandbox.shell(&script).ok().stdout
+    };
+    let hits = on_terminal("search 1998");
+    let lines = Vec::from_iter(hits.lines());
+    assert_eq!(lines[..2], ["Cart total off by a cent", &format!("{CART}  2026-03-14 09:21")]);
+    assert!(lines.len() > 3 && lines[2..].iter().all(|line| line.contains("1998")), "{hits}");
+    assert!(on_terminal("ls").lines().all(|line| line.width() <= 80));
+}
+
+#[test]
 fn show_at_unfolds_one_record_among_its_neighbours() {
     let log = |word: &str| format!("{}{word}", "line\n".repeat(50));
     let calls = (1..=20).map(|it| {

@@ -255,6 +255,9 @@ fn a_subagent_is_shown_under_the_call_that_started_it() {
         put(&sandbox, &format!("in/S1/subagents/agent-{id}.jsonl"), &agent(id, "same"));
     }
     sandbox.run("archive in").ok();
+    sandbox.run("import other in/S1.jsonl").ok();
+    let in_place = ["TaskA", "answer of z9", "TaskB", "answer of y8", "TaskC"];
+    assert_in_order(&shared(&sandbox, "other", "markdown"), &in_place);
     sandbox.feed("append deeper --parent S1.agent-z9", message("answer from below")).ok();
     for format in FORMATS {
         let pieces = [

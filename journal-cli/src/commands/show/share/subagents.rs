@@ -1,7 +1,7 @@
 //! Putting each subagent where its parent started it.
 //!
-//! A harness can record that place. A tool's transcript doesn't, so the place is the call whose result names
-//! the subagent, else the call that was given its prompt, else the moment at which it began.
+//! That is the call which was given the subagent's prompt. Failing that, it is the place that a harness recorded,
+//! else the call whose result names the subagent, else the moment at which the subagent began.
 
 use std::collections::HashSet;
 
@@ -61,14 +61,11 @@ pub fn place(mut children: Vec<Child>, parts: &mut Vec<Part>, view: &View) -> Re
         // Some other call may have mentioned the id, and several calls may have given the same prompt.
         let with_prompt =
             || calls().filter(|it| child.prompt().is_some_and(|text| was_given(it, text)));
-        let call = match child.started_at {
-            Some(_) => call_at(child.started_at),
-            None => with_prompt()
-                .find(|call| named_in.is_some_and(|offset| call.is_at(offset)))
-                .or_else(|| with_prompt().find(|call| !taken.contains(&call.offset)))
-                .or_else(|| call_at(named_in))
-                .or_else(|| call_at(last_before)),
-        };
+        let pointed_at = [child.started_at, named_in];
+        let call = with_prompt()
+            .find(|call| pointed_at.into_iter().flatten().any(|offset| call.is_at(offset)))
+            .or_else(|| with_prompt().find(|call| !taken.contains(&call.offset)))
+            .or_else(|| call_at(child.started_at.or(named_in).or(last_before)));
         let call = call.map(|call| call.offset);
         taken.extend(call);
         let offset = call.or(child.started_at).or(last_before).unwrap_or(view.last_offset());
