@@ -1,5 +1,7 @@
 //! The libraries' errors as the exceptions of `agent_journal.errors`.
 
+use std::fmt::Display;
+
 use journal_core::{Classify, Decision, ErrorClass, ErrorKind, Offset};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -52,6 +54,14 @@ impl Error {
 
     fn of_class(class: ErrorClass, message: impl ToString) -> Self {
         Self::Library(Box::new(Failure { class, message: message.to_string(), decision: None }))
+    }
+
+    /// Starts the message with the name of what it is about.
+    pub fn about(mut self, subject: impl Display) -> Self {
+        if let Self::Library(failure) = &mut self {
+            failure.message = format!("{subject}: {}", failure.message);
+        }
+        self
     }
 
     /// An argument has a value that means nothing.

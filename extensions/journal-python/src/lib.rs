@@ -8,26 +8,30 @@
 //! | `store`, `reader`, `journal` | The three handles |
 //! | `turns` | Deciding, starting, canceling, undoing and recovering |
 //! | `fold` | Folds written in Python, and the built-in ones by name |
-//! | `search`, `usage`, `transcripts`, `remote` | The extensions |
+//! | `search`, `secrets`, `usage`, `transcripts`, `remote` | The extensions |
+//! | `audit` | Checking a whole store |
 //! | `adapters` | The calls of `journal-adapters`, with the frameworks' objects |
 //! | `json` | Python objects to JSON text and back |
 //! | `callbacks` | Running Python code from Rust |
-//! | `error`, `waiting` | Exceptions; long waits that Ctrl-C can end |
+//! | `error`, `many`, `waiting` | Exceptions; the failures of a call on many sessions; long waits that Ctrl-C can end |
 //!
 //! The GIL is released for all I/O. No thread that Rust starts ever calls into Python, so none can
 //! be caught doing so by a `fork()` or by the interpreter's exit.
 
 mod adapters;
+mod audit;
 mod background;
 mod callbacks;
 mod error;
 mod fold;
 mod journal;
 mod json;
+mod many;
 mod reader;
 #[cfg(feature = "command")]
 mod remote;
 mod search;
+mod secrets;
 mod store;
 mod transcripts;
 mod turns;
@@ -48,6 +52,8 @@ mod _native {
     #[pymodule_export]
     use crate::adapters::{Conversation, End, Saver, Sessions, Transcripts, finish_writes};
     #[pymodule_export]
+    use crate::audit::{Evidence, verify};
+    #[pymodule_export]
     use crate::background::Results;
     #[pymodule_export]
     use crate::callbacks::end_callbacks;
@@ -61,12 +67,14 @@ mod _native {
     use crate::reader::{Reader, Stream};
     #[cfg(feature = "command")]
     #[pymodule_export]
-    use crate::remote::{pull, push};
+    use crate::remote::Remote;
     #[cfg(feature = "command")]
     #[pymodule_export]
     use crate::run_command;
     #[pymodule_export]
-    use crate::search::search;
+    use crate::search::{find, search};
+    #[pymodule_export]
+    use crate::secrets::{mask, redact, secrets};
     #[pymodule_export]
     use crate::store::Store;
     #[pymodule_export]

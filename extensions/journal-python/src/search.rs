@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use journal_search::{Hit, Matcher, Progress, Searcher, SessionId, Sink};
+use journal_search::{Finder, Hit, Matcher, Progress, Searcher, SessionId, Sink};
 use pyo3::prelude::*;
 use serde_json::json;
 
@@ -28,16 +28,53 @@ pub fn search<'py>(
         let limit = limit.unwrap_or(usize::MAX);
         let mut found = Found { caller, limit, hits: Vec::new(), unreadable: Vec::new() };
         Searcher::new().search(&matcher, &readers, &mut found)?;
-        for (session, error) in found.unreadable {
-            match error {
-                _ if sessions.is_some() => return Err(error.into()),
-                journal_search::Error::Journal(journal_fs::Error::SessionNotFound { .. }) => {}
-                _ => caller.warn(format_args!("{session} was not searched to its end: {error}")),
-            }
-        }
-        Ok(found.hits)
+        report(found.unreadable, sessions.is_some(), caller).map(|()| found.hits)
     })?;
     to_python(py, &hits)
+}
+
+/// Like [`search`], for the best sessions that have all the `words`.
+#[pyfunction]
+pub fn find<'py>(
+    store: &Bound<'py, Store>,
+    words: String,
+    sessions: Option<Vec<String>>,
+    limit: usize,
+) -> Result<Bound<'py, PyAny>> {
+    let (py, store) = (store.py(), store.get().0.clone());
+    let best = interruptibly(py, move |caller| {
+        let readers = select(&store, sessions.as_deref())?;
+        let ranking = Finder::new().limit(limit).find(&words, &readers)?;
+        report(ranking.unreadable, sessions.is_some(), caller).map(|()| ranking.best)
+    })?;
+    let rows = best.iter().map(|found| {
+        json!({
+            "session": found.session,
+            "title": found.title,
+            "last_activity": found.last_activity,
+            "cwd": found.cwd,
+            "offset": found.hit.offset,
+            "type": found.hit.label,
+            "text": found.hit.text(),
+        })
+    });
+    to_python(py, &Vec::from_iter(rows))
+}
+
+/// Fails for a session that can't be read if the sessions were named, and otherwise warns of it.
+fn report(
+    unreadable: Vec<(SessionId, journal_search::Error)>,
+    were_named: bool,
+    caller: &Caller,
+) -> Result<()> {
+    for (session, error) in unreadable {
+        match error {
+            _ if were_named => return Err(error.into()),
+            journal_search::Error::Journal(journal_fs::Error::SessionNotFound { .. }) => {}
+            _ => caller.warn(format_args!("{session} was not searched to its end: {error}")),
+        }
+    }
+    Ok(())
 }
 
 struct Found<'a> {

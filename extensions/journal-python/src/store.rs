@@ -8,6 +8,7 @@ use journal_adapters::{Expiry, FrameworkId};
 use journal_checkpoint::{Durability, ForkOptions, Meta, Options, Overview, State};
 use journal_core::{JsonBuf, Offset};
 use journal_fs::Selection;
+use journal_fs::threads::{SESSIONS_PER_THREAD, map_on_all_cores};
 use journal_redact::Redaction;
 use pyo3::prelude::*;
 use serde_json::json;
@@ -99,8 +100,14 @@ impl Store {
 
     fn list<'py>(&self, py: Python<'py>, limit: Option<usize>) -> Result<Vec<Bound<'py, PyAny>>> {
         let (store, limit) = (self.0.clone(), limit.unwrap_or(usize::MAX));
-        let overviews = interruptibly(py, move |_| Ok(store.list_newest(limit)?))?;
-        overviews.iter().map(|overview| row(py, overview)).collect()
+        let (overviews, tools) = interruptibly(py, move |_| {
+            let overviews = store.list_newest(limit)?;
+            let tools = map_on_all_cores(&overviews, SESSIONS_PER_THREAD, |it| {
+                journal_adapters::tool_of(&store.reader(&it.id).ok()?, it.meta.as_ref())
+            });
+            Ok((overviews, tools))
+        })?;
+        overviews.iter().zip(tools).map(|(overview, tool)| row(py, overview, tool)).collect()
     }
 
     /// It raises the last failure once it has done the rest, and logs the others.
@@ -150,7 +157,7 @@ impl Store {
     }
 }
 
-fn row<'py>(py: Python<'py>, overview: &Overview) -> Result<Bound<'py, PyAny>> {
+fn row<'py>(py: Python<'py>, overview: &Overview, tool: Option<&str>) -> Result<Bound<'py, PyAny>> {
     let meta = overview.meta.as_ref();
     let known = FrameworkId::of(&overview.id, meta);
     let row = json!({
@@ -166,6 +173,8 @@ fn row<'py>(py: Python<'py>, overview: &Overview) -> Result<Bound<'py, PyAny>> {
         "state": overview.state.map_or("unreadable", State::as_str),
         "error": overview.error.as_ref().map(journal_fs::Error::code),
         "framework": known.as_ref().map(|known| known.framework.name()),
+        "tool": tool,
+        "rewritten": meta.is_some_and(journal_import::was_rewritten),
     });
     let row = to_python(py, &row)?;
     // An id may have a lone surrogate, which only exact JSON can spell.

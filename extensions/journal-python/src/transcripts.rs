@@ -32,9 +32,10 @@ pub fn import_transcript<'py>(
     id: String,
     file: PathBuf,
     format: Option<&str>,
+    redact_secrets: bool,
     wait: f64,
 ) -> Result<Bound<'py, PyAny>> {
-    let mut importer = Importer::new();
+    let mut importer = Importer::new().masking(journal_redact::mask_bytes, redact_secrets);
     if let Some(name) = format {
         let unknown = || Error::invalid_option(format_args!("there is no format {name:?}"));
         importer = importer.format(Format::from_name(name).ok_or_else(unknown)?);
@@ -53,6 +54,7 @@ pub fn archive<'py>(
     paths: Option<Vec<PathBuf>>,
     verify: bool,
     again: Vec<String>,
+    redact_secrets: bool,
 ) -> Result<Bound<'py, PyAny>> {
     let (py, store) = (store.py(), store.get().0.clone());
     let archived = interruptibly(py, move |mut caller| {
@@ -62,18 +64,28 @@ pub fn archive<'py>(
             folders.retain(|folder| folder.try_exists().unwrap_or(true));
             folders
         });
-        let archive =
-            Archive::new(&store, Options::default())?.before_packing(journal_usage::cache);
+        let archive = Archive::new(&store, Options::default())?
+            .before_packing(journal_usage::cache)
+            .masking(journal_redact::mask_bytes, redact_secrets);
         Ok(archive.again(&again)?.verifies(verify).run(&paths, &mut caller)?)
     })?;
     to_python(py, &archived)
 }
 
 #[pyfunction]
-pub fn export(store: &Bound<'_, Store>, id: String, dir: PathBuf) -> Result<Vec<OsString>> {
+pub fn export(
+    store: &Bound<'_, Store>,
+    id: String,
+    dir: PathBuf,
+    cwd: Option<PathBuf>,
+) -> Result<Vec<OsString>> {
     let (py, store) = (store.py(), store.get().0.clone());
     interruptibly(py, move |mut caller| {
-        let files = Export::new(&store.reader(id)?)?.write_to(&store, dir, &mut caller)?;
+        let mut export = Export::new(&store.reader(id)?)?;
+        if let Some(cwd) = &cwd {
+            export = export.cwd(cwd);
+        }
+        let files = export.write_to(&store, dir, &mut caller)?;
         Ok(files.into_iter().map(PathBuf::into_os_string).collect())
     })
 }

@@ -18,12 +18,14 @@ pub fn usage<'py>(
 ) -> Result<Bound<'py, PyAny>> {
     let group_by = match by {
         "day" => GroupBy::Day,
+        "month" => GroupBy::Month,
         "model" => GroupBy::Model,
         "session" => GroupBy::Session,
         "directory" => GroupBy::Directory,
+        "tool" => GroupBy::Tool,
         _ => {
             return Err(Error::invalid_option(
-                "`by` must be 'day', 'model', 'session' or 'directory'",
+                "`by` must be 'day', 'month', 'model', 'session', 'directory' or 'tool'",
             ));
         }
     };

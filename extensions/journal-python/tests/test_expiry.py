@@ -88,7 +88,7 @@ async def test_a_listing_has_a_limit_and_each_frameworks_own_id(store: Store, ba
     }
     printed = {row["session"]: row["framework_id"] for row in command_json(base, "ls")}
     assert printed == {row["session"]: row["framework_id"] for row in listed}
-    assert chat.name in command(base, "ls", "-n", "1")
+    assert "user:42/a" in command(base, "ls", "-n", "1")
     for limit in 0, 1, 5, 1000:
         first = await store.alist(limit)
         assert [row["session"] for row in first] == [row["session"] for row in listed[:limit]]

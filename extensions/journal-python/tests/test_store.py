@@ -9,6 +9,7 @@ from agent_journal import CorruptError, InvalidError, NotFoundError, RefusedErro
 from agent_journal.results import (
     Archived,
     Forked,
+    Found,
     Hit,
     Imported,
     Pulled,
@@ -85,6 +86,19 @@ def test_search_finds_text_and_tells_of_damage(
 
 
 @pytest.mark.anywhere
+def test_find_ranks_the_sessions_that_have_all_the_words(store: Store, base: Path) -> None:
+    converse(store, "both", "Stripe sends a duplicate", "Fix the webhook")
+    converse(store, "one", "Add a webhook")
+    [found] = store.find("WEBHOOK stripe")
+    assert (found.keys(), found["session"]) == (Found.__annotations__.keys(), "both")
+    assert [found] == command_json(base, "find", "WEBHOOK", "stripe")
+    assert [len(store.find("webhook", limit=limit)) for limit in (0, 1, 10)] == [0, 1, 2]
+    assert store.find("stripe", ["one"]) == []
+    with pytest.raises(InvalidError):
+        store.find(" ")
+
+
+@pytest.mark.anywhere
 def test_a_transcript_is_imported_once(store: Store) -> None:
     sample = ROOT / "journal-cli/samples/claude.jsonl"
     imported = store.import_transcript("cart", sample)
@@ -104,6 +118,16 @@ def test_an_archived_transcript_is_exported_byte_for_byte(store: Store, tmp_path
     [session] = store.list()
     [file] = store.export(session["session"], tmp_path / "out")
     assert (tmp_path / "out" / file).read_bytes() == sample
+    [moved] = store.export(session["session"], tmp_path / "out", cwd="/srv/new")
+    assert moved.parent == tmp_path / "out/projects/-srv-new"
+    assert (session["tool"], session["rewritten"]) == ("claude", False)
+    assert [row["key"] for row in store.usage(by="tool")] == ["claude"]
+
+    (project / "a1.jsonl").write_bytes(sample.replace(b"off by a cent", b"off by a mile"))
+    assert store.archive()["rewritten"] == 1 and store.list()[0]["rewritten"]
+    store.remove(session["session"])
+    assert (store.archive()["removed"], store.list()) == (1, [])
+    assert store.archive(again=session["session"])["imported"] == 1
 
 
 @pytest.mark.anywhere
@@ -120,6 +144,7 @@ def test_usage_is_what_the_command_counts(store: Store, base: Path) -> None:
     )
     assert [row["key"] for row in store.usage(["a"], by="session")] == ["a"]
     assert store.usage([]) == []
+    assert store.usage(by="month") == command_json(base, "usage", "--by", "month")
 
 
 @pytest.mark.anywhere
@@ -128,8 +153,8 @@ def test_push_and_pull_carry_a_session_to_another_store(store: Store, tmp_path: 
     converse(store, "s", "One")
     pushed = store.push("s", url)
     pulled = other.pull("s", url, head=store.reader("s").verify())
-    assert (pushed.keys(), pushed["pushed"]) == (Pushed.__annotations__.keys(), 2)
-    assert (pulled.keys(), pulled["pulled"]) == (Pulled.__annotations__.keys(), 2)
+    assert (pushed.keys(), pushed["pushed"]) == (Pushed.__required_keys__, 2)
+    assert (pulled.keys(), pulled["pulled"]) == (Pulled.__required_keys__, 2)
     assert list(other.reader("s")) == list(store.reader("s"))
 
     converse(store, "s", "Here")

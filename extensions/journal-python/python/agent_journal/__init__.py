@@ -14,6 +14,7 @@ from . import events, results
 from ._fold import Fold, Projection, check_law
 from ._journal import Journal
 from ._reader import Reader
+from ._secrets import mask_secrets
 from ._store import Store
 from ._turns import Decision
 from .errors import (
@@ -45,5 +46,6 @@ __all__ = [
     "Store",
     "check_law",
     "events",
+    "mask_secrets",
     "results",
 ]

@@ -9,25 +9,32 @@ from .results import (
     Archived,
     Blob,
     Event,
+    Finding,
     Forked,
+    Found,
     Hit,
     Imported,
     Interrupted,
     Pulled,
     Pushed,
     Record,
+    Redacted,
     Resumed,
     Rewound,
+    Secret,
     SessionInfo,
+    Transferred,
     Usage,
 )
 
 __all__ = [
     "Conversation",
     "End",
+    "Evidence",
     "Journal",
     "Projection",
     "Reader",
+    "Remote",
     "Results",
     "Saver",
     "Sessions",
@@ -45,14 +52,17 @@ __all__ = [
     "encode_exact",
     "end_callbacks",
     "export",
+    "find",
     "finish_writes",
     "import_transcript",
-    "pull",
-    "push",
+    "mask",
+    "redact",
     "resume",
     "run_command",
     "search",
+    "secrets",
     "usage",
+    "verify",
 ]
 
 _T = TypeVar("_T")
@@ -83,6 +93,22 @@ class Store:
     def expire(self, idle: timedelta, prefix: str, dry_run: bool) -> builtins.list[str]: ...
     def remove(self, id: str) -> None: ...
     def fork(self, source: str, new: str, at: int | None, redact: str | None) -> Forked: ...
+
+@final
+class Remote:
+    def __new__(cls, url: str, overrides: dict[str, str], instance_credentials: bool) -> Self: ...
+    def push(self, store: Store, id: str, replace: bool) -> Pushed: ...
+    def push_all(self, store: Store, replace: bool) -> Transferred[Pushed]: ...
+    def pull(
+        self, store: Store, id: str, head: str | None, replace: bool, wait: float
+    ) -> Pulled: ...
+    def pull_all(self, store: Store, replace: bool, wait: float) -> Transferred[Pulled]: ...
+    def remove(self, id: str, subagents: bool) -> list[str]: ...
+    def evidence(self) -> Evidence: ...
+
+@final
+class Evidence:
+    def __new__(cls, list: bytes) -> Self: ...
 
 @final
 class Reader:
@@ -252,24 +278,26 @@ def search(
     literal: bool,
     limit: int | None,
 ) -> list[Hit]: ...
-def import_transcript(
-    store: Store, id: str, file: str, format: str | None, wait: float
-) -> Imported: ...
-def archive(store: Store, paths: list[str] | None, verify: bool, again: list[str]) -> Archived: ...
-def export(store: Store, id: str, dir: str) -> list[str]: ...
-def usage(store: Store, sessions: list[str] | None, by: str) -> list[Usage]: ...
-def push(
-    store: Store, id: str, url: str, overrides: dict[str, str], instance_credentials: bool
-) -> Pushed: ...
-def pull(
+def find(store: Store, words: str, sessions: list[str] | None, limit: int) -> list[Found]: ...
+def secrets(store: Store, sessions: list[str] | None) -> list[Secret]: ...
+def redact(
     store: Store,
-    id: str,
-    url: str,
-    overrides: dict[str, str],
-    instance_credentials: bool,
-    head: str | None,
+    sessions: list[str] | None,
+    secrets: bool,
+    patterns: list[str],
+    dry_run: bool,
     wait: float,
-) -> Pulled: ...
+) -> list[Redacted]: ...
+def mask(json: str) -> str: ...
+def verify(store: Store, against: Evidence | None) -> list[Finding]: ...
+def import_transcript(
+    store: Store, id: str, file: str, format: str | None, redact_secrets: bool, wait: float
+) -> Imported: ...
+def archive(
+    store: Store, paths: list[str] | None, verify: bool, again: list[str], redact_secrets: bool
+) -> Archived: ...
+def export(store: Store, id: str, dir: str, cwd: str | None) -> list[str]: ...
+def usage(store: Store, sessions: list[str] | None, by: str) -> list[Usage]: ...
 def check_wait(wait: float) -> None: ...
 def end_callbacks() -> None: ...
 def finish_writes() -> None: ...

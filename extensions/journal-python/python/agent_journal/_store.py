@@ -1,6 +1,7 @@
 """The sessions in a directory or a database."""
 
 import builtins
+import json
 import os
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -12,7 +13,21 @@ from . import _native
 from ._journal import Journal
 from ._reader import Reader
 from ._threads import run_blocking, run_scan, run_when_unlocked, while_locked
-from .results import Archived, Forked, Hit, Imported, Pulled, Pushed, SessionInfo, Usage
+from .results import (
+    Archived,
+    Finding,
+    Forked,
+    Found,
+    Hit,
+    Imported,
+    Pulled,
+    Pushed,
+    Redacted,
+    Secret,
+    SessionInfo,
+    Transferred,
+    Usage,
+)
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -33,6 +48,18 @@ def _ids(sessions: Iterable[str] | None) -> list[str] | None:
     if isinstance(sessions, str):
         return [sessions]
     return None if sessions is None else list(sessions)
+
+
+class _Access(TypedDict, total=False):
+    settings: Mapping[str, str] | None
+    instance_credentials: bool
+
+
+def _remote(
+    url: StrPath, *, settings: Mapping[str, str] | None = None, instance_credentials: bool = False
+) -> "_native.Remote":
+    address = url if isinstance(url, str) else os.path.abspath(url)
+    return _native.Remote(address, {**(settings or {})}, instance_credentials)
 
 
 class _OpenOptions(TypedDict, total=False):
@@ -144,7 +171,7 @@ class Store:
         """Deletes a session, damaged or not. After a crash it is either whole or gone.
 
         The copies of it that crashes left in the base go too, even if it raises `NotFoundError`.
-        An archived transcript stays out of `archive` from then on.
+        An archived transcript stays out of `archive` and `pull_all` from then on.
         """
         while_locked(wait, partial(self._store.remove, id))
 
@@ -172,11 +199,22 @@ class Store:
         """
         return _native.search(self._store, pattern, _ids(sessions), ignore_case, literal, limit)
 
+    def find(
+        self, words: str, sessions: Iterable[str] | None = None, *, limit: int = 10
+    ) -> builtins.list[Found]:
+        """The sessions that have all the `words`, in any order and case, best first.
+
+        What people said counts for more than a tool's output. `sessions` is as for `search`.
+        """
+        if limit < 0:
+            raise ValueError(f"`limit` must be 0 or more, not {limit}")
+        return _native.find(self._store, words, _ids(sessions), limit)
+
     def usage(
         self,
         sessions: Iterable[str] | None = None,
         *,
-        by: Literal["day", "model", "session", "directory"] = "day",
+        by: Literal["day", "month", "model", "session", "directory", "tool"] = "day",
     ) -> builtins.list[Usage]:
         """Totals the tokens of `sessions` and their subagents, or of all. Damage raises.
 
@@ -185,56 +223,171 @@ class Store:
         return _native.usage(self._store, _ids(sessions), by)
 
     def import_transcript(
-        self, id: str, file: StrPath, *, format: str | None = None, wait: float = 0
+        self,
+        id: str,
+        file: StrPath,
+        *,
+        format: str | None = None,
+        redact_secrets: bool = False,
+        wait: float = 0,
     ) -> Imported:
         """Appends the lines of another agent's transcript that the session lacks.
 
-        The `format`, such as `"claude"`, is recognised unless it is given.
+        The `format`, such as `"claude"`, is recognised unless it is given. With `redact_secrets`,
+        what `secrets` would find is masked before it is stored. An export is then no longer exact.
         """
-        return _native.import_transcript(self._store, id, os.fspath(file), format, wait)
+        return _native.import_transcript(
+            self._store, id, os.fspath(file), format, redact_secrets, wait
+        )
 
-    def archive(self, *paths: StrPath, verify: bool = False, again: Iterable[str] = ()) -> Archived:
+    def archive(
+        self,
+        *paths: StrPath,
+        verify: bool = False,
+        again: Iterable[str] = (),
+        redact_secrets: bool = False,
+    ) -> Archived:
         """Imports what is new in every transcript below `paths`, or in the tools' own folders.
 
         One that fails is logged and counted, and the others go on. With `verify`, it reads every
         stored byte, and mends what it can from the sources. A session that you have removed is left
-        out, until you name it in `again`.
+        out, until you name it in `again`. `redact_secrets` is as for `import_transcript`.
         """
         named = [os.fspath(path) for path in paths] or None
-        return _native.archive(self._store, named, verify, _ids(again) or [])
+        return _native.archive(self._store, named, verify, _ids(again) or [], redact_secrets)
 
-    def export(self, id: str, to: StrPath) -> builtins.list[Path]:
-        """Writes an imported transcript below the directory `to`, as its tool laid it out."""
-        return [*map(Path, _native.export(self._store, id, os.fspath(to)))]
+    def export(self, id: str, to: StrPath, *, cwd: StrPath | None = None) -> builtins.list[Path]:
+        """Writes an imported transcript below the directory `to`, as its tool laid it out.
 
-    def push(
+        If the project now has another path, give that as `cwd`, so that the tool finds the session.
+        """
+        project = None if cwd is None else os.fspath(cwd)
+        return [*map(Path, _native.export(self._store, id, os.fspath(to), project))]
+
+    def verify(
         self,
-        id: str,
-        url: str,
         *,
+        against: StrPath | Iterable[Finding] | None = None,
         settings: Mapping[str, str] | None = None,
         instance_credentials: bool = False,
-    ) -> Pushed:
-        """Uploads what the remote lacks of a session. `url` is `s3://`, `file://` or `postgresql://`.
+    ) -> builtins.list[Finding]:
+        """Checks every record, snapshot and blob of every session, and returns each one's head.
 
-        `settings` take the place of environment variables such as `AWS_ENDPOINT_URL`. A cloud
-        machine's own credentials are asked for only with `instance_credentials`.
+        Keep the result where the agent can't write. If you later give it as `against`, each session
+        also gets a verdict. `against` may also be a remote, or a file with the output of
+        `journal verify`. The other arguments are as for `push`.
+
+        A session that is damaged, cut, rewritten or missing raises `CorruptError`, after all have
+        been checked. The error's `result` has the whole list.
         """
-        return _native.push(self._store, id, url, {**(settings or {})}, instance_credentials)
+        if against is None:
+            evidence = None
+        elif not isinstance(against, str | os.PathLike):
+            evidence = _native.Evidence("\n".join(map(json.dumps, against)).encode())
+        elif (is_folder := os.path.isdir(against)) or "://" in os.fspath(against):
+            url = Path(against) if is_folder else against
+            remote = _remote(url, settings=settings, instance_credentials=instance_credentials)
+            evidence = remote.evidence()
+        else:
+            evidence = _native.Evidence(Path(against).read_bytes())
+        return _native.verify(self._store, evidence)
+
+    def secrets(self, sessions: Iterable[str] | None = None) -> builtins.list[Secret]:
+        """Lists what looks like a key or a password in `sessions` and their subagents, or in all.
+
+        No secret is given whole. A session that can't be read raises, after the others have been
+        scanned. The error's `result` has what was found.
+        """
+        return _native.secrets(self._store, _ids(sessions))
+
+    def redact(
+        self,
+        sessions: Iterable[str] | None,
+        *,
+        secrets: bool = False,
+        patterns: Iterable[str] = (),
+        dry_run: bool = False,
+        wait: float = 0,
+    ) -> builtins.list[Redacted]:
+        """Takes text out of sessions and their subagents for good. Each is replaced in one step.
+
+        It returns the sessions that had a match, or have something that could not be searched. The
+        secret stays in the tool's own files, and in any remote until you push with `replace`. So
+        rotate it too.
+
+        A session that is locked, damaged or has encrypted records raises, after the others are
+        done. The error's `result` has those.
+
+        Args:
+            sessions: The sessions' ids, or `None` for every session.
+            secrets: Takes out what `secrets` finds. `archive` then masks those sessions' new lines.
+            patterns: Takes out each match of these regular expressions, in Rust's syntax. They are
+                not stored, so `archive` can't mask them in new lines.
+            dry_run: Counts the matches, and changes nothing.
+            wait: The seconds to wait for each session's writer.
+        """
+        return _native.redact(
+            self._store, _ids(sessions), secrets, _ids(patterns) or [], dry_run, wait
+        )
+
+    def push(
+        self, id: str, url: StrPath, *, replace: bool = False, **access: Unpack[_Access]
+    ) -> Pushed:
+        """Uploads what the remote lacks of a session and its subagents.
+
+        Args:
+            url: `s3://…`, `postgresql://…`, or a folder. A folder is a `Path`, a `file://` URL, or a
+                path that starts with `/`, `./` or `../`.
+            replace: Puts a redacted or pruned session in the place of its old version, and deletes
+                erased blobs there. Without it, such a session raises `session_replaced`.
+            settings: These take the place of environment variables such as `AWS_ENDPOINT_URL`.
+            instance_credentials: Whether a cloud machine's own credentials may be asked for.
+        """
+        return _remote(url, **access).push(self._store, id, replace)
+
+    def push_all(
+        self, url: StrPath, *, replace: bool = False, **access: Unpack[_Access]
+    ) -> Transferred[Pushed]:
+        """Pushes every session, many at once, except those that were removed from the remote.
+
+        A session that fails raises, after the others have been pushed. The error's `result` says
+        what was done. The arguments are as for `push`.
+        """
+        return _remote(url, **access).push_all(self._store, replace)
 
     def pull(
         self,
         id: str,
-        url: str,
+        url: StrPath,
         *,
         head: str | None = None,
-        settings: Mapping[str, str] | None = None,
-        instance_credentials: bool = False,
+        replace: bool = False,
         wait: float = 0,
+        **access: Unpack[_Access],
     ) -> Pulled:
         """Creates a session from a remote, or adds the records that it lacks.
 
-        The remote's history must contain `head`, if that is given. The rest is as for `push`.
+        The remote's history must contain `head`, if that is given. With `replace`, a session that
+        was redacted or pruned elsewhere takes the place of its old version here. The rest is as for
+        `push`.
         """
-        overrides = {**(settings or {})}
-        return _native.pull(self._store, id, url, overrides, instance_credentials, head, wait)
+        return _remote(url, **access).pull(self._store, id, head, replace, wait)
+
+    def pull_all(
+        self, url: StrPath, *, replace: bool = False, wait: float = 0, **access: Unpack[_Access]
+    ) -> Transferred[Pulled]:
+        """Pulls every session, except the archived transcripts that were removed here.
+
+        It fails as `push_all` does, and its arguments are as for `pull`.
+        """
+        return _remote(url, **access).pull_all(self._store, replace, wait)
+
+    def remove_remote(
+        self, id: str, url: StrPath, *, subagents: bool = False, **access: Unpack[_Access]
+    ) -> builtins.list[str]:
+        """Deletes a session from a remote for good, and returns the names of those that went.
+
+        The local copy stays. `push_all` leaves it out from then on, until you `push` it by its id.
+        With `subagents`, its subagents go too. The rest is as for `push`.
+        """
+        return _remote(url, **access).remove(id, subagents)

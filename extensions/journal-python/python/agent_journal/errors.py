@@ -1,5 +1,7 @@
 """One exception class for each group of errors. The command's exit codes follow the same groups."""
 
+from typing import Any
+
 
 class JournalError(Exception):
     """Any failure of a journal. Its message never quotes stored content."""
@@ -12,6 +14,8 @@ class JournalError(Exception):
     """Whether the same call may work later: once the disk has room, say."""
     needs_reopen: bool = False
     """Whether the `Journal` is of no more use, so that the session must be opened again."""
+    result: Any = None
+    """If a call on many sessions has failed for only some of them: what it would have returned."""
 
 
 class StorageError(JournalError, OSError):

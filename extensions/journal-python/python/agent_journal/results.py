@@ -3,6 +3,7 @@
 from typing import Any, Generic, Literal, NotRequired, TypeAlias, TypedDict, TypeVar
 
 _State = TypeVar("_State")
+_Transfer = TypeVar("_Transfer")
 
 Event: TypeAlias = dict[str, Any]
 """Any JSON object with no top-level `id`, `hash`, `prev_hash` or `batch_size`."""
@@ -69,6 +70,10 @@ class SessionInfo(TypedDict):
     """The framework whose adapter finds this session by `framework_id`."""
     framework_id: str | dict[str, str] | None
     """LangGraph's `thread_id`, the OpenAI Agents SDK's `session_id` or the Claude Agent SDK's key."""
+    tool: str | None
+    """`claude`, `codex` or `pi` for an imported transcript, and the framework for an adapter's."""
+    rewritten: bool
+    """Whether its transcript's file was edited after it had been stored."""
 
 
 class Hit(TypedDict):
@@ -80,6 +85,59 @@ class Hit(TypedDict):
     text: str
     """The match, with some of its line."""
     match: str
+
+
+class Found(TypedDict):
+    """A session that has all the words, and the place that best shows why."""
+
+    session: str
+    title: str | None
+    last_activity: int | None
+    """In microseconds since the Unix epoch."""
+    cwd: str | None
+    offset: int
+    type: str
+    """What the text is part of, such as `prompt` or `tool_result`."""
+    text: str
+
+
+class Secret(TypedDict):
+    session: str
+    offset: int
+    """The record, or 0 for the title."""
+    rule: str
+    preview: str
+    """A few of its characters, which tell it from other secrets."""
+
+
+class Redacted(TypedDict):
+    session: str
+    redacted: int
+    """How many matches there were. An import keeps most texts twice, and each copy counts."""
+    encrypted: NotRequired[list[int]]
+    """The records that a framework has encrypted. They may hold the secret."""
+    blobs_unread: NotRequired[list[str]]
+    """The hashes of the blobs that are neither text nor pictures. They may hold the secret."""
+    names_kept: NotRequired[list[str]]
+    """The names that have a match, and stay because something is found by them."""
+    sources: NotRequired[list[str]]
+    """The tool's own files that the session was archived from. They still have the secret."""
+
+
+class Finding(TypedDict):
+    """What `Store.verify` found out about one session."""
+
+    session: str
+    offset: NotRequired[int]
+    """With `hash`, this is its head. A session that is damaged or missing has none."""
+    hash: NotRequired[str]
+    verdict: NotRequired[Literal["unchanged", "grown", "new", "cut", "rewritten", "missing"]]
+    """How it compares with the evidence, if there is any."""
+    reason: NotRequired[str]
+    """What a person should know about that verdict."""
+    error: NotRequired[str]
+    """What is wrong with the session in itself, such as `damaged` or `blob_gone`."""
+    message: NotRequired[str]
 
 
 class Forked(TypedDict):
@@ -129,15 +187,19 @@ class Archived(TypedDict):
 
 class Usage(TypedDict):
     key: str | None
-    """The day, model, session or directory, if it is known."""
+    """The day, month, model, session, directory or tool, if it is known."""
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int
     cache_write_tokens: int
 
 
-class _Transferred(TypedDict):
+class _Copied(TypedDict):
     session: str
+    stored_as: NotRequired[str]
+    """Its name on the other side, if another machine's archive of its transcript has this name."""
+    replaced: NotRequired[bool]
+    """Whether it took the place of an older version."""
     snapshots: int
     blobs: int
     last_offset: int
@@ -150,16 +212,32 @@ class _Transferred(TypedDict):
     """How many records of those were transferred."""
 
 
-class Pushed(_Transferred):
+class Pushed(_Copied):
     pushed: int
+    erased: NotRequired[int]
+    """How many erased blobs were deleted from the remote."""
     pending: int
     """How many records stayed behind, because their writer has not yet marked them durable."""
 
 
-class Pulled(_Transferred):
+class Pulled(_Copied):
     pulled: int
     created: bool
     remote_offset: int
+
+
+class Transferred(TypedDict, Generic[_Transfer]):
+    """What a push or a pull of a whole store did. The first four count sessions."""
+
+    changed: int
+    unchanged: int
+    left_out: int
+    """Those that were removed on purpose from the side that receives, or are quarantined."""
+    failed: int
+    requests: int
+    bytes: int
+    sessions: list[_Transfer]
+    """Each session that has changed, in the order of the ids."""
 
 
 class ThreadInfo(TypedDict):
