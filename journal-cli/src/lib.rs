@@ -39,7 +39,7 @@ struct Cli {
     /// Print results and errors as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
-    /// Wait this long for a session that another process is writing [default: 0]
+    /// Wait this long for a session that another process is writing [default: 0; 2 for archive and redact]
     #[arg(long, global = true, value_name = "SECONDS", help_heading = "Global options")]
     #[arg(value_parser = seconds, allow_negative_numbers = true)]
     wait: Option<Duration>,

@@ -102,7 +102,7 @@ impl Command {
     /// How long to wait for a lock, without `--wait`.
     pub fn default_wait(&self) -> Duration {
         // An archive that is being watched holds each session for a moment.
-        Duration::from_secs(if matches!(self, Self::Archive(_)) { 2 } else { 0 })
+        Duration::from_secs(if matches!(self, Self::Archive(_) | Self::Redact(_)) { 2 } else { 0 })
     }
 
     /// The command's name, if it can't work on a database.

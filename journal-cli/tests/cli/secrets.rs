@@ -55,7 +55,11 @@ fn redact_shows_its_counts_and_asks_and_then_says_what_is_left_to_do() {
     let done = sandbox.exec(&args, "y\n").ok().stdout;
     assert!(done.starts_with("redacted 2 matches in s\n") && done.contains("push --all --replace"));
     assert!(done.contains("Rotate the secret") && !done.contains("archive"), "{done}");
-    assert!(sandbox.human("redact cart -e cent -y").ok().stdout.contains("`archive` can't mask"));
+    let import = sandbox.human("redact cart -e cent -y").ok();
+    assert!(
+        import.stdout.contains("`archive` can't mask") && import.stderr.is_empty(),
+        "{import:?}"
+    );
     assert_eq!(
         sandbox.run("redact --all --secrets -y").json(),
         json!({"session": "s", "redacted": 1})
@@ -73,7 +77,7 @@ fn a_session_that_is_open_or_encrypted_fails_the_run_and_stops_no_other() {
     let sandbox = Sandbox::with("--chain", &note(&key(1)));
     let mut harness = sandbox.spawn("append open --ack");
     assert_eq!(harness.ask(note(&key(2)).trim_end()), "1");
-    let run = sandbox.run("redact --all --secrets -y");
+    let run = sandbox.run("redact --all --secrets -y --wait 0");
     assert!(
         run.fails(4, "journal_locked")["message"].as_str().unwrap().starts_with("open was not")
     );
