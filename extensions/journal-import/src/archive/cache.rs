@@ -66,6 +66,12 @@ impl TrackedFile {
         self.hides_title || self.title.as_ref() == title
     }
 
+    /// Whether `name` is its own but for the project's folder, as after an export for a project that has moved.
+    pub fn is_in_other_project(&self, name: &str) -> bool {
+        let in_project = |name: &str| name.splitn(3, '/').nth(2).map(str::to_owned);
+        in_project(name).is_some_and(|rest| Some(rest) == in_project(&self.name))
+    }
+
     /// Whether this side file is as it was when it was archived.
     pub fn has_side_file(&self, file: &SideFile) -> bool {
         self.side_files.get(&file.name) == Some(&file.stamp)

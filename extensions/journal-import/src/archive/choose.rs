@@ -153,8 +153,12 @@ impl Chooser<'_> {
 /// one that was moved, or as the next file of the conversation. Any other file needs a session of its own,
 /// or it could not be given back.
 fn may_share(job: &Job, cache: &ArchiveCache) -> bool {
-    let may_be_same =
-        |file: &TrackedFile| file.path == job.found.key || file.name == job.name || !file.exists();
+    let may_be_same = |file: &TrackedFile| {
+        file.path == job.found.key
+            || file.name == job.name
+            || file.is_in_other_project(&job.name)
+            || !file.exists()
+    };
     cache.files.is_empty()
         || job.opening.heading.base.is_some()
         || cache.files.iter().any(may_be_same)

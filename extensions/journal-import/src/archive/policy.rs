@@ -45,7 +45,10 @@ impl Policy for ArchivePolicy<'_> {
         if self.before.is_none() {
             let session = writer.journal.id().clone();
             // A file with another name needs a session of its own, or it could not be given back.
-            if self.twins(placement).any(|twin| twin.name != self.name) {
+            // The exception is a whole copy in the folder of a project's new path, where the session goes on.
+            let has_moved =
+                |twin: &TrackedFile| !placement.is_shorter && twin.is_in_other_project(self.name);
+            if self.twins(placement).any(|twin| twin.name != self.name && !has_moved(twin)) {
                 return Err(Error::Conflict { session, conflict: Conflict::OtherFile });
             }
             // The warning advises reading the source anew, which would bring a secret back.

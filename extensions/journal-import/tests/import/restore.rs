@@ -214,3 +214,22 @@ fn a_file_that_has_only_the_start_of_a_transcript_gets_the_rest() {
     assert_eq!(home.export_to("S1", "tool").unwrap_err().code(), "conflict");
     assert_eq!(fs::read_to_string(home.source(name)).unwrap(), other);
 }
+
+#[test]
+fn a_project_that_moved_on_one_machine_keeps_its_session() {
+    let home = with_side_case();
+    export_for(&home, "tool", "/new").unwrap();
+    home.archive();
+    home.grow("projects/-new/S1.jsonl", "{\"type\":\"note\"}\n");
+    home.archive();
+    export_for(&home, "tool", "/app").unwrap();
+    home.grow("projects/-app/S1.jsonl", "{\"type\":\"back\"}\n");
+    home.archive();
+    assert_eq!(home.sessions(), ["S1", "S1.agent-z9"]);
+    let written = home.export_to("S1", "out").unwrap();
+    assert!(
+        fs::read_to_string(&written[0])
+            .unwrap()
+            .ends_with("{\"type\":\"note\"}\n{\"type\":\"back\"}\n")
+    );
+}
