@@ -81,8 +81,7 @@ pub fn redact(store: &Store, session: &str, redaction: Redaction<'_>) -> Result<
     let journal = store.open(session, Options::default().create(false).exclusive(true))?;
     let was_packed = store.is_directory() && !journal.has_plain_records()?;
     let cleaned = rewrite(store, session, Some(store.replacement(&journal)?), redaction)?;
-    // Nothing was appended to it. If it has been replaced, closing it fails for that reason.
-    let _ = journal.close();
+    drop(journal);
     if was_packed && cleaned.redacted > 0 {
         // If this fails, the session only takes more room.
         let _ = store.pack(session);

@@ -45,19 +45,18 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
         if printed.is_ok() { Continue(()) } else { Break(()) }
     })?;
     printed?;
-    // A pipe gets only the rows, so that it is empty if there are none.
-    if !context.json && context.out.is_terminal() {
-        let which = if named.is_empty() { "--all" } else { "SESSION" };
-        context.out.line(match places {
-            0 => format!("found no secret in {}", count(sessions.len() as u64, "session")),
-            _ => format!(
-                "\n{} in {}; `journal redact {which} --secrets` takes the secrets out",
-                count(places, "place"),
-                count(holders.len() as u64, "session")
-            ),
-        })?;
-    }
     context.out.flush()?;
+    if !context.json && places > 0 {
+        let which = if named.is_empty() { "--all" } else { "SESSION" };
+        let (places, holders) = (count(places, "place"), count(holders.len() as u64, "session"));
+        report::note(&format!(
+            "{places} in {holders}; `journal redact {which} --secrets` takes the secrets out"
+        ));
+    } else if !context.json && unreadable.is_empty() {
+        // Silence would look the same for the wrong store.
+        let (sessions, store) = (count(sessions.len() as u64, "session"), context.store.base());
+        report::note(&format!("no secrets in {sessions} in {}", store.display()));
+    }
     report::fail_with_last(unreadable)
 }
 

@@ -30,7 +30,9 @@ fn secrets_lists_each_key_masked_and_nothing_for_a_clean_store() {
         json!({"session": "s", "offset": 2, "rule": "github-token", "preview": "ghp_Zq7L…0001"});
     assert_eq!(sandbox.run("secrets").json(), row);
     assert_eq!(sandbox.human("secrets s").ok().stdout, "s:2:github-token: ghp_Zq7L…0001\n");
-    assert_eq!(sandbox.human("secrets cle").ok().stdout, "");
+    let clean = sandbox.human("secrets cle").ok();
+    let note = format!("note: no secrets in 1 session in {}\n", sandbox.path("sessions").display());
+    assert_eq!((&*clean.stdout, clean.stderr), ("", note));
     sandbox.run("secrets absent").fails(5, "session_not_found");
 }
 

@@ -143,8 +143,15 @@ impl Drop for Share {
         if self.writer.refuse_inherited().is_err() {
             // Dropping the claim would take a lock in the parent's registry.
             std::mem::forget(std::mem::take(&mut self.claim));
-        } else if let Err(error) = self.close() {
-            tracing::warn!("closing session {}: {error}", self.writer.settings.session.id);
+            return;
+        }
+        match self.close() {
+            // A replacement stops the old version's writer on purpose.
+            Err(Error::Poisoned(cause)) if matches!(*cause, Error::Replaced { .. }) => {}
+            Err(error) => {
+                tracing::warn!("closing session {}: {error}", self.writer.settings.session.id)
+            }
+            Ok(()) => {}
         }
     }
 }

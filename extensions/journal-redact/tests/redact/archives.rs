@@ -196,8 +196,8 @@ fn no_kind_of_damage_is_mended_with_the_secret() {
     let is_segment = |path: &Path| path.ends_with("000001.jsonl");
     let is_meta = |path: &Path| path.ends_with("meta.json");
     let is_either = |path: &Path| is_segment(path) || is_meta(path);
-    let damages: [(&dyn Fn(&Path) -> bool, bool); 5] = [
-        (&is_blob, false),
+    let damages = [
+        (&is_blob as &dyn Fn(&Path) -> bool, false),
         (&is_segment, false),
         (&is_meta, false),
         (&is_segment, true),

@@ -25,11 +25,13 @@ struct Machine {
 }
 
 impl Machine {
-    /// Runs a command, which must succeed, and returns its output.
+    /// Runs a command, which must succeed with no warning, and returns its output.
     #[track_caller]
     fn run(&self, command: &str) -> String {
         let command = command.replace(GUIDES_REMOTE, self.remote.to_str().unwrap());
-        self.sandbox.shell(&command).ok().stdout
+        let run = self.sandbox.shell(&command).ok();
+        assert!(!run.stderr.contains("warning"), "{command}: {run:?}");
+        run.stdout
     }
 
     /// The same, for a command that the guide must show. Any question is answered with yes.
