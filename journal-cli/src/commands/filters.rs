@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use journal_core::ErrorKind;
 use journal_fs::{Period, Selection};
 
 use crate::dates;
@@ -37,7 +38,17 @@ pub struct FilterArgs {
 impl FilterArgs {
     /// Whether none of the flags is given.
     pub fn is_empty(&self) -> bool {
-        self.since.is_none() && self.until.is_none() && self.cwd.is_empty()
+        self.flags().next().is_none()
+    }
+
+    /// The flags that are given.
+    fn flags(&self) -> impl Iterator<Item = &'static str> {
+        let flags = [
+            ("--since", self.since.is_some()),
+            ("--until", self.until.is_some()),
+            ("--cwd", !self.cwd.is_empty()),
+        ];
+        flags.into_iter().filter_map(|(flag, is_given)| is_given.then_some(flag))
     }
 
     /// It fails if the period ends before it starts.
@@ -86,16 +97,34 @@ impl KindArgs {
     pub fn unwanted(&self) -> impl Iterator<Item = &str> {
         self.excluded_kinds.iter().map(|kind| label(kind))
     }
+}
 
-    /// Adds to the failure of a search that found nothing that a kind may be misspelled.
-    pub fn explain(&self, failure: Failure) -> Failure {
-        match self.wanted().find(|kind| !USUAL_KINDS.contains(kind)) {
-            Some(kind) => failure.advise(format_args!(
-                "{kind:?} is none of the usual kinds, which are {}",
-                USUAL_KINDS.join(", ")
-            )),
-            None => failure,
-        }
+/// The failure of a search that found nothing. It says what limited the search, so that nobody takes `message` to
+/// be about the whole store.
+pub fn no_match(
+    message: &str,
+    filter: &FilterArgs,
+    kinds: &KindArgs,
+    sessions: &[String],
+) -> Failure {
+    let others = [
+        ("-t", &kinds.kinds[..]),
+        ("-T", &kinds.excluded_kinds),
+        ("the sessions that you named", sessions),
+    ];
+    let others = others.into_iter().filter(|(_, values)| !values.is_empty()).map(|(name, _)| name);
+    let limits = Vec::from_iter(filter.flags().chain(others)).join(" and ");
+    let mut failure = Failure::new(ErrorKind::NotFound, "no_match", message);
+    if !limits.is_empty() {
+        failure.message +=
+            &format!(" within the limits of {limits}; without those, more is searched");
+    }
+    match kinds.wanted().find(|kind| !USUAL_KINDS.contains(kind)) {
+        Some(kind) => failure.advise(format_args!(
+            "{kind:?} is none of the usual kinds, which are {}",
+            USUAL_KINDS.join(", ")
+        )),
+        None => failure,
     }
 }
 

@@ -1,11 +1,11 @@
 //! `journal find`.
 
-use journal_core::{ErrorKind, Offset, SessionId};
+use journal_core::{Offset, SessionId};
 use journal_search::{Finder, FoundSession, Hit, Ranking};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::filters::{FilterArgs, KindArgs};
+use super::filters::{FilterArgs, KindArgs, no_match};
 use super::search::is_gone;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
@@ -87,16 +87,12 @@ pub fn run(args: Args, context: &mut Context) -> Result<()> {
     let errors = unreadable.into_iter().map(|(_, error)| error);
     let missed = errors.filter(|error| !args.sessions.is_empty() || !is_gone(error));
     report::fail_with_last(missed.map(Failure::from).collect())?;
-    if best.is_empty() { Err(args.kinds.explain(no_match(&absent_words))) } else { Ok(()) }
-}
-
-fn no_match(absent_words: &[String]) -> Failure {
-    let quoted = Vec::from_iter(absent_words.iter().map(|word| format!("{word:?}")));
-    let message = match quoted.is_empty() {
-        true => "each word occurs, but no session has them all; leave one out".to_owned(),
-        false => format!("no session has {}", quoted.join(" or ")),
-    };
-    Failure::new(ErrorKind::NotFound, "no_match", message)
+    if !best.is_empty() {
+        return Ok(());
+    }
+    let absent = Vec::from_iter(absent_words.iter().map(|word| format!("{word:?}"))).join(" or ");
+    let lacking = if absent.is_empty() { "all of the words together" } else { &absent };
+    Err(no_match(&format!("no session has {lacking}"), &args.filter, &args.kinds, &args.sessions))
 }
 
 fn print(found: &FoundSession, index: usize, store_flag: &str, out: &mut Output) -> Result<()> {

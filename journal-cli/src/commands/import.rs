@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use journal_import::{Error, Export, Format, Importer, Outcome, Progress, Resume, Sink, Warning};
+use journal_import::{
+    Error, Export, Format, Importer, Outcome, Progress, Reader, Resume, Sink, Warning,
+};
 
 use super::creation::CreationArgs;
 use super::secrets::MaskArgs;
@@ -108,6 +110,10 @@ pub fn export(args: ExportArgs, context: &mut Context) -> Result<()> {
         let written = export.write_to(&context.store, dir, &mut sink);
         if let Ok(files) | Err(Error::PartlyExported { files, .. }) = &written {
             let resume = files.first().map(|transcript| export.resume(transcript)).transpose()?;
+            let resume = resume.flatten();
+            if resume.is_none() {
+                warn_of_unusable_place(&reader);
+            }
             print_files(files, resume, context)?;
         }
         return Ok(written.map(drop)?);
@@ -125,21 +131,24 @@ fn print_files(files: &[PathBuf], resume: Option<Resume>, context: &mut Context)
         files.iter().try_for_each(|path| context.out.line(visible(path)))?;
     }
     context.out.flush()?;
-    let Some(Resume { command, finds_file, cwd, .. }) = resume else { return Ok(()) };
-    if !finds_file {
-        report::warn(
-            "the tool won't look there; give its folder as --to, and the project's directory as --cwd",
-        );
-    } else if cwd.is_none() && !context.json {
-        report::note("if the project has another path on this machine, give that as --cwd");
-    }
-    if !context.json {
-        report::note(&format!(
-            "to go on{}, run: {command}",
-            if cwd.is_none() { " in the project" } else { "" }
-        ));
+    if let Some(Resume { command, cwd, .. }) = resume.filter(|_| !context.json) {
+        if cwd.is_none() {
+            report::note("if the project has another path on this machine, give that as --cwd");
+        }
+        let place = if cwd.is_none() { " in the project" } else { "" };
+        report::note(&format!("to go on{place}, run: {command}"));
     }
     Ok(())
+}
+
+fn warn_of_unusable_place(session: &Reader) {
+    let tool = journal_adapters::tool_of(session, session.meta().ok().as_ref());
+    if let Some(format) = tool.and_then(Format::from_name) {
+        let (tool, home) = (format.tool(), format.layout().home);
+        report::warn(&format!(
+            "{tool} won't find the session there; to resume it, give --to ~/{home} and the project's directory as --cwd"
+        ));
+    }
 }
 
 /// Prints warnings, and keeps the count of bytes that a progress bar shows.

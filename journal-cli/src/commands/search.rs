@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow;
 
-use journal_core::{ErrorKind, Offset, SessionId};
+use journal_core::{Offset, SessionId};
 use journal_fs::{Reader, Store};
 use journal_search::{Error, Hit, Matcher, Searcher, Sink};
 use serde::Serialize;
 
-use super::filters::{FilterArgs, KindArgs};
+use super::filters::{FilterArgs, KindArgs, no_match};
 use crate::context::Context;
 use crate::failure::{Advice, Failure, Result};
 use crate::output::{Output, visible};
@@ -70,9 +70,9 @@ impl Args {
     }
 
     fn no_match(&self) -> Failure {
-        let failure = Failure::new(ErrorKind::NotFound, "no_match", "nothing matches the pattern");
+        let failure =
+            no_match("nothing matches the pattern", &self.filter, &self.kinds, &self.sessions);
         let is_several = self.pattern.split_whitespace().nth(1).is_some();
-        let failure = self.kinds.explain(failure);
         if is_several { suggest_find(failure, self.pattern.split_whitespace()) } else { failure }
     }
 

@@ -66,8 +66,12 @@ fn find_takes_the_filters_of_search_and_says_which_word_is_missing() {
         assert_eq!(sandbox.run(&format!("find the {flags}")).ok().lines().len(), 1, "{flags}");
     }
     assert!(sandbox.human("find the -n 2").ok().stderr.contains("the top 2 of 3 sessions"));
-    for flags in ["--since 2026-04", "-t reasoning -T reasoning"] {
-        sandbox.run(&format!("find cent {flags}")).fails(5, "no_match");
+    for flags in ["--since 2026-04", "--cwd .", "-t reasoning -T reasoning"] {
+        for command in ["find", "search"] {
+            let error = sandbox.run(&format!("{command} cent {flags}")).fails(5, "no_match");
+            let limit = format!("within the limits of {}", flags.split(' ').next().unwrap());
+            assert!(error["message"].as_str().unwrap().contains(&limit), "{error}");
+        }
     }
     assert_eq!(
         sandbox.run("find cart zebra").fails(5, "no_match")["message"],
@@ -221,6 +225,14 @@ fn ls_fits_the_screen_and_each_id_that_it_prints_opens_its_session() {
          5d1c7e52  2026-03-14 09:21  claude  shop     Cart total off by a cent\n"
     );
     assert!(sandbox.human("ls").ok().stdout.contains(CART));
+}
+
+#[test]
+fn ls_keeps_its_columns_where_most_names_are_long() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("append openai-user_42_a--0ce01df0825ab0c5c3373110772ce144", SAMPLE).ok();
+    let table = sandbox.shell("COLUMNS=80 journal ls").ok().stdout;
+    assert!(table.contains("\nopenai-user_42_a--0ce01df0  2026-09-21  "), "{table}");
 }
 
 #[test]

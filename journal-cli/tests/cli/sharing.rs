@@ -370,10 +370,26 @@ fn export_says_how_each_tool_goes_on() {
         resume("cart --to other --cwd /new"),
         format!("cd /new && CLAUDE_CONFIG_DIR={root}/other claude --resume {CART}")
     );
-    let run = sandbox.human("export cart --to loose").ok();
-    assert_eq!(run.stdout, format!("loose/{CART}.jsonl\n"));
-    assert_in_order(
-        &run.stderr,
-        &["won't look there", "--cwd", &format!("claude --resume {CART}")],
+    let run = sandbox.human("export cart --to home/.claude --cwd home").ok();
+    assert!(
+        run.stdout.lines().count() == 1
+            && run.stderr.ends_with(&format!("claude --resume {CART}\n")),
+        "{run:?}"
+    );
+
+    put(&sandbox, "in/projects/-app/notes.jsonl", CLAUDE);
+    sandbox.run("import misnamed in/projects/-app/notes.jsonl").ok();
+    for (args, home) in [
+        ("cart --to loose", ".claude"),
+        ("misnamed --to home/.claude", ".claude"),
+        ("0199 --to home/.claude", ".codex"),
+    ] {
+        assert_eq!(resume(args), Value::Null, "{args}");
+        let said = sandbox.human(&format!("export {args}")).ok().stderr;
+        assert!(said.contains(&format!("--to ~/{home}")) && !said.contains("run:"), "{said}");
+    }
+    assert_eq!(
+        resume("misnamed --to home/.claude --cwd /new"),
+        format!("cd /new && claude --resume {CART}")
     );
 }

@@ -7,7 +7,7 @@ use journal_transcript::{Format, Layout};
 use crate::error::{Error, Result};
 use crate::session::StoredSession;
 use crate::tools::codex;
-use crate::tools::paths::{is_uuid, stem};
+use crate::tools::paths::{is_uuid, set_aside, stem};
 
 /// The folder that is written to, and the directory in which the project now lies, if that was given.
 #[derive(Clone, Copy)]
@@ -40,14 +40,17 @@ impl Destination<'_> {
             return Err(Error::InTheWay { path: self.dir.to_owned(), why });
         }
         Ok(match (&parts[..], wanted) {
-            (&[first, old, rest], wanted) if first == top => {
-                let project = match wanted.or(named) {
+            (&[first, old, rest], None) if first == top => {
+                let project = match named {
                     None => self.project_that_has(session, top, rest)?,
-                    given => given,
+                    named => named,
                 };
                 format!("{top}/{}/{rest}", project.as_deref().unwrap_or(old))
             }
-            (&[file], Some(project)) if is_tools_own(format, file) => {
+            (&[_, _, rest], Some(project)) if format != Format::Claude || is_claudes_own(rest) => {
+                format!("{top}/{project}/{rest}")
+            }
+            (&[file], Some(project)) if format == Format::Claude && is_claudes_own(file) => {
                 format!("{top}/{project}/{file}")
             }
             (_, Some(project)) => format!("{top}/{project}/{}", usual()?),
@@ -79,9 +82,10 @@ impl Destination<'_> {
     }
 }
 
-/// Whether Claude Code gave a loose file its name. Its lines may have another session's id then.
-fn is_tools_own(format: Format, file: &str) -> bool {
-    format == Format::Claude && (is_uuid(&stem(Path::new(file))) || file.starts_with("agent-"))
+/// Whether Claude Code chose this path in a project's folder. The file's lines may have another session's id then.
+fn is_claudes_own(path: &str) -> bool {
+    let is_subagent = path.starts_with("agent-") || path.contains('/');
+    is_subagent || is_uuid(&stem(Path::new(path))) || set_aside(Path::new(path)).is_some()
 }
 
 /// `path` as a program that runs there sees it: absolute, and without links as far as it exists.

@@ -27,7 +27,7 @@ fn home(path: &Path) -> Option<&Path> {
 }
 
 /// The id of the thread that the rollout at `path` belongs to.
-pub(super) fn thread_id(path: &Path) -> Option<&str> {
+pub(crate) fn thread_id(path: &Path) -> Option<&str> {
     split_name(path)?.1.split(['_', '.']).next()
 }
 

@@ -15,8 +15,8 @@ use crate::text::{self, BAD, DIM, GOOD, NOTICE, SESSION};
 
 const DIRECTORY_COLUMNS: usize = 28;
 const PROJECT_COLUMNS: usize = 12;
-/// On a screen, a longer name doesn't widen the column for all. It takes the place of its own row's other cells.
-const NAME_COLUMNS: usize = 24;
+/// How much longer than the usual name a name may be, and still have all its row's cells.
+const NAME_SLACK: usize = 8;
 /// A title has enough room with so many columns, or with two fifths of the line.
 const TITLE_COLUMNS: usize = 48;
 const MIN_TITLE_COLUMNS: usize = 12;
@@ -94,13 +94,17 @@ struct Filled {
 }
 
 impl Filled {
-    fn new(column: Column, rows: &[Row<'_>], all_ids: &[SessionId]) -> Self {
+    fn new(column: Column, rows: &[Row<'_>], all_ids: &[SessionId], screen: usize) -> Self {
         let cells = rows.iter().map(|row| column.cell(row, all_ids).unwrap_or("-".to_owned()));
         let cells = Vec::from_iter([column.look().0.to_owned()].into_iter().chain(cells));
-        let widths = cells.iter().map(|cell| cell.width());
-        let width =
-            widths.filter(|width| column != Column::ShortId || *width <= NAME_COLUMNS).max();
-        Self { column, width: width.unwrap_or(0), cells }
+        let mut widths = Vec::from_iter(cells.iter().map(|cell| cell.width()));
+        if column == Column::ShortId {
+            // A name that is far longer than most doesn't widen the column. It takes the place of its row's other cells.
+            widths.sort_unstable();
+            let most = (widths[widths.len() / 2] + NAME_SLACK).max(screen * 3 / 10).min(screen / 2);
+            widths.retain(|width| *width <= most);
+        }
+        Self { column, width: widths.into_iter().max().unwrap_or(0), cells }
     }
 
     fn padded(&self, line: usize) -> String {
@@ -116,7 +120,8 @@ impl Filled {
 pub fn print(rows: &[Row<'_>], all_ids: Option<&[SessionId]>, out: &mut Output) -> Result<()> {
     let (screen, mut columns, mut used) = (out.columns(), Vec::new(), 0);
     for layout in LAYOUTS {
-        let fill = |column: &Column| Filled::new(*column, rows, all_ids.unwrap_or_default());
+        let fill =
+            |column: &Column| Filled::new(*column, rows, all_ids.unwrap_or_default(), screen);
         columns = layout.iter().map(fill).collect();
         used = columns.iter().map(|column| column.width + GAP.len()).sum();
         // The project is the last to go, and only if the title would have less than a third of the line.

@@ -37,10 +37,10 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "N", conflicts_with = "turns")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     last: Option<u64>,
-    /// Open at this record, unfolded; `find` and `search` give the offset of each hit
+    /// Open at this record, and show all of it; `find` and `search` give the offset of each hit
     #[arg(long, value_name = "OFFSET", conflicts_with_all = ["turns", "last", "branch", "format"])]
     at: Option<u64>,
-    /// Fold nothing
+    /// Shorten nothing
     #[arg(long)]
     full: bool,
     /// The conversation's branch

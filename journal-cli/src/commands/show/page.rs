@@ -14,7 +14,7 @@ use crate::failure::Result;
 use crate::output::{Output, count, visible};
 use crate::text::{self, BAD, BOLD, DIM, GOOD, NOTICE, SESSION, TOOL};
 
-/// How many lines are shown before the rest is folded: of what was said, and of all else.
+/// How many lines are shown before the rest is left out: of what was said, and of all else.
 const PROSE_LINES: usize = 60;
 const DETAIL_LINES: usize = 4;
 
@@ -27,9 +27,9 @@ const UNDER_TURN: &str = "  ┆ ";
 
 pub struct Page<'a> {
     out: &'a mut Output,
-    /// Whether nothing is folded.
+    /// Whether nothing is shortened.
     full: bool,
-    /// The record that is marked and unfolded. Of its turn, only the items near it are shown.
+    /// The record that is marked and shown whole. Of its turn, only the items near it are shown.
     focus: Option<Offset>,
     /// What goes before each line, inside a subagent.
     indent: String,
@@ -41,7 +41,7 @@ struct Block<'a> {
     /// What goes before each line, and its style.
     margin: (&'a str, Style),
     style: Style,
-    /// Prose is wrapped. Other text is cut at the edge, and folded sooner.
+    /// Prose is wrapped. Other text is cut at the edge, and shortened sooner.
     prose: bool,
 }
 
@@ -162,7 +162,7 @@ impl<'a> Page<'a> {
             Kind::SentPrompt(origin) => {
                 (Some((NOTICE, format!("» injected ({})", short(origin)))), Block::SENT_PROMPT)
             }
-            // A session may have much injected text, so each gets one line unless it is unfolded.
+            // A session may have much injected text, so each gets one line unless it is shown whole.
             Kind::Injected(origin) => {
                 let mark = format!("  » injected ({}):", short(origin));
                 if !self.full {
@@ -191,7 +191,7 @@ impl<'a> Page<'a> {
 
     fn call(&mut self, call: &Call, result: &str, offset: Offset) -> Result<()> {
         let (name, arguments) = (text::one_line(&call.name, 60), call.arguments.as_deref());
-        // Unfolded, a script or a file's content keeps its lines.
+        // Shown whole, a script or a file's content keeps its lines.
         let listed =
             arguments.filter(|all| self.full && all.iter().any(|it| it.text.contains('\n')));
         let summary = match listed {

@@ -23,7 +23,7 @@ const HEAD: &str = r#"<!DOCTYPE html>
 
 const STYLE: &str = include_str!("page.css");
 
-/// How much of a text stands for it where it is folded, and in the list of turns.
+/// How much of a text stands for it where it is collapsed, and in the list of turns.
 const SUMMARY_COLUMNS: usize = 160;
 
 pub fn print(document: &Document, masker: &Masker, out: &mut Output) -> Result<()> {
@@ -128,12 +128,12 @@ impl Writer<'_> {
                 return self.line("</div>");
             }
             Kind::Reasoning | Kind::Notice(..) => {
-                self.folded("aside", &label, text, &self.prose(text))?
+                self.collapsed("aside", &label, text, &self.prose(text))?
             }
             Kind::Injected(_) | Kind::Aside(..) => {
-                self.folded("aside", &label, text, &code(text))?
+                self.collapsed("aside", &label, text, &code(text))?
             }
-            Kind::Raised(_) => self.folded("failed", &label, text, &code(text))?,
+            Kind::Raised(_) => self.collapsed("failed", &label, text, &code(text))?,
             Kind::Call(call) => self.call(&label, call, text)?,
             Kind::Subagent(subagent) => self.subagent(subagent)?,
         }
@@ -150,7 +150,7 @@ impl Writer<'_> {
     }
 
     /// One line with a label and the start of `text`, which opens to show `inside`. The label and `inside` are HTML.
-    fn folded(&mut self, class: &str, label: &str, text: &str, inside: &str) -> Result<()> {
+    fn collapsed(&mut self, class: &str, label: &str, text: &str, inside: &str) -> Result<()> {
         let line = format!("<summary><b>{label}</b> <span>{}</span></summary>", summary(text));
         self.line(format_args!("<details class=\"{class}\">{line}\n{inside}\n</details>"))
     }
@@ -165,7 +165,7 @@ impl Writer<'_> {
         };
         let rows = String::from_iter(arguments.chain([row("Result", outcome)]));
         let (class, mark) = if call.has_failed { ("call failed", " ✗") } else { ("call", "") };
-        self.folded(
+        self.collapsed(
             class,
             &format!("{name}{mark}"),
             &call.summary(),
