@@ -34,6 +34,7 @@ const FINDS: [(&str, &[&str]); 3] = [
 ];
 
 #[derive(Debug, clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// How many copies of the transcripts each store has
     #[arg(long, value_delimiter = ',', default_value = "100")]
