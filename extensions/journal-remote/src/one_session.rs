@@ -14,7 +14,7 @@ use crate::session_copy::{SessionCopy, Slot, StoredCopy};
 use crate::sink::Warning;
 use crate::target::Target;
 
-/// How often a pull starts over because the remote's session was replaced under it.
+/// How often a transfer starts over because the sender's session was replaced under it.
 const MAX_ROUNDS: u32 = 4;
 
 /// The settings for [`Remote::push_with`](crate::Remote::push_with).
@@ -66,6 +66,16 @@ impl<'a> SessionPusher<'a> {
     }
 
     pub fn push(&mut self) -> Result<Pushed> {
+        for _ in 1..MAX_ROUNDS {
+            match self.push_this_version() {
+                Err(Error::Local(journal_fs::Error::Replaced { .. })) => {}
+                pushed => return pushed,
+            }
+        }
+        self.push_this_version()
+    }
+
+    fn push_this_version(&mut self) -> Result<Pushed> {
         let (remote, before) = (self.remote, self.remote.traffic());
         // This comes before any request, so that a mistyped id shows even if the remote is down.
         let source = &StoredCopy::read(&self.reader, Depth::Glance)?;
@@ -99,7 +109,7 @@ pub struct SessionPull<'a> {
     pub options: &'a PullOptions,
     /// Whether it brings back a session that was removed from the store.
     pub may_revive: bool,
-    /// The session that must have started this one, if it is pulled as a subagent.
+    /// The session that this one must be a subagent or a copy of, if it is pulled along with that.
     pub parent: Option<&'a SessionId>,
 }
 
@@ -107,7 +117,7 @@ impl SessionPull<'_> {
     pub fn run(&self, id: &SessionId) -> Result<Pulled> {
         let before = self.remote.traffic();
         for _ in 0..MAX_ROUNDS {
-            let source = open_subagent(self.remote, id, self.parent)?;
+            let source = open_below(self.remote, id, self.parent)?;
             let not_found = || Error::SessionNotFound {
                 session: id.clone(),
                 url: self.remote.url().to_owned(),
@@ -167,16 +177,19 @@ fn require_head(source: &dyn SessionCopy, head: Head, target: &Target) -> Result
     if is_found { Ok(()) } else { Err(Error::HeadMismatch { session, url, offset: head.offset }) }
 }
 
-/// The remote's session `id`, if it has one and `parent` started it. A subagent may have been removed from the remote,
-/// and its name given to another session.
-pub fn open_subagent<'a>(
+/// The remote's session `id`, if it has one and that is a subagent or a copy of `parent`. A session may have been removed
+/// from the remote, and its name given to another.
+pub fn open_below<'a>(
     remote: &'a dyn OtherSide,
     id: &SessionId,
     parent: Option<&SessionId>,
 ) -> Result<Option<Box<dyn Pull + 'a>>> {
     let Slot::Taken(copy) = remote.open(id)? else { return Ok(None) };
-    match parent {
-        Some(parent) if !copy.meta()?.spawned_by().contains(parent) => Ok(None),
-        _ => Ok(Some(copy)),
-    }
+    let belongs = match parent {
+        Some(parent) => {
+            copy.copy_of()?.as_ref() == Some(parent) || copy.meta()?.spawned_by().contains(parent)
+        }
+        None => true,
+    };
+    Ok(belongs.then_some(copy))
 }

@@ -24,7 +24,7 @@ pub trait OtherSide {
     /// What the remote has under a name now.
     fn open(&self, id: &SessionId) -> Result<Slot<Box<dyn Pull + '_>>>;
 
-    /// The sessions there that `parent` may have started.
+    /// The sessions there that `parent` may have started, or that may be copies of it.
     fn subagents(&self, parent: &SessionId) -> Result<Vec<SessionId>>;
 
     /// The names there that begin with `start`, in order. The sessions of some may have been removed.

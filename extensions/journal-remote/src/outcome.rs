@@ -72,6 +72,9 @@ pub struct Pulled {
     pub subagents: Vec<SessionId>,
     /// How many records were added to those.
     pub subagent_records: u64,
+    /// The local sessions that got records from another machine's copy of the same transcript.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<SessionId>,
     /// What it all cost.
     #[serde(flatten)]
     pub traffic: Traffic,
@@ -131,6 +134,7 @@ impl Pulled {
             last_offset,
             hash,
             remote_offset: last_offset,
+            copies: Vec::new(),
             subagents: Vec::new(),
             subagent_records: 0,
             traffic: Traffic::default(),

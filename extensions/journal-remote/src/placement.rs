@@ -183,6 +183,12 @@ impl<'a, T> Placement<'_, 'a, T> {
     }
 }
 
+/// Whether `name` is one of those that a copy of the transcript `original` can get.
+pub fn is_name_for_copy(name: &SessionId, original: &SessionId) -> bool {
+    let number = name.as_str().strip_prefix(original.as_str()).and_then(|it| it.strip_prefix('.'));
+    number.is_some_and(|number| number.parse::<u64>().is_ok())
+}
+
 /// Whether a transfer failed because of what the receiver has under that name.
 fn is_mismatch(error: &Error) -> bool {
     matches!(

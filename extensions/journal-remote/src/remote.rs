@@ -223,6 +223,11 @@ impl Remote {
         subagents::list(&*self.0.side(sink), &parse(session)?)
     }
 
+    /// The sessions in which the remote has other machines' chains of the same transcript.
+    pub fn copies(&self, session: impl AsRef<str>, sink: &dyn Sink) -> Result<Vec<SessionId>> {
+        subagents::copies(&*self.0.side(sink), &parse(session)?)
+    }
+
     /// The head of every push of every session, removed ones too, in the order of their names. It reads each
     /// manifest, and no record. A manifest that is missing or damaged is a [`Break`](crate::Break), and no error.
     pub fn histories(&self, sink: &dyn Sink) -> Result<Vec<History>> {

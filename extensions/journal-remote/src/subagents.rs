@@ -1,4 +1,4 @@
-//! Taking a session's subagents along.
+//! Taking a session's subagents along, and other machines' copies of its transcript.
 
 use std::collections::{HashSet, VecDeque};
 
@@ -6,9 +6,10 @@ use journal_core::SessionId;
 use journal_fs::{Depth, Store};
 
 use crate::error::{Error, Result};
-use crate::one_session::{PushOptions, SessionPull, SessionPusher, open_subagent};
+use crate::one_session::{PushOptions, SessionPull, SessionPusher, open_below};
 use crate::other_side::OtherSide;
 use crate::outcome::{Pulled, Pushed};
+use crate::placement::is_name_for_copy;
 use crate::pull::PullOptions;
 use crate::sink::{Sink, Warning};
 
@@ -49,8 +50,15 @@ pub fn pull(
     let (options, may_revive) = (&PullOptions { head: None, ..options.clone() }, pulled.created);
     pulled.subagents = walk(remote, session, |id, parent| {
         let pull = SessionPull { remote, store, options, may_revive, parent: Some(parent) };
-        let subagent = failures.check(pull.run(id))?;
-        Ok(subagent.map(|subagent| pulled.subagent_records += subagent.pulled).is_some())
+        let Some(other) = failures.check(pull.run(id))? else { return Ok(false) };
+        if is_name_for_copy(id, parent) && is_copy(remote, id, parent)? {
+            pulled
+                .copies
+                .extend(other.is_change().then(|| other.stored_as.unwrap_or(other.session)));
+            return Ok(false);
+        }
+        pulled.subagent_records += other.pulled;
+        Ok(true)
     })?;
     failures.finish()?;
     Ok(Pulled { traffic: remote.traffic(), ..pulled })
@@ -58,7 +66,26 @@ pub fn pull(
 
 /// The subagents that a session has on the remote, at any depth.
 pub fn list(remote: &dyn OtherSide, session: &SessionId) -> Result<Vec<SessionId>> {
-    walk(remote, session, |id, parent| Ok(open_subagent(remote, id, Some(parent))?.is_some()))
+    walk(remote, session, |id, parent| {
+        let Some(copy) = open_below(remote, id, Some(parent))? else { return Ok(false) };
+        Ok(copy.meta()?.spawned_by().contains(parent))
+    })
+}
+
+/// The other machines' copies of a transcript that the remote has.
+pub fn copies(remote: &dyn OtherSide, session: &SessionId) -> Result<Vec<SessionId>> {
+    let mut copies = Vec::new();
+    for id in remote.subagents(session)? {
+        if is_name_for_copy(&id, session) && is_copy(remote, &id, session)? {
+            copies.push(id);
+        }
+    }
+    Ok(copies)
+}
+
+fn is_copy(remote: &dyn OtherSide, id: &SessionId, original: &SessionId) -> Result<bool> {
+    let Some(copy) = open_below(remote, id, None)? else { return Ok(false) };
+    Ok(copy.copy_of()?.as_ref() == Some(original))
 }
 
 /// Goes down from `session` to each subagent that `admits` lets in, given its name and its parent's. Returns those.

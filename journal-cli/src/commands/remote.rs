@@ -65,6 +65,10 @@ mod unavailable {
             match *self {}
         }
 
+        pub fn copies(&self, _: &SessionId) -> Result<Vec<SessionId>> {
+            match *self {}
+        }
+
         pub fn remove(&self, _: &SessionId) -> Result<()> {
             match *self {}
         }

@@ -100,6 +100,13 @@ fn remove_from(remote: &Removals, args: &Args, context: &mut Context) -> Result<
     if !with_subagents {
         warn_of_kept(args, &subagents);
     }
+    for session in &named {
+        for copy in remote.copies(session)? {
+            report::warn(&format!(
+                "kept {copy}, which is another machine's copy of the transcript {session}"
+            ));
+        }
+    }
     let flushed = context.out.flush();
     report::fail_with_last(failures).and(flushed)
 }

@@ -16,6 +16,8 @@ use crate::transport::{Bucket, File, ReadProblem};
 
 /// How many pages of other files may come before the first manifest.
 const MAX_STRAY_PAGES: usize = 16;
+/// An upload of this size has left before the server can refuse it.
+const MAX_BUFFERED_BYTES: usize = 64 << 10;
 /// A listing that never ends must not keep a pull going for ever.
 const MAX_SUBAGENT_PAGES: usize = 1000;
 
@@ -100,8 +102,14 @@ impl RemoteSession {
     /// so credentials that can only create are enough.
     pub async fn put(self, kind: Kind, object: Object, stored: Bytes) -> Result<()> {
         let key = self.key(&self.object_key(&kind.name(object)));
-        if self.bucket.create(&key, stored.clone()).await? {
-            return Ok(());
+        match self.bucket.create(&key, stored.clone()).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => {}
+            // A server that has the object may hang up without reading the rest, and its refusal is then lost.
+            Err(error) if error.is_retryable() && stored.len() > MAX_BUFFERED_BYTES => {
+                return self.get(kind, object).await.map(drop).or(Err(error));
+            }
+            Err(error) => return Err(error),
         }
         match self.clone().get(kind, object).await {
             Err(Error::Damaged { .. }) => self.bucket.replace(&key, stored).await,

@@ -15,6 +15,7 @@ use crate::inventory::Mark;
 use crate::layout::Fingerprint;
 use crate::other_side::{OtherSide, Pull, Push};
 use crate::outcome::{Pulled, Pushed, SessionInfo, Traffic};
+use crate::placement::is_name_for_copy;
 use crate::pull::PullOptions;
 use crate::session_copy::{SessionCopy, Slot, StoredCopy};
 use crate::sink::{Sink, Warning};
@@ -171,7 +172,10 @@ impl OtherSide for OtherStore<'_> {
         if self.subagents.get().is_none() {
             let _ = self.subagents.set(self.store.subagents()?);
         }
-        Ok(self.subagents.get().map(|subagents| subagents.of(parent)).unwrap_or_default())
+        let mut found = self.store.sessions_starting_with(&format!("{parent}."))?;
+        found.retain(|id| is_name_for_copy(id, parent));
+        found.extend(self.subagents.get().into_iter().flat_map(|subagents| subagents.of(parent)));
+        Ok(found)
     }
 
     fn traffic(&self) -> Traffic {

@@ -143,10 +143,11 @@ impl<'a> Outgoing<'a> {
         Ok(())
     }
 
-    /// Lets a pull of any session that started this one find it.
+    /// Lets a pull of any session that started this one find it, and a pull of the transcript that it is a copy of.
     pub fn note_under_parents(&mut self) -> Result<()> {
         let session = &self.transfer.session;
-        let mut parents = self.meta.spawned_by().into_iter();
+        let original = copy_of(&self.meta).filter(|original| *original != session.id);
+        let mut parents = self.meta.spawned_by().into_iter().chain(original);
         parents.try_for_each(|it| {
             self.uploads.send(0, session.of(it).note_subagent(session.id.clone()))
         })

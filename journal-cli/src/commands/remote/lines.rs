@@ -34,6 +34,9 @@ pub fn pulled(outcome: &Pulled) -> String {
         line += "; deleted the old version here";
     }
     line += &subagents("pulled", outcome.subagents.len(), outcome.subagent_records);
+    for copy in &outcome.copies {
+        line += &format!("; pulled another machine's copy of the transcript, as {copy}");
+    }
     if remote_offset < last_offset {
         line += &format!("; the remote is behind, at offset {remote_offset}");
     }

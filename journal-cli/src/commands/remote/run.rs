@@ -29,6 +29,10 @@ impl Removals {
         Ok(self.0.subagents(session, &Terminal::new(None))?)
     }
 
+    pub fn copies(&self, session: &SessionId) -> Result<Vec<SessionId>> {
+        Ok(self.0.copies(session, &Terminal::new(None))?)
+    }
+
     pub fn remove(&self, session: &SessionId) -> Result<()> {
         Ok(self.0.remove(session, &Terminal::new(Some("deleting")))?)
     }

@@ -116,6 +116,20 @@ fn a_copy_under_another_name_does_not_bring_back_what_was_removed_or_forked_away
 }
 
 #[test]
+fn a_pull_of_one_transcript_takes_its_other_copies_along_and_rm_tells_of_them() {
+    let ([a, b], remote) = (twins(), Sandbox::new());
+    let (url, copy) = (remote.path("backup").display().to_string(), format!("{ID}.2"));
+    a.run(&format!("push {ID} {url}")).ok();
+    archive(&b, 20);
+    assert_eq!(b.run(&format!("push {ID} {url}")).json()["stored_as"], copy);
+    let pulled = a.run(&format!("pull {ID} {url}")).json();
+    assert_eq!([&pulled["copies"], &pulled["subagents"]], [&json!([copy]), &json!([])]);
+    assert_eq!(head(&a, &copy), head(&b, ID));
+    let removed = a.run(&format!("rm -r {ID} --yes --remote {url}")).ok();
+    assert!(removed.stderr.contains(&format!("kept {copy}")), "{removed:?}");
+}
+
+#[test]
 fn each_failure_is_named_and_gives_the_exit_code() {
     let (here, other) = (Sandbox::with("--chain", &notes(1)), Sandbox::with("--plain", &notes(1)));
     other.run(&format!("push s {}", here.path("backup").display())).ok();
