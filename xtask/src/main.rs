@@ -21,9 +21,11 @@ mod share;
 mod sim;
 mod tree;
 
-// The two benchmarks report alike.
+// The benchmarks report alike, and copy transcripts alike.
 #[path = "../bench/src/chart.rs"]
 mod chart;
+#[path = "../bench/src/home.rs"]
+mod home;
 #[allow(dead_code, reason = "only the other benchmark takes its own times")]
 #[path = "../bench/src/report.rs"]
 mod report;
@@ -75,6 +77,8 @@ enum Task {
     },
     /// Open the copies of `show --format` in headless Chromium, with no network
     Share(share::Args),
+    /// Measure `push --all` and `pull --all` against rclone, on a MinIO server on this machine
+    BenchBackup(remote::speed::Args),
     /// Draw the README's picture of the command
     Picture,
     /// Test push and pull against a MinIO server on this machine
@@ -121,6 +125,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::BenchPython(args) => bench_python::run(&args),
         Task::Ranking { corpus } => conformance::check_ranking(&corpus),
         Task::Share(args) => share::run(&args),
+        Task::BenchBackup(args) => remote::speed::run(&args),
         Task::Picture => picture::run(),
         Task::Remote(args) => remote::run(&args),
         Task::Postgres(args) => postgres::run(&args),

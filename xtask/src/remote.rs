@@ -5,12 +5,15 @@
 mod audit;
 mod bench;
 mod cost;
+mod delay;
 mod faults;
 mod follow;
 mod minio;
 mod proxy;
+mod replacing;
 mod servers;
 mod sharing;
+pub mod speed;
 
 use std::fs;
 use std::path::PathBuf;
@@ -35,7 +38,7 @@ pub struct Args {
 
 type Check = fn(&mut Bench) -> Result<String>;
 
-const CHECKS: [(&str, Check); 18] = [
+const CHECKS: [(&str, Check); 21] = [
     ("round trip", sharing::round_trip),
     ("eight racing pushes", sharing::race),
     ("paged listing", sharing::listing),
@@ -47,6 +50,9 @@ const CHECKS: [(&str, Check); 18] = [
     ("lost reply", faults::lost_reply),
     ("killed client", faults::killed_client),
     ("killed server", faults::killed_server),
+    ("killed replacement", replacing::killed),
+    ("killed removal", replacing::killed_removal),
+    ("objects that are there", faults::objects_that_are_there),
     ("harmed objects", faults::harmed_objects),
     ("follow", follow::follow),
     ("add-only credentials", audit::add_only),

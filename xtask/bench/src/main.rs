@@ -5,6 +5,7 @@ mod bench;
 mod chart;
 mod child;
 mod harness;
+mod home;
 mod peers;
 mod reading;
 mod report;

@@ -138,6 +138,8 @@ fn run_tests(programs: &Programs, is_short: bool) -> Result<()> {
         with_server(programs, "fsync = off", cargo.args(arguments))
     };
     test(&["--lib", "--", "--ignored"])?;
+    // With a server, these take a database for a third kind of remote.
+    test(&["--test=remote", "--", "replacing::", "removing::", "histories::", "whole_store::"])?;
     let list = binary::root().join("extensions/journal-postgres/tests/libraries/needs_files.txt");
     let list = std::fs::read_to_string(list)?;
     let mut arguments =

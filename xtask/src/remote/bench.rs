@@ -79,14 +79,21 @@ impl Machine {
         command
     }
 
+    /// The command for the session `s` of a `verb` such as `push` or `pull --replace`.
+    fn command_of(&self, verb: &str) -> Command {
+        let mut words = Vec::from_iter(verb.split(' '));
+        words.insert(1, "s");
+        self.command(&words)
+    }
+
     /// Starts `push` or `pull`.
     pub fn start(&self, verb: &str) -> Result<Process> {
-        Ok(Process(self.command(&[verb, "s"]).spawn()?))
+        Ok(Process(self.command_of(verb).spawn()?))
     }
 
     /// The result of a `push` or `pull` that must succeed.
     pub fn transfer(&self, verb: &str) -> Result<Value> {
-        let (code, said) = outcome(&mut self.command(&[verb, "s"]))?;
+        let (code, said) = outcome(&mut self.command_of(verb))?;
         ensure!(code == 0, "{verb} failed: {said}");
         Ok(said)
     }
@@ -134,7 +141,8 @@ pub fn turn(prompt: &str) -> String {
     format!("{started}\n{}\n", json!({"family": "loop", "type": "turn_completed"}))
 }
 
-/// `count` turns, each with a prompt of `bytes`.
+/// `count` turns, each with a prompt of `bytes` that compress to about three quarters.
 pub fn turns(count: usize, bytes: usize) -> String {
-    turn(&"x".repeat(bytes)).repeat(count)
+    let prompt = || String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(bytes));
+    (0..count).map(|_| turn(&prompt())).collect()
 }

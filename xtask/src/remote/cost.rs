@@ -4,12 +4,13 @@ use std::fmt::Write;
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::bench::{Bench, Machine, turn, turns};
 use super::proxy::Exchange;
+use crate::process::Process;
 
-const MAX_MEMORY_MIB: u64 = 256;
+pub const MAX_MEMORY_MIB: u64 = 256;
 /// More than any manifest that these checks lead to.
 const MANIFEST_BYTES: usize = 3000;
 
@@ -62,20 +63,24 @@ fn series(bench: &mut Bench, pushes: usize, prompt_bytes: usize) -> Result<Strin
     Ok(found)
 }
 
-/// Runs a transfer, and returns the most memory that it had resident, in MiB.
 fn peak_memory(machine: &Machine, verb: &str) -> Result<u64> {
-    let (mut process, mut peak_kib) = (machine.start(verb)?, 0);
+    let peak = await_peak_mib(machine.start(verb)?).context(verb.to_owned())?;
+    ensure!(peak <= MAX_MEMORY_MIB, "{verb} took {peak} MiB");
+    Ok(peak)
+}
+
+/// Waits for a process to succeed, and returns the most memory that it had resident.
+pub fn await_peak_mib(mut process: Process) -> Result<u64> {
+    let mut peak_kib = 0;
     let path = format!("/proc/{}/status", process.0.id());
     loop {
         let status = fs::read_to_string(&path).unwrap_or_default();
         let mark = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
         peak_kib = mark.map_or(Ok(peak_kib), |mark| mark.trim().parse::<u64>())?;
         if let Some(status) = process.0.try_wait()? {
-            ensure!(status.success(), "{verb} ended with {status}");
+            ensure!(status.success(), "it ended with {status}");
             ensure!(peak_kib > 0, "measuring memory needs /proc");
-            let peak = peak_kib.div_ceil(1024);
-            ensure!(peak <= MAX_MEMORY_MIB, "{verb} took {peak} MiB");
-            return Ok(peak);
+            return Ok(peak_kib.div_ceil(1024));
         }
         std::thread::sleep(Duration::from_millis(2));
     }

@@ -40,7 +40,7 @@ pub fn lost_reply(bench: &mut Bench) -> Result<String> {
 
 /// Runs a transfer, and calls `strike` while its request `number` is held at `moment`. Returns how
 /// the transfer ended, or `None` if it succeeded with fewer requests.
-fn interrupt(
+pub fn interrupt(
     bench: &mut Bench,
     (machine, verb): (&Machine, &str),
     (number, moment): (usize, Moment),
@@ -178,6 +178,19 @@ pub fn killed_server(bench: &mut Bench) -> Result<String> {
         ensure_pull_recovers(&there, &here)?;
     }
     Ok("during 2 pushes and 2 pulls; each gave `io`, and finished after the restart".to_owned())
+}
+
+/// A server may refuse a large object that it has before it has read the body.
+pub fn objects_that_are_there(bench: &mut Bench) -> Result<String> {
+    let (here, _) = ahead(bench, "--chain", 20)?;
+    bench.proxy.meddle(|exchange, _| !exchange.is_commit());
+    ensure!(outcome(&mut here.command(&["push", "s"]))?.0 == 1, "the commit got through");
+    let endpoint = format!("http://{}", bench.minio.address);
+    let (code, said) = outcome(here.command(&["push", "s"]).env("AWS_ENDPOINT_URL", endpoint))?;
+    ensure!(code == 0, "{said}");
+    bench.proxy.reset();
+    here.ensure_identical(&bench.copy(&here)?)?;
+    Ok("a push goes on after one that had uploaded 20 MB and not committed".to_owned())
 }
 
 pub fn harmed_objects(bench: &mut Bench) -> Result<String> {
