@@ -30,7 +30,7 @@ pub fn ignored_condition(bench: &mut Bench) -> Result<String> {
 
 pub fn slow_link(bench: &mut Bench) -> Result<String> {
     // Either way a request outlasts the 15 s for which a server may be silent.
-    let (kilobytes, kib_a_second) = if bench.full { (42_000, 120) } else { (40, 2) };
+    let (kilobytes, kib_a_second) = if bench.full { (42_000, 120) } else { (60, 2) };
     let here = bench.begin("--chain")?;
     here.append(&turns(kilobytes / 20, 20_000))?;
     bench.proxy.throttle(kib_a_second << 10);
