@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use crate::binary::{self, Cli, root};
 
 const COLUMNS: u32 = 104;
-const COMMANDS: [&str; 3] = ["ls", "show cart | head -n 18", "search -i 'failed|passed'"];
+const COMMANDS: [&str; 3] = ["ls", "show cart | head -n 18", "find cart cent"];
 
 pub fn run() -> Result<()> {
     let scratch = tempfile::tempdir()?;
