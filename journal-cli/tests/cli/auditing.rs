@@ -122,6 +122,18 @@ fn evidence_that_proves_nothing_is_refused() {
 
 #[cfg(feature = "remote")]
 #[test]
+fn a_folder_is_taken_for_a_remote_however_it_is_named() {
+    let sandbox = Sandbox::with("--chain", &notes(1));
+    sandbox.run("push --all ./backup").ok();
+    let path = sandbox.path("backup").display().to_string();
+    for name in ["backup", "./backup", &path, &format!("file://{path}")] {
+        let run = sandbox.exec(&["verify", "--json", "--against", name], "");
+        assert_eq!(run.json()["verdict"], "unchanged", "{name}");
+    }
+}
+
+#[cfg(feature = "remote")]
+#[test]
 fn tampering_with_the_remote_too_is_named() {
     // Manifests count down, so the newest is listed first.
     let manifest =
