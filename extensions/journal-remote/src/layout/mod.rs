@@ -1,4 +1,4 @@
-//! The objects that make up a session in a remote. `docs/remotes.md` describes them.
+//! The objects that make up a session in a remote. `docs/remote-format.md` describes them.
 //!
 //! - An object is named by its hash, or by its blob's, and is never changed.
 //! - A push takes effect by creating the next numbered manifest, which only one pusher can.

@@ -33,7 +33,7 @@ impl Location {
                  / or ./"
             ))
         };
-        let url = Url::parse(text).map_err(|_| refuse("is not one"))?;
+        let url = Url::parse(text).map_err(|_| refuse("has no scheme or is malformed"))?;
         // A secret key with a slash in it ends the host early, and leaves its `@` in the path.
         let hides_login = url.port().is_some() || has_login(text);
         if hides_login || !url.username().is_empty() || url.password().is_some() {
