@@ -169,6 +169,11 @@ def test_a_summary_is_no_prompt(base: Path, durability: str) -> None:
     plain = ["Hello", "message", "completed"]
     assert shown(base) == [plain, plain, ["Hello", "compaction", "message", "completed"]]
     assert responses(base) == {"langgraph-t": 3}
+    assert [hit["type"] for hit in command_json(base, "search", "Here is a summary")] == ["message"]
+
+    saver = JournalSaver(base)
+    saver.prune(["t"])
+    assert [listed["title"] for listed in saver.threads()] == ["Hello"]
 
 
 def test_an_abandoned_branch_is_undone_and_still_counts(base: Path) -> None:

@@ -61,7 +61,7 @@ impl StoredMessage {
             name: owned(value.text_at("name")),
             answers: value.text_at("tool_call_id").map(str::to_owned),
             is_error: value.text_at("status") == Some("error"),
-            source: owned(inside("additional_kwargs", "lc_source")),
+            source: owned(message.source()),
             usage: value.get("usage_metadata").map(tokens_in).filter(|it| it.total() > 0),
             model: models.find_map(|key| owned(inside("response_metadata", key))),
         })

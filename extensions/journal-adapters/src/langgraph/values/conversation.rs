@@ -77,6 +77,11 @@ impl<'a> Message<'a> {
         }
     }
 
+    /// The middleware that made it, by LangChain's `lc_source`.
+    pub fn source(&self) -> Option<&'a str> {
+        self.fields.get("additional_kwargs")?.text_at("lc_source").filter(|it| !it.is_empty())
+    }
+
     pub fn calls(&self) -> impl Iterator<Item = ToolCall<'a>> + use<'a> {
         self.fields.get("tool_calls").into_iter().flat_map(Value::items).map(|call| {
             // OpenAI's dicts have the name and the arguments one level down.
@@ -155,7 +160,9 @@ impl Conversation {
         if self.is_known(message) {
             return;
         }
-        if message.role == Role::User {
+        // Middleware gives its own messages, such as a summary, the user's role.
+        let is_prompt = message.role == Role::User && message.source().is_none();
+        if is_prompt {
             self.end_turn();
         }
         for (&(role, text), &node) in message.texts.iter().zip(nodes) {
@@ -163,12 +170,14 @@ impl Conversation {
             let text = if node.is_some() { text.into() } else { shortened(text) };
             let field = |name| message.fields.text_at(name);
             let event = match role {
-                Role::User => {
+                Role::User if is_prompt => {
                     self.is_turn_open = true;
                     AgentEvent::new("loop", "turn_started").with("prompt", text)
                 }
                 Role::Assistant => item("message").with("content", text),
-                Role::System => item("message").with("content", text).with("role", "system"),
+                Role::User | Role::System => {
+                    item("message").with("content", text).with("role", "system")
+                }
                 Role::Reasoning => item("reasoning").with("content", text),
                 Role::Tool => item("tool_result")
                     .with("result", text)
