@@ -44,7 +44,6 @@ impl StoredMessage {
     fn of(value: &Value<'_>, offset: Offset) -> Option<Self> {
         let message = Message::of(value)?;
         let owned = |text: Option<&str>| text.filter(|it| !it.is_empty()).map(str::to_owned);
-        let inside = |outer, key| value.get(outer)?.text_at(key);
         let calls = message.calls().map(|call| RequestedCall {
             id: call.id.map(str::to_owned),
             name: owned(call.name),
@@ -61,9 +60,9 @@ impl StoredMessage {
             name: owned(value.text_at("name")),
             answers: value.text_at("tool_call_id").map(str::to_owned),
             is_error: value.text_at("status") == Some("error"),
-            source: owned(message.source()),
+            source: message.source().map(str::to_owned),
             usage: value.get("usage_metadata").map(tokens_in).filter(|it| it.total() > 0),
-            model: models.find_map(|key| owned(inside("response_metadata", key))),
+            model: models.find_map(|key| owned(value.get("response_metadata")?.text_at(key))),
         })
     }
 
