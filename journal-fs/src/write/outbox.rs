@@ -220,10 +220,12 @@ impl Outbox {
         Ok(())
     }
 
-    /// Puts a draft in the place of this session.
+    /// Puts a draft in the place of this session. If a transaction has yet to create that, the name must be free.
     pub fn replace_by(&self, draft: Incarnation) -> Result<()> {
-        let fence = self.state().fence;
-        self.require_done(self.source.backend.publish(draft, Some(&fence))?)
+        let state = self.state();
+        let fence = state.changes.create.is_none().then_some(state.fence);
+        drop(state);
+        self.require_done(self.source.backend.publish(draft, fence.as_ref())?)
     }
 
     fn require_done(&self, verdict: Verdict) -> Result<()> {

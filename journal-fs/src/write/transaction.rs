@@ -15,6 +15,10 @@ use crate::session_dir::SessionDir;
 ///
 /// Write to it as to a [`Journal`], and then [`commit`](Self::commit) it. If it is dropped, nothing was stored.
 /// Until the commit, `sync` does nothing, and a check such as `status` sees only what was stored before.
+///
+/// Someone else may replace or remove the session at any moment. A read of its records, or a write to the draft
+/// of your own replacement, is then `session_replaced` or `session_not_found`, and its blobs are missing.
+/// Nothing was stored in that case either, so begin again.
 #[derive(Debug)]
 #[must_use = "nothing is stored until it is committed"]
 pub struct Transaction(Journal);

@@ -127,7 +127,7 @@ fn check(programs: &Programs, args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Runs the tests that need a server: the backend's own, and then the libraries' on a database.
+/// Runs the tests that need a server: the backend's own, the adapters' races, and the libraries' on a database.
 fn run_tests(programs: &Programs, is_short: bool) -> Result<()> {
     let test = |arguments: &[&str]| {
         let mut cargo = binary::cargo();
@@ -137,7 +137,7 @@ fn run_tests(programs: &Programs, is_short: bool) -> Result<()> {
         // These tests never crash the server.
         with_server(programs, "fsync = off", cargo.args(arguments))
     };
-    test(&["--lib", "--", "--ignored"])?;
+    test(&["--lib", "--test=adapters", "--", "--ignored"])?;
     // With a server, these take a database for a third kind of remote.
     test(&["--test=remote", "--", "replacing::", "removing::", "histories::", "whole_store::"])?;
     let list = binary::root().join("extensions/journal-postgres/tests/libraries/needs_files.txt");

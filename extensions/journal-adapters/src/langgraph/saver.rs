@@ -253,15 +253,15 @@ impl<S: Serializer> Saver<S> {
             return Ok(());
         }
         // The source is read apart from the cache, so that two opposite copies can't wait for each other.
-        let mut source: Cached<S> = self.sessions.uncached(&source.name())?;
-        source.catch_up(&self.serializer, None)?;
-        if !source.exists() {
-            return Ok(());
-        }
-        self.write(target, |target, journal| {
-            let mut target = self.open(target);
-            copying::add_thread(&mut self.open(&mut source), &mut target)?;
-            target.into_batch()?.append_to(journal)
+        self.sessions.uncached(&source.name())?.read(&self.serializer, |source| {
+            if !source.exists() {
+                return Ok(());
+            }
+            self.write(target, |target, journal| {
+                let mut target = self.open(target);
+                copying::add_thread(&mut self.open(source), &mut target)?;
+                target.into_batch()?.append_to(journal)
+            })
         })
     }
 

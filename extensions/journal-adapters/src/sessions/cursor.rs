@@ -86,9 +86,10 @@ impl Cursor {
                     let is_partial = Some(records.len()) == self.window;
                     return Ok(NewRecords { is_restart: true, is_partial, records });
                 }
+                // A journal stays with its version of the session, so only a reader can start again.
                 Err(journal_checkpoint::Error::Journal(
                     journal_fs::Error::SessionNotFound { .. } | journal_fs::Error::Replaced { .. },
-                )) => {}
+                )) if journal.is_none() => {}
                 Err(error) => return Err(error.into()),
             }
             // If the session exists, it was replaced while it was being read.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::Base;
 
 /// Its summary is the count of the entries.
-struct Counting;
+pub struct Counting;
 
 impl Host for Counting {}
 
@@ -23,7 +23,7 @@ fn store(base: &Base) -> Transcripts<Counting> {
     Transcripts::new(base.sessions(), Counting)
 }
 
-fn key(session: &str) -> Key {
+pub fn key(session: &str) -> Key {
     Key::main(Id::new("project"), Id::new(session))
 }
 
@@ -31,7 +31,7 @@ fn subagent(session: &str, subpath: &str) -> Key {
     Key { subpath: Some(Id::new(subpath)), ..key(session) }
 }
 
-fn entry(uuid: &str) -> String {
+pub fn entry(uuid: &str) -> String {
     format!(r#"{{"uuid":"{uuid}","type":"user","message":{{"role":"user","content":"Hi"}}}}"#)
 }
 

@@ -1,12 +1,14 @@
 //! The adapters through their public API, with JSON in place of a framework's objects. The Python package's
 //! tests compare them with the frameworks' own stores.
 
-#![allow(clippy::unwrap_used, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod claude;
 mod langgraph;
 mod langgraph_deleting;
 mod openai;
+mod races;
+mod relay;
 mod serializer;
 mod sessions;
 
