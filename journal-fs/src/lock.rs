@@ -4,6 +4,7 @@
 //! `writer.lock` only says who the writer is, for people and for Raxol Journal, which takes no
 //! kernel lock.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -166,7 +167,7 @@ pub(crate) fn wait_while_locked<T>(limit: Duration, attempt: impl Fn() -> Result
     }
 }
 
-/// Takes the kernel lock, or returns `None` if another has it.
+/// Takes the kernel lock, or returns `None` if another has it. It is `session_not_found` if the directory is gone.
 fn take(session: &SessionDir, permissions: Permissions) -> Result<Option<Box<dyn DiskFile>>> {
     let path = session.join(FLOCK);
     let unavailable =
@@ -174,6 +175,7 @@ fn take(session: &SessionDir, permissions: Permissions) -> Result<Option<Box<dyn
     let file = match session.disk.open(&path, Open::Create(permissions.file)) {
         Ok(file) => file,
         Err(error) if is_not_regular(&error) => return Err(unavailable(error)),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Err(session.not_found()),
         Err(error) => return Err(io_error("open", &path, error)),
     };
     // A lock on the file of a session that has since been removed excludes nobody.

@@ -25,6 +25,10 @@ impl Reader {
     /// `HEAD`, this syncs them. It holds the lock for that moment, and a writer that opens the
     /// session meanwhile waits.
     pub fn durable_end(&self, view: &View, after: Offset) -> Result<Offset> {
+        self.find_durable_end(view, after).map_err(|it| self.session.unless_gone(view.created, it))
+    }
+
+    fn find_durable_end(&self, view: &View, after: Offset) -> Result<Offset> {
         let (head, last) = (self.durable_offset()?, view.last_offset());
         if self.session.backend.is_some() {
             return Ok(head.min(last).max(after));

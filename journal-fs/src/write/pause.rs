@@ -99,7 +99,10 @@ impl Paused {
         if session.stat(&path)? != Some(self.segment) {
             return Ok(None);
         }
-        let lock = Lock::try_acquire(session, *permissions, false)?;
+        let lock = match Lock::try_acquire(session, *permissions, false) {
+            Err(Error::SessionNotFound { .. }) => return Ok(None),
+            lock => lock?,
+        };
         let Ok(file) = session.disk.open(&path, Open::Write) else { return Ok(None) };
         let is_unchanged = file.stat().is_ok_and(|now| now == self.segment)
             && self.segment.len == self.end().byte

@@ -68,8 +68,7 @@ impl StagingDir {
                     return Ok(Self { dir, creator: Some(Creator::this_process()), lock });
                 }
                 // A sweep took it for a leftover, and another draft may have taken its name since.
-                Ok(_) | Err(Error::Locked { .. }) => {}
-                Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {}
+                Ok(_) | Err(Error::Locked { .. } | Error::SessionNotFound { .. }) => {}
                 Err(_) if dir.stat(&dir.path)?.is_none() => {}
                 Err(error) => return Err(error),
             }
@@ -162,12 +161,7 @@ fn lock_for_removal(session: &Arc<SessionDir>) -> Result<Lock> {
     if !session.is_removable()? {
         return Err(session.not_found());
     }
-    match Lock::acquire(session, Permissions::OWNER, false) {
-        Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {
-            Err(session.not_found())
-        }
-        lock => lock,
-    }
+    Lock::acquire(session, Permissions::OWNER, false)
 }
 
 fn remove_locked(base: &Base, session: &SessionDir) -> Result<Removal> {

@@ -4,14 +4,14 @@ use std::fs;
 use std::path::Path;
 use std::sync::mpsc;
 
-use journal_fs::{Error, Options, Result, Store};
+use journal_fs::{Error, Offset, Options, Result, Store};
 
 use crate::{Bench, EVENT};
 
 #[test]
 fn a_session_that_is_removed_at_any_moment_is_not_found_and_never_damaged() {
     type Work = fn(&Store) -> Result<()>;
-    let works: [Work; 8] = [
+    let works: [Work; 10] = [
         |store| store.reader("s")?.read_all(..).map(|records| assert_eq!(records.len(), 3)),
         |store| store.reader("s")?.status()?.view.intact().map(|it| assert_eq!(it.len(), 3)),
         |store| store.reader("s")?.view()?.backward().try_for_each(|it| it.map(drop)),
@@ -20,6 +20,11 @@ fn a_session_that_is_removed_at_any_moment_is_not_found_and_never_damaged() {
         |store| store.open("s", Options::default().create(false))?.close(),
         |store| store.open("s", Options::default()).unwrap().close(),
         |store| store.remove("s").map(drop),
+        |store| store.quarantine("s").map(drop),
+        |store| {
+            let reader = store.reader("s")?;
+            reader.durable_end(&reader.view()?, Offset::ZERO).map(drop)
+        },
     ];
     for (index, work) in works.into_iter().enumerate() {
         for moment in 0.. {
@@ -53,6 +58,17 @@ fn a_session_that_is_removed_at_any_moment_is_not_found_and_never_damaged() {
             }
         }
     }
+}
+
+#[test]
+fn a_paused_writer_is_not_resumed_if_its_session_is_removed_as_it_takes_the_lock() {
+    let bench = Bench::new();
+    let journal = bench.store.open("s", Options::default().briefly()).unwrap();
+    journal.append(EVENT).unwrap();
+    let (paused, other) = (journal.pause().unwrap(), bench.other.clone());
+    let remove = move || other.remove("s").map(drop).map_err(std::io::Error::other);
+    bench.rig.before("open", "writer.flock", remove);
+    assert!(bench.store.resume(&paused).unwrap().is_none());
 }
 
 #[test]
