@@ -126,6 +126,11 @@ impl SessionDir {
         })
     }
 
+    /// The error for the session that was `created` then, once that is known to be gone.
+    pub fn why_gone(&self, created: Option<SystemTime>) -> Error {
+        self.require_same(created).err().unwrap_or_else(|| self.not_found())
+    }
+
     /// Fails if the session that was `created` then is known to have been removed or replaced.
     pub fn refuse_gone(&self, created: Option<SystemTime>) -> Result<()> {
         match self.require_same(created).and_then(|()| self.require()) {

@@ -112,11 +112,17 @@ impl Searcher {
             context: self.context,
             check_all: self.check_all,
         };
-        let mut run =
-            Run { query, sink, progress: Progress::default(), hits: 0, has_enough: false };
+        let mut run = Run {
+            query,
+            sink,
+            threads: self.threads,
+            progress: Progress::default(),
+            hits: 0,
+            has_enough: false,
+        };
         for some in sessions.chunks(PLANS_AT_A_TIME) {
             let plans = map_on_all_cores(some, SESSIONS_PER_THREAD, |it| Plan::new(it, query));
-            if run.sessions(&plans, self.threads).is_break() {
+            if run.sessions(&plans).is_break() {
                 return Ok(Summary { hits: run.hits, stopped: true });
             }
         }
@@ -128,6 +134,7 @@ impl Searcher {
 struct Run<'a> {
     query: &'a Query,
     sink: &'a mut dyn Sink,
+    threads: Option<NonZero<usize>>,
     progress: Progress,
     hits: u64,
     /// Whether the current session has had the one hit that is wanted of it.
@@ -135,13 +142,13 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn sessions(&mut self, plans: &[Plan], threads: Option<NonZero<usize>>) -> ControlFlow<()> {
+    fn sessions(&mut self, plans: &[Plan]) -> ControlFlow<()> {
         let sizes = plans.iter().map(|plan| plan.skim.bytes());
         self.progress.total =
             Some(sizes.fold(self.progress.total.unwrap_or(0), u64::saturating_add));
         self.sink.progress(self.progress)?;
         let search = RecordSearch::new(self.query);
-        skim_all(plans, search, threads, |plan, findings| self.session(plan, findings))
+        skim_all(plans, search, self.threads, |plan, findings| self.session(plan, findings))
     }
 
     fn report(&mut self, plan: &Plan, hit: Hit) -> ControlFlow<()> {
@@ -191,6 +198,10 @@ impl Run<'_> {
         let bytes_after = bytes_before.saturating_add(plan.skim.bytes());
         if std::mem::replace(&mut self.progress.bytes, bytes_after) < bytes_after {
             self.sink.progress(self.progress)?;
+        }
+        // Hits can't be taken back, so a search that has given some ends with the error instead.
+        if self.hits == hits_before && matches!(failure, Some(journal_fs::Error::Replaced { .. })) {
+            return self.sessions(&[Plan::new(&plan.reader, self.query)]);
         }
         repeats.finish(&mut |hit| self.report(plan, hit))?;
         // The title and the snapshots mostly repeat the records, so they matter only if no record has

@@ -14,7 +14,8 @@ pub trait Sink {
 
     /// Takes the reason why a session could not be searched to its end, such as damage. Its hits
     /// up to there have been given, and the search goes on with the next session. A session that was
-    /// removed meanwhile comes here too, as `session_not_found`.
+    /// removed meanwhile comes here too, as `session_not_found`. One that was replaced meanwhile is searched
+    /// again, unless it has given hits already: then it comes here as `session_replaced`.
     fn unreadable(&mut self, session: &SessionId, error: Error);
 
     /// Is called for each session and each of its segments, whether or not anything matches. The

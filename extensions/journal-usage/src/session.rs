@@ -64,6 +64,9 @@ impl SessionUsage {
             }
             (scan.salvaged_at, scan.responses.list)
         });
+        if let Some(Error::Replaced { .. }) = error {
+            return Self::read(reader, check_all);
+        }
         responses.shrink_to_fit();
         let is_undated = responses.iter().any(|response| response.ts.is_none());
         Self {

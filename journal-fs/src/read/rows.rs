@@ -9,7 +9,7 @@ use journal_core::Offset;
 use memchr::{memchr, memchr_iter, memrchr};
 
 use crate::backend::{Backend, Incarnation, NewObject, Object, Page, Span, Which};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::meta::Meta;
 use crate::session_dir::SessionDir;
 
@@ -191,13 +191,6 @@ impl Rows {
             false => fetched.end().next().max(first.next())..=last,
         };
         Ok(())
-    }
-}
-
-impl SessionDir {
-    /// The error for an incarnation that its backend no longer has.
-    pub(crate) fn why_gone(&self, created: Option<SystemTime>) -> Error {
-        self.require_same(created).err().unwrap_or_else(|| self.not_found())
     }
 }
 

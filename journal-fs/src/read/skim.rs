@@ -195,7 +195,7 @@ impl<S: Sieve> PartSkim<'_, S> {
                 }
                 let view = skim.reader.survey(Depth::Glance)?;
                 if view.created != layout.created {
-                    return Err(layout.session.not_found().into());
+                    return Err(layout.session.why_gone(layout.created).into());
                 }
                 (view.records(segment.rest_from()?..), LaterParts::Discard)
             }

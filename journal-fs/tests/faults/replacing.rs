@@ -5,7 +5,7 @@ use std::fs;
 use journal_fs::{Access, Error, Offset, Options, Record, Result, Store};
 use rustix::io::Errno;
 
-use crate::Bench;
+use crate::{Bench, rig};
 
 fn notes(version: &str) -> [String; 3] {
     [1, 2, 3].map(|number| format!(r#"{{"number":{number},"version":"{version}"}}"#))
@@ -58,6 +58,17 @@ fn a_reader_sees_one_version_or_is_told_whenever_the_session_is_replaced() {
         }
         assert_eq!(Vec::from_iter(outcomes), ["new new new", "old old old", "session_replaced"]);
     }
+}
+
+#[test]
+fn a_replaced_session_never_passes_for_a_removed_one_when_it_is_synced() {
+    let outcomes = rig::while_replaced(r#"{"version":"old"}"#, r#"{"version":"new"}"#, |reader| {
+        let end = reader.view().and_then(|view| reader.durable_end(&view, Offset::ZERO));
+        end.map_or_else(|error| error.code().to_owned(), |end| end.to_string())
+    });
+    assert!(
+        outcomes.contains("1") && outcomes.iter().all(|it| it == "1" || it == "session_replaced")
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The real disk, with a test's own code in front of each operation.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,6 +8,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use journal_fs::disk::{Disk, DiskFile, Job, Open, OsDisk, Stat};
+use journal_fs::journal_core::IntoEvent;
+use journal_fs::{Options, Reader, Store};
 
 type Trap = Box<dyn FnOnce() -> io::Result<()> + Send>;
 
@@ -193,4 +196,30 @@ impl DiskFile for File {
     fn unlock(&self) {
         self.file.unlock();
     }
+}
+
+/// All that `work` gives for a session with the event `old`, if a version with `new` takes its place before
+/// any one operation of the disk.
+pub fn while_replaced<E: IntoEvent + Clone + Send + 'static>(
+    old: E,
+    new: E,
+    work: impl Fn(Reader) -> String,
+) -> BTreeSet<String> {
+    let mut outcomes = BTreeSet::new();
+    for moment in 0.. {
+        let (rig, base, new) = (Rig::default(), tempfile::tempdir().unwrap(), new.clone());
+        let other = Store::new(&base);
+        other.open("s", Options::default()).unwrap().append(old.clone()).unwrap();
+        let reader = Store::on_disk(&base, Arc::new(rig.clone())).reader("s").unwrap();
+        rig.before_number(moment, move || {
+            let draft = other.replacement(&other.open("s", Options::default()).unwrap()).unwrap();
+            draft.append(new).unwrap();
+            draft.publish().unwrap();
+        });
+        outcomes.insert(work(reader));
+        if rig.cancel_timer() {
+            break;
+        }
+    }
+    outcomes
 }

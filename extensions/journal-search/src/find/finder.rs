@@ -1,6 +1,6 @@
 //! Reading the sessions, and ranking those that have all the words.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::ops::ControlFlow::{self, Continue};
 
 use journal_core::{Digest, Json, Offset, Period, SessionId, SnapshotRef};
@@ -141,12 +141,18 @@ impl Finder {
         let (any, each) = (query(&words.any), Vec::from_iter(words.each.iter().map(query)));
         let mut collection = Collection::new(each.len());
         let (mut matching, mut unreadable) = (Vec::new(), Vec::new());
-        for some in sessions.chunks(SESSIONS_AT_A_TIME) {
+        let mut waiting = VecDeque::from_iter(sessions.iter().cloned());
+        while !waiting.is_empty() {
+            let some = Vec::from_iter(waiting.drain(..waiting.len().min(SESSIONS_AT_A_TIME)));
             let open = |reader: &Reader| Session::new(reader, &any, each.len());
-            let opened = map_on_all_cores(some, SESSIONS_PER_THREAD, open);
+            let opened = map_on_all_cores(&some, SESSIONS_PER_THREAD, open);
             let _ = skim_all(&opened, WordSearch::new(&any, &each), None, |session, findings| {
                 let Plan { reader, skim, .. } = &session.plan;
                 let (tally, failure) = Count::new(&session.plan, &words, &each).run(findings);
+                if let Some(Error::Journal(journal_fs::Error::Replaced { .. })) = failure {
+                    waiting.push_back(reader.clone());
+                    return Continue(());
+                }
                 collection.add(skim.bytes(), &tally.words);
                 unreadable.extend(failure.map(|error| (reader.id().clone(), error)));
                 if tally.has_all_words() {

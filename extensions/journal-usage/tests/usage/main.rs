@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod replacing;
 mod rewritten;
 mod threads;
 mod upgraded;
