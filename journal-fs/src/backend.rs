@@ -69,7 +69,7 @@ pub trait Backend: Debug + Send + Sync {
     fn read_part(&self, object: &Object, part: u32) -> Result<Option<Vec<u8>>>;
 
     /// Gives a draft the name that it was made for. With `replaces`, it deletes the session that has the name,
-    /// provided that session is as the fence says. Without, the name must be free. Other drafts for the name go.
+    /// provided that session is as the fence says, and the other drafts for the name. Without, the name must be free.
     fn publish(&self, draft: Incarnation, replaces: Option<&Fence>) -> Result<Verdict>;
 
     /// Deletes sessions with all that they have, and with the drafts for their names: all of them, or none.
