@@ -116,6 +116,9 @@ impl Session {
             Command::Status => {}
         }
         let _ = cost.save_if_due()?;
+        // The projection may have read records that the worker is still syncing. If a crash lost those, an
+        // offset in this answer would come to name another record.
+        self.journal.sync()?;
         Ok(json!({"open": cost.interrupted(), "tokens": cost.state().tokens}))
     }
 }
